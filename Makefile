@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+
+.PHONY: run demo install test lint bench requirements
+
+run: install
+	@exec $(BIN)/python manage.py serve $(ARGS)
+
+demo: install
+	@exec $(BIN)/python manage.py serve --demo $(ARGS)
+
+install: .venv/installed
+
+test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python -m bench $(ARGS)
+
+requirements: .venv/installed-dev
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --custom-compile-command "make requirements" \
+		pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --custom-compile-command "make requirements" \
+		pyproject.toml --extra dev -c requirements.txt --no-annotate -o requirements-dev.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: requirements.txt | $(BIN)/python
+	$(PIP) install -r requirements.txt
+	@touch $@
+
+.venv/installed-dev: requirements-dev.txt .venv/installed
+	$(PIP) install -r requirements-dev.txt
+	@touch $@
+
+tests/node/node_modules: tests/node/package-lock.json
+	cd tests/node && npm ci --no-audit --no-fund
+	@touch $@

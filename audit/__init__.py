@@ -1,0 +1,1 @@
+"""An append-only log whose events form a keyed hash chain."""

@@ -1,0 +1,54 @@
+"""Signed copies of the head, kept outside the database, which show a log whose end was cut off."""
+
+import hmac
+from collections.abc import Iterator
+
+import msgspec
+from django.conf import settings
+
+from audit import keyring
+from audit.chain import link
+from audit.models import Head, Key
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    seq: int
+    hash: str
+    key: int
+    signature: str
+
+    @property
+    def is_genuine(self) -> bool:
+        try:
+            return hmac.compare_digest(self.signature.encode(), _sign(self.key, self.seq, self.hash).encode())
+        except Key.DoesNotExist:
+            return False
+
+
+def _sign(key_id: int, seq: int, event_hash: str) -> str:
+    return link(keyring.by_id(key_id), event_hash, b"checkpoint %d" % seq)
+
+
+def write(unless_at: int = 0) -> int:
+    """Note the head, unless it is still at the given number. Returns its number."""
+    head = Head.objects.get()
+    if head.seq != unless_at:
+        key_id, _key = keyring.current(Key.Purpose.CHAIN)
+        checkpoint = Checkpoint(head.seq, head.hash, key_id, _sign(key_id, head.seq, head.hash))
+        with settings.CHECKPOINT_FILE.open("ab") as file:
+            file.write(msgspec.json.encode(checkpoint) + b"\n")
+    return head.seq
+
+
+def read() -> Iterator[tuple[int, Checkpoint | None]]:
+    """Each line's number and checkpoint, or None for a line that is not a genuine one."""
+    if not settings.CHECKPOINT_FILE.exists():
+        return
+    with settings.CHECKPOINT_FILE.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                checkpoint = msgspec.json.decode(line, type=Checkpoint)
+            except msgspec.DecodeError:
+                yield number, None
+            else:
+                yield number, checkpoint if checkpoint.is_genuine else None

@@ -1,0 +1,124 @@
+"""Appending to the log, in the transaction of whatever is being recorded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+import msgspec
+from django.db import connection, transaction
+
+from audit import keyring
+from audit.chain import COLUMNS, FORMAT, copies, link
+from audit.models import Head, Key
+
+ROWS_PER_INSERT = 256
+READ_HEAD = "SELECT seq, hash, policy_version, ticket_version FROM audit_head"
+
+
+class Entry:
+    """An event before it has its place. It is serialised here, so that a bad one fails its author alone."""
+
+    __slots__ = ("columns", "text")
+
+    def __init__(self, kind: str, fields: dict[str, Any]) -> None:
+        fields = {"kind": kind, **fields}
+        self.text = msgspec.json.encode(fields)
+        self.columns = copies(fields, self.text)
+
+
+@dataclass(slots=True)
+class Recording:
+    """The head as it was when locked, and what is to be appended to it."""
+
+    seq: int
+    hash: str
+    policy_version: int
+    ticket_version: int
+    policy_changed: bool = False
+    tickets_changed: bool = False
+    entries: list[Entry] = field(default_factory=list)
+
+    def append(self, entry: Entry) -> int:
+        self.entries.append(entry)
+        return self.seq + len(self.entries)
+
+
+_open: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def create_head() -> None:
+    Head.objects.get_or_create(pk=1)
+
+
+def read_versions() -> tuple[int, int]:
+    """The policy's and the tickets' versions."""
+    with connection.cursor() as cursor:
+        cursor.execute(READ_HEAD)
+        _seq, _hash, policy_version, ticket_version = cursor.fetchone()
+    return policy_version, ticket_version
+
+
+def has_changed_policy() -> bool:
+    """Whether the open recording holds a change that others cannot see yet."""
+    log = _open.get()
+    return log is not None and log.policy_changed
+
+
+@contextmanager
+def recording() -> Iterator[Recording]:
+    """A transaction that holds the head. No call starts meanwhile, so keep it short. It may be nested."""
+    if outer := _open.get():
+        kept = len(outer.entries)
+        try:
+            with transaction.atomic():
+                yield outer
+        except BaseException:
+            del outer.entries[kept:]
+            raise
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        # On SQLite the transaction's BEGIN IMMEDIATE is the lock.
+        cursor.execute(READ_HEAD + (" FOR UPDATE" if connection.vendor == "postgresql" else ""))
+        log = Recording(*cursor.fetchone())
+        reset = _open.set(log)
+        try:
+            yield log
+        finally:
+            _open.reset(reset)
+        if log.entries or log.policy_changed or log.tickets_changed:
+            _write(log, cursor)
+
+
+def _write(log: Recording, cursor: Any) -> None:
+    key_id, key = keyring.current(Key.Purpose.CHAIN)
+    now = datetime.now(UTC)
+    stored_time = connection.ops.adapt_datetimefield_value(now)
+    opening = b'{"format":%d,"key":%d,"at":%b,"seq":' % (FORMAT, key_id, msgspec.json.encode(now))
+    seq, last_hash, rows = log.seq, log.hash, []
+    for entry in log.entries:
+        seq += 1
+        body = b"%b%d,%b" % (opening, seq, entry.text[1:])
+        last_hash = link(key, last_hash, body)
+        rows.append((seq, body.decode(), last_hash, stored_time, *entry.columns))
+    _insert(rows, cursor)
+    cursor.execute(
+        "UPDATE audit_head SET seq = %s, hash = %s, policy_version = %s, ticket_version = %s",
+        (seq, last_hash, log.policy_version + log.policy_changed, log.ticket_version + log.tickets_changed),
+    )
+
+
+def _insert(rows: list[tuple[Any, ...]], cursor: Any) -> None:
+    if connection.vendor == "postgresql":
+        with connection.wrap_database_errors, cursor.copy(f"COPY audit_event ({COLUMNS}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+        return
+    # One statement for many rows: `executemany` would give up the interpreter's lock at each row.
+    for start in range(0, len(rows), ROWS_PER_INSERT):
+        some = rows[start : start + ROWS_PER_INSERT]
+        marks = ",".join(["(" + ",".join(["%s"] * len(some[0])) + ")"] * len(some))
+        cursor.execute(f"INSERT INTO audit_event ({COLUMNS}) VALUES {marks}", list(chain.from_iterable(some)))

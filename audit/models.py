@@ -1,0 +1,80 @@
+"""The log's tables."""
+
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+
+class Key(models.Model):
+    class Purpose(models.TextChoices):
+        CHAIN = "chain"
+        ENCRYPTION = "encryption"
+
+    purpose = models.CharField(max_length=16, choices=Purpose)
+    wrapped = models.BinaryField()
+
+
+class Head(models.Model):
+    """The single row that every recording transaction locks first."""
+
+    seq = models.BigIntegerField(default=0)
+    hash = models.TextField(default="")
+    policy_version = models.BigIntegerField(default=0)
+    ticket_version = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=Q(id=1), name="one_head")]
+
+
+def _where_set(column: str, *also: str) -> models.Index:
+    return models.Index(fields=[column, *also], condition=Q(**{f"{column}__isnull": False}), name=f"event_{column}")
+
+
+class Event(models.Model):
+    """`body` is the record. The columns after `hash` are copies of its fields, for searching."""
+
+    seq = models.BigIntegerField(_("number"), primary_key=True)
+    body = models.TextField()
+    hash = models.TextField()
+    at = models.DateTimeField(_("time"))
+    kind = models.TextField(_("kind"))
+    actor = models.TextField(_("member"), null=True)
+    actor_id = models.BigIntegerField(null=True)
+    token_id = models.BigIntegerField(null=True)
+    subject = models.TextField(null=True)
+    host = models.TextField(_("host"), null=True)
+    session = models.TextField(_("session"), null=True)
+    trace_id = models.TextField(_("trace id"), null=True)
+    server = models.TextField(_("server"), null=True)
+    tool = models.TextField(_("tool"), null=True)
+    grade = models.TextField(_("grade"), null=True)
+    ticket = models.TextField(_("ticket"), null=True)
+    outcome = models.TextField(_("outcome"), null=True)
+    duration_ms = models.FloatField(_("duration (ms)"), null=True)
+    result_size = models.BigIntegerField(_("result size"), null=True)
+    lease = models.TextField(null=True)
+    closes = models.BigIntegerField(null=True)
+
+    class Meta:
+        verbose_name = _("event")
+        verbose_name_plural = _("events")
+        indexes = [
+            _where_set("actor_id", "seq"),
+            _where_set("server", "seq"),
+            _where_set("subject", "seq"),
+            _where_set("ticket"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["closes"], condition=Q(closes__isnull=False), name="closed_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"#{self.seq} {self.kind}"
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.body, type=dict[str, Any])

@@ -1,0 +1,91 @@
+"""Starting the upstream, the center and its peers, all on loopback."""
+
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+MANAGE = [sys.executable, str(HERE.parent / "manage.py")]
+Json = dict[str, Any]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def running(command: list[str], env: dict[str, str] | None = None) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(command, env=os.environ | (env or {}), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def first_line(process: "subprocess.Popen[str]") -> str:
+    line = process.stdout.readline() if process.stdout else ""
+    if not line:
+        raise SystemExit(f"{process.args!r} did not start")
+    return line
+
+
+@contextmanager
+def upstream() -> Iterator[str]:
+    port = free_port()
+    with running([sys.executable, str(HERE / "upstream.py"), "--port", str(port)]):
+        for _ in range(100):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}/mcp"
+
+
+@dataclass(frozen=True)
+class Center:
+    url: str
+    pid: int
+    env: dict[str, str]
+
+    def manage(self, *arguments: str, stdin: str = "") -> str:
+        return subprocess.check_output([*MANAGE, *arguments], env=os.environ | self.env, input=stdin, text=True).strip()
+
+    def driver_arguments(self, path: str = "/mcp") -> list[str]:
+        return [self.url + path, "--token", self.manage("token", "bench"), "--pid", str(self.pid)]
+
+
+@contextmanager
+def center(servers: Json) -> Iterator[Center]:
+    """With default settings. MCPCENTER_DATABASE_URL is passed on, so it can name an empty PostgreSQL database."""
+    policy = {
+        "users": {"bench": {}, "admin": {"admin": True}},
+        "servers": servers,
+        "roles": {"bench": {"members": ["bench"], "grants": [{"server": "*", "up_to": "medium"}]}},
+    }
+    port = free_port()
+    with tempfile.TemporaryDirectory() as data:
+        env = {"MCPCENTER_DATA_DIR": data}
+        with running([*MANAGE, "serve", "--port", str(port)], env) as process:
+            first_line(process)
+            started = Center(f"http://127.0.0.1:{port}", process.pid, env)
+            started.manage("apply", "-", stdin=json.dumps(policy))
+            yield started
+
+
+@contextmanager
+def peer(name: str, folder: Path, upstream_url: str) -> Iterator[list[str]]:
+    subprocess.run([HERE / "peers" / "install.sh", folder, name], check=True)
+    ports = {name: str(free_port()) for name in ("PORT", "PG_PORT", "REDIS_PORT")}
+    with running([str(HERE / "peers" / "run.sh"), str(folder), name, upstream_url], ports) as process:
+        yield shlex.split(first_line(process))

@@ -1,0 +1,29 @@
+"""Bringing a data directory, new or old, to where it can be used."""
+
+import os
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+from filelock import FileLock
+
+from audit import keyring, log
+
+
+def prepare() -> None:
+    os.umask(0o077)
+    try:
+        settings.DATA_DIR.mkdir(parents=True, exist_ok=True)
+        with FileLock(settings.DATA_DIR / "prepare.lock"):
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                call_command("migrate", verbosity=0, skip_checks=True)
+            log.create_head()
+            with log.recording():
+                keyring.unlock()
+    except OSError as error:
+        raise ImproperlyConfigured(f"The data directory (MCPCENTER_DATA_DIR) cannot be used: {error}") from None
+    except OperationalError as error:
+        raise ImproperlyConfigured(f"The database (MCPCENTER_DATABASE_URL) cannot be used: {error}") from None

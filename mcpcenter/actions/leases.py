@@ -1,0 +1,44 @@
+"""Leases, by which a call whose process has died still gets its closing event."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils.timezone import now
+
+from audit.chain import STAMPED_FIELDS
+from audit.log import Entry, recording
+from audit.models import Event, Head
+from mcpcenter.actions import tickets
+from mcpcenter.models import Lease, Ticket
+from mcpcenter.policy.words import Outcome
+
+
+def _open_calls(lease: Lease) -> QuerySet[Event]:
+    started = Event.objects.filter(seq__gte=lease.floor, lease=lease.pk).order_by("seq")
+    return started.exclude(Exists(Event.objects.filter(closes=OuterRef("seq"))))
+
+
+def renew(lease: Lease) -> None:
+    next_seq = Head.objects.get().seq + 1
+    oldest = None if lease.floor is None else _open_calls(lease).values_list("seq", flat=True).first()
+    lease.floor = oldest or next_seq
+    lease.expires_at = now() + timedelta(seconds=settings.LEASE_SECONDS)
+    with recording():
+        lease.save()
+
+
+def release(lease: Lease) -> None:
+    """Close whatever the lease's process left open, as `unknown`."""
+    with recording() as log:
+        for event in _open_calls(lease):
+            fields = {key: value for key, value in event.record.items() if key not in (*STAMPED_FIELDS, "lease")}
+            log.append(Entry("call.finished", fields | {"closes": event.seq, "outcome": Outcome.UNKNOWN}))
+        for ticket in Ticket.objects.filter(lease=lease.pk, state=Ticket.State.RUNNING):
+            tickets.finish(ticket, Ticket.State.UNKNOWN)
+        Lease.objects.filter(pk=lease.pk).delete()
+
+
+def release_lapsed() -> None:
+    for lease in Lease.objects.filter(expires_at__lt=now()):
+        release(lease)

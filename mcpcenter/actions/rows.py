@@ -1,0 +1,51 @@
+"""Writing one row: authorise, compare with what is stored, validate, write and record."""
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils.translation import gettext as _
+
+from audit.log import recording
+from mcpcenter.actions.changes import differing, record_change
+from mcpcenter.models import Recorded
+from mcpcenter.models.base import check_forms
+from mcpcenter.queries.access import may_set, require
+from mcpcenter.queries.actor import Actor
+
+
+class Conflict(ValidationError):
+    """The row has changed since the editor read it."""
+
+
+def write(row: Recorded, *, by: Actor) -> list[str]:
+    """Returns the names of the fields that changed."""
+    with recording():
+        stored = None if row._state.adding else _stored(row)
+        require(by, "change" if stored else "add", stored or row)
+        check_forms(row)
+        row.full_clean()
+        before, after = (stored.recorded_state() if stored else None), row.recorded_state()
+        changed = differing(before or {}, after)
+        if stored is None:
+            row.save()
+        elif changed:
+            _check_editable(stored, changed, by)
+            row.revision += 1
+            # Only these, so that an edit never undoes what happened beside it, such as a new password.
+            row.save(update_fields=[*changed, *row.written_with_changes, "revision"])
+        if changed:
+            record_change("changed" if stored else "added", row, before, after, by=by)
+        return changed
+
+
+def _stored(row: Recorded) -> Recorded:
+    stored = type(row)._default_manager.filter(pk=row.pk).first()
+    if stored is None or stored.revision != row.revision:
+        raise Conflict(_("Someone else changed %(name)s meanwhile. Look at it again before you save.") % {"name": row})
+    return stored
+
+
+def _check_editable(stored: Recorded, changed: list[str], by: Actor) -> None:
+    for field in changed:
+        if field in stored.fixed:
+            raise ValidationError({field: _("This cannot be changed.")})
+        if not may_set(by, stored, field):
+            raise PermissionDenied(_('Only an administrator may set "%(field)s".') % {"field": field})

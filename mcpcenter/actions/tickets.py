@@ -1,0 +1,134 @@
+"""A ticket's life: held, started once, finished and collected, or ended unrun."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db.models import QuerySet
+from django.utils.timezone import now
+
+from audit.log import Entry, Recording, recording
+from mcpcenter.actions.changes import recorded_change
+from mcpcenter.models import Approval, Ticket
+from mcpcenter.models.tickets import TIME_TO_COLLECT, TIME_TO_DECIDE
+from mcpcenter.policy.decision import Code
+from mcpcenter.policy.words import Json, Outcome
+from mcpcenter.queries.actor import CENTER, Actor
+
+State = Ticket.State
+APPROVAL_ENDINGS = {Code.EXPIRED: Approval.State.EXPIRED, Code.REJECTED: Approval.State.REJECTED}
+
+
+class Stale(Exception):
+    """The policy has moved on from the snapshot that was decided by."""
+
+
+@contextmanager
+def _changing(policy_version: int | None = None) -> Iterator[Recording]:
+    with recording() as log:
+        if policy_version is not None and policy_version != log.policy_version:
+            raise Stale
+        log.tickets_changed = True
+        yield log
+
+
+def find_joinable(digest: str) -> Ticket | None:
+    ticket = Ticket.objects.filter(digest=digest, joinable=True).order_by("-created_at").first()
+    return None if ticket is None or ticket.is_overdue else ticket
+
+
+def hold(ticket: Ticket, arguments: Json, approvals: int, policy_version: int) -> Ticket:
+    """Ask for approval, or join an identical call that has asked already."""
+    with _changing(policy_version) as log:
+        identical = Ticket.objects.filter(digest=ticket.digest)
+        expire(identical)
+        if joined := find_joinable(ticket.digest):
+            return joined
+        earlier = identical.filter(state__in=(State.DONE, State.UNKNOWN)).order_by("-created_at").first()
+        ticket.state, ticket.due_at = State.HELD, now() + TIME_TO_DECIDE
+        ticket.sealed_arguments = ticket.seal("arguments", arguments)
+        ticket.save(force_insert=True)
+        Approval.objects.create(
+            id=ticket.id,
+            ticket=ticket,
+            requester_id=ticket.member_id,
+            grade=ticket.record["grade"],
+            needed=approvals,
+            decide_by=ticket.due_at,
+            earlier=earlier.state if earlier else "",
+        )
+        log.append(Entry("call.held", ticket.record | {"ticket": ticket.id, "outcome": Outcome.HELD}))
+    return ticket
+
+
+def open_running(ticket: Ticket) -> None:
+    with _changing():
+        ticket.state = State.RUNNING
+        ticket.save(force_insert=True)
+
+
+def claim(ticket: Ticket, started: Json, policy_version: int) -> int | None:
+    """The number of the `started` event, for exactly one caller however many ask at once."""
+    with _changing(policy_version) as log:
+        ready = Ticket.objects.filter(pk=ticket.pk, state=State.READY, due_at__gt=now())
+        if ready.update(state=State.RUNNING, lease=started["lease"], due_at=None):
+            return log.append(Entry("call.started", started))
+    return None
+
+
+def finish(ticket: Ticket, state: State, result: Json | None = None) -> None:
+    sealed = None if result is None else ticket.seal("result", result)
+    with _changing():
+        running = Ticket.objects.filter(pk=ticket.pk, state=State.RUNNING)
+        running.update(state=state, sealed_result=sealed, due_at=now() + TIME_TO_COLLECT)
+
+
+def put_back(ticket: Ticket) -> None:
+    """An approved call that provably never reached its server keeps its approval."""
+    with _changing():
+        Ticket.objects.filter(pk=ticket.pk, state=State.RUNNING).update(state=State.READY, due_at=ticket.due_at)
+
+
+def collect(ticket: Ticket, event: Json, policy_version: int) -> None:
+    """The caller is about to be told how the ticket ended."""
+    with _changing(policy_version) as log:
+        Ticket.objects.filter(pk=ticket.pk).update(joinable=False)
+        log.append(Entry("call.collected", event))
+
+
+def refuse(ticket: Ticket, code: Code, details: Json | None = None, *, by: Actor) -> None:
+    """End a ticket that has not run."""
+    with _changing() as log:
+        state = State.WITHDRAWN if code is Code.WITHDRAWN else State.REFUSED
+        # A retrying model must hear of a rejection, and not ask the approvers again.
+        ended = Ticket.objects.filter(pk=ticket.pk, state__in=Ticket.WAITING).update(
+            state=state,
+            refusal={"code": code, "details": details or {}},
+            joinable=code is Code.REJECTED,
+            due_at=now() + TIME_TO_COLLECT,
+        )
+        if not ended:
+            return
+        approval = Approval.objects.get(pk=ticket.pk)
+        if approval.state == Approval.State.PENDING:
+            ending = APPROVAL_ENDINGS.get(code, Approval.State.WITHDRAWN)
+            with recorded_change(ending.value, approval, by=by, ticket=ticket.pk):
+                approval.state = ending
+        refusal = {"decision": "deny", "reason": code, "details": details or {}, "outcome": Outcome.REFUSED}
+        log.append(Entry("call.refused", ticket.record | refusal | {"ticket": ticket.pk}))
+
+
+def withdraw_all(tickets: QuerySet[Ticket], *, by: Actor) -> None:
+    for ticket in tickets.filter(state__in=Ticket.WAITING):
+        refuse(ticket, Code.WITHDRAWN, by=by)
+
+
+def expire(tickets: QuerySet[Ticket]) -> None:
+    """Refuse what waited too long, and forget results that are past their time."""
+    overdue = tickets.filter(due_at__lte=now())
+    for ticket in overdue.filter(state__in=Ticket.WAITING):
+        refuse(ticket, Code.EXPIRED, by=CENTER)
+    if overdue.exists():
+        with _changing():
+            overdue.exclude(state__in=Ticket.WAITING).update(
+                sealed_arguments=None, sealed_result=None, joinable=False, due_at=None
+            )

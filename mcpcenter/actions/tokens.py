@@ -1,0 +1,43 @@
+"""Making and revoking tokens."""
+
+import secrets
+from collections.abc import Collection
+
+from django.core.exceptions import ValidationError
+from django.utils.timezone import now
+from django.utils.translation import gettext as _
+
+from audit.log import recording
+from mcpcenter.actions import tickets
+from mcpcenter.actions.changes import recorded_change
+from mcpcenter.actions.rows import write
+from mcpcenter.models import Token, User
+from mcpcenter.models.tokens import hash_of
+from mcpcenter.policy.masking import TOKEN_PREFIX
+from mcpcenter.queries.access import require
+from mcpcenter.queries.actor import Actor
+
+
+def issue(token: Token, *, by: Actor) -> str:
+    """Returns the token's text, which is kept nowhere."""
+    text = TOKEN_PREFIX + secrets.token_urlsafe(32)
+    token.hash, token.hint = hash_of(text), text[: len(TOKEN_PREFIX) + 4]
+    with recording():
+        if not User.objects.filter(pk=token.member_id, is_active=True).exists():
+            raise ValidationError(_("%(user)s is deactivated.") % {"user": token.member})
+        write(token, by=by)
+    return text
+
+
+def revoke(token: Token, *, by: Actor) -> None:
+    require(by, "revoke", token)
+    with recording():
+        if Token.objects.filter(pk=token.pk, revoked_at=None).exists():
+            with recorded_change("revoked", token, by=by):
+                token.revoked_at = now()
+            tickets.withdraw_all(token.tickets.all(), by=by)
+
+
+def note_use(token_ids: Collection[int]) -> None:
+    """Bookkeeping, not a change: the calls themselves are in the log."""
+    Token.objects.filter(pk__in=token_ids).update(last_used_at=now())

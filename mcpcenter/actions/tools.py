@@ -1,0 +1,108 @@
+"""Taking in what discovery found, and grading it."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from django.core.exceptions import ValidationError
+from django.utils.timezone import now
+from django.utils.translation import gettext as _
+
+from audit.log import recording
+from mcpcenter.actions.changes import record_change
+from mcpcenter.actions.rows import Conflict
+from mcpcenter.models import Definition, Server, Tool
+from mcpcenter.policy.definition import digest
+from mcpcenter.policy.names import exposed_name, words
+from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.words import SECTION, Catalog, Grade, Kind, highest
+from mcpcenter.queries.access import require
+from mcpcenter.queries.actor import Actor
+
+
+class Shelf:
+    """One server's tools, changed in memory and then written together. Use it inside a recording."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.tools = {(Kind(tool.kind), tool.name): tool for tool in server.tools.select_related("reviewed", "seen")}
+        self._before = {key: tool.recorded_state() for key, tool in self.tools.items()}
+        self._taken: set[str] | None = None
+
+    def get_or_add(self, kind: Kind, name: str) -> Tool:
+        if (kind, name) not in self.tools:
+            if self._taken is None:
+                # `a-b` with `c` and `a` with `b_c` would meet, so look at every name that begins alike.
+                alike = Tool.objects.filter(exposed_name__startswith=words(self.server.slug)[0])
+                self._taken = set(alike.values_list("exposed_name", flat=True))
+            exposed = exposed_name(self.server.slug, name, self._taken)
+            self._taken.add(exposed)
+            self.tools[kind, name] = Tool(server=self.server, kind=kind.value, name=name, exposed_name=exposed)
+        return self.tools[kind, name]
+
+    def write(self, verb: str, *, by: Actor) -> None:
+        changed = {key: tool for key, tool in self.tools.items() if tool.recorded_state() != self._before.get(key)}
+        for tool in changed.values():
+            tool.revision += 1
+            tool.save()
+        for key, tool in changed.items():
+            record_change(verb, tool, self._before.get(key), tool.recorded_state(), by=by)
+
+
+def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
+    found = {
+        key: Definition(fingerprint=digest(body), text=msgspec.json.encode(body).decode())
+        for key, body in catalog.items()
+    }
+    with recording():
+        stored = Server.objects.filter(pk=server.pk).first()
+        if stored is None or stored.address != server.address:
+            return  # What was found belongs to an address that is no longer this server's.
+        Definition.objects.bulk_create(found.values(), ignore_conflicts=True, batch_size=200)
+        shelf = Shelf(stored)
+        for key, tool in shelf.tools.items():
+            if key not in found:
+                tool.seen = None
+        for (kind, name), definition in found.items():
+            tool = shelf.get_or_add(kind, name)
+            tool.seen = definition
+            if not tool.grade:
+                tool.grade = _first_grade(tool, stored.first_grades.get(SECTION[kind], {}))
+            if tool.grade and tool.reviewed is None:
+                tool.reviewed = definition
+        shelf.write("discovered", by=by)
+        if stored.first_discovered_at is None:
+            Server.objects.filter(pk=server.pk).update(first_discovered_at=now(), first_grades={})
+
+
+def _first_grade(tool: Tool, patterns: Mapping[str, str]) -> str:
+    matching = [grade for pattern, grade in patterns.items() if tool.name in Patterns([pattern])]
+    return highest(*matching, tool.suggestion.grade).value if matching else ""
+
+
+def review(server: Server, verdicts: Iterable[tuple[int, str, str | None]], *, by: Actor) -> None:
+    """Each verdict is a tool's id, its grade or "", and the fingerprint of the definition that the reviewer read.
+
+    Without a fingerprint, a definition that has changed since its last review stays unaccepted.
+    """
+    with recording():
+        server.refresh_from_db()
+        require(by, "review", server)
+        shelf = Shelf(server)
+        by_id = {tool.pk: tool for tool in shelf.tools.values()}
+        for tool_id, grade, fingerprint in verdicts:
+            tool = by_id.get(tool_id)
+            if tool is None or (fingerprint and fingerprint != tool.seen_id):
+                raise Conflict(_("The server's tools changed while you were reading. Look at them again."))
+            set_grade(tool, grade)
+            if grade and fingerprint:
+                tool.reviewed = tool.seen
+        shelf.write("reviewed", by=by)
+
+
+def set_grade(tool: Tool, grade: str) -> None:
+    """A first grade accepts the definition that was found; a later one accepts no change."""
+    if grade and grade not in list(Grade):
+        raise ValidationError({"grade": _('"%(grade)s" is not a grade.') % {"grade": grade}})
+    tool.grade = str(grade)
+    if grade and tool.reviewed is None:
+        tool.reviewed = tool.seen

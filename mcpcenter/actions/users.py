@@ -1,0 +1,86 @@
+"""Letting people in, and ending their access."""
+
+import secrets
+from dataclasses import replace
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.auth.hashers import make_password
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils.timezone import now
+from django.utils.translation import gettext as _
+
+from audit.log import recording
+from mcpcenter.actions import tickets, tokens
+from mcpcenter.actions.changes import record, recorded_change, subject_of
+from mcpcenter.actions.rows import write
+from mcpcenter.models import SignInLink, User
+from mcpcenter.models.tokens import hash_of
+from mcpcenter.queries.access import require
+from mcpcenter.queries.actor import CENTER, Actor
+
+LINK_LIFETIME = timedelta(days=3)
+
+
+def make_link(user: User | None, *, by: Actor) -> str:
+    """A one-time link, which replaces any earlier one. Without a user, it creates the first administrator."""
+    require(by, "invite", user or User)
+    if user and not user.can_sign_in:
+        raise ValidationError(_("Only an active person can sign in."))
+    text = secrets.token_urlsafe(32)
+    with recording():
+        SignInLink.objects.filter(user=user).delete()
+        SignInLink.objects.create(user=user, hash=hash_of(text), expires_at=now() + LINK_LIFETIME)
+        record("user.link_made", by=by, subject=user and subject_of(user), title=user and str(user))
+    return f"{settings.PUBLIC_URL}/accounts/link/{text}/"
+
+
+def needs_first_link() -> bool:
+    """Whether no administrator can sign in yet."""
+    return not User.objects.filter(is_admin=True, is_active=True, last_login__isnull=False).exists()
+
+
+def find_link(text: str) -> SignInLink | None:
+    link = SignInLink.objects.filter(hash=hash_of(text), expires_at__gt=now()).first()
+    return link if link and (link.user.can_sign_in if link.user else needs_first_link()) else None
+
+
+def use_link(text: str, *, password: str | None, username: str = "", by: Actor) -> User:
+    hashed = make_password(password)  # Slow, so before the lock.
+    with recording():
+        link = find_link(text)
+        if link is None:
+            raise PermissionDenied(_("This link was used already, or has expired."))
+        if not settings.DEMO:  # There, one browser plays each person in turn.
+            link.delete()
+        user = link.user or _first_administrator(username)
+        if password:
+            _store_password(user, hashed, by=replace(by, user=user))
+    return user
+
+
+def _first_administrator(username: str) -> User:
+    # A policy file may have named the administrator already.
+    user = User.objects.filter(username=username, is_admin=True, is_active=True).first()
+    if user is None:
+        write(user := User(username=username, is_admin=True), by=CENTER)
+    return user
+
+
+def set_password(user: User, password: str, *, by: Actor) -> None:
+    _store_password(user, make_password(password), by=by)
+
+
+def _store_password(user: User, hashed: str, *, by: Actor) -> None:
+    with recorded_change("password_set", user, by=by):
+        user.password = hashed
+
+
+def end_access(user: User, *, by: Actor) -> None:
+    """For good: activating the user again brings none of this back."""
+    for token in user.tokens.filter(revoked_at=None):
+        tokens.revoke(token, by=by)
+    tickets.withdraw_all(user.tickets.all(), by=by)
+    SignInLink.objects.filter(user=user).delete()
+    with recorded_change("sessions_ended", user, by=by):
+        user.session_salt = secrets.token_hex(8)

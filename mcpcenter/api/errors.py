@@ -1,0 +1,18 @@
+"""What the actions refuse, as API replies."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from rest_framework import serializers, status
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from mcpcenter.actions.rows import Conflict
+
+
+def present(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, Conflict):
+        return Response({"detail": " ".join(error.messages)}, status.HTTP_409_CONFLICT)
+    if isinstance(error, ValidationError):
+        error = serializers.ValidationError(serializers.as_serializer_error(error))
+    return exception_handler(error, context)

@@ -1,0 +1,51 @@
+"""Readiness and metrics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import Error
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from drf_spectacular.utils import extend_schema
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from audit.models import Head
+from mcpcenter.api.authentication import actor_of
+from mcpcenter.calls.runtime import Runtime
+from mcpcenter.models import Approval, Server
+from mcpcenter.queries.access import require
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    try:
+        Head.objects.get()
+    except Error:
+        return JsonResponse({"status": "the database does not answer"}, status=503)
+    return JsonResponse({"status": "ok"})
+
+
+class Figures(Collector):
+    def collect(self) -> Iterator[Metric]:
+        calls = CounterMetricFamily(
+            "mcpcenter_calls", "Calls since this process started.", labels=["server", "outcome"]
+        )
+        for labels, count in dict(Runtime.serving.outcomes if Runtime.serving else {}).items():
+            calls.add_metric(labels, count)
+        yield calls
+        pending = Approval.objects.filter(state=Approval.State.PENDING).count()
+        yield GaugeMetricFamily("mcpcenter_pending_approvals", "Requests that wait for approvers.", pending)
+
+
+class Metrics(APIView):
+    """For Prometheus, with an auditor's or administrator's API token."""
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)
+
+    @extend_schema(responses={(200, "text/plain"): str})
+    def get(self, request: Request) -> HttpResponse:
+        require(actor_of(request), "measure", Server)
+        return HttpResponse(generate_latest(Figures()), CONTENT_TYPE_LATEST)

@@ -1,0 +1,89 @@
+"""Users, roles and tokens."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
+
+from mcpcenter.actions import tokens, users
+from mcpcenter.api import serializers
+from mcpcenter.api.base import Creatable, Editable
+from mcpcenter.models import Approver, Grant, Membership, Role, Token, User
+
+
+class Users(Editable):
+    model = User
+    serializer_class = serializers.UserSerializer
+    lookup_field = "username"
+    lookup_value_regex = r"[\w.@+-]+"
+    search_fields = ["username", "name", "email"]
+
+    @extend_schema(request=None, responses=serializers.LinkSerializer)
+    @action(["post"], detail=True)
+    def link(self, request: Request, username: str) -> Response:
+        """Make a one-time link with which the user chooses a password."""
+        return Response({"link": users.make_link(self.get_object(), by=self.actor)})
+
+
+class Roles(Editable):
+    model = Role
+    serializer_class = serializers.RoleSerializer
+    lookup_field = "name"
+    lookup_value_regex = r"[\w.-]+"
+
+    def enrich(self, rows: QuerySet[Role]) -> QuerySet[Role]:
+        return rows.prefetch_related("memberships__member", "grants__server", "approves__server")
+
+
+class Memberships(Editable):
+    model = Membership
+    serializer_class = serializers.MembershipSerializer
+
+    def enrich(self, rows: QuerySet[Membership]) -> QuerySet[Membership]:
+        return rows.select_related("role", "member")
+
+
+class Grants(Editable):
+    model = Grant
+    serializer_class = serializers.GrantSerializer
+
+    def enrich(self, rows: QuerySet[Grant]) -> QuerySet[Grant]:
+        return rows.select_related("role", "member", "server")
+
+
+class Approvers(Editable):
+    model = Approver
+    serializer_class = serializers.ApproverSerializer
+
+    def enrich(self, rows: QuerySet[Approver]) -> QuerySet[Approver]:
+        return rows.select_related("role", "server")
+
+
+class Tokens(Creatable):
+    model = Token
+    serializer_class = serializers.TokenSerializer
+    order = "-pk"
+
+    def enrich(self, rows: QuerySet[Token]) -> QuerySet[Token]:
+        return rows.select_related("member")
+
+    def perform_create(self, serializer: BaseSerializer[Any]) -> None:
+        token: Any = Token(**{"member": self.actor.user} | serializer.validated_data)
+        token.token = tokens.issue(token, by=self.actor)
+        serializer.instance = token
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def revoke(self, request: Request, pk: str) -> Response:
+        token = self.get_object()
+        tokens.revoke(token, by=self.actor)
+        return self.present(token)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """The same as revoking: the token stays in the list, for the record."""
+        tokens.revoke(self.get_object(), by=self.actor)
+        return Response(status=204)

@@ -1,0 +1,82 @@
+"""Servers, their tools and their secrets."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
+
+from mcpcenter.actions import edits, secrets, tools
+from mcpcenter.api import serializers
+from mcpcenter.api.base import Creatable, Editable, Readable
+from mcpcenter.calls.discovery import discover
+from mcpcenter.models import Secret, Server, Tool
+from mcpcenter.queries.servers import with_status
+
+
+class Servers(Editable):
+    """Saving a server discovers its tools."""
+
+    model = Server
+    serializer_class = serializers.ServerSerializer
+    lookup_field = "slug"
+    lookup_value_regex = r"[\w-]+"
+    search_fields = ["slug", "title"]
+
+    def enrich(self, rows: QuerySet[Server]) -> QuerySet[Server]:
+        return with_status(rows)
+
+    def saved(self, row: Server) -> None:
+        discover([row], by=self.actor)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def discover(self, request: Request, slug: str) -> Response:
+        """Ask the server again what it offers."""
+        server = self.get_object()
+        discover([server], by=self.actor)
+        return self.present(server)
+
+
+class ToolFilter(filters.FilterSet):
+    server = filters.CharFilter("server__slug")
+
+    class Meta:
+        model = Tool
+        fields = ["server", "kind", "grade", "name"]
+
+
+class Tools(mixins.UpdateModelMixin, Readable):
+    model = Tool
+    serializer_class = serializers.ToolSerializer
+    filterset_class = ToolFilter
+    search_fields = ["exposed_name", "name"]
+
+    def enrich(self, rows: QuerySet[Tool]) -> QuerySet[Tool]:
+        return rows.select_related("server", "reviewed", "seen")
+
+    def perform_update(self, serializer: BaseSerializer[Any]) -> None:
+        tool, given = self.get_object(), serializer.validated_data
+        verdict = (tool.pk, given.get("grade", tool.grade) or "", given.get("seen_id"))
+        tools.review(tool.server, [verdict], by=self.actor)
+        serializer.instance = self.reread(tool)
+
+
+class Secrets(mixins.DestroyModelMixin, Creatable):
+    """Posting a name that exists replaces its value. No value is ever shown."""
+
+    model = Secret
+    serializer_class = serializers.SecretSerializer
+    lookup_field = "name"
+    lookup_value_regex = r"[\w.-]+"
+
+    def perform_create(self, serializer: BaseSerializer[Any]) -> None:
+        serializer.instance = secrets.store(**serializer.validated_data, by=self.actor)
+
+    def perform_destroy(self, instance: Secret) -> None:
+        edits.delete(instance, by=self.actor)

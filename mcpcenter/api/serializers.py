@@ -1,0 +1,221 @@
+"""The API's shapes. They parse and present; the tables validate."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Model
+from django.utils.translation import gettext_lazy as _
+from rest_framework import serializers
+from rest_framework.fields import CharField, ChoiceField, IntegerField, SerializerMethodField
+from rest_framework.relations import SlugRelatedField
+
+from audit.models import Event
+from mcpcenter.api.authentication import actor_of
+from mcpcenter.models import Approval, Approver, Grant, Membership, Review, Role, Secret, Server, Token, Tool, User
+from mcpcenter.models.base import PairsField, TextsField
+from mcpcenter.models.servers import CONNECTION_FIELDS
+from mcpcenter.policy.words import Grade, Json
+from mcpcenter.queries.access import may, visible
+from mcpcenter.queries.approvals import shown_arguments
+from mcpcenter.queries.wording import failure_text, suggestion_text
+
+
+class Strict(serializers.Serializer[Any]):
+    """A misspelt key is an error: ignoring `denny` would turn a deny into an allow."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := [key for key in data if key not in self.fields]):
+            raise serializers.ValidationError({key: [_("There is no such field.")] for key in unknown})
+        return super().to_internal_value(data)
+
+
+class Named(SlugRelatedField[Any]):
+    """Another row by its name, among those that the caller may see."""
+
+    def __init__(self, model: type[Model], slug_field: str, **options: Any) -> None:
+        super().__init__(slug_field, queryset=model._default_manager.none(), **options)
+        self._model = model
+
+    def get_queryset(self) -> Any:
+        return visible(actor_of(self.context["request"]), self._model)
+
+
+class Row(Strict, serializers.ModelSerializer[Any]):
+    revision = IntegerField(required=False, help_text="Send it back with an edit to be refused if the row has changed.")
+
+    def build_standard_field(self, field_name: str, model_field: Any) -> Any:
+        if isinstance(model_field, TextsField | PairsField):
+            kind = serializers.ListField if isinstance(model_field, TextsField) else serializers.DictField
+            return kind, {"child": CharField(allow_blank=True, trim_whitespace=False), "required": False}
+        return super().build_standard_field(field_name, model_field)
+
+    def get_validators(self) -> list[Any]:
+        return []
+
+
+class UserSerializer(Row):
+    class Meta:
+        model = User
+        fields = ["id", "username", "name", "email", "kind", "is_admin", "is_auditor", "is_active", "revision"]
+
+
+class ServerSerializer(Row):
+    owner = Named(User, "username", required=False, allow_null=True)
+    grade = CharField(read_only=True, allow_null=True)
+    problem = SerializerMethodField(help_text="Why the last discovery failed, if it did.")
+
+    class Meta:
+        model = Server
+        fields = [
+            *("id", "slug", "title", "description", "docs", "owner", "grade", "enabled"),
+            *CONNECTION_FIELDS,
+            *("problem", "revision"),
+        ]
+
+    def get_problem(self, server: Any) -> str | None:
+        return failure_text(server.last_cause, server.last_detail) if server.last_cause else None
+
+    def to_representation(self, instance: Server) -> Json:
+        shown = super().to_representation(instance)
+        if may(actor_of(self.context["request"]), "inspect", instance):
+            return shown
+        return {key: value for key, value in shown.items() if key not in (*CONNECTION_FIELDS, "problem")}
+
+
+class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
+    server = CharField(source="server.slug", read_only=True)
+    state = CharField(read_only=True)
+    grade = ChoiceField([grade.value for grade in Grade], allow_blank=True, allow_null=True)
+    definition = serializers.DictField(source="shown.body", read_only=True)
+    fingerprint = CharField(
+        source="seen_id", required=False, help_text="Of the last seen definition. Send it with a grade to accept that."
+    )
+    suggested_grade = CharField(source="suggestion.grade", read_only=True)
+    suggestion_reason = SerializerMethodField()
+
+    class Meta:
+        model = Tool
+        fields = [
+            *("id", "server", "kind", "name", "exposed_name", "state", "grade"),
+            *("suggested_grade", "suggestion_reason", "fingerprint", "definition"),
+        ]
+        read_only_fields = ["kind", "name", "exposed_name"]
+        validators: list[Any] = []
+
+    def get_suggestion_reason(self, tool: Tool) -> str:
+        return suggestion_text(tool.suggestion)
+
+
+class MembershipSerializer(Row):
+    role = Named(Role, "name")
+    member = Named(User, "username")
+
+    class Meta:
+        model = Membership
+        fields = ["id", "role", "member", "source", "expires_at", "revision"]
+
+
+class GrantSerializer(Row):
+    role = Named(Role, "name", required=False, allow_null=True)
+    member = Named(User, "username", required=False, allow_null=True)
+    server = Named(Server, "slug", allow_null=True, help_text="null stands for all servers.")
+
+    class Meta:
+        model = Grant
+        fields = [
+            *("id", "role", "member", "server", "up_to", "tools", "resources", "prompts"),
+            *("deny", "approvals", "expires_at", "revision"),
+        ]
+
+
+class ApproverSerializer(Row):
+    role = Named(Role, "name")
+    server = Named(Server, "slug", allow_null=True, help_text="null stands for all servers.")
+
+    class Meta:
+        model = Approver
+        fields = ["id", "role", "server", "tools", "revision"]
+
+
+class RoleSerializer(Row):
+    members = SerializerMethodField()
+    grants = GrantSerializer(many=True, read_only=True)
+    approves = ApproverSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Role
+        fields = ["id", "name", "description", "members", "grants", "approves", "revision"]
+
+    def get_members(self, role: Role) -> list[str]:
+        actor = actor_of(self.context["request"])
+        members = [membership.member for membership in role.memberships.all()]
+        return sorted(member.username for member in members if may(actor, "inspect", role) or member == actor.user)
+
+
+class SecretSerializer(Strict, serializers.ModelSerializer[Secret]):
+    name = CharField()
+    value = CharField(write_only=True, trim_whitespace=False)
+
+    class Meta:
+        model = Secret
+        fields = ["name", "value", "changed_at"]
+
+
+class TokenSerializer(Row):
+    member = Named(User, "username", required=False)
+    state = CharField(read_only=True)
+    token = CharField(read_only=True, required=False, help_text="Only in the reply that makes it.")
+
+    class Meta:
+        model = Token
+        fields = [
+            *("id", "member", "kind", "host", "name", "hint", "state", "roles", "servers", "tools"),
+            *("created_at", "expires_at", "revoked_at", "last_used_at", "revision", "token"),
+        ]
+
+
+class ReviewSerializer(serializers.ModelSerializer[Review]):
+    reviewer = CharField(source="reviewer_name")
+
+    class Meta:
+        model = Review
+        fields = ["reviewer", "approves", "reason", "at"]
+
+
+class ApprovalSerializer(serializers.ModelSerializer[Approval]):
+    requester = CharField(source="requester.username")
+    server = CharField(source="ticket.record.server")
+    tool = CharField(source="ticket.record.tool")
+    host = CharField(source="ticket.record.host", default=None)
+    arguments = SerializerMethodField()
+    call_state = CharField(source="ticket.state")
+    reviews = ReviewSerializer(many=True)
+
+    class Meta:
+        model = Approval
+        fields = [
+            *("id", "state", "requester", "host", "server", "tool", "grade", "arguments"),
+            *("needed", "reviews", "call_state", "earlier", "created_at", "decide_by"),
+        ]
+
+    def get_arguments(self, approval: Approval) -> Json | None:
+        return shown_arguments(approval.ticket, self.context["policy"])
+
+
+class VerdictSerializer(Strict):
+    reason = CharField(default="", allow_blank=True, max_length=1000)
+
+
+class LinkSerializer(Strict):
+    link = CharField()
+
+
+class EventSerializer(serializers.ModelSerializer[Event]):
+    """An event's whole record. Beside these fields it has those of its kind."""
+
+    class Meta:
+        model = Event
+        fields = ["seq", "at", "kind", "actor", "hash"]
+
+    def to_representation(self, instance: Event) -> Json:
+        return {"id": instance.seq, "member": instance.actor, **instance.record, "hash": instance.hash}

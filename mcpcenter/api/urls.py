@@ -1,0 +1,31 @@
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+from rest_framework.routers import SimpleRouter
+
+from mcpcenter.api import approvals, config, log, operations, people, registry
+
+router = SimpleRouter()
+for prefix, view_set in {
+    "servers": registry.Servers,
+    "tools": registry.Tools,
+    "secrets": registry.Secrets,
+    "users": people.Users,
+    "roles": people.Roles,
+    "memberships": people.Memberships,
+    "grants": people.Grants,
+    "approvers": people.Approvers,
+    "tokens": people.Tokens,
+    "approvals": approvals.Approvals,
+    "calls": log.Calls,
+    "events": log.Events,
+}.items():
+    router.register(prefix, view_set, basename=prefix)
+
+urlpatterns = [
+    path("api/v1/", include(router.urls)),
+    path("api/v1/config/<str:host>/", config.Config.as_view(), name="config"),
+    path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("api/v1/docs/", SpectacularSwaggerView.as_view(), name="docs"),
+    path("healthz", operations.healthz, name="healthz"),
+    path("metrics", operations.Metrics.as_view(), name="metrics"),
+]

@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class CenterConfig(AppConfig):
+    name = "mcpcenter"
+    verbose_name = "MCP Center"

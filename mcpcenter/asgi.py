@@ -1,0 +1,36 @@
+"""One port for everything: the gateway directly, and the rest through Django on threads."""
+
+from typing import Any, cast
+
+from a2wsgi import WSGIMiddleware
+from django.core.wsgi import get_wsgi_application
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from mcpcenter.calls.runtime import Runtime
+from mcpcenter.gateway.endpoint import Gateway
+from mcpcenter.gateway.request import ADDRESS
+
+DJANGO_THREADS = 48
+
+
+class Application:
+    def __init__(self) -> None:
+        self._django = cast(ASGIApp, WSGIMiddleware(cast(Any, get_wsgi_application()), workers=DJANGO_THREADS))
+        self._gateway: Gateway
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._live(receive, send)
+        elif address := ADDRESS.fullmatch(scope["path"]):
+            await self._gateway(scope, receive, send, address["role"], address["server"])
+        else:
+            await self._django(scope, receive, send)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        async with Runtime.open() as runtime:
+            Runtime.serving, self._gateway = runtime, Gateway(runtime)
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+            Runtime.serving = None
+        await send({"type": "lifespan.shutdown.complete"})

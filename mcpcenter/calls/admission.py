@@ -1,0 +1,22 @@
+"""Asking the policy about a call, and turning one away."""
+
+from mcpcenter.actions.tickets import Stale
+from mcpcenter.calls import answers, record
+from mcpcenter.calls.call import Call, Refusal
+from mcpcenter.calls.runtime import Runtime
+from mcpcenter.policy.decision import UNAUTHENTICATED, Decision
+from mcpcenter.policy.snapshot import Tool
+from mcpcenter.policy.words import Json, Outcome
+from mcpcenter.queries.snapshot import Snapshot
+
+
+async def refuse(runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool | None, decision: Decision) -> Json:
+    # No `started` event checks a refusal's snapshot, and a grant made a moment ago must count.
+    if (await runtime.watcher.refresh()).version != snapshot.version:
+        raise Stale
+    fields = record.call_fields(snapshot, call, tool, decision) | {"outcome": Outcome.REFUSED}
+    await runtime.refusals.record("call.refused", fields)
+    runtime.outcomes[tool.server.slug if tool else "", Outcome.REFUSED] += 1
+    if decision.reason.code in UNAUTHENTICATED:
+        raise Refusal(decision.reason)
+    return answers.refused(call, decision.reason)

@@ -1,0 +1,115 @@
+"""What the center itself says to a caller."""
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
+
+from mcpcenter.calls.call import Call
+from mcpcenter.models import Ticket
+from mcpcenter.policy.decision import Code, Reason
+from mcpcenter.policy.names import CONTINUE
+from mcpcenter.policy.words import Json, Kind
+from mcpcenter.queries.wording import failure_text, reason_text
+from mcpcenter.upstream.failure import Cause, Failure
+
+TICKET_KEY = "mcpcenter/ticket"
+REFUSAL_KEY = "mcpcenter/refusal"
+MASKED_KEY = "mcpcenter/masked"
+
+CONTINUE_TOOL: Json = {
+    "name": CONTINUE,
+    "description": (
+        "Continue a call that answered with a ticket, because it waits for approval or is still running. "
+        "Gives its result, or says what it still waits for. It never runs a call twice."
+    ),
+    "inputSchema": {
+        "type": "object",
+        "properties": {"ticket": {"type": "string", "description": "The ticket's id."}},
+        "required": ["ticket"],
+    },
+}
+
+
+def unwrap(answer: Json) -> Json:
+    """An answer holds either a `result` or an `error`, as on the wire."""
+    if error := answer.get("error"):
+        raise MCPError(error["code"], error["message"], error.get("data"))
+    result: Json = answer["result"]
+    return result
+
+
+def ticket_of(answer: Json) -> str | None:
+    match answer:
+        case {"result": {"_meta": {"mcpcenter/ticket": str(ticket)}}} if ticket.isascii() and ticket.isalnum():
+            return ticket
+    return None
+
+
+def trouble(kind: Kind, text: str, meta: Json | None = None, code: int = INTERNAL_ERROR) -> Json:
+    """A model reads a tool's errors only when they are results. Other kinds have no such form."""
+    if kind is not Kind.TOOL:
+        return {"error": {"code": code, "message": text, "data": meta}}
+    return {
+        "result": {"content": [{"type": "text", "text": text}], "isError": True} | ({"_meta": meta} if meta else {})
+    }
+
+
+def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
+    why = reason_text(reason.code, reason.details)
+    text = _("%(tool)s was refused. %(why)s") % {"tool": (name or call.name)[:200], "why": why}
+    if reason.code is Code.NO_SUCH_TOOL:
+        return {"error": {"code": INVALID_PARAMS, "message": text}}
+    return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value}, INVALID_PARAMS)
+
+
+def failed(kind: Kind, server: str, failure: Failure) -> Json:
+    parts = [
+        _('The server "%(server)s" gave no answer.') % {"server": server},
+        # What a process prints is for its owner, and may hold other members' data.
+        _("Its process ended.") if failure.cause is Cause.EXITED else failure_text(failure.cause, failure.detail),
+        _("The call may have run; check before you repeat it.") if failure.reached else _("The call did not run."),
+    ]
+    return trouble(kind, " ".join(parts))
+
+
+def held(call: Call, ticket: Ticket) -> Json:
+    approval = ticket.approval
+    earlier = {
+        Ticket.State.DONE.value: _("An identical call has already run."),
+        Ticket.State.UNKNOWN.value: _("An identical call was sent earlier, and its outcome is unknown."),
+    }
+    text = _("%(tool)s has not run. It waits for approval (%(given)d of %(needed)d given) at %(link)s") % {
+        "tool": ticket.record["name"],
+        "given": len(approval.approved_by),
+        "needed": approval.needed,
+        "link": f"{settings.PUBLIC_URL}/approvals/{ticket.id}/",
+    }
+    next_step = _('Tell the user. Once it is approved, call center_continue with {"ticket": "%(ticket)s"} to run it.')
+    return _about_ticket(call, ticket, text, earlier.get(approval.earlier, ""), next_step % {"ticket": ticket.id})
+
+
+def running(call: Call, ticket: Ticket) -> Json:
+    text = _('%(tool)s is still running. Do not start it again: call center_continue with {"ticket": "%(ticket)s"}.')
+    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"], "ticket": ticket.id})
+
+
+def unknown(call: Call, ticket: Ticket) -> Json:
+    text = _("%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again.")
+    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"]})
+
+
+def _about_ticket(call: Call, ticket: Ticket, *lines: str) -> Json:
+    opening = _("Ticket %(ticket)s:") % {"ticket": ticket.id}
+    return trouble(call.kind, opening + " " + "\n".join(filter(None, lines)), {TICKET_KEY: ticket.id})
+
+
+def with_mask_notice(answer: Json) -> Json:
+    if "result" not in answer:
+        return answer  # The mask in an error's text speaks for itself.
+    result = answer["result"]
+    meta = result.get("_meta")
+    result["_meta"] = (meta if isinstance(meta, dict) else {}) | {MASKED_KEY: True}
+    if isinstance(result.get("content"), list):
+        result["content"].append({"type": "text", "text": _("[MCP Center masked sensitive values in this result.]")})
+    return answer

@@ -1,0 +1,67 @@
+"""Finding the member behind a token."""
+
+from mcpcenter.actions import tokens
+from mcpcenter.calls import record
+from mcpcenter.calls.call import Refusal
+from mcpcenter.calls.runtime import Runtime, run_sync
+from mcpcenter.models import Token
+from mcpcenter.models.tokens import hash_of
+from mcpcenter.policy.decide import caller_fault, token_fault
+from mcpcenter.policy.decision import Caller, Code, Reason
+from mcpcenter.policy.words import Json
+from mcpcenter.queries.snapshot import Snapshot, current, facts
+
+
+async def authenticate(runtime: Runtime, authorization: str, role: str | None, origin: Json) -> Caller:
+    """A host that passes here is checked again, against the committed policy, by whatever it asks for."""
+    snapshot = runtime.watcher.snapshot
+    caller = _identify(snapshot, authorization, role)
+    if caller is None or caller_fault(snapshot, caller, facts()):
+        caller = _identify(await runtime.watcher.refresh(), authorization, role)
+        if caller is None:
+            raise await _turn_away(runtime, None, _nobody(authorization), origin)
+        await confirm(runtime, caller, origin)
+    runtime.used_tokens.add(caller.token_id or 0)
+    return caller
+
+
+async def confirm(runtime: Runtime, caller: Caller, origin: Json) -> Snapshot:
+    """The committed policy, if the host still holds under it."""
+    snapshot = await runtime.watcher.refresh()
+    if fault := caller_fault(snapshot, caller, facts()):
+        raise await _turn_away(runtime, caller, fault, origin)
+    return snapshot
+
+
+def authenticate_any(authorization: str, origin: Json) -> Token:
+    """A live token of either kind, from a thread."""
+    snapshot = current()
+    caller = _identify(snapshot, authorization, None)
+    fault = token_fault(snapshot, snapshot.tokens[caller.token_id or 0], facts()) if caller else _nobody(authorization)
+    if fault or caller is None:
+        raise run_sync(lambda runtime: _turn_away(runtime, caller, fault or Code.TOKEN_UNKNOWN, origin))
+    token = Token.objects.select_related("member").get(pk=caller.token_id or 0)
+    if token.last_used_at is None or facts().now - token.last_used_at.timestamp() > 60:
+        tokens.note_use([token.pk])
+    return token
+
+
+def _bearer(authorization: str) -> str:
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _nobody(authorization: str) -> Code:
+    return Code.TOKEN_UNKNOWN if _bearer(authorization) else Code.TOKEN_MISSING
+
+
+def _identify(snapshot: Snapshot, authorization: str, role: str | None) -> Caller | None:
+    token = snapshot.tokens_by_hash.get(hash_of(_bearer(authorization)))
+    return Caller(token.member_id, token.id, role) if token else None
+
+
+async def _turn_away(runtime: Runtime, caller: Caller | None, code: Code, origin: Json) -> Refusal:
+    reason = Reason(code, {"role": (caller.role or "")[:64]} if caller and code is Code.NOT_IN_ROLE else {})
+    who = record.caller_fields(runtime.watcher.snapshot, caller) if caller else {}
+    await runtime.refusals.record("token.refused", who | origin | {"reason": code, "details": reason.details})
+    return Refusal(reason)

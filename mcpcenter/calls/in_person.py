@@ -1,0 +1,22 @@
+"""A call by a signed-in member, who has no host."""
+
+from django.conf import settings
+
+from mcpcenter.calls import path, record
+from mcpcenter.calls.call import Call, Line
+from mcpcenter.calls.runtime import Runtime, run_sync
+from mcpcenter.policy.decision import Caller
+from mcpcenter.policy.words import Json, Kind
+from mcpcenter.queries.actor import Actor
+
+
+def call_tool(name: str, arguments: Json, *, by: Actor) -> Json:
+    """A held call answers with its ticket at once, since a page can show the wait."""
+    assert by.member and by.token is None
+    origin = {"door": by.door, "source": by.source, "host": "console", "trace_id": record.trace_id()}
+    call = Call(Caller(by.member.pk), Kind.TOOL, name, arguments, origin)
+
+    async def run(runtime: Runtime) -> Json:
+        return await path.run(runtime, call, Line(settings.WAIT_SECONDS, approval_seconds=0))
+
+    return run_sync(run)

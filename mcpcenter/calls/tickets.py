@@ -1,0 +1,153 @@
+"""Following a ticket for its caller: waiting for approval, running it once, and handing out its result."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+import msgspec
+from django.db import Error
+
+from mcpcenter.actions import tickets
+from mcpcenter.calls import answers, record
+from mcpcenter.calls.admission import refuse
+from mcpcenter.calls.call import Call, Line
+from mcpcenter.calls.flight import Flight
+from mcpcenter.calls.runtime import Runtime
+from mcpcenter.models import Ticket
+from mcpcenter.policy.decide import decide
+from mcpcenter.policy.decision import Code, Decision, Reason, Request, denial
+from mcpcenter.policy.snapshot import Tool
+from mcpcenter.policy.words import Json, Outcome, Verdict
+from mcpcenter.queries.actor import CENTER
+from mcpcenter.queries.snapshot import Snapshot, facts
+
+State = Ticket.State
+
+
+def new_ticket(call: Call, tool: Tool, fields: Json) -> Ticket:
+    return Ticket(
+        member_id=call.caller.member_id,
+        token_id=call.caller.token_id,
+        tool_id=tool.id,
+        definition_id=tool.definition.fingerprint,
+        address=tool.server.address,
+        digest=fields["arguments_digest"],
+        record_text=msgspec.json.encode(fields).decode(),
+    )
+
+
+async def adopt(runtime: Runtime, call: Call, flight: Flight) -> Ticket:
+    """Give a ticket to a call that is still running when its caller's wait ends."""
+    ticket = new_ticket(call, flight.tool, flight.fields)
+    ticket.lease = runtime.lease.id
+    await runtime.database(tickets.open_running, ticket)
+    flight.fields["ticket"] = ticket.id
+    runtime.start(_keep_result(runtime, ticket, flight, approved=False))
+    await runtime.watcher.refresh()
+    return ticket
+
+
+async def follow(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> Json:
+    while True:
+        ticket = await runtime.database(_load, ticket_id, call.caller.member_id)
+        try:
+            answer = await _step(runtime, await runtime.watcher.refresh(), call, ticket, line)
+        except tickets.Stale:
+            continue
+        if answer is not None:
+            return answer
+
+
+def _load(ticket_id: str, member_id: int) -> Ticket | None:
+    if not ticket_id.isalnum():
+        return None
+    own = Ticket.objects.filter(pk=ticket_id, member=member_id)
+    tickets.expire(own)
+    return own.select_related("approval").prefetch_related("approval__reviews").first()
+
+
+async def _step(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket | None, line: Line) -> Json | None:
+    """The caller's answer, or None when the ticket has moved and must be looked at again."""
+    if ticket is None or call.server not in (None, ticket.record["server"]):
+        return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_TICKET))
+    tool = snapshot.tools_by_id.get(ticket.tool_id or 0)
+    arguments = ticket.arguments if ticket.state in Ticket.WAITING else None
+    decision = decide(snapshot, Request(call.caller, tool, arguments), facts())
+    if tool is None or decision.verdict is Verdict.DENY:
+        return await refuse(runtime, snapshot, replace(call, name=ticket.record["name"]), tool, decision)
+    if ticket.state in Ticket.WAITING and _is_outdated(ticket, tool, decision):
+        await runtime.database(lambda: tickets.refuse(ticket, Code.APPROVAL_OUTDATED, by=CENTER))
+        return None
+    if ticket.state == State.READY and arguments is not None:
+        if line.gone.done():
+            return answers.held(call, ticket)  # It never runs behind the back of a caller who has gone.
+        # Nothing but what was approved is sent, whatever else this request carries.
+        approved = Call(call.caller, tool.kind, ticket.record["name"], arguments, call.origin)
+        return await _run(runtime, snapshot, approved, tool, decision, ticket, line)
+    if ticket.state in (State.HELD, State.RUNNING):
+        return await _wait(runtime, call, ticket, line)
+    return await _collect(runtime, snapshot, call, ticket, line)
+
+
+def _is_outdated(ticket: Ticket, tool: Tool, decision: Decision) -> bool:
+    bound = (ticket.definition_id, ticket.address) == (tool.definition.fingerprint, tool.server.address)
+    return not bound or decision.approvals > ticket.approval.needed
+
+
+async def _wait(runtime: Runtime, call: Call, ticket: Ticket, line: Line) -> Json | None:
+    is_held = ticket.state == State.HELD
+    left = (line.approval_deadline if is_held else line.deadline) - time.monotonic()
+    if left <= 0 or line.gone.done():
+        return answers.held(call, ticket) if is_held else answers.running(call, ticket)
+    await runtime.watcher.ticket_moves(ticket, line.gone, left)
+    return None
+
+
+async def _run(
+    runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, decision: Decision, ticket: Ticket, line: Line
+) -> Json | None:
+    fields = record.call_fields(snapshot, call, tool, decision)
+    fields |= {"ticket": ticket.id, "approvers": ticket.approval.approved_by}
+    runtime.recorder.check_space()
+    started = await runtime.database(tickets.claim, ticket, fields | {"lease": runtime.lease.id}, snapshot.version)
+    if started is None:
+        return None
+    flight = Flight(runtime, snapshot, call, tool, fields, started)
+    keeping = runtime.start(_keep_result(runtime, ticket, flight, approved=True))
+    await flight.attend(line)
+    if flight.task.done():
+        await asyncio.shield(keeping)
+        if flight.task.result().outcome is Outcome.FAILED:
+            return flight.task.result().answer
+    return None
+
+
+async def _keep_result(runtime: Runtime, ticket: Ticket, flight: Flight, *, approved: bool) -> None:
+    ending = await flight.task
+    await runtime.recorder.catch_up()  # So that the log has the call's end before its result is collected.
+    is_known = ending.outcome in (Outcome.OK, Outcome.ERROR, Outcome.FAILED)
+    while True:
+        try:
+            if approved and ending.outcome is Outcome.FAILED:
+                return await runtime.database(tickets.put_back, ticket)
+            return await runtime.database(
+                tickets.finish, ticket, State.DONE if is_known else State.UNKNOWN, ending.answer
+            )
+        except Error:
+            await asyncio.sleep(1)
+
+
+async def _collect(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket, line: Line) -> Json:
+    if not line.gone.done():
+        about = {key: ticket.record[key] for key in ("name", "server", "tool")} | {"ticket": ticket.id}
+        event = record.caller_fields(snapshot, call.caller) | call.origin | about
+        await runtime.database(tickets.collect, ticket, event, snapshot.version)
+    if ticket.refusal:
+        return answers.refused(
+            call, Reason(Code(ticket.refusal["code"]), ticket.refusal["details"]), ticket.record["name"]
+        )
+    if answer := await runtime.database(lambda: ticket.result):
+        return answer
+    if ticket.state == State.UNKNOWN:
+        return answers.unknown(call, ticket)
+    return answers.refused(call, Reason(Code.RESULT_EXPIRED), ticket.record["name"])

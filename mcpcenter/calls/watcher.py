@@ -1,0 +1,80 @@
+"""Keeps this process's view of the policy and of open tickets up with the log's head."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+
+from audit import log
+from mcpcenter.calls.database import Database
+from mcpcenter.models import Ticket
+from mcpcenter.queries import snapshot
+from mcpcenter.queries.snapshot import Snapshot
+
+Board = dict[str, tuple[str, str]]  # The joinable tickets, each with its state and digest.
+
+
+class Watcher:
+    snapshot: Snapshot
+
+    def __init__(self) -> None:
+        self.on_policy_change: list[Callable[[], None]] = []
+        self.begun: set[str] = set()  # The digests of joinable tickets that are past waiting for approval.
+        self._database = Database(threads=1)
+        self._board: Board = {}
+        self._versions = (-1, -1)
+        self._waiters: dict[tuple[str, str], set[asyncio.Future[None]]] = defaultdict(set)
+        self._reading = asyncio.Lock()
+        self._next_read: asyncio.Task[None] | None = None
+
+    async def refresh(self) -> Snapshot:
+        """Catch up with all that was committed before this call. Callers at the same time share one read."""
+        if self._next_read is None:
+            self._next_read = asyncio.create_task(self._read())
+        await asyncio.shield(self._next_read)
+        return self.snapshot
+
+    async def ticket_moves(self, ticket: Ticket, or_else: asyncio.Future[bool], timeout: float) -> None:
+        await self.refresh()
+        key = (ticket.id, ticket.state)
+        if not self._stands(key):
+            return
+        moved: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waiters[key].add(moved)
+        try:
+            await asyncio.wait((moved, or_else), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._waiters[key].discard(moved)
+            if not self._waiters[key]:
+                del self._waiters[key]
+
+    async def close(self) -> None:
+        await self._database.close()
+
+    def _stands(self, key: tuple[str, str]) -> bool:
+        return key[0] in self._board and self._board[key[0]][0] == key[1]
+
+    async def _read(self) -> None:
+        async with self._reading:
+            self._next_read = None
+            self._versions, policy, board = await self._database(_read_changes, self._versions)
+            if policy:
+                self.snapshot = policy
+                for listener in self.on_policy_change:
+                    listener()
+            if board is not None:
+                self._board = board
+                unbegun = (Ticket.State.HELD, Ticket.State.REFUSED)
+                self.begun = {digest for state, digest in board.values() if state not in unbegun}
+                for key, waiters in self._waiters.items():
+                    for moved in () if self._stands(key) else waiters:
+                        if not moved.done():
+                            moved.set_result(None)
+
+
+def _read_changes(known: tuple[int, int]) -> tuple[tuple[int, int], Snapshot | None, Board | None]:
+    versions = log.read_versions()
+    policy = snapshot.current() if versions[0] != known[0] else None
+    if versions[1] == known[1]:
+        return versions, policy, None
+    joinable = Ticket.objects.filter(joinable=True).values_list("id", "state", "digest")
+    return versions, policy, {ticket_id: (state, digest) for ticket_id, state, digest in joinable}

@@ -1,0 +1,17 @@
+"""The `mcpcenter` command."""
+
+import os
+import sys
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "mcpcenter.settings"
+    try:
+        import mcpcenter.settings  # noqa: F401  Django would hide a wrong setting behind "Unknown command".
+
+        execute_from_command_line()
+    except ImproperlyConfigured as error:
+        sys.exit(str(error))

@@ -1,0 +1,1 @@
+"""Door: the console, which is a Django admin site."""

@@ -1,0 +1,40 @@
+"""The approval queue."""
+
+from django.contrib import admin
+from django.db.models import Case, QuerySet, When
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.console.base import ShownAdmin
+from mcpcenter.console.tags import badge
+from mcpcenter.models import Approval
+from mcpcenter.queries.approvals import with_details
+
+
+class ApprovalAdmin(ShownAdmin):
+    list_display = ["call", "requester", "graded", "status", "given", "created_at"]
+    list_filter = ["state"]
+    ordering = [Case(When(state=Approval.State.PENDING, then=0), default=1).asc(), "-created_at"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
+        return with_details(super().get_queryset(request))
+
+    def show(self, request: HttpRequest, row: Approval) -> HttpResponse:
+        return redirect("admin:approval", row.pk)
+
+    @admin.display(description=_("tool"))
+    def call(self, approval: Approval) -> str:
+        return str(approval.ticket.record["name"])
+
+    @admin.display(description=_("grade"))
+    def graded(self, approval: Approval) -> str:
+        return badge(approval.grade)
+
+    @admin.display(description=_("state"))
+    def status(self, approval: Approval) -> str:
+        return badge(approval.state)
+
+    @admin.display(description=_("approvals"))
+    def given(self, approval: Approval) -> str:
+        return f"{len(approval.approved_by)} / {approval.needed}"

@@ -1,0 +1,216 @@
+"""The one base that sends the admin's reads through `visible`, and all its writes through the actions."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import path, reverse
+from django.utils.http import urlencode
+from django.utils.text import capfirst
+from django.views.decorators.http import require_POST
+from unfold.admin import ModelAdmin, TabularInline
+
+from audit.log import recording
+from mcpcenter.actions import edits
+from mcpcenter.actions.changes import subject_of
+from mcpcenter.actions.rows import Conflict
+from mcpcenter.console.fields import LinesField, PairLinesField
+from mcpcenter.models.base import PairsField, TextsField
+from mcpcenter.queries.access import may, visible
+from mcpcenter.queries.actor import Actor, Door
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    return Actor.of(request, Door.CONSOLE)
+
+
+class Governed:
+    model: Any
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return visible(actor_of(request), self.model)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return may(actor_of(request), "list", self.model)
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if isinstance(db_field, TextsField | PairsField):
+            field_class = LinesField if isinstance(db_field, TextsField) else PairLinesField
+            return field_class(label=capfirst(db_field.verbose_name), help_text=db_field.help_text)
+        if db_field.is_relation:
+            kwargs["queryset"] = visible(actor_of(request), db_field.related_model)
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)  # type: ignore[misc]
+        if field and db_field.is_relation:
+            field.widget = field.widget.widget  # Without the pop-ups that edit the other table.
+        return field
+
+
+class Inline(Governed, TabularInline):
+    extra = 0
+    hide_title = True
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return may(actor_of(request), "add", self.model)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return may(actor_of(request), "change", self.model)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return may(actor_of(request), "delete", self.model)
+
+
+class CenterAdmin(Governed, ModelAdmin):
+    actions = None  # The admin's bulk actions would bypass the record.
+    show_full_result_count = False
+    list_per_page = 50
+    warn_unsaved_form = True
+    change_form_template = "console/change_form.html"
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return may(actor_of(request), "add", self.model)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return may(actor_of(request), "change", obj or self.model)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return may(actor_of(request), "delete", obj or self.model)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [*self.readonly_fields, *(obj.fixed if obj else ())]
+
+    def row_or_404(self, request: HttpRequest, object_id: str) -> Any:
+        if (row := self.get_object(request, object_id)) is None:
+            raise Http404
+        return row
+
+    def _get_obj_does_not_exist_redirect(self, request: HttpRequest, opts: Any, object_id: str) -> HttpResponse:
+        raise Http404
+
+    def changeform_view(
+        self, request: Any, object_id: Any = None, form_url: str = "", extra_context: Any = None
+    ) -> Any:
+        view = super().changeform_view
+        if request.method != "POST":
+            return view(request, object_id, form_url, extra_context)
+        try:
+            with recording():
+                response = view(request, object_id, form_url, {"posted_revision": request.POST.get("revision")})
+        except ValidationError as refusal:
+            # Show the form again as it was typed. After a conflict, saving once more overwrites knowingly.
+            request.refusal = refusal
+            posted = None if isinstance(refusal, Conflict) else request.POST.get("revision")
+            return view(request, object_id, form_url, {"posted_revision": posted})
+        saved = getattr(request, "saved", None)
+        return self.after_saving(request, saved, response) if saved else response
+
+    def after_saving(self, request: HttpRequest, row: Any, response: HttpResponse) -> HttpResponse:
+        """For slow work, which must not hold the log's head."""
+        return response
+
+    def get_form(self, request: Any, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, obj, change, **kwargs)
+        if refusal := getattr(request, "refusal", None):
+
+            def clean(self: forms.BaseForm) -> None:
+                raise ValidationError(refusal.messages)
+
+            return type(form.__name__, (form,), {"clean": clean})
+        return form
+
+    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+        if change and request.POST.get("revision", "").isdecimal():
+            obj.revision = int(request.POST["revision"])
+        self.write(request, obj, form)
+        request.saved = obj
+
+    def write(self, request: HttpRequest, row: Any, form: Any) -> None:
+        edits.save(row, by=actor_of(request))
+
+    def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
+        rows = formset.save(commit=False)
+        for row in formset.deleted_objects:
+            edits.delete(row, by=actor_of(request))
+        for row in rows:
+            edits.save(row, by=actor_of(request))
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        try:
+            with recording() if request.method == "POST" else nullcontext():
+                return super().delete_view(request, object_id, extra_context)
+        except ValidationError as refusal:
+            messages.error(request, " ".join(refusal.messages))
+            return redirect(request.path)
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        edits.delete(obj, by=actor_of(request))
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        rows = [row for obj in objs for row in (obj, *edits.dependents(obj))]
+        return [f"{capfirst(row._meta.verbose_name)}: {row}" for row in rows], {}, set(), []
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        subject = subject_of(self.row_or_404(request, object_id))
+        return redirect(f"{reverse('admin:audit_event_changelist')}?{urlencode({'subject': subject})}")
+
+    def _keep_no_second_log(self, *args: Any, **kwargs: Any) -> Any:
+        """The audit log has it all."""
+
+    log_addition = log_change = log_deletions = _keep_no_second_log
+
+    def verb_url(self, verb: str, act: Callable[[HttpRequest, Any], HttpResponse]) -> Any:
+        """The address to which a row's page posts to do one named thing."""
+
+        @require_POST
+        def view(request: HttpRequest, object_id: str) -> HttpResponse:
+            row = self.row_or_404(request, object_id)
+            try:
+                return act(request, row)
+            except ValidationError as refusal:
+                messages.error(request, " ".join(refusal.messages))
+                return redirect(page_of(row))
+
+        name = f"{self.opts.app_label}_{self.opts.model_name}_{verb}"
+        return path(f"<int:object_id>/{verb}/", self.admin_site.admin_view(view), name=name)
+
+    def render(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+        return TemplateResponse(request, template, self.admin_site.each_context(request) | context)
+
+    def show_once(self, request: HttpRequest, title: Any, text: str, advice: Any, next_page: str) -> HttpResponse:
+        """In the response itself, so that the text is kept in no session or cookie."""
+        return self.render(
+            request, "console/show_once.html", title=title, text=text, advice=advice, next_page=next_page
+        )
+
+
+class ShownAdmin(CenterAdmin):
+    """A table whose rows have a page to read, and no form."""
+
+    page_template: str
+
+    def changeform_view(
+        self, request: Any, object_id: Any = None, form_url: str = "", extra_context: Any = None
+    ) -> Any:
+        if object_id is None or request.method == "POST":
+            raise PermissionDenied
+        return self.show(request, self.row_or_404(request, object_id))
+
+    def show(self, request: HttpRequest, row: Any) -> HttpResponse:
+        about = {"title": str(row), "opts": self.opts, "original": row, "row": row}
+        return self.render(request, self.page_template, **about, **self.page_context(request, row))
+
+    def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        return {}
+
+
+def page_of(row: Model) -> str:
+    return reverse(f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[row.pk])

@@ -1,0 +1,66 @@
+"""Form fields for lists, pairs and commands, so that nobody types JSON."""
+
+import re
+import shlex
+from typing import Any
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
+
+
+class TypedText(forms.Field):
+    def __init__(self, **options: Any) -> None:
+        options.setdefault("widget", UnfoldAdminTextareaWidget({"rows": 2}))
+        super().__init__(required=False, **options)
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if value is None or isinstance(value, str) else self.write(value)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return (self.prepare_value(initial) or "") != (data or "").replace("\r\n", "\n").strip()
+
+    def write(self, value: Any) -> str:
+        return "\n".join(value)
+
+    @staticmethod
+    def lines(text: str | None) -> list[str]:
+        return [line.strip() for line in (text or "").splitlines() if line.strip()]
+
+
+class LinesField(TypedText):
+    def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
+        return {"placeholder": _("One on each line")}
+
+    def to_python(self, value: str | None) -> list[str]:
+        return self.lines(value)
+
+
+class PairLinesField(TypedText):
+    def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
+        return {"placeholder": _("NAME: value, one on each line")}
+
+    def write(self, value: dict[str, str]) -> str:
+        return "\n".join(f"{name}: {text}" for name, text in value.items())
+
+    def to_python(self, value: str | None) -> dict[str, str]:
+        pairs = {}
+        for number, line in enumerate(self.lines(value), 1):
+            if not (pair := re.fullmatch(r"([^:=\s]+)\s*[:=]\s*(.*)", line)):
+                raise forms.ValidationError(_("Line %(line)d is not of the form NAME: value.") % {"line": number})
+            pairs[pair[1]] = pair[2]
+        return pairs
+
+
+class CommandField(TypedText):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(widget=UnfoldAdminTextInputWidget({"placeholder": "npx -y package@1.2.3 …"}), **options)
+
+    def write(self, value: list[str]) -> str:
+        return shlex.join(value)
+
+    def to_python(self, value: str | None) -> list[str]:
+        try:
+            return shlex.split(value or "")
+        except ValueError:
+            raise forms.ValidationError(_("A quote is not closed.")) from None

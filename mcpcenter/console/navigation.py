@@ -1,0 +1,51 @@
+"""The sidebar, by job."""
+
+from typing import Any
+
+from django.db.models import Model
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+from audit.models import Event
+from mcpcenter.console.base import actor_of
+from mcpcenter.models import Approval, Call, Role, Secret, Server, Token, Tool, User
+from mcpcenter.queries.access import may
+from mcpcenter.queries.approvals import pending
+
+
+def pending_count(request: HttpRequest) -> int:
+    return pending(actor_of(request)).count()
+
+
+def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    actor = actor_of(request)
+
+    def page(title: str, icon: str, name: str, shown: bool = True) -> dict[str, Any]:
+        return {"title": title, "icon": icon, "link": reverse(f"admin:{name}"), "permission": lambda request: shown}
+
+    def table(title: str, icon: str, model: type[Model]) -> dict[str, Any]:
+        return page(
+            title, icon, f"{model._meta.app_label}_{model._meta.model_name}_changelist", may(actor, "list", model)
+        )
+
+    approvals = table(_("Approvals"), "approval", Approval)
+    if pending_count(request):
+        approvals["badge"] = f"{__name__}.pending_count"
+    groups = {
+        "": [page(_("Overview"), "home", "index"), approvals],
+        _("Use"): [
+            page(_("Connect"), "cable", "connect"),
+            page(_("Try it"), "play_circle", "try"),
+            table(_("Tokens"), "key", Token),
+        ],
+        _("Govern"): [
+            table(_("Servers"), "dns", Server),
+            table(_("Tools"), "build", Tool),
+            table(_("Roles"), "groups", Role),
+            table(_("Users"), "person", User),
+            table(_("Secrets"), "lock", Secret),
+        ],
+        _("Audit"): [table(_("Calls"), "receipt_long", Call), table(_("Events"), "history", Event)],
+    }
+    return [{"title": title, "items": items} for title, items in groups.items()]

@@ -1,0 +1,1 @@
+"""Workflow pages inside the admin site."""

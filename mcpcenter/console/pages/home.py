@@ -1,0 +1,28 @@
+"""The first page: what needs attention, and what to do next."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from mcpcenter.console.pages.base import Page
+from mcpcenter.models import Call, Server
+from mcpcenter.queries.access import may, visible
+from mcpcenter.queries.approvals import pending, with_details
+from mcpcenter.queries.servers import with_status
+
+
+class Home(Page):
+    template = "console/home.html"
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        servers: list[Any] = list(with_status(visible(self.actor, Server)))
+        managed = [server for server in servers if may(self.actor, "review", server)]
+        return self.render(
+            _("Overview"),
+            approvals=with_details(pending(self.actor)).order_by("created_at")[:10],
+            failing=[server for server in managed if server.last_cause],
+            unreviewed=[server for server in managed if server.unreviewed],
+            calls=visible(self.actor, Call).order_by("-seq")[:10],
+            may_register=not servers and may(self.actor, "add", Server),
+        )

@@ -1,0 +1,45 @@
+"""Calling a tool from the console, by the same path as a host."""
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from mcpcenter.calls.answers import ticket_of
+from mcpcenter.calls.in_person import call_tool
+from mcpcenter.console.pages.arguments import ArgumentsForm
+from mcpcenter.console.pages.base import Page
+from mcpcenter.models import Approval
+from mcpcenter.policy.decide import usable_tools
+from mcpcenter.policy.decision import Caller
+from mcpcenter.policy.names import CONTINUE
+from mcpcenter.policy.words import Json, Kind
+from mcpcenter.queries import snapshot
+
+
+class TryIt(Page):
+    template = "console/try.html"
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        assert self.actor.user
+        usable = usable_tools(snapshot.current(), Caller(self.actor.user.pk), snapshot.facts())
+        tools = {tool.exposed_name: (tool, decision) for tool, decision in usable if tool.kind is Kind.TOOL}
+        tool, decision = tools.get(request.GET.get("tool", ""), (None, None))
+        posted = request.POST if request.method == "POST" and "ticket" not in request.POST else None
+        form = ArgumentsForm(tool.definition, posted) if tool else None
+        answer: Json | None = None
+        if "ticket" in request.POST:
+            answer = call_tool(CONTINUE, {"ticket": request.POST["ticket"]}, by=self.actor)
+        elif tool and form and form.is_valid():
+            answer = call_tool(tool.exposed_name, form.arguments(), by=self.actor)
+        ticket = answer and ticket_of(answer)
+        return self.render(
+            _("Try it"),
+            tools=[tool for tool, _decision in tools.values()],
+            tool=tool,
+            decision=decision,
+            form=form,
+            answer=answer,
+            ticket=ticket,
+            is_held=ticket and Approval.objects.filter(pk=ticket, state=Approval.State.PENDING).exists(),
+        )
+
+    post = get

@@ -1,0 +1,17 @@
+"""The site with its tables."""
+
+from audit.models import Event
+from mcpcenter import models
+from mcpcenter.console import approvals, log, roles, secrets, servers, tokens, tools, users
+from mcpcenter.console.site import CenterSite
+
+site = CenterSite()
+site.register(models.Server, servers.ServerAdmin)
+site.register(models.Tool, tools.ToolAdmin)
+site.register(models.Secret, secrets.SecretAdmin)
+site.register(models.Role, roles.RoleAdmin)
+site.register(models.User, users.UserAdmin)
+site.register(models.Token, tokens.TokenAdmin)
+site.register(models.Approval, approvals.ApprovalAdmin)
+site.register(models.Call, log.CallAdmin)
+site.register(Event, log.EventAdmin)

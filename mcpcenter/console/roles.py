@@ -1,0 +1,86 @@
+"""Roles, with their members, grants and rights to approve on one page."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from mcpcenter.console.base import CenterAdmin, Inline, actor_of
+from mcpcenter.models import Approver, Grant, Membership, Role, Server
+from mcpcenter.models.roles import ALL_SERVERS
+from mcpcenter.queries.access import visible
+
+
+class ServerOrAllField(forms.TypedChoiceField):
+    """All servers must be chosen: a forgotten choice must not grant everything."""
+
+    def __init__(self, servers: QuerySet[Server]) -> None:
+        by_id = {str(server.pk): server for server in servers}
+        choices = [("", "–"), *((pk, server.slug) for pk, server in by_id.items()), (ALL_SERVERS, _("All servers"))]
+        super().__init__(label=_("Server"), choices=choices, coerce=by_id.get, widget=UnfoldAdminSelectWidget)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return str(initial or "") != (data or "")
+
+
+class ServerOrAllForm(forms.ModelForm[Any]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk and self.instance.server_id is None:
+            self.initial["server"] = ALL_SERVERS
+
+
+class ServerInline(Inline):
+    form = ServerOrAllForm
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "server":
+            return ServerOrAllField(visible(actor_of(request), Server))
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).select_related("role", "server")
+
+
+class GrantInline(ServerInline):
+    model = Grant
+    fields = ["server", "up_to", "tools", "deny", "approvals"]
+
+
+class ApproverInline(ServerInline):
+    model = Approver
+    fields = ["server", "tools"]
+
+
+class MembershipInline(Inline):
+    model = Membership
+    fields = ["member"]
+    autocomplete_fields = ["member"]
+    per_page = 25
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
+        return super().get_queryset(request).select_related("role", "member").order_by("member__username")
+
+
+class RoleAdmin(CenterAdmin):
+    list_display = ["name", "description", "member_count", "granted"]
+    search_fields = ["name"]
+    ordering = ["name"]
+    fields = ["name", "description"]
+    inlines = [MembershipInline, GrantInline, ApproverInline]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Role]:
+        roles: QuerySet[Role] = super().get_queryset(request)
+        return roles.annotate(members=Count("memberships")).prefetch_related("grants__server")
+
+    @admin.display(description=_("members"))
+    def member_count(self, role: Any) -> int:
+        return int(role.members)
+
+    @admin.display(description=_("grants"))
+    def granted(self, role: Role) -> str:
+        return "; ".join(grant.extent for grant in role.grants.all())[:200]

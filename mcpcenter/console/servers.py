@@ -1,0 +1,92 @@
+"""Servers."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.calls.discovery import discover
+from mcpcenter.console.base import CenterAdmin, actor_of, page_of
+from mcpcenter.console.fields import CommandField
+from mcpcenter.console.tags import badge
+from mcpcenter.models import Server
+from mcpcenter.models.servers import CONNECTION_FIELDS
+from mcpcenter.queries.access import may, may_set
+from mcpcenter.queries.servers import needing_review, with_status
+from mcpcenter.queries.wording import failure_text
+
+CONNECTION_HELP = _(
+    "Give a URL or a command. Write ${secret:NAME} for a stored secret. "
+    "A credential that you type here is moved to the secret store when you save."
+)
+
+
+class ServerAdmin(CenterAdmin):
+    list_display = ["slug", "title", "owner", "highest_grade", "tool_count", "status"]
+    search_fields = ["slug", "title"]
+    ordering = ["slug"]
+    autocomplete_fields = ["owner"]
+    change_form_outer_before_template = "console/server_status.html"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
+        return with_status(super().get_queryset(request))
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        about = (None, {"fields": ["slug", "title", "description", "docs", "owner", "enabled"]})
+        if obj and not may(actor_of(request), "inspect", obj):
+            return [about]
+        return [about, (_("Connection"), {"fields": CONNECTION_FIELDS, "description": CONNECTION_HELP})]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        kept = [field.name for field in Server._meta.fields if obj and not may_set(actor_of(request), obj, field.name)]
+        return [*super().get_readonly_fields(request, obj), *kept]
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "command":
+            return CommandField(label=_("Command"))
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name == "transport":
+            field.choices = [("", _("By the URL or command")), *db_field.choices]
+        elif db_field.name == "description":
+            field.widget.attrs["rows"] = 2
+        return field
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        if (server := context["original"]) and may(actor_of(request), "inspect", server):
+            context["status"] = {
+                "problem": server.last_cause and failure_text(server.last_cause, server.last_detail),
+                "may_review": may(actor_of(request), "review", server),
+            }
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def get_urls(self) -> list[Any]:
+        return [self.verb_url("discover", self._discover), *super().get_urls()]
+
+    def after_saving(self, request: HttpRequest, row: Server, response: HttpResponse) -> HttpResponse:
+        return self._discover(request, row) if may(actor_of(request), "discover", row) else response
+
+    def _discover(self, request: HttpRequest, server: Server) -> HttpResponse:
+        failed = any(health.cause for health in discover([server], by=actor_of(request)))
+        if not failed and needing_review(server.tools.all()).exists():
+            return redirect("admin:review", server.slug)
+        return redirect(page_of(server))
+
+    @admin.display(description=_("grade"))
+    def highest_grade(self, server: Any) -> str:
+        return badge(server.grade)
+
+    @admin.display(description=_("tools"))
+    def tool_count(self, server: Any) -> str:
+        link = f"{reverse('admin:mcpcenter_tool_changelist')}?server__id__exact={server.pk}"
+        return format_html('<a class="mc-link" href="{}">{}</a>', link, server.offered)
+
+    @admin.display(description=_("status"))
+    def status(self, server: Any) -> str:
+        if not server.enabled:
+            return badge(str(_("stopped")))
+        return badge("failed" if server.last_cause else "unreviewed" if server.unreviewed else "ok")

@@ -1,0 +1,45 @@
+"""The admin site, which every signed-in user may enter."""
+
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+from unfold.sites import UnfoldAdminSite
+
+from mcpcenter.console.pages import approval, connect, home, review, try_it
+
+UNUSED = {"password_change_done", "view_on_site", "search"}
+
+
+class CenterSite(UnfoldAdminSite):
+    final_catch_all_view = False
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_active
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect_to_login(request.GET.get("next", "/"))
+
+    def logout(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("account_logout", preserve_request=True)
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("account_change_password")
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return home.Home.as_view(site=self)(request)
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        return redirect("admin:index")
+
+    def get_urls(self) -> list[Any]:
+        pages = [
+            ("connect/", connect.Connect, "connect"),
+            ("try/", try_it.TryIt, "try"),
+            ("approvals/<slug:ticket>/", approval.ApprovalPage, "approval"),
+            ("servers/<slug:slug>/review/", review.Review, "review"),
+        ]
+        ours = [path(route, self.admin_view(page.as_view(site=self)), name=name) for route, page, name in pages]
+        return ours + [url for url in super().get_urls() if getattr(url, "name", None) not in UNUSED]

@@ -1,0 +1,103 @@
+"""Tokens, which members make and revoke themselves."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.timezone import now
+from django.utils.translation import gettext_lazy as _
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminIntegerFieldWidget
+
+from mcpcenter.actions import tokens
+from mcpcenter.console.base import CenterAdmin, actor_of, page_of
+from mcpcenter.console.tags import badge
+from mcpcenter.hosts.formats import TOKEN_VARIABLE
+from mcpcenter.models import Role, Server, Token
+from mcpcenter.models.tokens import LIFETIME
+from mcpcenter.queries.access import may, visible
+
+
+class TokenForm(forms.ModelForm[Token]):
+    days = forms.IntegerField(
+        label=_("Days until it expires"),
+        min_value=1,
+        max_value=3650,
+        initial=LIFETIME.days,
+        widget=UnfoldAdminIntegerFieldWidget,
+    )
+
+
+class TokenAdmin(CenterAdmin):
+    form = TokenForm
+    list_display = ["label", "member", "kind", "status", "last_used_at", "expires_at"]
+    list_filter = ["kind"]
+    search_fields = ["name", "member__username", "hint"]
+    ordering = ["-pk"]
+    change_form_outer_before_template = "console/token_revoke.html"
+    add_fieldsets = (
+        (None, {"fields": ["kind", "host", "name", "days"]}),
+        (_("Narrowing (optional)"), {"fields": ["roles", "servers", "tools"]}),
+    )
+    fields = ["member", "kind", "host", "name", "hint", "narrowing", "created_at", "expires_at", "last_used_at"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
+        return super().get_queryset(request).select_related("member")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return self.fields if obj else []
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name not in ("roles", "servers"):
+            return super().formfield_for_dbfield(db_field, request, **kwargs)
+        actor = actor_of(request)
+        rows = (
+            Role.objects.filter(memberships__member=actor.user) if db_field.name == "roles" else visible(actor, Server)
+        )
+        return forms.MultipleChoiceField(
+            label=db_field.verbose_name.capitalize(),
+            choices=[(str(row), str(row)) for row in rows],
+            required=False,
+            widget=UnfoldAdminCheckboxSelectMultipleWidget,
+        )
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        token = context["original"]
+        context["may_revoke"] = token and not token.revoked_at and may(actor_of(request), "revoke", token)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def write(self, request: HttpRequest, row: Any, form: TokenForm) -> None:
+        row.member, row.expires_at = actor_of(request).user, now() + timedelta(days=form.cleaned_data["days"])
+        row.text = tokens.issue(row, by=actor_of(request))
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> HttpResponse:
+        if obj.kind == Token.Kind.API:
+            return self.show_once(request, _("Your new token"), obj.text, _("Send it as a bearer token."), page_of(obj))
+        advice = _("Set the environment variable %(name)s to it where the host runs.") % {"name": TOKEN_VARIABLE}
+        return self.show_once(
+            request, _("Your new token"), obj.text, advice, f"{reverse('admin:connect')}?host={obj.host}"
+        )
+
+    def get_urls(self) -> list[Any]:
+        return [self.verb_url("revoke", self._revoke), *super().get_urls()]
+
+    def _revoke(self, request: HttpRequest, token: Token) -> HttpResponse:
+        tokens.revoke(token, by=actor_of(request))
+        messages.success(request, _("%(token)s is revoked.") % {"token": token})
+        return redirect("admin:mcpcenter_token_changelist")
+
+    @admin.display(description=_("token"))
+    def label(self, token: Token) -> str:
+        return str(token)
+
+    @admin.display(description=_("state"))
+    def status(self, token: Token) -> str:
+        return badge(token.state)
+
+    @admin.display(description=_("narrowed to"))
+    def narrowing(self, token: Token) -> str:
+        return "; ".join(", ".join(names) for names in (token.roles, token.servers, token.tools) if names) or "–"

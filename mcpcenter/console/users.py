@@ -1,0 +1,49 @@
+"""Users, and their one-time links."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.actions import users
+from mcpcenter.console.base import CenterAdmin, Inline, actor_of, page_of
+from mcpcenter.console.roles import GrantInline
+from mcpcenter.models import Membership, User
+
+
+class RoleInline(Inline):
+    model = Membership
+    fields = ["role", "expires_at"]
+    verbose_name = _("role")
+    verbose_name_plural = _("roles")
+
+
+class OwnGrantInline(GrantInline):
+    fields = [*GrantInline.fields, "expires_at"]
+    verbose_name_plural = _("grants to this user alone")
+
+
+class UserAdmin(CenterAdmin):
+    list_display = ["username", "name", "role_names", "is_admin", "is_auditor", "is_active", "last_login"]
+    list_filter = ["is_active", "is_admin", "kind"]
+    search_fields = ["username", "name", "email"]
+    fields = ["username", "name", "email", "kind", "is_admin", "is_auditor", "is_active"]
+    inlines = [RoleInline, OwnGrantInline]
+    change_form_outer_before_template = "console/user_link.html"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("memberships__role")
+
+    def get_urls(self) -> list[Any]:
+        return [self.verb_url("link", self._make_link), *super().get_urls()]
+
+    def _make_link(self, request: HttpRequest, user: User) -> HttpResponse:
+        advice = _("Send it to %(user)s, who chooses a password with it. It works once, within three days.")
+        link = users.make_link(user, by=actor_of(request))
+        return self.show_once(request, _("Sign-in link"), link, advice % {"user": user}, page_of(user))
+
+    @admin.display(description=_("roles"))
+    def role_names(self, user: User) -> str:
+        return ", ".join(membership.role.name for membership in user.memberships.all())

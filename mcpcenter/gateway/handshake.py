@@ -1,0 +1,35 @@
+"""The requests that the SDK answers by itself: `initialize`, `server/discover` and `ping`."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+from mcp.server.connection import Connection
+from mcp.server.lowlevel.server import Server
+from mcp.server.runner import serve_one
+from mcp_types import ServerCapabilities
+
+from mcpcenter.policy.words import Json
+from mcpcenter.upstream.handshake import CENTER_INFO
+
+CAPABILITIES: Json = {"tools": {}}
+
+
+class _Center(Server[None]):
+    def get_capabilities(self, *arguments: Any, **options: Any) -> ServerCapabilities:
+        return ServerCapabilities.model_validate(CAPABILITIES)
+
+
+@dataclass(frozen=True, slots=True)
+class _Context:
+    """All that these handlers read of the SDK's dispatch context."""
+
+    request_id: int | str
+    message_metadata: None = None
+
+
+async def answer(request_id: int | str, method: str, params: Json | None, version: str) -> Json:
+    server = _Center(CENTER_INFO["name"], version=CENTER_INFO["version"], title="MCP Center")
+    server.middleware.clear()
+    connection = Connection.from_envelope(version, None, None)
+    context = cast(Any, _Context(request_id))
+    return await serve_one(server, context, method, params, connection=connection, lifespan_state=None)

@@ -1,0 +1,92 @@
+"""Reading and checking what a host sends."""
+
+import re
+from functools import lru_cache
+from typing import Any, Literal
+
+import msgspec
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+from mcp_types import INVALID_REQUEST, PARSE_ERROR
+from starlette.types import Receive
+
+from mcpcenter.policy.words import Json
+
+LARGEST_REQUEST = 4 << 20
+DEEPEST_REQUEST = 64
+ADDRESS = re.compile(r"(?:/roles/(?P<role>[^/]+)|/servers/(?P<server>[^/]+))?/mcp/?")
+
+
+class Rejection(Exception):
+    """A request that is answered before any handler sees it."""
+
+    def __init__(self, status: int, message: str, code: int = INVALID_REQUEST, data: Any = None) -> None:
+        self.status = status
+        self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
+
+
+class Message(msgspec.Struct):
+    jsonrpc: Literal["2.0"]
+    id: int | str | msgspec.UnsetType = msgspec.UNSET
+    method: str | None = None
+    params: Json | None = None
+    result: Json | None = None
+    error: Json | None = None
+
+
+_decoder = msgspec.json.Decoder(Message)
+
+
+@lru_cache(maxsize=64)
+def _is_ours(host: str) -> bool:
+    return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def check_site(headers: dict[str, str]) -> None:
+    """Keeps a web page from reaching the center through its visitor's browser."""
+    host = headers.get("host", "")
+    if not _is_ours(host):
+        raise Rejection(421, "This is not one of the center's host names. Set MCPCENTER_PUBLIC_URL to its address.")
+    if (origin := headers.get("origin")) and origin not in (settings.PUBLIC_URL, f"http://{host}", f"https://{host}"):
+        raise Rejection(403, "Requests from other web sites are refused.")
+
+
+async def read_message(headers: dict[str, str], receive: Receive) -> Message:
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise Rejection(415, "The Content-Type must be application/json.")
+    body = await _read_body(int(headers.get("content-length", 0)), receive)
+    try:
+        message = _decoder.decode(body)
+    except msgspec.ValidationError as error:
+        raise Rejection(400, f"The body must be one JSON-RPC message, not a batch: {error}") from None
+    except ValueError as error:
+        raise Rejection(400, f"Parse error: {error}", PARSE_ERROR) from None
+    except RecursionError:
+        raise _too_deep() from None
+    if body.count(b"{") + body.count(b"[") > DEEPEST_REQUEST and _is_too_deep([message.params, message.result]):
+        raise _too_deep()
+    return message
+
+
+async def _read_body(declared: int, receive: Receive) -> bytearray:
+    body, more = bytearray(), True
+    while more and max(declared, len(body)) <= LARGEST_REQUEST:
+        event = await receive()
+        body += event.get("body", b"")
+        more = event.get("more_body", False)
+    if max(declared, len(body)) > LARGEST_REQUEST:
+        raise Rejection(413, f"The request is over the limit of {LARGEST_REQUEST >> 20} MiB.")
+    return body
+
+
+def _too_deep() -> Rejection:
+    return Rejection(400, f"The request is nested deeper than the limit of {DEEPEST_REQUEST}.")
+
+
+def _is_too_deep(level: list[Any]) -> bool:
+    for _ in range(DEEPEST_REQUEST):
+        nested = (value.values() if isinstance(value, dict) else value for value in level if value)
+        level = [item for items in nested for item in items if isinstance(item, dict | list)]
+        if not level:
+            return False
+    return True

@@ -1,0 +1,43 @@
+"""What the center's commands have in common."""
+
+import sys
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management.base import BaseCommand, CommandError
+
+from audit import checkpoints
+from audit.models import Head
+from mcpcenter.actions.installation import prepare
+from mcpcenter.management.address import settle_address
+from mcpcenter.models import User
+from mcpcenter.policyfile.nodes import likely_fix
+
+
+class CenterCommand(BaseCommand):
+    """It works on an empty data directory, and whether or not `serve` is running."""
+
+    requires_system_checks = []
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        prepare()
+        settle_address()
+        head = Head.objects.get().seq
+        try:
+            return super().execute(*args, **options)
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from None
+        finally:
+            checkpoints.write(unless_at=head)
+
+
+def own_command(*arguments: str) -> list[str]:
+    """Another of these commands, started the way this one was: by manage.py, or by the installed script."""
+    return [sys.executable, sys.argv[0], *arguments]
+
+
+def user_named(name: str) -> User:
+    if user := User.objects.filter(username=name).first():
+        return user
+    fix = likely_fix(name, list(User.objects.values_list("username", flat=True)))
+    raise CommandError(f'There is no user "{name}". {fix or "Add one in the console, or with `apply`."}')

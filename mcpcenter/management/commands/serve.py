@@ -1,0 +1,91 @@
+import asyncio
+import gc
+import signal
+import socket
+from argparse import ArgumentParser
+from contextlib import suppress
+from subprocess import DEVNULL
+from typing import Any
+
+import uvicorn
+import uvloop
+from django.conf import settings
+from django.core.management.base import CommandError
+from django.db import connection
+from django.utils.module_loading import import_string
+
+from mcpcenter.actions.users import make_link, needs_first_link
+from mcpcenter.management import demo
+from mcpcenter.management.address import DEFAULT_HOST, DEFAULT_PORT, note_listening
+from mcpcenter.management.base import CenterCommand, own_command
+from mcpcenter.queries.actor import COMMAND
+from mcpcenter.upstream.process import tethered
+
+
+class Command(CenterCommand):
+    help = "Run the console, the API, the MCP endpoint and the background worker."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default=DEFAULT_HOST, help="the address to listen on (default: %(default)s)")
+        parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="(default: %(default)s)")
+        parser.add_argument("--demo", action="store_true", help="run an example, in a data directory of its own")
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        if options["demo"] and not settings.DEMO:
+            demo.restart_in_own_directory(options["host"], options["port"])
+        return super().execute(*args, **options)
+
+    def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, port), family=family, backlog=2048)
+        except (OSError, OverflowError) as error:
+            raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --port or --host.") from None
+        note_listening(host, listener.getsockname()[1])
+        greeting = [f"MCP Center is at {settings.PUBLIC_URL}/ and keeps its data in {settings.DATA_DIR}"]
+        if options["demo"]:
+            demo.set_up()
+            greeting += demo.invitation()
+        elif needs_first_link():
+            greeting.append(f"Create the administrator with this one-time link: {make_link(None, by=COMMAND)}")
+        connection.close()
+        # uvicorn raises the signal again after it has stopped, which must not cut our own tidying short.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: None)
+        uvloop.run(self._serve(listener, greeting))
+
+    async def _serve(self, listener: socket.socket, greeting: list[str]) -> None:
+        config = uvicorn.Config(
+            import_string("mcpcenter.asgi.Application")(),
+            interface="asgi3",
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=bool(settings.TRUSTED_PROXIES),
+            forwarded_allow_ips=settings.TRUSTED_PROXIES,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+        )
+        server = uvicorn.Server(config)
+        beside = asyncio.create_task(self._once_started(server, greeting))
+        try:
+            await server.serve([listener])
+        finally:
+            beside.cancel()
+            with suppress(asyncio.CancelledError):
+                await beside
+
+    async def _once_started(self, server: uvicorn.Server, greeting: list[str]) -> None:
+        while not server.started:  # noqa: ASYNC110  uvicorn has no event for it.
+            await asyncio.sleep(0.01)
+        gc.freeze()
+        gc.set_threshold(20_000)  # A call makes many short-lived objects, and few cycles.
+        self.stdout.write("\n".join(greeting))
+        self.stdout.flush()
+        while True:
+            async with tethered(own_command("worker"), stdin=DEVNULL) as worker:
+                status = await worker.wait()
+            self.stderr.write(f"The background worker ended with status {status}, and is started again.")
+            await asyncio.sleep(5)

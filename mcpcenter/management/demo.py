@@ -1,0 +1,44 @@
+"""A center that is ready to try."""
+
+import os
+import sys
+from collections.abc import Iterator
+from string import Template
+from typing import NoReturn
+
+import msgspec
+from django.conf import settings
+
+from mcpcenter.actions.users import make_link
+from mcpcenter.calls.discovery import discover
+from mcpcenter.management.base import own_command
+from mcpcenter.models import User
+from mcpcenter.policyfile.apply import apply
+from mcpcenter.policyfile.nodes import parse
+from mcpcenter.queries.actor import COMMAND
+
+
+def restart_in_own_directory(host: str, port: int) -> NoReturn:
+    """The demo must never touch the real database, key or broker."""
+    real = ("MCPCENTER_DATABASE_URL", "MCPCENTER_BROKER_URL", "MCPCENTER_SECRET_KEY")
+    environment = {name: value for name, value in os.environ.items() if name not in real}
+    environment |= {"MCPCENTER_DEMO": "1", "MCPCENTER_DATA_DIR": str(settings.DATA_DIR / "demo")}
+    command = own_command("serve", "--demo", "--host", host, "--port", str(port))
+    os.execve(sys.executable, command, environment)
+
+
+def set_up() -> None:
+    if User.objects.exists():
+        return
+    examples = settings.BUNDLE_DIR / "examples"
+    paths = {"python": sys.executable, "repo": examples / "repo_server.py", "orders": examples / "orders_server.py"}
+    quoted = {name: msgspec.json.encode(str(path)).decode() for name, path in paths.items()}
+    policy = Template((examples / "demo.yaml").read_text(encoding="utf-8")).substitute(quoted)
+    discover(apply(parse(policy.encode()), by=COMMAND).to_discover, by=COMMAND)
+
+
+def invitation() -> Iterator[str]:
+    yield "Sign in as any of these people:"
+    for user in User.objects.filter(is_active=True, kind=User.Kind.PERSON).order_by("pk"):
+        yield f"  {user.username:<8} {user.name:<14} {make_link(user, by=COMMAND)}"
+    yield "As dev, open Try it and call repo_create_merge_request. Then approve it as ops1."

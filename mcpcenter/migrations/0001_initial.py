@@ -1,0 +1,815 @@
+import datetime
+
+import django.contrib.auth.validators
+import django.core.validators
+import django.db.models.deletion
+import django.db.models.functions.text
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
+import mcpcenter.models.base
+import mcpcenter.models.servers
+import mcpcenter.models.tickets
+import mcpcenter.models.tokens
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("audit", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Definition",
+            fields=[
+                ("fingerprint", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("text", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Lease",
+            fields=[
+                ("id", models.CharField(max_length=32, primary_key=True, serialize=False)),
+                ("expires_at", models.DateTimeField()),
+                ("floor", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Role",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="It stands in the address of the role's config, and cannot be changed.",
+                        max_length=64,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A\\w[\\w.-]*\\Z", "Use letters, digits, dots, hyphens and underscores."
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                ("description", models.CharField(blank=True, max_length=500, verbose_name="description")),
+            ],
+            options={
+                "verbose_name": "role",
+                "verbose_name_plural": "roles",
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Secret",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="A server refers to it as ${secret:NAME}.",
+                        max_length=120,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[\\w.-]+\\Z", "Use letters, digits, dots, hyphens and underscores."
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                ("sealed", models.BinaryField()),
+                (
+                    "changed_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, editable=False, verbose_name="last changed"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "secret",
+                "verbose_name_plural": "secrets",
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Call",
+            fields=[],
+            options={
+                "verbose_name": "call",
+                "verbose_name_plural": "calls",
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("audit.event",),
+        ),
+        migrations.CreateModel(
+            name="User",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
+                (
+                    "username",
+                    models.CharField(
+                        max_length=150,
+                        unique=True,
+                        validators=[django.contrib.auth.validators.UnicodeUsernameValidator()],
+                        verbose_name="user name",
+                    ),
+                ),
+                ("name", models.CharField(blank=True, max_length=150, verbose_name="full name")),
+                ("email", models.EmailField(blank=True, max_length=254, verbose_name="e-mail")),
+                ("password", models.CharField(default="!", editable=False, max_length=128, verbose_name="password")),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("person", "person"), ("service", "service account")],
+                        default="person",
+                        max_length=16,
+                        verbose_name="kind",
+                    ),
+                ),
+                (
+                    "is_admin",
+                    models.BooleanField(
+                        default=False, help_text="May change everything.", verbose_name="administrator"
+                    ),
+                ),
+                (
+                    "is_auditor",
+                    models.BooleanField(
+                        default=False, help_text="Sees everything, and changes nothing.", verbose_name="auditor"
+                    ),
+                ),
+                (
+                    "is_active",
+                    models.BooleanField(
+                        default=True,
+                        help_text="Deactivating ends all of the user's tokens and sessions.",
+                        verbose_name="active",
+                    ),
+                ),
+                ("session_salt", models.CharField(blank=True, editable=False, max_length=16)),
+            ],
+            options={
+                "verbose_name": "user",
+                "verbose_name_plural": "users",
+                "ordering": ["username"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        django.db.models.functions.text.Lower("username"),
+                        name="one_spelling",
+                        violation_error_message="A user of that name exists already.",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Server",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "slug",
+                    models.CharField(
+                        help_text="Short and lower-case. It begins the name of every tool, and cannot be changed.",
+                        max_length=24,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[a-z][a-z0-9_-]*\\Z",
+                                "Start with a letter, and use only a-z, digits, hyphens and underscores.",
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                ("title", models.CharField(blank=True, max_length=120, verbose_name="title")),
+                ("description", models.TextField(blank=True, max_length=2000, verbose_name="description")),
+                (
+                    "docs",
+                    models.CharField(
+                        blank=True,
+                        max_length=500,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="docs link",
+                    ),
+                ),
+                (
+                    "transport",
+                    models.CharField(
+                        blank=True,
+                        choices=[("http", "Streamable HTTP"), ("sse", "SSE (legacy)"), ("stdio", "stdio (a command)")],
+                        max_length=8,
+                        verbose_name="transport",
+                    ),
+                ),
+                (
+                    "url",
+                    models.CharField(
+                        blank=True,
+                        max_length=2000,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="URL",
+                    ),
+                ),
+                ("headers", mcpcenter.models.base.PairsField(blank=True, default=dict, verbose_name="headers")),
+                ("command", mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="command")),
+                ("env", mcpcenter.models.base.PairsField(blank=True, default=dict, verbose_name="environment")),
+                (
+                    "local",
+                    models.BooleanField(
+                        default=False,
+                        help_text="It runs on each member's own machine; the center never starts it.",
+                        verbose_name="local",
+                    ),
+                ),
+                (
+                    "enabled",
+                    models.BooleanField(
+                        default=True, help_text="Nobody can call a stopped server.", verbose_name="enabled"
+                    ),
+                ),
+                (
+                    "timeout",
+                    models.PositiveIntegerField(
+                        default=300,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(3600),
+                        ],
+                        verbose_name="timeout (s)",
+                    ),
+                ),
+                ("first_grades", models.JSONField(blank=True, default=dict, editable=False)),
+                ("first_discovered_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Grades the server's tools, and sees its calls.",
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="servers",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="owner",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "server",
+                "verbose_name_plural": "servers",
+                "ordering": ["slug"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Health",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(auto_now_add=True)),
+                ("cause", models.CharField(blank=True, max_length=32)),
+                ("detail", models.TextField(blank=True)),
+                (
+                    "server",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="checks", to="mcpcenter.server"
+                    ),
+                ),
+            ],
+            options={
+                "get_latest_by": "pk",
+            },
+        ),
+        migrations.CreateModel(
+            name="Approver",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "tools",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Leave empty for the whole server. Roles that name a tool take it over.",
+                        verbose_name="tools",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="approves",
+                        to="mcpcenter.role",
+                        verbose_name="role",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="approvers",
+                        to="mcpcenter.server",
+                        verbose_name="server",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "right to approve",
+                "verbose_name_plural": "approves calls to",
+            },
+        ),
+        migrations.CreateModel(
+            name="SignInLink",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("hash", models.CharField(max_length=64, unique=True)),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "user",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Ticket",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=mcpcenter.models.tickets.new_ticket_id, max_length=16, primary_key=True, serialize=False
+                    ),
+                ),
+                ("address", models.CharField(max_length=64)),
+                ("digest", models.CharField(db_index=True, max_length=64)),
+                ("record_text", models.TextField()),
+                ("sealed_arguments", models.BinaryField(null=True)),
+                ("sealed_result", models.BinaryField(null=True)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("held", "waiting for approval"),
+                            ("ready", "approved, not run yet"),
+                            ("running", "running"),
+                            ("done", "ran"),
+                            ("unknown", "outcome unknown"),
+                            ("refused", "refused"),
+                            ("withdrawn", "withdrawn"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("refusal", models.JSONField(default=dict)),
+                ("lease", models.CharField(blank=True, max_length=32)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("joinable", models.BooleanField(default=True)),
+                (
+                    "definition",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="mcpcenter.definition"
+                    ),
+                ),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="tickets", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Approval",
+            fields=[
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("id", models.CharField(max_length=16, primary_key=True, serialize=False, verbose_name="ticket")),
+                (
+                    "grade",
+                    models.CharField(
+                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
+                        max_length=8,
+                        verbose_name="grade",
+                    ),
+                ),
+                ("needed", models.PositiveSmallIntegerField(verbose_name="approvals needed")),
+                ("time_to_run", models.DurationField(default=datetime.timedelta(seconds=3600))),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("pending", "pending"),
+                            ("approved", "approved"),
+                            ("rejected", "rejected"),
+                            ("expired", "expired"),
+                            ("withdrawn", "withdrawn"),
+                        ],
+                        db_index=True,
+                        default="pending",
+                        max_length=16,
+                        verbose_name="state",
+                    ),
+                ),
+                (
+                    "earlier",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("held", "waiting for approval"),
+                            ("ready", "approved, not run yet"),
+                            ("running", "running"),
+                            ("done", "ran"),
+                            ("unknown", "outcome unknown"),
+                            ("refused", "refused"),
+                            ("withdrawn", "withdrawn"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name="asked"),
+                ),
+                ("decide_by", models.DateTimeField(verbose_name="decide by")),
+                (
+                    "requester",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="requests",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="requester",
+                    ),
+                ),
+                (
+                    "ticket",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="approval", to="mcpcenter.ticket"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "approval",
+                "verbose_name_plural": "approvals",
+            },
+        ),
+        migrations.CreateModel(
+            name="Token",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("host", "host token"), ("api", "API token")],
+                        default="host",
+                        help_text="A host token calls tools. An API token has your console powers, and cannot call tools.",
+                        max_length=8,
+                        verbose_name="kind",
+                    ),
+                ),
+                (
+                    "host",
+                    models.CharField(
+                        blank=True, choices=mcpcenter.models.tokens.host_choices, max_length=32, verbose_name="host"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True, help_text="Such as the machine that it is for.", max_length=80, verbose_name="name"
+                    ),
+                ),
+                ("hash", models.CharField(editable=False, max_length=64, unique=True)),
+                ("hint", models.CharField(editable=False, max_length=12, verbose_name="begins with")),
+                ("roles", mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="only these roles")),
+                (
+                    "servers",
+                    mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="only these servers"),
+                ),
+                (
+                    "tools",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Names as hosts see them; * stands for any text.",
+                        verbose_name="only these tools",
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False, verbose_name="made"),
+                ),
+                (
+                    "expires_at",
+                    models.DateTimeField(default=mcpcenter.models.tokens.default_expiry, verbose_name="expires"),
+                ),
+                ("revoked_at", models.DateTimeField(blank=True, editable=False, null=True, verbose_name="revoked")),
+                ("last_used_at", models.DateTimeField(blank=True, editable=False, null=True, verbose_name="last used")),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="tokens",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="member",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "token",
+                "verbose_name_plural": "tokens",
+            },
+        ),
+        migrations.AddField(
+            model_name="ticket",
+            name="token",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="tickets", to="mcpcenter.token"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Tool",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("tool", "tool"),
+                            ("resource", "resource"),
+                            ("template", "resource template"),
+                            ("prompt", "prompt"),
+                        ],
+                        default="tool",
+                        max_length=16,
+                        verbose_name="kind",
+                    ),
+                ),
+                ("name", models.CharField(max_length=500, verbose_name="name")),
+                ("exposed_name", models.CharField(max_length=600, verbose_name="name for hosts")),
+                (
+                    "grade",
+                    models.CharField(
+                        blank=True,
+                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
+                        max_length=8,
+                        verbose_name="grade",
+                    ),
+                ),
+                (
+                    "reviewed",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="mcpcenter.definition",
+                    ),
+                ),
+                (
+                    "seen",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="mcpcenter.definition",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="tools",
+                        to="mcpcenter.server",
+                        verbose_name="server",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "tool",
+                "verbose_name_plural": "tools",
+            },
+        ),
+        migrations.AddField(
+            model_name="ticket",
+            name="tool",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="tickets", to="mcpcenter.tool"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Review",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("reviewer_name", models.CharField(max_length=150)),
+                ("approves", models.BooleanField()),
+                ("reason", models.TextField(blank=True, max_length=1000, verbose_name="reason")),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "approval",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="reviews", to="mcpcenter.approval"
+                    ),
+                ),
+                (
+                    "reviewer",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+                "constraints": [models.UniqueConstraint(fields=("approval", "reviewer"), name="one_review_per_person")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Membership",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[("manual", "manual"), ("provider", "sign-in provider")],
+                        default="manual",
+                        editable=False,
+                        max_length=16,
+                        verbose_name="source",
+                    ),
+                ),
+                ("expires_at", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="member",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to="mcpcenter.role",
+                        verbose_name="role",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "member",
+                "verbose_name_plural": "members",
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("role", "member"),
+                        name="one_membership",
+                        violation_error_message="This user is a member already.",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "up_to",
+                    models.CharField(
+                        blank=True,
+                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
+                        max_length=8,
+                        verbose_name="up to grade",
+                    ),
+                ),
+                (
+                    "tools",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="The server's own names; * stands for any text.",
+                        verbose_name="tools",
+                    ),
+                ),
+                (
+                    "resources",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="The server's own names; * stands for any text.",
+                        verbose_name="resources",
+                    ),
+                ),
+                (
+                    "prompts",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="The server's own names; * stands for any text.",
+                        verbose_name="prompts",
+                    ),
+                ),
+                (
+                    "deny",
+                    models.BooleanField(default=False, help_text="Any deny beats every allow.", verbose_name="deny"),
+                ),
+                (
+                    "approvals",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        help_text="Leave empty for the grade's own number.",
+                        null=True,
+                        validators=[django.core.validators.MaxValueValidator(5)],
+                        verbose_name="approvals",
+                    ),
+                ),
+                ("expires_at", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
+                (
+                    "member",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="member",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="mcpcenter.role",
+                        verbose_name="role",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="mcpcenter.server",
+                        verbose_name="server",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "grant",
+                "verbose_name_plural": "grants",
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("member__isnull", False), ("role__isnull", True)),
+                            models.Q(("member__isnull", True), ("role__isnull", False)),
+                            _connector="OR",
+                        ),
+                        name="one_grantee",
+                        violation_error_message="A grant is to a role or to one member.",
+                    )
+                ],
+            },
+        ),
+        migrations.AddConstraint(
+            model_name="tool",
+            constraint=models.UniqueConstraint(fields=("server", "kind", "name"), name="one_tool_per_name"),
+        ),
+        migrations.AddConstraint(
+            model_name="tool",
+            constraint=models.UniqueConstraint(fields=("kind", "exposed_name"), name="one_tool_per_exposed_name"),
+        ),
+        migrations.AddIndex(
+            model_name="ticket",
+            index=models.Index(condition=models.Q(("joinable", True)), fields=["digest"], name="ticket_joinable"),
+        ),
+        migrations.AddConstraint(
+            model_name="ticket",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("state__in", ("held", "ready"))), fields=("digest",), name="held_once"
+            ),
+        ),
+    ]

@@ -1,0 +1,82 @@
+"""What all tables whose changes are recorded have in common."""
+
+from typing import Any, ClassVar
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.policy.words import Grade
+
+GRADES = [
+    (Grade.LOW.value, _("low")),
+    (Grade.MEDIUM.value, _("medium")),
+    (Grade.HIGH.value, _("high")),
+    (Grade.CRITICAL.value, _("critical")),
+]
+
+
+class Recorded(models.Model):
+    revision = models.PositiveIntegerField(default=0, editable=False)
+
+    unrecorded: ClassVar[tuple[str, ...]] = ()
+    written_with_changes: ClassVar[tuple[str, ...]] = ()
+    fixed: ClassVar[tuple[str, ...]] = ()
+    # Changing these fields leaves the snapshot as it is; "*" stands for all.
+    outside_policy: ClassVar[frozenset[str]] = frozenset()
+
+    class Meta:
+        abstract = True
+
+    def recorded_state(self) -> dict[str, Any]:
+        """What the log keeps of this row. Other rows stand by name, which outlives them."""
+        state = {}
+        for field in self._meta.fields:
+            if field.name not in ("id", "revision", *self.unrecorded):
+                value = getattr(self, field.name)
+                state[field.name] = str(value) if isinstance(value, models.Model) else value
+        return state
+
+    @property
+    def server_slug(self) -> str | None:
+        server = getattr(self, "server", None)
+        return server.slug if server else None
+
+
+def is_storable(text: object) -> bool:
+    """PostgreSQL holds neither NUL nor half a surrogate pair."""
+    return isinstance(text, str) and not any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text)
+
+
+class TextsField(models.JSONField[Any, Any]):
+    """A list of texts."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.update(default=list, blank=True)
+        super().__init__(*args, **kwargs)
+
+    def check_form(self, value: Any) -> None:
+        if not isinstance(value, list) or not all(map(is_storable, value)):
+            raise ValidationError(_("This must be a list of texts."))
+
+
+class PairsField(models.JSONField[Any, Any]):
+    """Names, each with a text."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.update(default=dict, blank=True)
+        super().__init__(*args, **kwargs)
+
+    def check_form(self, value: Any) -> None:
+        if not isinstance(value, dict) or not all(map(is_storable, [*value, *value.values()])):
+            raise ValidationError(_("This must be a set of names, each with a text."))
+
+
+def check_forms(row: models.Model) -> None:
+    """Django skips a field's validators for any empty value, so it would take `{}` for an empty list."""
+    for field in row._meta.fields:
+        if isinstance(field, TextsField | PairsField):
+            try:
+                field.check_form(getattr(row, field.name))
+            except ValidationError as error:
+                raise ValidationError({field.name: error}) from None

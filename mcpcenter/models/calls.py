@@ -1,0 +1,33 @@
+"""The log seen as calls, and the leases of the processes that make them."""
+
+from typing import ClassVar
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from audit.models import Event
+
+
+class CallManager(models.Manager["Call"]):
+    def get_queryset(self) -> models.QuerySet["Call"]:
+        return super().get_queryset().filter(outcome__isnull=False)
+
+
+class Call(Event):
+    """The one event that says how a call ended: finished, refused or held."""
+
+    objects: ClassVar[CallManager] = CallManager()
+
+    class Meta:
+        proxy = True
+        verbose_name = _("call")
+        verbose_name_plural = _("calls")
+
+    def __str__(self) -> str:
+        return f"#{self.seq} {self.tool or self.record['reason']}"
+
+
+class Lease(models.Model):
+    id = models.CharField(primary_key=True, max_length=32)
+    expires_at = models.DateTimeField()
+    floor = models.BigIntegerField()  # No call of this lease that started before this event is still open.

@@ -1,0 +1,134 @@
+"""Roles, with their members, their grants and what they approve."""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.models.base import GRADES, Recorded, TextsField
+from mcpcenter.models.servers import Server
+from mcpcenter.models.users import User
+from mcpcenter.policy.words import SECTIONS
+
+ALL_SERVERS = "*"
+MOST_APPROVALS = 5
+PATTERNS_HELP = _("The server's own names; * stands for any text.")
+
+
+class Role(Recorded):
+    name = models.CharField(
+        _("name"),
+        max_length=64,
+        unique=True,
+        validators=[RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits, dots, hyphens and underscores."))],
+        help_text=_("It stands in the address of the role's config, and cannot be changed."),
+    )
+    description = models.CharField(_("description"), max_length=500, blank=True)
+
+    fixed = ("name",)
+    outside_policy = frozenset({"description"})
+
+    class Meta:
+        verbose_name = _("role")
+        verbose_name_plural = _("roles")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Membership(Recorded):
+    class Source(models.TextChoices):
+        MANUAL = "manual", _("manual")
+        PROVIDER = "provider", _("sign-in provider")
+
+    role = models.ForeignKey(Role, models.CASCADE, related_name="memberships", verbose_name=_("role"))
+    member = models.ForeignKey(User, models.CASCADE, related_name="memberships", verbose_name=_("member"))
+    source = models.CharField(_("source"), max_length=16, choices=Source, default=Source.MANUAL, editable=False)
+    expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("member")
+        verbose_name_plural = _("members")
+        constraints = [
+            models.UniqueConstraint(
+                fields=["role", "member"],
+                name="one_membership",
+                violation_error_message=_("This user is a member already."),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.role}: {self.member}"
+
+
+class Grant(Recorded):
+    role = models.ForeignKey(Role, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("role"))
+    member = models.ForeignKey(
+        User, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("member")
+    )
+    server = models.ForeignKey(
+        Server, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("server")
+    )
+    up_to = models.CharField(_("up to grade"), max_length=8, choices=GRADES, blank=True)
+    tools = TextsField(_("tools"), help_text=PATTERNS_HELP)
+    resources = TextsField(_("resources"), help_text=PATTERNS_HELP)
+    prompts = TextsField(_("prompts"), help_text=PATTERNS_HELP)
+    deny = models.BooleanField(_("deny"), default=False, help_text=_("Any deny beats every allow."))
+    approvals = models.PositiveSmallIntegerField(
+        _("approvals"),
+        null=True,
+        blank=True,
+        validators=[MaxValueValidator(MOST_APPROVALS)],
+        help_text=_("Leave empty for the grade's own number."),
+    )
+    expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("grant")
+        verbose_name_plural = _("grants")
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(role__isnull=True, member__isnull=False) | Q(role__isnull=False, member__isnull=True),
+                name="one_grantee",
+                violation_error_message=_("A grant is to a role or to one member."),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.role or self.member}: {self.extent}"
+
+    @property
+    def extent(self) -> str:
+        limits = [f"≤ {self.up_to}"] * bool(self.up_to) + [name for names in self.names.values() for name in names]
+        return f"{'deny ' * self.deny}{self.server or ALL_SERVERS} {', '.join(limits)}".strip()
+
+    def clean(self) -> None:
+        if self.deny and (self.up_to or self.approvals is not None):
+            raise ValidationError(
+                _("A deny names tools, or nothing for the whole server. It has no grade or approvals.")
+            )
+        if not (self.deny or self.up_to or self.names):
+            raise ValidationError(_("Say what is granted: a grade to go up to, or tools by name."))
+
+    @property
+    def names(self) -> dict[str, list[str]]:
+        return {section: names for section in SECTIONS if (names := getattr(self, section))}
+
+
+class Approver(Recorded):
+    role = models.ForeignKey(Role, models.CASCADE, related_name="approves", verbose_name=_("role"))
+    server = models.ForeignKey(
+        Server, models.CASCADE, null=True, blank=True, related_name="approvers", verbose_name=_("server")
+    )
+    tools = TextsField(
+        _("tools"), help_text=_("Leave empty for the whole server. Roles that name a tool take it over.")
+    )
+
+    class Meta:
+        verbose_name = _("right to approve")
+        verbose_name_plural = _("approves calls to")
+
+    def __str__(self) -> str:
+        return f"{self.role}: {self.server or ALL_SERVERS} {', '.join(self.tools)}".strip()

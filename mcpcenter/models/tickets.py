@@ -1,0 +1,146 @@
+"""Calls whose answer is not all there yet, and the approvals that they wait for."""
+
+import secrets
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from django.db import models
+from django.db.models import Q
+from django.utils.timezone import now
+from django.utils.translation import gettext_lazy as _
+
+from audit import keyring
+from mcpcenter.models.base import GRADES, Recorded
+from mcpcenter.models.tokens import Token
+from mcpcenter.models.tools import Definition, Tool
+from mcpcenter.models.users import User
+from mcpcenter.policy.words import Json
+
+TIME_TO_DECIDE = timedelta(hours=4)
+TIME_TO_RUN = timedelta(hours=1)
+TIME_TO_COLLECT = timedelta(hours=1)
+
+
+def new_ticket_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Ticket(models.Model):
+    class State(models.TextChoices):
+        HELD = "held", _("waiting for approval")
+        READY = "ready", _("approved, not run yet")
+        RUNNING = "running", _("running")
+        DONE = "done", _("ran")
+        UNKNOWN = "unknown", _("outcome unknown")
+        REFUSED = "refused", _("refused")
+        WITHDRAWN = "withdrawn", _("withdrawn")
+
+    WAITING = (State.HELD, State.READY)
+
+    id = models.CharField(primary_key=True, max_length=16, default=new_ticket_id)
+    member = models.ForeignKey(User, models.CASCADE, related_name="tickets")
+    token = models.ForeignKey(Token, models.SET_NULL, null=True, related_name="tickets")
+    tool = models.ForeignKey(Tool, models.SET_NULL, null=True, related_name="tickets")
+    definition = models.ForeignKey(Definition, models.PROTECT, related_name="+")
+    address = models.CharField(max_length=64)
+    digest = models.CharField(max_length=64, db_index=True)  # Of member, tool and arguments.
+    record_text = models.TextField()
+    sealed_arguments = models.BinaryField(null=True)
+    sealed_result = models.BinaryField(null=True)
+    state = models.CharField(max_length=16, choices=State)
+    refusal = models.JSONField(default=dict)
+    lease = models.CharField(max_length=32, blank=True)
+    created_at = models.DateTimeField(default=now)
+    # The time by which to decide, to run or to collect, whichever comes next.
+    due_at = models.DateTimeField(null=True, db_index=True)
+    # Until its end has been told to the caller, an identical call joins this one.
+    joinable = models.BooleanField(default=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["digest"], condition=Q(joinable=True), name="ticket_joinable")]
+        constraints = [
+            models.UniqueConstraint(fields=["digest"], condition=Q(state__in=("held", "ready")), name="held_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    @cached_property
+    def record(self) -> Json:
+        """The fields that all of this call's events share."""
+        return msgspec.json.decode(self.record_text, type=Json)
+
+    def seal(self, part: str, value: Any) -> bytes:
+        return keyring.seal(msgspec.json.encode(value), f"ticket:{self.id}:{self.digest}:{part}")
+
+    def _unseal(self, part: str, sealed: bytes | memoryview | None) -> Json | None:
+        return msgspec.json.decode(keyring.unseal(sealed, f"ticket:{self.id}:{self.digest}:{part}")) if sealed else None
+
+    @property
+    def arguments(self) -> Json | None:
+        return self._unseal("arguments", self.sealed_arguments)
+
+    @property
+    def result(self) -> Json | None:
+        return self._unseal("result", self.sealed_result)
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.due_at is not None and self.due_at <= now()
+
+
+class Approval(Recorded):
+    class State(models.TextChoices):
+        PENDING = "pending", _("pending")
+        APPROVED = "approved", _("approved")
+        REJECTED = "rejected", _("rejected")
+        EXPIRED = "expired", _("expired")
+        WITHDRAWN = "withdrawn", _("withdrawn")
+
+    id = models.CharField(_("ticket"), primary_key=True, max_length=16)
+    ticket = models.OneToOneField(Ticket, models.CASCADE, related_name="approval")
+    requester = models.ForeignKey(User, models.CASCADE, related_name="requests", verbose_name=_("requester"))
+    grade = models.CharField(_("grade"), max_length=8, choices=GRADES)
+    needed = models.PositiveSmallIntegerField(_("approvals needed"))
+    time_to_run = models.DurationField(default=TIME_TO_RUN)
+    state = models.CharField(_("state"), max_length=16, choices=State, default=State.PENDING, db_index=True)
+    earlier = models.CharField(max_length=16, choices=Ticket.State, blank=True)  # How an identical call ended.
+    created_at = models.DateTimeField(_("asked"), default=now, db_index=True)
+    decide_by = models.DateTimeField(_("decide by"))
+
+    unrecorded = ("time_to_run", "created_at")
+    outside_policy = frozenset({"*"})
+
+    class Meta:
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
+
+    def __str__(self) -> str:
+        return f"{self.ticket.record['name']} ({self.id})"
+
+    @property
+    def server_slug(self) -> str:
+        return str(self.ticket.record["server"])
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == self.State.PENDING and now() < self.decide_by
+
+    @property
+    def approved_by(self) -> list[str]:
+        return [review.reviewer_name for review in self.reviews.all() if review.approves]
+
+
+class Review(models.Model):
+    approval = models.ForeignKey(Approval, models.CASCADE, related_name="reviews")
+    reviewer = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    reviewer_name = models.CharField(max_length=150)
+    approves = models.BooleanField()
+    reason = models.TextField(_("reason"), max_length=1000, blank=True)
+    at = models.DateTimeField(default=now)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["approval", "reviewer"], name="one_review_per_person")]

@@ -1,0 +1,89 @@
+"""The tokens with which hosts and programs act for a member."""
+
+import hashlib
+from datetime import datetime, timedelta
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils.timezone import now
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.models.base import Recorded, TextsField
+from mcpcenter.models.roles import Role
+from mcpcenter.models.servers import Server
+from mcpcenter.models.users import User
+
+LIFETIME = timedelta(days=90)
+
+
+def hash_of(text: str) -> str:
+    """Tokens and links are long and random, so a fast hash is enough."""
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def default_expiry() -> datetime:
+    return now() + LIFETIME
+
+
+def host_choices() -> list[tuple[str, str]]:
+    return [(host.name, host.title) for host in HOSTS.values()]
+
+
+class Token(Recorded):
+    class Kind(models.TextChoices):
+        HOST = "host", _("host token")
+        API = "api", _("API token")
+
+    class State(models.TextChoices):
+        LIVE = "live", _("live")
+        EXPIRED = "expired", _("expired")
+        REVOKED = "revoked", _("revoked")
+
+    member = models.ForeignKey(User, models.CASCADE, related_name="tokens", verbose_name=_("member"))
+    kind = models.CharField(
+        _("kind"),
+        max_length=8,
+        choices=Kind,
+        default=Kind.HOST,
+        help_text=_("A host token calls tools. An API token has your console powers, and cannot call tools."),
+    )
+    host = models.CharField(_("host"), max_length=32, choices=host_choices, blank=True)
+    name = models.CharField(_("name"), max_length=80, blank=True, help_text=_("Such as the machine that it is for."))
+    hash = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField(_("begins with"), max_length=12, editable=False)
+    roles = TextsField(_("only these roles"))
+    servers = TextsField(_("only these servers"))
+    tools = TextsField(_("only these tools"), help_text=_("Names as hosts see them; * stands for any text."))
+    created_at = models.DateTimeField(_("made"), default=now, editable=False)
+    expires_at = models.DateTimeField(_("expires"), default=default_expiry)
+    revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True, editable=False)
+    last_used_at = models.DateTimeField(_("last used"), null=True, blank=True, editable=False)
+
+    unrecorded = ("hash", "last_used_at")
+
+    class Meta:
+        verbose_name = _("token")
+        verbose_name_plural = _("tokens")
+
+    def __str__(self) -> str:
+        return f"{self.name or self.host or self.kind} ({self.hint}…)"
+
+    def clean(self) -> None:
+        if self.expires_at and self.expires_at <= now():
+            raise ValidationError({"expires_at": _("This lies in the past.")})
+        if self.kind == self.Kind.API and (self.roles or self.servers or self.tools):
+            raise ValidationError(_("Only a host token can be narrowed."))
+        for field, known in (
+            ("roles", Role.objects.values_list("name")),
+            ("servers", Server.objects.values_list("slug")),
+        ):
+            for name in getattr(self, field):
+                if (name,) not in known:
+                    raise ValidationError({field: _('"%(name)s" does not exist.') % {"name": name}})
+
+    @property
+    def state(self) -> State:
+        if self.revoked_at:
+            return self.State.REVOKED
+        return self.State.LIVE if now() < self.expires_at else self.State.EXPIRED

@@ -1,0 +1,73 @@
+"""What servers offer, as reviewed and as last seen."""
+
+from functools import cached_property
+
+import msgspec
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.models.base import GRADES, Recorded
+from mcpcenter.models.servers import Server
+from mcpcenter.policy import definition
+from mcpcenter.policy.suggest import Suggestion, suggest
+from mcpcenter.policy.words import Kind, ToolState
+
+KINDS = [
+    (Kind.TOOL.value, _("tool")),
+    (Kind.RESOURCE.value, _("resource")),
+    (Kind.TEMPLATE.value, _("resource template")),
+    (Kind.PROMPT.value, _("prompt")),
+]
+
+
+class Definition(models.Model):
+    """Immutable, and kept as text, because a JSON column would reorder and rewrite it."""
+
+    fingerprint = models.CharField(max_length=64, primary_key=True)
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return self.fingerprint
+
+    @cached_property
+    def parsed(self) -> definition.Definition:
+        return definition.Definition(msgspec.json.decode(self.text))
+
+
+class Tool(Recorded):
+    server = models.ForeignKey(Server, models.CASCADE, related_name="tools", verbose_name=_("server"))
+    kind = models.CharField(_("kind"), max_length=16, choices=KINDS, default=Kind.TOOL.value)
+    name = models.CharField(_("name"), max_length=500)
+    exposed_name = models.CharField(_("name for hosts"), max_length=600)
+    grade = models.CharField(_("grade"), max_length=8, choices=GRADES, blank=True)
+    reviewed = models.ForeignKey(Definition, models.PROTECT, null=True, blank=True, related_name="+")
+    seen = models.ForeignKey(Definition, models.PROTECT, null=True, blank=True, related_name="+")
+
+    fixed = ("server", "kind", "name", "exposed_name")
+
+    class Meta:
+        verbose_name = _("tool")
+        verbose_name_plural = _("tools")
+        constraints = [
+            models.UniqueConstraint(fields=["server", "kind", "name"], name="one_tool_per_name"),
+            models.UniqueConstraint(fields=["kind", "exposed_name"], name="one_tool_per_exposed_name"),
+        ]
+
+    def __str__(self) -> str:
+        return self.exposed_name
+
+    @property
+    def state(self) -> ToolState:
+        return definition.state_of(
+            bool(self.grade), self.reviewed.parsed if self.reviewed else None, self.seen.parsed if self.seen else None
+        )
+
+    @property
+    def shown(self) -> definition.Definition:
+        """What hosts see once the tool is graded."""
+        stored = self.reviewed or self.seen
+        return stored.parsed if stored else definition.Definition({})
+
+    @cached_property
+    def suggestion(self) -> Suggestion:
+        return suggest(Kind(self.kind), self.name, self.seen.parsed if self.seen else self.shown)

@@ -1,0 +1,73 @@
+"""People and service accounts, and the one-time links that let people in."""
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.models.base import Recorded
+
+
+class User(AbstractBaseUser, Recorded):
+    class Kind(models.TextChoices):
+        PERSON = "person", _("person")
+        SERVICE = "service", _("service account")
+
+    username = models.CharField(_("user name"), max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    name = models.CharField(_("full name"), max_length=150, blank=True)
+    email = models.EmailField(_("e-mail"), blank=True)
+    password = models.CharField(_("password"), max_length=128, default="!", editable=False)
+    kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.PERSON)
+    is_admin = models.BooleanField(_("administrator"), default=False, help_text=_("May change everything."))
+    is_auditor = models.BooleanField(_("auditor"), default=False, help_text=_("Sees everything, and changes nothing."))
+    is_active = models.BooleanField(
+        _("active"), default=True, help_text=_("Deactivating ends all of the user's tokens and sessions.")
+    )
+    session_salt = models.CharField(max_length=16, blank=True, editable=False)
+
+    objects = BaseUserManager["User"]()
+
+    USERNAME_FIELD = "username"
+    EMAIL_FIELD = "email"
+    unrecorded = ("password", "last_login", "session_salt")
+    fixed = ("kind",)
+    outside_policy = frozenset({"name", "email", "is_admin", "is_auditor"})
+
+    class Meta:
+        verbose_name = _("user")
+        verbose_name_plural = _("users")
+        ordering = ["username"]
+        constraints = [
+            models.UniqueConstraint(
+                Lower("username"), name="one_spelling", violation_error_message=_("A user of that name exists already.")
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.username
+
+    def clean(self) -> None:
+        super().clean()
+        if not (self.is_admin and self.is_active) and self.is_last_administrator():
+            raise ValidationError(_("%(user)s is the last administrator. Appoint another first.") % {"user": self})
+
+    def get_session_auth_hash(self) -> str:
+        return super().get_session_auth_hash() + self.session_salt
+
+    def is_last_administrator(self) -> bool:
+        administrators = User.objects.filter(is_admin=True, is_active=True).values_list("pk", flat=True)
+        return list(administrators[:2]) == [self.pk]
+
+    @property
+    def can_sign_in(self) -> bool:
+        return self.is_active and self.kind == self.Kind.PERSON
+
+
+class SignInLink(models.Model):
+    """It lets its user choose a password. One without a user creates the first administrator."""
+
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    hash = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()

@@ -1,0 +1,110 @@
+"""The one function that makes every decision."""
+
+from collections.abc import Iterator
+
+from mcpcenter.policy.decision import Caller, Code, Decision, Facts, Reason, Request, denial
+from mcpcenter.policy.snapshot import Grant, Snapshot, Token, Tool
+from mcpcenter.policy.words import APPROVALS, RANK, SECTION, Grade, Kind, ToolState, Verdict
+
+GRANTED = Reason(Code.GRANTED)
+
+
+def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
+    caller, tool = request.caller, request.tool
+    if code := caller_fault(snapshot, caller, facts):
+        return denial(code, role=caller.role)
+    if tool is None:
+        return denial(Code.NO_SUCH_TOOL)
+    if tool.grade is None or tool.state in (ToolState.UNREVIEWED, ToolState.EXPECTED):
+        return denial(Code.UNREVIEWED)
+    decision = _by_grants(snapshot, caller, tool, tool.grade, facts)
+    if decision.verdict is Verdict.DENY:
+        return decision
+    if code := _tool_fault(tool):
+        return denial(code, server=tool.server.slug)
+    if request.arguments is not None and (problems := tool.definition.schema.problems(request.arguments)):
+        return denial(Code.BAD_ARGUMENTS, problems="; ".join(problems))
+    return decision
+
+
+def usable_tools(snapshot: Snapshot, caller: Caller, facts: Facts) -> Iterator[tuple[Tool, Decision]]:
+    for tool in snapshot.tools:
+        decision = decide(snapshot, Request(caller, tool), facts)
+        if decision.verdict is not Verdict.DENY:
+            yield tool, decision
+
+
+def token_fault(snapshot: Snapshot, token: Token | None, facts: Facts) -> Code | None:
+    if token is None:
+        return Code.TOKEN_UNKNOWN
+    if not snapshot.members[token.member_id].active:
+        return Code.MEMBER_INACTIVE
+    if token.revoked:
+        return Code.TOKEN_REVOKED
+    return Code.TOKEN_EXPIRED if facts.now >= token.expires else None
+
+
+def caller_fault(snapshot: Snapshot, caller: Caller, facts: Facts) -> Code | None:
+    """Why this caller may use no tool at all."""
+    if caller.token_id is not None:
+        if code := token_fault(snapshot, snapshot.tokens.get(caller.token_id), facts):
+            return code
+        if not snapshot.tokens[caller.token_id].is_host:
+            return Code.TOKEN_NOT_FOR_HOSTS
+    member = snapshot.members.get(caller.member_id)
+    if member is None or not member.active:
+        return Code.MEMBER_INACTIVE
+    if caller.role is not None and facts.now >= member.roles.get(caller.role, 0):
+        return Code.NOT_IN_ROLE
+    return None
+
+
+def _by_grants(snapshot: Snapshot, caller: Caller, tool: Tool, grade: Grade, facts: Facts) -> Decision:
+    token = None if caller.token_id is None else snapshot.tokens[caller.token_id]
+    best, fewest, narrowed = None, 0, False
+    for grant in snapshot.grants_of(snapshot.members[caller.member_id], facts.now):
+        if not _covers(grant, tool, grade):
+            continue
+        if grant.deny:
+            return denial(Code.DENIED, grant, role=grant.role)
+        if caller.role is not None and grant.role != caller.role:
+            continue
+        if token and not _within_narrowing(token, grant, tool):
+            narrowed = True
+            continue
+        approvals = APPROVALS[grade] if grant.approvals is None else grant.approvals
+        if best is None or approvals < fewest:
+            best, fewest = grant, approvals
+    if best is None:
+        return denial(Code.TOKEN_NARROWED if narrowed else Code.NOT_GRANTED)
+    if fewest:
+        return Decision(Verdict.HOLD, Reason(Code.NEEDS_APPROVAL, {"grade": grade}), best, fewest)
+    return Decision(Verdict.ALLOW, GRANTED, best)
+
+
+def _covers(grant: Grant, tool: Tool, grade: Grade) -> bool:
+    if grant.server is not None and grant.server != tool.server.slug:
+        return False
+    if grant.up_to is not None and RANK[grade] > RANK[grant.up_to]:
+        return False
+    return not grant.names or tool.name in grant.names.get(SECTION[tool.kind], ())
+
+
+def _within_narrowing(token: Token, grant: Grant, tool: Tool) -> bool:
+    return (
+        (not token.roles or grant.role in token.roles)
+        and (not token.servers or tool.server.slug in token.servers)
+        and (not token.tools or tool.exposed_name in token.tools)
+    )
+
+
+def _tool_fault(tool: Tool) -> Code | None:
+    if not tool.server.enabled:
+        return Code.SERVER_STOPPED
+    if tool.server.local:
+        return Code.SERVER_LOCAL
+    if tool.state is ToolState.SUSPENDED:
+        return Code.SUSPENDED
+    if tool.state is ToolState.GONE:
+        return Code.GONE
+    return Code.BAD_SCHEMA if tool.kind is Kind.TOOL and tool.definition.fault else None

@@ -1,0 +1,88 @@
+"""What `decide` is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any
+
+from mcpcenter.policy.snapshot import Grant, Tool
+from mcpcenter.policy.words import Json, Verdict
+
+
+class Code(StrEnum):
+    GRANTED = auto()
+    NEEDS_APPROVAL = auto()
+
+    TOKEN_MISSING = auto()
+    TOKEN_UNKNOWN = auto()
+    TOKEN_EXPIRED = auto()
+    TOKEN_REVOKED = auto()
+    TOKEN_NOT_FOR_HOSTS = auto()
+    MEMBER_INACTIVE = auto()
+
+    NO_SUCH_TOOL = auto()
+    UNREVIEWED = auto()
+    NOT_IN_ROLE = auto()
+    NOT_GRANTED = auto()
+    DENIED = auto()
+    TOKEN_NARROWED = auto()
+    SERVER_STOPPED = auto()
+    SERVER_LOCAL = auto()
+    SUSPENDED = auto()
+    GONE = auto()
+    BAD_SCHEMA = auto()
+    BAD_ARGUMENTS = auto()
+
+    TOO_FEW_APPROVERS = auto()
+    NO_SUCH_TICKET = auto()
+    REJECTED = auto()
+    EXPIRED = auto()
+    WITHDRAWN = auto()
+    APPROVAL_OUTDATED = auto()
+    RESULT_EXPIRED = auto()
+    LOG_UNAVAILABLE = auto()
+    SERVER_BUSY = auto()
+
+
+UNAUTHENTICATED = frozenset(
+    {Code.TOKEN_MISSING, Code.TOKEN_UNKNOWN, Code.TOKEN_EXPIRED, Code.TOKEN_REVOKED, Code.MEMBER_INACTIVE}
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    code: Code
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A member, through a token or in the console, perhaps in one role only."""
+
+    member_id: int
+    token_id: int | None = None
+    role: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    caller: Caller
+    tool: Tool | None
+    arguments: Json | None = None  # None asks whether the tool may be seen at all.
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    now: float
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    verdict: Verdict
+    reason: Reason
+    source: Grant | None = None
+    approvals: int = 0
+
+
+def denial(code: Code, source: Grant | None = None, **details: Any) -> Decision:
+    return Decision(Verdict.DENY, Reason(code, details), source)

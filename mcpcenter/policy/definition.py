@@ -1,0 +1,102 @@
+"""What a server says about one of its tools."""
+
+import hashlib
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+from mcpcenter.policy.schema import Schema
+from mcpcenter.policy.words import Json, ToolState
+
+TEXT_KEYS = frozenset({"description", "title"})
+# Under these keywords a schema's keys are the names of arguments, and under the next its values are data.
+NAMING_KEYS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
+DATA_KEYS = frozenset({"const", "default", "enum"})
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def _without_texts(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_texts(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for key, item in value.items():
+        if key in NAMING_KEYS and isinstance(item, dict):
+            kept[key] = {name: _without_texts(schema) for name, schema in item.items()}
+        elif key not in TEXT_KEYS:
+            kept[key] = item if key in DATA_KEYS else _without_texts(item)
+    return kept
+
+
+class _ObjectSchema(msgspec.Struct):
+    type: Literal["object"]
+    properties: dict[str, Json | bool] = {}
+    required: list[str] = []
+
+
+class _Hints(msgspec.Struct, rename="camel"):
+    title: str | None = None
+    read_only_hint: bool | None = None
+    destructive_hint: bool | None = None
+    idempotent_hint: bool | None = None
+    open_world_hint: bool | None = None
+
+
+class _ToolForm(msgspec.Struct, rename="camel"):
+    input_schema: _ObjectSchema
+    output_schema: Json | None = None
+    title: str | None = None
+    description: str | None = None
+    annotations: _Hints | None = None
+
+
+class Definition:
+    def __init__(self, body: Json) -> None:
+        self.body = body
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.body)
+
+    @cached_property
+    def shape(self) -> str:
+        """The same for two definitions that differ only in their texts."""
+        return digest(_without_texts(self.body))
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(self.body.get("inputSchema", {}))
+
+    @cached_property
+    def fault(self) -> str:
+        """What is wrong with this as a tool. A host that is sent one such tool drops the whole list."""
+        try:
+            msgspec.convert(self.body, _ToolForm)
+        except msgspec.ValidationError as error:
+            return str(error)
+        return self.schema.fault
+
+    @cached_property
+    def has_header_arguments(self) -> bool:
+        """Whether the stateless era repeats some of its arguments in HTTP headers."""
+        return b'"x-mcp-header"' in msgspec.json.encode(self.body.get("inputSchema"))
+
+    @property
+    def description(self) -> str:
+        text = self.body.get("description")
+        return text if isinstance(text, str) else ""
+
+
+def state_of(graded: bool, reviewed: Definition | None, seen: Definition | None) -> ToolState:
+    if seen is None:
+        return ToolState.EXPECTED if graded and reviewed is None else ToolState.GONE
+    if not graded or reviewed is None:
+        return ToolState.UNREVIEWED
+    if reviewed.fingerprint == seen.fingerprint:
+        return ToolState.ACTIVE
+    return ToolState.REWORDED if reviewed.shape == seen.shape else ToolState.SUSPENDED

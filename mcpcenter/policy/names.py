@@ -1,0 +1,24 @@
+"""The names under which hosts see tools."""
+
+import hashlib
+import re
+from collections.abc import Container
+from itertools import count
+
+LONGEST = 40
+CONTINUE = "center_continue"
+RESERVED_SERVERS = ("center", "skill")
+
+
+def words(name: str) -> list[str]:
+    """`api.verifyHTTPOrder` is api, verify, http, order."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", name)]
+
+
+def exposed_name(server: str, tool: str, taken: Container[str]) -> str:
+    """`server_tool` in the letters that every host accepts, with a short digest where that alone will not do."""
+    plain = "_".join([server.replace("-", "_"), *words(tool)])
+    if len(plain) <= LONGEST and plain not in taken and tool.isascii() and words(tool):
+        return plain
+    digests = (hashlib.sha256(f"{server}/{tool}/{attempt}".encode()).hexdigest()[:5] for attempt in count())
+    return next(name for digest in digests if (name := f"{plain[: LONGEST - 6].rstrip('_')}_{digest}") not in taken)

@@ -1,0 +1,101 @@
+"""The policy at one version, as plain values. Times are seconds since the epoch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf
+
+from mcpcenter.policy.definition import Definition
+from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.words import Grade, Kind, ToolState
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    slug: str
+    enabled: bool = True
+    local: bool = False
+    address: str = ""  # A digest of where calls go, to which approvals are bound.
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    id: int
+    server: Server
+    kind: Kind
+    name: str
+    exposed_name: str
+    grade: Grade | None
+    state: ToolState
+    definition: Definition
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    id: int
+    role: str | None
+    server: str | None
+    up_to: Grade | None = None
+    names: Mapping[str, Patterns] = field(default_factory=dict)  # By section; empty when it names nothing.
+    deny: bool = False
+    approvals: int | None = None
+    expires: float = inf
+
+
+@dataclass(frozen=True, slots=True)
+class Approver:
+    role: str
+    server: str | None
+    tools: Patterns
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    id: int
+    name: str
+    active: bool = True
+    is_person: bool = True
+    roles: Mapping[str, float] = field(default_factory=dict)  # Each with the membership's expiry.
+    grants: Sequence[Grant] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: int
+    member_id: int
+    label: str = ""
+    is_host: bool = True
+    revoked: bool = False
+    expires: float = inf
+    roles: frozenset[str] = frozenset()
+    servers: frozenset[str] = frozenset()
+    tools: Patterns = field(default_factory=Patterns)
+    wait_seconds: int | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    version: int
+    tools: Sequence[Tool]
+    members: Mapping[int, Member]
+    tokens: Mapping[int, Token]
+    grants: Mapping[str, Sequence[Grant]]  # By role; every role has an entry.
+    approvers: Sequence[Approver]
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[Kind, str | None, str], Tool]:
+        return {
+            (tool.kind, server, name): tool
+            for tool in self.tools
+            for server, name in ((None, tool.exposed_name), (tool.server.slug, tool.name))
+        }
+
+    def find(self, kind: Kind, name: str, server: str | None = None) -> Tool | None:
+        """By its exposed name or, given a server, by the server's own."""
+        return self._by_name.get((kind, server, name))
+
+    def grants_of(self, member: Member, now: float) -> Iterator[Grant]:
+        for grants in (member.grants, *(self.grants[role] for role, until in member.roles.items() if now < until)):
+            for grant in grants:
+                if now < grant.expires:
+                    yield grant

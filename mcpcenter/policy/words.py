@@ -1,0 +1,61 @@
+"""The product's fixed vocabulary."""
+
+from enum import StrEnum
+from typing import Any
+
+Json = dict[str, Any]
+
+
+class Grade(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+
+RANK: dict[str, int] = {grade: rank for rank, grade in enumerate(Grade)}
+APPROVALS = {Grade.LOW: 0, Grade.MEDIUM: 0, Grade.HIGH: 1, Grade.CRITICAL: 2}
+
+
+def highest(*grades: str) -> Grade:
+    return Grade(max(grades, key=RANK.__getitem__))
+
+
+class Kind(StrEnum):
+    TOOL = "tool"
+    RESOURCE = "resource"
+    TEMPLATE = "template"
+    PROMPT = "prompt"
+
+
+Catalog = dict[tuple[Kind, str], Json]
+
+# The key under which grants and the policy file name each kind.
+SECTION = {Kind.TOOL: "tools", Kind.RESOURCE: "resources", Kind.TEMPLATE: "resources", Kind.PROMPT: "prompts"}
+SECTIONS = tuple(dict.fromkeys(SECTION.values()))
+
+
+class ToolState(StrEnum):
+    EXPECTED = "expected"
+    UNREVIEWED = "unreviewed"
+    ACTIVE = "active"
+    REWORDED = "reworded"
+    SUSPENDED = "suspended"
+    GONE = "gone"
+
+
+class Verdict(StrEnum):
+    ALLOW = "allow"
+    HOLD = "hold"
+    DENY = "deny"
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    ERROR = "error"  # The server answered, with an error.
+    FAILED = "failed"  # The server never got the call, or gave no usable answer.
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+    REFUSED = "refused"
+    HELD = "held"

@@ -1,0 +1,1 @@
+"""The policy as YAML, in and out."""

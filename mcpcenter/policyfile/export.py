@@ -1,0 +1,66 @@
+"""The policy as a file that `apply` reads."""
+
+from collections.abc import Iterable
+from io import StringIO
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from mcpcenter.models import Approver, Grant, Membership, Role, Server, User
+from mcpcenter.models.roles import ALL_SERVERS
+from mcpcenter.policy.words import SECTION, Json, Kind
+from mcpcenter.policyfile import keys
+
+
+def export() -> str:
+    users = User.objects.prefetch_related("grants__server")
+    servers = Server.objects.select_related("owner").prefetch_related("tools")
+    roles = Role.objects.prefetch_related("memberships__member", "grants__server", "approves__server")
+    document = {
+        "users": {
+            user.username: _filled(keys.written(user, keys.USER), grants=_grants(user.grants.all())) for user in users
+        },
+        "servers": {server.slug: _server(server) for server in servers},
+        "roles": {role.name: _role(role) for role in roles},
+    }
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 120
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(document, text)
+    return text.getvalue()
+
+
+def _filled(written: Json, **more: Any) -> Json:
+    return written | {key: value for key, value in more.items() if value}
+
+
+def _server(server: Server) -> Json:
+    written = _filled(keys.written(server, keys.SERVER), owner=server.owner and server.owner.username)
+    if server.transport == server.usual_transport:
+        del written["transport"]
+    written |= server.first_grades
+    for tool in sorted(server.tools.all(), key=lambda tool: tool.name):
+        if tool.grade:
+            written.setdefault(SECTION[Kind(tool.kind)], {})[tool.name] = tool.grade
+    return written
+
+
+def _role(role: Role) -> Json:
+    lasting = [row for row in role.memberships.all() if row.source == Membership.Source.MANUAL and not row.expires_at]
+    return _filled(
+        keys.written(role, keys.ROLE),
+        members=sorted(row.member.username for row in lasting),
+        grants=_grants(role.grants.all()),
+        approves=[_approver(row) for row in sorted(role.approves.all(), key=lambda row: row.pk)],
+    )
+
+
+def _grants(grants: Iterable[Grant]) -> list[Json]:
+    lasting = sorted((grant for grant in grants if not grant.expires_at), key=lambda grant: grant.pk)
+    return [{"server": grant.server_slug or ALL_SERVERS} | keys.written(grant, keys.GRANT) for grant in lasting]
+
+
+def _approver(row: Approver) -> Json | str:
+    server = row.server_slug or ALL_SERVERS
+    return {"server": server, "tools": row.tools} if row.tools else server

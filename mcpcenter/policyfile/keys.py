@@ -1,0 +1,69 @@
+"""The keys that stand for a table's own fields. Reading and writing both go by these."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import models
+
+from mcpcenter.policy.words import SECTIONS, Grade
+from mcpcenter.policyfile.nodes import Node
+from mcpcenter.upstream.endpoint import Transport
+
+GRADES = [grade.value for grade in Grade]
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    read: Callable[[Node], Any]
+    field: str = ""  # When it differs from the key.
+    sticky: bool = False  # Left as it is when the file is silent, so that no file undoes a stop unasked.
+
+
+USER = {
+    "admin": Key(Node.flag, "is_admin"),
+    "auditor": Key(Node.flag, "is_auditor"),
+    "name": Key(Node.text),
+    "email": Key(Node.text),
+    "kind": Key(lambda node: node.choice(["person", "service"])),
+    "active": Key(Node.flag, "is_active", sticky=True),
+}
+SERVER = {
+    "title": Key(Node.text),
+    "description": Key(Node.text),
+    "docs": Key(Node.text),
+    "url": Key(Node.text),
+    "command": Key(Node.command),
+    "transport": Key(lambda node: node.choice([transport.value for transport in Transport])),
+    "headers": Key(Node.pairs),
+    "env": Key(Node.pairs),
+    "local": Key(Node.flag),
+    "enabled": Key(Node.flag, sticky=True),
+    "timeout": Key(Node.whole_number),
+}
+ROLE = {"description": Key(Node.text)}
+GRANT = {
+    "up_to": Key(lambda node: node.choice(GRADES)),
+    **{section: Key(Node.texts) for section in SECTIONS},
+    "deny": Key(Node.flag),
+    "approvals": Key(Node.whole_number),
+}
+APPROVER = {"tools": Key(Node.texts)}
+
+
+def _default(row: models.Model, field: str) -> Any:
+    return next(column for column in row._meta.fields if column.name == field).get_default()
+
+
+def fill(row: models.Model, keys: Mapping[str, Key], given: Mapping[str, Node]) -> None:
+    for name, key in keys.items():
+        if name in given:
+            setattr(row, key.field or name, key.read(given[name]))
+        elif not key.sticky:
+            setattr(row, key.field or name, _default(row, key.field or name))
+
+
+def written(row: models.Model, keys: Mapping[str, Key]) -> dict[str, Any]:
+    """Only what differs from the default."""
+    values = {name: (getattr(row, key.field or name), key.field or name) for name, key in keys.items()}
+    return {name: value for name, (value, field) in values.items() if value != _default(row, field)}

@@ -1,0 +1,1 @@
+"""Reads: the policy snapshot, and who may see or do what."""

@@ -1,0 +1,139 @@
+"""Who may see and do what, for every door."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, Q, QuerySet
+from django.utils.translation import gettext as _
+
+from audit.models import Event
+from mcpcenter.models import Approval, Approver, Call, Grant, Membership, Role, Server, Token, Tool, User
+from mcpcenter.policy.approvers import approves_as, approving_roles
+from mcpcenter.policy.decide import usable_tools
+from mcpcenter.policy.decision import Caller
+from mcpcenter.queries import snapshot
+from mcpcenter.queries.actor import Actor
+
+M = TypeVar("M", bound=Model)
+OWNER_FIELDS = frozenset({"title", "description", "docs", "timeout"})
+
+
+def _usable(user: User) -> list[int]:
+    return [tool.id for tool, _decision in usable_tools(snapshot.current(), Caller(user.pk), snapshot.facts())]
+
+
+def _approvable(user: User) -> list[int]:
+    """The tools, among those with a ticket, whose calls this user approves."""
+    policy, facts = snapshot.current(), snapshot.facts()
+    member = policy.members[user.pk]
+    if not approves_as(member, {approver.role for approver in policy.approvers}, facts):
+        return []
+    asked = Tool.objects.filter(tickets__approval__isnull=False).values_list("pk", flat=True).distinct()
+    tools = filter(None, map(policy.tools_by_id.get, asked))
+    return [tool.id for tool in tools if approves_as(member, approving_roles(policy, tool), facts)]
+
+
+def _own_roles(user: User) -> list[str]:
+    now = snapshot.facts().now
+    return [role for role, until in snapshot.current().members[user.pk].roles.items() if now < until]
+
+
+def _own_events(user: User) -> Q:
+    return Q(actor_id=user.pk) | Q(server__in=list(user.servers.values_list("slug", flat=True)))
+
+
+# What an ordinary member sees of each table. Administrators and auditors see all.
+OWN: dict[type[Model], Callable[[User], Q]] = {
+    User: lambda user: Q(pk=user.pk),
+    Token: lambda user: Q(member=user),
+    Server: lambda user: Q(owner=user) | Q(pk__in=Tool.objects.filter(pk__in=_usable(user)).values("server")),
+    Tool: lambda user: Q(server__owner=user) | Q(pk__in=_usable(user)),
+    Role: lambda user: Q(name__in=_own_roles(user)),
+    Membership: lambda user: Q(member=user),
+    Grant: lambda user: Q(member=user) | Q(role__name__in=_own_roles(user)),
+    Approver: lambda user: Q(role__name__in=_own_roles(user)),
+    Approval: lambda user: Q(requester=user) | Q(ticket__tool__in=_approvable(user)),
+    Event: _own_events,
+    Call: _own_events,
+}
+
+
+def visible(actor: Actor, model: type[M]) -> QuerySet[M]:
+    rows = model._default_manager.all()
+    if actor.sees_all:
+        return rows
+    return rows.filter(OWN[model](actor.member)) if actor.member and model in OWN else rows.none()
+
+
+def _owns(actor: Actor, server: Server) -> bool:
+    return actor.member is not None and server.owner_id == actor.member.pk
+
+
+def _manages(actor: Actor, server: Server) -> bool:
+    return actor.is_admin or _owns(actor, server)
+
+
+def _makes_token(actor: Actor, token: Token | None) -> bool:
+    if token is None or token.member == actor.user:
+        return actor.member is not None
+    # A person's token is theirs to make, or an administrator could quietly approve in their name.
+    return actor.is_admin and (actor.user is None or token.member.kind == User.Kind.SERVICE)
+
+
+def _reviews(actor: Actor, approval: Approval) -> bool:
+    if actor.member is None or actor.member.pk == approval.requester_id:
+        return False
+    policy = snapshot.current()
+    tool = policy.tools_by_id.get(approval.ticket.tool_id or 0)
+    member = policy.members[actor.member.pk]
+    return tool is not None and approves_as(member, approving_roles(policy, tool), snapshot.facts())
+
+
+def _asked(actor: Actor, approval: Approval) -> bool:
+    return actor.member is not None and actor.member.pk == approval.requester_id
+
+
+def _nobody(actor: Actor, row: Any) -> bool:
+    return False
+
+
+# Whatever is not listed is for administrators.
+RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
+    (Server, "change"): lambda actor, server: _manages(actor, server) if server else actor.is_admin,
+    (Server, "inspect"): lambda actor, server: actor.sees_all or _owns(actor, server),
+    (Server, "measure"): lambda actor, server: actor.sees_all,
+    (Server, "review"): _manages,
+    (Server, "discover"): _manages,
+    (Tool, "add"): _nobody,
+    (Tool, "change"): lambda actor, tool: _manages(actor, tool.server) if tool else actor.is_admin,
+    (Tool, "inspect"): lambda actor, tool: actor.sees_all or _owns(actor, tool.server),
+    (Role, "inspect"): lambda actor, role: actor.sees_all,
+    (Token, "add"): _makes_token,
+    (Token, "change"): _nobody,
+    (Token, "delete"): _nobody,
+    (Token, "revoke"): lambda actor, token: actor.is_admin or token.member == actor.member,
+    (Approval, "review"): _reviews,
+    (Approval, "run"): _asked,
+    (Approval, "withdraw"): _asked,
+    **{(model, verb): _nobody for model in (Event, Call, Approval) for verb in ("add", "change", "delete")},
+}
+
+
+def may(actor: Actor, verb: str, subject: Model | type[Model]) -> bool:
+    """Given a table in place of a row: whether the actor may do this to rows in general."""
+    model, row = (subject, None) if isinstance(subject, type) else (type(subject), subject)
+    if verb == "list":
+        return actor.sees_all or (actor.member is not None and model in OWN)
+    right = RIGHTS.get((model, verb))
+    return right(actor, row) if right else actor.is_admin
+
+
+def may_set(actor: Actor, row: Model, field: str) -> bool:
+    """Whoever sets a command has a shell here, and whoever sets an address can send secrets to it."""
+    return actor.is_admin or not isinstance(row, Server) or field in OWNER_FIELDS
+
+
+def require(actor: Actor, verb: str, subject: Model | type[Model]) -> None:
+    if not may(actor, verb, subject):
+        raise PermissionDenied(_("You may not do this."))

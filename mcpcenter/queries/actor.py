@@ -1,0 +1,58 @@
+"""Who is acting."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from django.http import HttpRequest
+
+from mcpcenter.models import Token, User
+
+
+class Door(StrEnum):
+    GATEWAY = auto()
+    CONSOLE = auto()
+    API = auto()
+    SIGNIN = auto()
+    COMMAND = auto()
+    CENTER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    door: Door
+    user: User | None = None
+    token: Token | None = None
+    source: str | None = None
+
+    @classmethod
+    def of(cls, request: HttpRequest, door: Door, token: Token | None = None) -> "Actor":
+        user = request.user if isinstance(request.user, User) else None
+        return cls(door, user, token, request.META.get("REMOTE_ADDR"))
+
+    @property
+    def member(self) -> User | None:
+        """The user whose console powers this actor has. A host token has none."""
+        is_host = self.token is not None and self.token.kind == Token.Kind.HOST
+        return self.user if self.user and self.user.is_active and not is_host else None
+
+    @property
+    def is_admin(self) -> bool:
+        # Whoever runs a command holds the database and its key already.
+        return self.door in (Door.COMMAND, Door.CENTER) or bool(self.member and self.member.is_admin)
+
+    @property
+    def sees_all(self) -> bool:
+        return self.is_admin or bool(self.member and self.member.is_auditor)
+
+    def event_fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"door": self.door, "source": self.source}
+        if self.user:
+            fields |= {"actor": self.user.username, "actor_id": self.user.pk}
+        if self.token:
+            fields |= {"token": str(self.token), "token_id": self.token.pk}
+        return fields
+
+
+COMMAND = Actor(Door.COMMAND)
+CENTER = Actor(Door.CENTER)

@@ -1,0 +1,35 @@
+"""A server's row, with its secrets filled in."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from django.conf import settings
+
+from mcpcenter.models import Secret, Server
+from mcpcenter.policy.credentials import resolve
+from mcpcenter.policy.masking import Masker
+from mcpcenter.upstream.endpoint import Endpoint, Transport
+
+
+def revealed_secrets() -> dict[str, str]:
+    return {secret.name: secret.reveal() for secret in Secret.objects.all()}
+
+
+def masker_of(server: Server, secrets: Mapping[str, str]) -> Masker:
+    return Masker(secrets.get(name, "") for name in server.secret_names)
+
+
+def endpoint_of(server: Server, secrets: Mapping[str, str]) -> Endpoint:
+    missing = sorted(server.secret_names - secrets.keys())
+    values = defaultdict(lambda: "missing", secrets) if missing else secrets
+    return Endpoint(
+        slug=server.slug,
+        transport=Transport(server.transport),
+        url=resolve(server.url, values),
+        headers={name: resolve(value, values) for name, value in server.headers.items()},
+        command=tuple(resolve(part, values) for part in server.command),
+        env={name: resolve(value, values) for name, value in server.env.items()},
+        home=settings.DATA_DIR / "homes" / f"{server.slug}-{server.pk}",
+        timeout=server.timeout,
+        missing_secret=", ".join(missing),
+    )

@@ -1,0 +1,28 @@
+"""Servers with what lists show beside them."""
+
+from django.db.models import Case, Count, F, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models.functions import Coalesce
+
+from mcpcenter.models import Health, Server, Tool
+from mcpcenter.policy.words import RANK
+
+
+def with_status(servers: QuerySet[Server]) -> QuerySet[Server]:
+    last = Health.objects.filter(server=OuterRef("pk")).order_by("-pk")
+    tools = Tool.objects.filter(server=OuterRef("pk"))
+    by_rank = Case(*(When(grade=grade, then=rank) for grade, rank in RANK.items()))
+    return servers.select_related("owner").annotate(
+        grade=Subquery(tools.exclude(grade="").order_by(by_rank.desc()).values("grade")[:1]),
+        offered=_count(tools.exclude(seen=None)),
+        unreviewed=_count(needing_review(tools)),
+        last_cause=Subquery(last.values("cause")[:1]),
+        last_detail=Subquery(last.values("detail")[:1]),
+    )
+
+
+def needing_review(tools: QuerySet[Tool]) -> QuerySet[Tool]:
+    return tools.exclude(seen=None).filter(Q(grade="") | ~Q(reviewed=F("seen")))
+
+
+def _count(tools: QuerySet[Tool]) -> Coalesce:
+    return Coalesce(Subquery(tools.values("server").annotate(count=Count("pk")).values("count")), 0)

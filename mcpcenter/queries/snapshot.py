@@ -1,0 +1,181 @@
+"""Loading the policy into memory."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from math import inf
+
+from django.db import connection
+
+from audit import log
+from mcpcenter import models
+from mcpcenter.policy import snapshot as policy
+from mcpcenter.policy.decision import Facts
+from mcpcenter.policy.definition import Definition, state_of
+from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.words import Grade, Kind
+from mcpcenter.queries.endpoints import endpoint_of, masker_of, revealed_secrets
+from mcpcenter.upstream.endpoint import Endpoint
+
+NO_DEFINITION = Definition({})
+
+
+@dataclass(frozen=True)
+class Snapshot(policy.Snapshot):
+    """The policy, and all else that the path of a call needs without asking the database."""
+
+    tools_by_id: Mapping[int, policy.Tool]
+    tokens_by_hash: Mapping[str, policy.Token]
+    endpoints: Mapping[str, Endpoint]
+    maskers: Mapping[str, Masker]  # By server, for its results.
+    masker: Masker  # Of all secrets, for the log.
+    definitions: Mapping[str, Definition]
+
+
+_latest: Snapshot | None = None
+_loading = threading.Lock()
+
+
+def facts() -> Facts:
+    return Facts(time.time())
+
+
+def current() -> Snapshot:
+    """The policy as committed now. It is read again only when its version has moved."""
+    global _latest
+    version = log.read_versions()[0]
+    if _latest and _latest.version == version and not log.has_changed_policy():
+        return _latest
+    if connection.in_atomic_block:  # It may yet be rolled back, so nobody else may see what it reads.
+        return _load(version)
+    with _loading, _one_moment():
+        version = log.read_versions()[0]
+        if not _latest or _latest.version != version:
+            _latest = _load(version)
+        return _latest
+
+
+@contextmanager
+def _one_moment() -> Iterator[None]:
+    """All reads inside see the same state. `atomic` would take SQLite's write lock, and stop calls."""
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if connection.vendor == "postgresql" else "BEGIN")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
+
+
+def forget() -> None:
+    global _latest
+    _latest = None
+
+
+def _until(moment: datetime | None) -> float:
+    return moment.timestamp() if moment else inf
+
+
+def _load(version: int) -> Snapshot:
+    secrets = revealed_secrets()
+    rows = list(models.Server.objects.all())
+    servers = {row.pk: policy.Server(row.slug, row.enabled, row.local, row.address) for row in rows}
+    slugs = {None: None} | {row.pk: row.slug for row in rows}
+    roles = dict(models.Role.objects.values_list("pk", "name"))
+    definitions = _definitions()
+    tools = _tools(servers, definitions)
+    role_grants, member_grants = _grants(roles, slugs)
+    members = _members(roles, member_grants)
+    tokens = _tokens()
+    return Snapshot(
+        version=version,
+        tools=tools,
+        members=members,
+        tokens={token.id: token for token in tokens.values()},
+        grants=role_grants,
+        approvers=[
+            policy.Approver(roles[row.role_id], slugs[row.server_id], Patterns(row.tools))
+            for row in models.Approver.objects.all()
+        ],
+        tools_by_id={tool.id: tool for tool in tools},
+        tokens_by_hash=tokens,
+        endpoints={row.slug: endpoint_of(row, secrets) for row in rows},
+        maskers={row.slug: masker_of(row, secrets) for row in rows},
+        masker=Masker(secrets.values()),
+        definitions=definitions,
+    )
+
+
+def _definitions() -> dict[str, Definition]:
+    """Definitions never change, so those of the last snapshot are kept, with their compiled schemas."""
+    known = _latest.definitions if _latest else {}
+    wanted = {key for pair in models.Tool.objects.values_list("reviewed", "seen") for key in pair if key}
+    new = models.Definition.objects.in_bulk(wanted - known.keys())
+    return {key: known.get(key) or new[key].parsed for key in wanted}
+
+
+def _tools(servers: Mapping[int, policy.Server], definitions: Mapping[str, Definition]) -> list[policy.Tool]:
+    tools = []
+    columns = ("pk", "server", "kind", "name", "exposed_name", "grade", "reviewed", "seen")
+    for pk, server, kind, name, exposed, grade, reviewed, seen in models.Tool.objects.order_by("pk").values_list(
+        *columns
+    ):
+        accepted = definitions[reviewed] if reviewed else None
+        state = state_of(bool(grade), accepted, definitions[seen] if seen else None)
+        shown = accepted or NO_DEFINITION
+        tools.append(
+            policy.Tool(pk, servers[server], Kind(kind), name, exposed, Grade(grade) if grade else None, state, shown)
+        )
+    return tools
+
+
+def _grants(
+    roles: Mapping[int, str], slugs: Mapping[int | None, str | None]
+) -> tuple[dict[str, list[policy.Grant]], dict[int | None, list[policy.Grant]]]:
+    by_role: dict[str, list[policy.Grant]] = {name: [] for name in roles.values()}
+    by_member: dict[int | None, list[policy.Grant]] = defaultdict(list)
+    for row in models.Grant.objects.order_by("pk"):
+        role = roles[row.role_id] if row.role_id else None
+        grant = policy.Grant(
+            id=row.pk,
+            role=role,
+            server=slugs[row.server_id],
+            up_to=Grade(row.up_to) if row.up_to else None,
+            names={section: Patterns(names) for section, names in row.names.items()},
+            deny=row.deny,
+            approvals=row.approvals,
+            expires=_until(row.expires_at),
+        )
+        (by_role[role] if role else by_member[row.member_id]).append(grant)
+    return by_role, by_member
+
+
+def _members(roles: Mapping[int, str], grants: Mapping[int | None, list[policy.Grant]]) -> dict[int, policy.Member]:
+    held: dict[int, dict[str, float]] = defaultdict(dict)
+    for member, role, expires_at in models.Membership.objects.values_list("member", "role", "expires_at"):
+        held[member][roles[role]] = _until(expires_at)
+    return {
+        pk: policy.Member(pk, name, active, kind == models.User.Kind.PERSON, held.get(pk, {}), grants.get(pk, ()))
+        for pk, name, active, kind in models.User.objects.values_list("pk", "username", "is_active", "kind")
+    }
+
+
+def _tokens() -> dict[str, policy.Token]:
+    return {
+        row.hash: policy.Token(
+            id=row.pk,
+            member_id=row.member_id,
+            label=str(row),
+            is_host=row.kind == models.Token.Kind.HOST,
+            revoked=row.revoked_at is not None,
+            expires=_until(row.expires_at),
+            roles=frozenset(row.roles),
+            servers=frozenset(row.servers),
+            tools=Patterns(row.tools),
+        )
+        for row in models.Token.objects.all()
+    }

@@ -1,0 +1,111 @@
+"""Codes put into the reader's language."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.policy.decision import Code
+from mcpcenter.policy.suggest import Ground, Suggestion
+from mcpcenter.policy.words import Outcome, ToolState
+from mcpcenter.upstream.failure import Cause
+
+REASONS = {
+    Code.GRANTED: _("It is granted."),
+    Code.NEEDS_APPROVAL: _("It is graded %(grade)s, and needs approval."),
+    Code.TOKEN_MISSING: _('No token was sent. Send one as "Authorization: Bearer TOKEN".'),
+    Code.TOKEN_UNKNOWN: _("The token is not known here. Check that MCPCENTER_TOKEN is set where the host runs."),
+    Code.TOKEN_EXPIRED: _("The token has expired. Make a new one in the console."),
+    Code.TOKEN_REVOKED: _("The token was revoked. Make a new one in the console."),
+    Code.TOKEN_NOT_FOR_HOSTS: _("An API token cannot call tools. Use a host token."),
+    Code.MEMBER_INACTIVE: _("The token's member is deactivated, so the token is revoked."),
+    Code.NO_SUCH_TOOL: _("Nothing of that name is offered here. List the tools again."),
+    Code.UNREVIEWED: _("It has not been reviewed yet. The server's owner can grade it in the console."),
+    Code.NOT_IN_ROLE: _('You are not a member of the role "%(role)s".'),
+    Code.NOT_GRANTED: _("It is not granted to you here. An administrator can grant it to one of your roles."),
+    Code.DENIED: _("The policy denies it to you."),
+    Code.TOKEN_NARROWED: _("This token is narrowed to other roles, servers or tools."),
+    Code.SERVER_STOPPED: _('An administrator has stopped the server "%(server)s".'),
+    Code.SERVER_LOCAL: _('The server "%(server)s" runs on members\' own machines, not through this address.'),
+    Code.SUSPENDED: _("Its definition has changed, and the server's owner must review it again."),
+    Code.GONE: _('The server "%(server)s" no longer offers it.'),
+    Code.BAD_SCHEMA: _("Its definition is invalid. The server's review page says why."),
+    Code.BAD_ARGUMENTS: _("The arguments do not fit its schema: %(problems)s. Correct them and call again."),
+    Code.TOO_FEW_APPROVERS: _(
+        "It needs %(needed)s approval(s), and only %(approvers)s other member(s) may approve it. "
+        "Ask an administrator to name more approvers."
+    ),
+    Code.NO_SUCH_TICKET: _("You have no ticket with that id."),
+    Code.REJECTED: _("%(by)s rejected it. Their reason: %(why)s"),
+    Code.EXPIRED: _("Its request expired before it was approved and run. Call the tool again to ask anew."),
+    Code.WITHDRAWN: _("Its request was withdrawn."),
+    Code.APPROVAL_OUTDATED: _(
+        "The tool, its server or the policy changed after approval was asked. Call the tool again to ask anew."
+    ),
+    Code.RESULT_EXPIRED: _("It has run, and its stored result has expired."),
+    Code.LOG_UNAVAILABLE: _("The audit log cannot be written, and no call runs unrecorded. Try again shortly."),
+    Code.SERVER_BUSY: _('The server "%(server)s" is at its limit of calls at once. Try again shortly.'),
+}
+
+FAILURES = {
+    Cause.MISSING_SECRET: _("The secret %(detail)s is not stored yet. An administrator can add it under Secrets."),
+    Cause.NO_COMMAND: _("Its command could not be started (%(detail)s). Install it, or give its full path."),
+    Cause.EXITED: _("Its process ended. Its last output: %(detail)s"),
+    Cause.NO_SUCH_NAME: _("The name %(detail)s cannot be looked up. Check the URL and the center's DNS."),
+    Cause.UNREACHABLE: _("It cannot be reached (%(detail)s). Check that it is running, and its URL."),
+    Cause.TLS: _("TLS failed (%(detail)s). Check its certificate."),
+    Cause.UNAUTHORIZED: _("It refused the center's credential (HTTP %(detail)s), which may be wrong or expired."),
+    Cause.REDIRECTED: _("It redirects to %(detail)s, which is not followed. If that is right, make it the URL."),
+    Cause.HTTP_STATUS: _("It answered HTTP %(detail)s. Check the URL's path and the transport."),
+    Cause.SESSION_LOST: _("It keeps losing its session."),
+    Cause.DISCONNECTED: _("The connection broke (%(detail)s)."),
+    Cause.NO_HANDSHAKE: _("It did not complete the MCP handshake (%(detail)s)."),
+    Cause.UNREADABLE: _("Its answer is not valid MCP (%(detail)s)."),
+    Cause.TOO_LARGE: _("Its answer is over the limit of %(detail)s MiB."),
+    Cause.TOO_MANY: _("Its list is over the limit of %(detail)s."),
+    Cause.TIMEOUT: _("It did not answer within %(detail)s s."),
+}
+
+GROUNDS = {
+    Ground.RUNS_CODE: _('It can run arbitrary commands or code ("%(word)s").'),
+    Ground.NAME: _('Its name says "%(word)s".'),
+    Ground.DESCRIPTION: _('Its description says "%(word)s".'),
+    Ground.TAKES_SQL: _("It takes SQL, which may write."),
+    Ground.HINT_DESTRUCTIVE: _("The server marks it as destructive."),
+    Ground.HINT_WRITES: _("The server says that it writes."),
+    Ground.HINT_READS: _("The server says that it only reads, and nothing says otherwise."),
+    Ground.ONLY_READ: _("It can only be read."),
+    Ground.UNCLEAR: _("Nothing says clearly what it does: read its description."),
+}
+
+OUTCOMES = {
+    Outcome.OK: _("ok"),
+    Outcome.ERROR: _("error"),
+    Outcome.FAILED: _("failed"),
+    Outcome.TIMEOUT: _("timed out"),
+    Outcome.CANCELLED: _("cancelled"),
+    Outcome.UNKNOWN: _("unknown"),
+    Outcome.REFUSED: _("refused"),
+    Outcome.HELD: _("held"),
+}
+
+TOOL_STATES = {
+    ToolState.EXPECTED: _("expected"),
+    ToolState.UNREVIEWED: _("unreviewed"),
+    ToolState.ACTIVE: _("active"),
+    ToolState.REWORDED: _("reworded"),
+    ToolState.SUSPENDED: _("suspended"),
+    ToolState.GONE: _("gone"),
+}
+
+
+def reason_text(code: str, details: Mapping[str, Any] | None = None) -> str:
+    return str(REASONS[Code(code)]) % (details or {})
+
+
+def failure_text(cause: str, detail: str) -> str:
+    return str(FAILURES[Cause(cause)]) % {"detail": detail or "-"}
+
+
+def suggestion_text(suggestion: Suggestion) -> str:
+    return str(GROUNDS[suggestion.ground]) % {"word": suggestion.word}

@@ -1,0 +1,180 @@
+"""Django's settings, from the MCPCENTER_* environment variables."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.functional import lazy
+
+from audit.master_key import signing_secret
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+env.prefix = "MCPCENTER_"
+
+PACKAGE_DIR = Path(__file__).resolve().parent
+# The wheel carries templates/ and examples/ inside the package; a checkout has them beside it.
+BUNDLE_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
+DATA_DIR = Path(env.str("DATA_DIR", "") or "~/.local/share/mcpcenter").expanduser().resolve()
+DEMO: bool = env.bool("DEMO", False)
+BROKER_URL: str = env.str("BROKER_URL", "")
+TRUSTED_PROXIES: list[str] = env.list("TRUSTED_PROXIES", default=[])
+BROKER_DIR = DATA_DIR / "broker"
+WAIT_SECONDS: float = env.float("WAIT_SECONDS", 20)
+APPROVAL_WAIT_SECONDS: float = env.float("APPROVAL_WAIT_SECONDS", WAIT_SECONDS)
+LEASE_SECONDS: float = env.float("LEASE_SECONDS", 10)
+RESERVE_BYTES: int = env.int("RESERVE_MIB", 64) << 20
+
+MASTER_KEY: str = env.str("SECRET_KEY", "")
+MASTER_KEY_FILE = DATA_DIR / "master.key"
+CHECKPOINT_FILE = DATA_DIR / "checkpoints.jsonl"
+SECRET_KEY = lazy(signing_secret, str)()
+
+GIVEN_PUBLIC_URL: str = env.str("PUBLIC_URL", "").rstrip("/")
+PUBLIC_URL = GIVEN_PUBLIC_URL  # Without one, each command sets it to where `serve` listens.
+_public = urlsplit(PUBLIC_URL)
+if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
+    raise ImproperlyConfigured("MCPCENTER_PUBLIC_URL must look like https://mcp.example.com, with no path.")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# Cookies ignore ports, so a name of our own keeps the demo and other local apps from signing people out.
+SESSION_COOKIE_NAME = "mcpcenter_demo" if DEMO else "mcpcenter"
+SESSION_COOKIE_AGE = 12 * 60 * 60
+
+_database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "center.sqlite3"}
+if _url := env.str("DATABASE_URL", ""):
+    if urlsplit(_url).scheme not in ("postgres", "postgresql", "sqlite"):
+        raise ImproperlyConfigured("MCPCENTER_DATABASE_URL must look like postgresql://user:password@host/database.")
+    _database = env.db_url_config(_url)
+if "sqlite" in _database["ENGINE"]:
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 10,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=FAST",
+    }
+else:
+    _database["OPTIONS"] = {
+        "pool": {"min_size": 1, "max_size": 24, "timeout": 10},
+        "connect_timeout": 5,
+        "options": "-c lock_timeout=10s",
+    } | _database.get("OPTIONS", {})
+    _database["CONN_HEALTH_CHECKS"] = True
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "mcpcenter",
+    "audit",
+    "unfold.apps.BasicAppConfig",
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "rest_framework",
+    "django_filters",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+]
+ROOT_URLCONF = "mcpcenter.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BUNDLE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+            "libraries": {"console": "mcpcenter.console.tags"},
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The review page posts two fields for each of a server's tools.
+
+AUTH_USER_MODEL = "mcpcenter.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS: list[dict[str, Any]] = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+]
+ACCOUNT_ADAPTER = "mcpcenter.signin.adapter.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_SESSION_REMEMBER = True
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "/"
+
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LOCALE_PATHS = [PACKAGE_DIR / "locale"]
+TIME_ZONE: str = env.str("TIME_ZONE", "UTC")
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "mcpcenter.api.authentication.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["mcpcenter.api.authentication.HasConsolePowers"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PAGINATION_CLASS": "mcpcenter.api.pagination.NextPagination",
+    "DEFAULT_FILTER_BACKENDS": [
+        "django_filters.rest_framework.DjangoFilterBackend",
+        "rest_framework.filters.SearchFilter",
+    ],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "mcpcenter.api.errors.present",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "MCP Center",
+    "VERSION": "1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": ["mcpcenter.api.authentication.HasConsolePowers"],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+}
+UNFOLD = {
+    "SITE_TITLE": "MCP Center",
+    "SITE_HEADER": "MCP Center",
+    "SITE_SYMBOL": "shield_lock",
+    "SITE_URL": None,
+    "SHOW_HISTORY": True,
+    "SHOW_LANGUAGES": True,
+    "STYLES": [f"{STATIC_URL}mcpcenter/console.css"],
+    "SCRIPTS": [f"{STATIC_URL}mcpcenter/console.js"],
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}mcpcenter/icon.svg"}],
+    "SIDEBAR": {"navigation": "mcpcenter.console.navigation.sidebar"},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # Django warns of every 4xx with its path, which may be a sign-in link.
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}

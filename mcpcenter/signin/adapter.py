@@ -1,0 +1,40 @@
+"""Has django-allauth record what it does."""
+
+from typing import Any
+
+from allauth.account.adapter import DefaultAccountAdapter
+from django.http import HttpRequest
+
+from mcpcenter.actions import users
+from mcpcenter.actions.changes import record, subject_of
+from mcpcenter.models import User
+from mcpcenter.queries.actor import Actor, Door
+
+
+class AccountAdapter(DefaultAccountAdapter):
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        return False
+
+    def login(self, request: HttpRequest, user: Any) -> None:
+        record("user.signed_in", by=Actor(Door.SIGNIN, user, source=request.META.get("REMOTE_ADDR")), **_about(user))
+        super().login(request, user)
+
+    def logout(self, request: HttpRequest) -> None:
+        by = Actor.of(request, Door.SIGNIN)
+        super().logout(request)
+        record("user.signed_out", by=by, **_about(by.user))
+
+    def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
+        # What was typed is kept only if it is a user's name, because people type passwords there too.
+        user = User.objects.filter(username__iexact=credentials.get("username", "")).first()
+        record("user.sign_in_failed", by=Actor.of(request, Door.SIGNIN), **_about(user))
+
+    def set_password(self, user: Any, password: str) -> None:
+        users.set_password(user, password, by=Actor.of(self.request, Door.SIGNIN))
+
+    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
+        return "/"
+
+
+def _about(user: User | None) -> dict[str, str]:
+    return {"subject": subject_of(user), "title": user.username} if user else {}

@@ -1,0 +1,35 @@
+"""The page behind a one-time link. Opening it uses nothing up, so a chat's preview does no harm."""
+
+from allauth.account.utils import perform_login
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+
+from mcpcenter.actions import users
+from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.signin.forms import LinkForm
+
+
+@never_cache
+def use_link(request: HttpRequest, text: str) -> HttpResponse:
+    link = users.find_link(text)
+    if link is None:
+        return render(request, "account/link_gone.html", status=404)
+    form = LinkForm(request.POST if request.method == "POST" else None)
+    if link.user:
+        del form.fields["username"]
+    if settings.DEMO:
+        form.fields.clear()
+    if form.is_valid():
+        chosen = form.cleaned_data
+        by = Actor.of(request, Door.SIGNIN)
+        try:
+            user = users.use_link(text, password=chosen.get("password"), username=chosen.get("username", ""), by=by)
+        except ValidationError as error:
+            form.add_error(None, error.messages)
+        else:
+            response: HttpResponse = perform_login(request, user)
+            return response
+    return render(request, "account/link.html", {"form": form, "invited": link.user})

@@ -1,0 +1,13 @@
+// Copy buttons, and drop-downs that submit their form.
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  // navigator.clipboard needs HTTPS, which many intranets lack.
+  getSelection().selectAllChildren(document.getElementById(button.dataset.copy));
+  if (document.execCommand("copy")) button.textContent = button.dataset.copied;
+});
+
+document.addEventListener("change", (event) => {
+  if (event.target.matches("[data-submits]")) event.target.form.submit();
+});

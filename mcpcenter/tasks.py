@@ -1,0 +1,70 @@
+"""Door: Celery. Every task is a sweep over our own tables, so a lost message only delays it."""
+
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from threading import Thread
+
+from celery import Celery
+from celery.beat import Scheduler, Service
+from celery.exceptions import SecurityWarning
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+
+from mcpcenter.actions import tickets
+from mcpcenter.calls.discovery import discover
+from mcpcenter.models import Server, Ticket
+from mcpcenter.queries.actor import CENTER
+
+app = Celery("mcpcenter")
+SWEEPS = {"discover_new": 30, "expire": 30}
+app.conf.update(
+    broker_url=settings.BROKER_URL or "filesystem://localhost//",
+    broker_connection_retry_on_startup=True,
+    task_ignore_result=True,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    beat_schedule={
+        name: {"task": name, "schedule": seconds, "options": {"expires": seconds}} for name, seconds in SWEEPS.items()
+    },
+)
+if not settings.BROKER_URL:
+    app.conf.broker_transport_options = {
+        "data_folder_in": str(settings.BROKER_DIR),
+        "data_folder_out": str(settings.BROKER_DIR),
+        "control_folder": str(settings.BROKER_DIR / "control"),
+    }
+
+
+def sweep(work: Callable[[], None]) -> Callable[[], None]:
+    @wraps(work)
+    def task() -> None:
+        try:
+            work()
+        finally:
+            connection.close()
+
+    return app.task(name=work.__name__)(task)
+
+
+@sweep
+def discover_new() -> None:
+    """For servers that were not reachable when they were saved."""
+    discover(Server.objects.filter(first_discovered_at=None), by=CENTER)
+
+
+@sweep
+def expire() -> None:
+    tickets.expire(Ticket.objects.all())
+    call_command("clearsessions")
+
+
+def work() -> None:
+    settings.BROKER_DIR.mkdir(exist_ok=True)
+    for name in SWEEPS:  # The schedule would wait a whole period first.
+        app.send_task(name, expires=SWEEPS[name])
+    # Threads, because a forked child would cost memory and survive its parent.
+    Thread(target=Service(app, scheduler_cls=Scheduler).start, daemon=True).start()
+    warnings.simplefilter("ignore", SecurityWarning)  # It is about pickled messages, which are not accepted.
+    app.Worker(pool="threads", concurrency=len(SWEEPS), quiet=True, loglevel="WARNING").start()

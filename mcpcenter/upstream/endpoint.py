@@ -1,0 +1,27 @@
+"""How to reach a server, with its secrets filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+LARGEST_MESSAGE = 64 << 20
+
+
+class Transport(StrEnum):
+    HTTP = "http"
+    SSE = "sse"
+    STDIO = "stdio"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Endpoint:
+    slug: str
+    transport: Transport
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    home: Path = Path()
+    timeout: float = 300
+    missing_secret: str = ""

@@ -1,0 +1,30 @@
+"""Why a server gave no answer."""
+
+from enum import StrEnum, auto
+
+
+class Cause(StrEnum):
+    MISSING_SECRET = auto()
+    NO_COMMAND = auto()
+    EXITED = auto()
+    NO_SUCH_NAME = auto()
+    UNREACHABLE = auto()
+    TLS = auto()
+    UNAUTHORIZED = auto()
+    REDIRECTED = auto()
+    HTTP_STATUS = auto()
+    SESSION_LOST = auto()
+    DISCONNECTED = auto()
+    NO_HANDSHAKE = auto()
+    UNREADABLE = auto()
+    TOO_LARGE = auto()
+    TOO_MANY = auto()
+    TIMEOUT = auto()
+
+
+class Failure(Exception):
+    def __init__(self, cause: Cause, detail: object = "", *, reached: bool = False) -> None:
+        super().__init__(cause, detail)
+        self.cause = cause
+        self.detail = str(detail)
+        self.reached = reached  # The request may have reached the server, and so may have run.

@@ -1,0 +1,195 @@
+"""Streamable HTTP. A request is posted straight from its caller's task, which saves most of a call's cost."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any
+
+import aiohttp
+import msgspec
+from mcp.shared.dispatcher import CallOptions, run_notify_intercept
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
+from mcp_types import METHOD_NOT_FOUND, JSONRPCNotification, JSONRPCRequest, RequestId
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from mcpcenter.policy.words import Json
+from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.network import Network, is_event_stream, read_body, read_events
+from mcpcenter.upstream.streams import Dispatcher, Streams
+
+SESSION_HEADER = "mcp-session-id"
+PROBE = "server/discover"
+
+
+class ErrorBody(msgspec.Struct):
+    code: int
+    message: str = ""
+    data: Any = None
+
+
+class Message(msgspec.Struct):
+    id: int | str | None = None
+    method: str | None = None
+    params: Json | None = None
+    result: Json | None = None
+    error: ErrorBody | None = None
+
+
+_decoder = msgspec.json.Decoder(Message)
+
+
+def _decode(text: bytes | bytearray | str) -> Message:
+    try:
+        return _decoder.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise Failure(Cause.UNREADABLE, error, reached=True) from None
+
+
+class HttpDispatcher(Dispatcher):
+    def __init__(self, network: Network, streams: Streams) -> None:
+        super().__init__(streams.read_stream, streams.write_stream)
+        self._network = network
+        self._streams = streams
+        self._headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+        self._background: set[asyncio.Task[None]] = set()
+
+    async def send_raw_request(
+        self,
+        method: str,
+        params: Mapping[str, Any] | None,
+        opts: CallOptions | None = None,
+        *,
+        _related_request_id: RequestId | None = None,
+    ) -> Json:
+        request_id = self._allocate_id()
+        headers = self._headers | (opts or {}).get("headers", {})
+        body = msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params or {}})
+        try:
+            reply = await self._exchange(method, request_id, headers, body)
+        except Failure as failure:
+            if method == PROBE and failure.cause in (Cause.HTTP_STATUS, Cause.UNREADABLE):
+                raise MCPError(METHOD_NOT_FOUND, "Method not found") from None  # An older server: shake hands.
+            raise
+        except asyncio.CancelledError:
+            # In the stateless era, closing the response is the cancellation.
+            if headers.get(MCP_PROTOCOL_VERSION_HEADER) not in MODERN_PROTOCOL_VERSIONS and not self._closed:
+                self._start(self.notify("notifications/cancelled", {"requestId": request_id}))
+            raise
+        if reply.error:
+            raise MCPError(reply.error.code, reply.error.message, reply.error.data)
+        if reply.result is None or reply.id not in (request_id, str(request_id)):
+            raise Failure(Cause.UNREADABLE, "it is not the answer to this request", reached=True)
+        return reply.result
+
+    async def notify(
+        self,
+        method: str,
+        params: Mapping[str, Any] | None,
+        opts: CallOptions | None = None,
+        *,
+        _related_request_id: RequestId | None = None,
+    ) -> None:
+        self._headers |= (opts or {}).get("headers", {})
+        await self.post(msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params or {}}))
+        if method == "notifications/initialized" and SESSION_HEADER in self._headers:
+            opened = asyncio.Event()
+            self._start(self._listen(opened))
+            with suppress(TimeoutError):  # What a server sends before this stream is open, it drops.
+                await asyncio.wait_for(opened.wait(), 0.5)
+
+    async def post(self, message: bytes) -> None:
+        with suppress(Failure):
+            (await self._network.send("POST", self._headers, message)).release()
+
+    async def end_session(self) -> None:
+        for task in self._background:
+            task.cancel()
+        if SESSION_HEADER in self._headers:
+            with suppress(Failure, TimeoutError):
+                (await asyncio.wait_for(self._network.send("DELETE", self._headers), 1)).release()
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
+    async def _exchange(self, method: str, request_id: int, headers: dict[str, str], body: bytes) -> Message:
+        async with await self._network.send("POST", headers, body) as response:
+            if method == "initialize" and (session := response.headers.get(SESSION_HEADER)):
+                self._headers[SESSION_HEADER] = session
+            if not is_event_stream(response):
+                return _plain_reply(response.status, await read_body(response), SESSION_HEADER in headers)
+            reply, resume_after, pause = await self._follow(response)
+        while reply is None and resume_after:  # The server hung up on purpose, and expects to be polled.
+            await asyncio.sleep(pause)
+            async with await self._network.send("GET", self._headers | {"last-event-id": resume_after}) as response:
+                if not is_event_stream(response):
+                    break
+                reply, last, _pause = await self._follow(response)
+                resume_after = last or resume_after
+        if reply is None:
+            raise Failure(Cause.DISCONNECTED, "the stream ended", reached=True)
+        return reply
+
+    async def _follow(self, response: aiohttp.ClientResponse) -> tuple[Message | None, str, float]:
+        """Pass on a stream's messages up to the reply. Without one, says where and when to resume."""
+        last_id, pause = "", 1.0
+        async with aclosing(read_events(response)) as events:
+            async for event in events:
+                last_id, pause = event.id or last_id, max(event.retry / 1000, 0.1) if event.retry else pause
+                if not event.data:
+                    continue
+                message = _decode(event.data)
+                if message.method is None:
+                    if not response.content.is_eof():  # A stream that is read to its end frees its socket for reuse.
+                        with suppress(TimeoutError, aiohttp.ClientError):
+                            await asyncio.wait_for(response.content.wait_eof(), 0.02)
+                    return message, last_id, pause
+                await self._pass_on(message.method, message)
+        return None, last_id, pause
+
+    async def _pass_on(self, method: str, message: Message) -> None:
+        if message.id is not None:
+            await self._streams.deliver(
+                JSONRPCRequest(jsonrpc="2.0", id=message.id, method=method, params=message.params)
+            )
+        elif method == "notifications/cancelled":
+            await self._streams.deliver(JSONRPCNotification(jsonrpc="2.0", method=method, params=message.params))
+        else:
+            run_notify_intercept(self._on_notify_intercept, method, message.params)
+            await asyncio.sleep(0)
+
+    async def _listen(self, opened: asyncio.Event) -> None:
+        """The session's own stream, for what a server says outside any request."""
+        while True:
+            with suppress(Failure):
+                async with await self._network.send("GET", self._headers) as response:
+                    opened.set()
+                    if not is_event_stream(response):
+                        return
+                    await self._follow(response)
+            await asyncio.sleep(1)
+
+
+def _plain_reply(status: int, body: bytes | bytearray, had_session: bool) -> Message:
+    if status == 200:
+        return _decode(body)
+    # The specification says 404 for a forgotten session; many servers say 400.
+    if had_session and (status == 404 or (status == 400 and b"session" in body[:500].lower())):
+        raise Failure(Cause.SESSION_LOST)
+    with suppress(Failure):
+        if (reply := _decode(body)).error:
+            return reply
+    raise Failure(Cause.HTTP_STATUS, status, reached=status >= 500 or status < 300)
+
+
+@asynccontextmanager
+async def connect(network: Network, streams: Streams) -> AsyncIterator[Dispatcher]:
+    dispatcher = HttpDispatcher(network, streams)
+    try:
+        async with streams.pumping(dispatcher.post):
+            yield dispatcher
+    finally:
+        await dispatcher.end_session()

@@ -1,0 +1,35 @@
+"""The legacy transport: one event stream, which names the address to post to."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from yarl import URL
+
+from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.network import Network, is_event_stream, read_events
+from mcpcenter.upstream.streams import Dispatcher, Streams, parse
+
+
+@asynccontextmanager
+async def connect(network: Network, streams: Streams) -> AsyncIterator[Dispatcher]:
+    response = await network.send("GET", {"Accept": "text/event-stream"})
+    async with response, aclosing(read_events(response)) as events:
+        if not is_event_stream(response):
+            raise Failure(Cause.HTTP_STATUS, response.status)
+        first = await anext(events, None)
+        if first is None or first.event != "endpoint":
+            raise Failure(Cause.UNREADABLE, "the stream names no endpoint")
+        inbox = network.url.join(URL(first.data))
+
+        async def read() -> None:
+            async for event in events:
+                if message := parse(event.data):
+                    await streams.deliver(message)
+
+        async def write(message: bytes) -> None:
+            async with await network.send("POST", {"Content-Type": "application/json"}, message, inbox) as reply:
+                if not reply.ok:
+                    raise Failure(Cause.HTTP_STATUS, reply.status)
+
+        async with streams.pumping(write, read):
+            yield Dispatcher(streams.read_stream, streams.write_stream)

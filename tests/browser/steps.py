@@ -1,0 +1,25 @@
+"""What people do in the console again and again."""
+
+
+def choose_password(page):
+    for name in ("password", "again"):
+        page.fill(f"[name={name}]", "a long pass phrase")
+    page.get_by_role("button").click()
+    return page
+
+
+def go(page, title):
+    page.locator("#nav-sidebar-apps").get_by_role("link", name=title).click()
+
+
+def add(page, title):
+    go(page, title)
+    page.locator("a[href*='/add/']").first.click()
+
+
+def save(page, button="_save"):
+    page.locator(f"[name={button}]").click()
+
+
+def add_row(page, table):
+    page.locator(f"#{table}-group .add-row").last.click()

@@ -1,0 +1,113 @@
+"""The main job from end to end, with nothing but real parts."""
+
+import json
+import os
+import shlex
+import subprocess
+
+from playwright.sync_api import expect
+
+from tests.browser.steps import add, add_row, choose_password, go, save
+from tests.parts.hosts import SESSIONS, refusal_of, text_of, ticket_of
+from tests.parts.programs import node_program
+from tests.parts.waiting import until
+
+READING = {
+    *("read_file", "read_text_file", "read_media_file", "read_multiple_files", "list_directory", "directory_tree"),
+    *("list_directory_with_sizes", "search_files", "get_file_info", "list_allowed_directories"),
+}
+
+
+def add_role(page, name, grade, approves=False):
+    add(page, "Roles")
+    page.fill("#id_name", name)
+    add_row(page, "grants")
+    page.select_option("#id_grants-0-server", label="files")
+    page.select_option("#id_grants-0-up_to", grade)
+    if approves:
+        add_row(page, "approves")
+        page.select_option("#id_approves-0-server", label="files")
+    save(page)
+
+
+def invite(page, new_page, name, role):
+    add(page, "Users")
+    page.fill("#id_username", name)
+    add_row(page, "memberships")
+    page.select_option("#id_memberships-0-role", label=role)
+    save(page, "_continue")
+    page.get_by_role("button", name="Make a sign-in link").click()
+    return choose_password(new_page(page.inner_text("#once")))
+
+
+def make_token(page):
+    go(page, "Connect")
+    page.get_by_role("link", name="Make a token").click()
+    save(page)
+    return page.inner_text("#once")
+
+
+def claude_code_lists(project, token):
+    (project / "home" / ".claude").mkdir(parents=True)
+    (project / "home" / ".claude" / "settings.json").write_text(json.dumps({"enabledMcpjsonServers": ["mcp-center"]}))
+    environment = {"PATH": os.environ["PATH"], "HOME": str(project / "home"), "MCPCENTER_TOKEN": token}
+    environment |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_COLOR": "1"}
+    command = [node_program("claude"), "mcp", "list"]
+    return subprocess.check_output(command, cwd=project, env=environment, stdin=subprocess.DEVNULL, text=True, timeout=90)
+
+
+def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tmp_path):
+    folder, project = tmp_path / "files", tmp_path / "project"
+    folder.mkdir()
+    command = shlex.join([node_program("mcp-server-filesystem"), str(folder)])
+    admin = choose_password(new_page(installed.serve().line().split()[-1]))
+
+    admin.get_by_role("link", name="Register a server").click()
+    admin.fill("#id_slug", "files")
+    admin.fill("#id_command", command)
+    save(admin)
+    expect(admin.get_by_label("write_file")).to_have_value("high")
+    admin.get_by_role("button", name="Save these grades").click()
+    add_role(admin, "developer", "low")
+    add_role(admin, "ops", "high", approves=True)
+    dev, ops1, ops2 = (invite(admin, new_page, *who) for who in (("dev", "developer"), ("ops1", "ops"), ("ops2", "ops")))
+
+    token = make_token(dev)
+    go(dev, "Connect")
+    with dev.expect_navigation():
+        dev.select_option("[name=role]", "developer")
+    with dev.expect_download() as download:
+        dev.get_by_role("link", name="Download").click()
+    download.value.save_as(project / ".mcp.json")
+    assert "/roles/developer/mcp (HTTP) - ✔ Connected" in claude_code_lists(project, token)
+    api = installed.api("admin")
+    until(lambda: [row for row in api.get("/tokens/").json()["results"] if row["member"] == "dev" and row["last_used_at"]])
+
+    note = {"path": str(folder / "note.txt"), "content": "已批准"}
+    developer = installed.host(token=token, path="/roles/developer/mcp")
+    assert set(developer.names()) == {f"files_{name}" for name in READING} | {"center_continue"}
+    assert refusal_of(developer.call("files_write_file", **note)) == "not_granted"
+
+    operator = installed.host(token=make_token(ops1), era=SESSIONS)
+    ticket = ticket_of(operator.call("files_write_file", **note))
+    assert list(folder.iterdir()) == []
+    go(ops2, "Approvals")
+    ops2.get_by_role("link", name="files_write_file").click()
+    expect(ops2.locator(".mc-arguments")).to_contain_text("已批准")
+    ops2.get_by_role("button", name="Approve").click()
+    expect(ops2.get_by_text("approved, not run yet")).to_be_visible()
+    assert "Successfully wrote" in text_of(operator.resume(ticket))
+    assert (folder / "note.txt").read_text() == "已批准"
+    (folder / "note.txt").unlink()
+    assert "Successfully wrote" in text_of(operator.resume(ticket))
+    assert list(folder.iterdir()) == []
+
+    go(admin, "Calls")
+    expect(admin.locator("#result_list .field-result")).to_have_text(["ok", "held", "refused"])
+    expect(admin.locator("#result_list .field-actor")).to_have_text(["ops1", "ops1", "dev"])
+    admin.locator("#result_list tbody a").first.click()
+    expect(admin.locator(".mc-facts")).to_contain_text("Approversops2")
+    for kind in ("server.added", "tool.reviewed", "grant.added", "token.added", "user.signed_in", "approval.reviewed"):
+        admin.goto(f"{installed.url}/audit/event/?q={kind}")
+        expect(admin.locator("#result_list .field-kind").first).to_have_text(kind)
+    assert "intact" in installed.output("verify_audit")

@@ -1,0 +1,78 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from django.core.cache import cache
+from hypothesis import settings as hypothesis_settings
+
+from mcpcenter.actions.installation import prepare
+from mcpcenter.queries import snapshot
+from tests.parts.center import Center
+from tests.parts.installed import Installed
+from tests.parts.serving import Served
+from tests.servers.shop import Shop
+
+hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip is a failure: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def portal():
+    with start_blocking_portal() as running:
+        yield running
+
+
+@pytest.fixture
+def database(transactional_db, settings):
+    """An empty installation."""
+    settings.CHECKPOINT_FILE.unlink(missing_ok=True)
+    snapshot.forget()
+    cache.clear()
+    prepare()
+
+
+@pytest.fixture
+def empty_center(database, settings, portal):
+    """The whole application on a real port, in this process. Held calls wait only briefly."""
+    settings.WAIT_SECONDS = 10
+    settings.APPROVAL_WAIT_SECONDS = 0
+    with Center(portal) as running:
+        settings.PUBLIC_URL = running.url
+        yield running
+
+
+@pytest.fixture
+def shop():
+    """A real MCP server over Streamable HTTP, which notes what it is asked."""
+    server = Shop()
+    with Served(server.http_app) as served:
+        server.url, server.served = f"{served.url}/mcp", served
+        yield server
+
+
+@pytest.fixture
+def center(shop, empty_center):
+    empty_center.apply(shop.policy())
+    return empty_center
+
+
+@pytest.fixture
+def installed(tmp_path, portal):
+    """The real commands, in processes of their own, on a new data directory and database."""
+    with Installed(tmp_path / "data", portal) as installation:
+        yield installation

@@ -1,0 +1,61 @@
+import signal
+import stat
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.parts.serving import Served, free_port
+from tests.parts.waiting import until
+from tests.servers.shop import COMMAND, Shop
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_the_commands_work_on_an_empty_directory_without_serve(installed, tmp_path):
+    assert "intact: 0 events" in installed.output("verify_audit")
+    assert stat.S_IMODE((installed.data / "master.key").stat().st_mode) == 0o600
+    assert installed.output("secret", "key", stdin="\ufeffvalue\r\n") == "Stored key.\n"
+    (tmp_path / "center.yaml").write_text("users:\n  dev: {}\nrolls: {}\n")
+    refused = installed.run("apply", "center.yaml")
+    assert refused.returncode == 1 and "center.yaml, line 3" in refused.stderr
+    assert installed.apply({"users": {"dev": {}}}) == "+ user dev\n"
+    assert installed.output("token", "dev").count("\n") == 1
+    assert 'Did you mean "dev"' in installed.run("token", "devv").stderr
+    assert "dev: {}" in installed.output("export")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_stopping_leaves_no_process_behind(installed, shop, stop):
+    stubborn = ["sh", "-c", 'trap "" TERM; sleep 600 & exec "$@"', "sh", *COMMAND]
+    installed.apply(shop.policy(url="", command=stubborn))
+    serving = installed.serve()
+    assert "/accounts/link/" in serving.line()
+    assert installed.post(installed.token("dev"), "tools/call", {"name": "shop_get_env"}).json()["result"]["content"]
+    children = psutil.Process(serving.process.pid).children(recursive=True)
+    assert {"worker", "600"} <= {child.cmdline()[-1] for child in children}
+    serving.process.send_signal(stop)
+    assert serving.process.wait(20) == (-stop if stop == signal.SIGKILL else 0)
+    until(lambda: not any(map(is_alive, children)), seconds=5)
+
+
+def test_the_worker_discovers_a_server_that_was_down_when_it_was_saved(installed):
+    served = Served(Shop().http_app)
+    served.port = free_port()
+    installed.apply({"users": {"admin": {"admin": True}}, "servers": {"late": {"url": f"http://127.0.0.1:{served.port}/mcp"}}})
+    with served:
+        installed.serve()
+        api = installed.api("admin")
+        assert len(until(lambda: api.get("/tools/").json()["results"], seconds=60)) == len(Shop().tools)
+
+
+def test_a_port_in_use_and_a_wrong_setting_are_explained(installed, shop):
+    assert "Choose another --port" in installed.run("serve", "--port", str(shop.served.port)).stderr
+    installed.env["MCPCENTER_PUBLIC_URL"] = "mcp.example.com"
+    assert installed.run("export").stderr.startswith("MCPCENTER_PUBLIC_URL must look like")

@@ -1,0 +1,161 @@
+"""Every console and API address, as each kind of user."""
+
+import re
+
+import pytest
+from django.db import transaction
+from django.urls import get_resolver
+
+from audit.models import Event
+from mcpcenter import models
+from mcpcenter.actions.secrets import store
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.center import browser_of, event
+from tests.parts.hosts import ticket_of
+
+# Who is who: `dev` is the member whose things are looked at, and `outsider` a member with no role.
+USERS = {"-": None, "x": "outsider", "m": "dev", "o": "owner", "p": "ops2", "u": "auditor", "a": "admin", "h": "dev"}
+EVERYONE, SIGNED_IN, NOBODY = "-xmopuah", "xmopua", ""
+
+
+def table(name, *, see, see_row, add=NOBODY, change=NOBODY, delete=NOBODY, app="mcpcenter"):
+    """A table's console addresses."""
+    return {
+        f"{app}/{name}/": {"GET": see},
+        f"{app}/{name}/add/": {"GET": add, "POST": add},
+        f"{app}/{name}/ID/": {"GET": see_row},
+        f"{app}/{name}/ID/history/": {"GET": see_row},
+        f"{app}/{name}/ID/change/": {"GET": see_row, "POST": change},
+        f"{app}/{name}/ID/delete/": {"GET": delete, "POST": delete},
+    }
+
+
+def resource(name, *, see, see_row, add=NOBODY, change=NOBODY, delete=NOBODY):
+    return {
+        f"api/v1/{name}/": {"GET": see, "POST": add},
+        f"api/v1/{name}/ID/": {"GET": see_row, "PATCH": change, "PUT": NOBODY, "DELETE": delete},
+    }
+
+
+def both(name, plural, app="mcpcenter", **rights):
+    return table(name, app=app, **rights) | resource(plural, **rights)
+
+
+BY_ADMIN = {"add": "a", "change": "a", "delete": "a"}
+WHO_MAY = {
+    "": {"GET": SIGNED_IN},
+    "connect/": {"GET": SIGNED_IN},
+    "try/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    "approvals/ID/": {"GET": "mpua"},
+    "servers/ID/review/": {"GET": "oa", "POST": "oa"},
+    "autocomplete/": {"GET": SIGNED_IN},
+    "jsi18n/": {"GET": SIGNED_IN},
+    "ID/": {"GET": SIGNED_IN},
+    "login/": {"GET": SIGNED_IN},
+    "logout/": {"GET": SIGNED_IN},
+    "password_change/": {"GET": SIGNED_IN},
+    "language/": {"GET": SIGNED_IN},
+    "accounts/login/": {"GET": SIGNED_IN},
+    "accounts/logout/": {"GET": SIGNED_IN},
+    "accounts/inactive/": {"GET": EVERYONE},
+    "accounts/password/": {"GET": SIGNED_IN},
+    "accounts/password/set/": {"GET": SIGNED_IN},
+    "accounts/link/ID/": {"GET": NOBODY, "POST": NOBODY},
+    "healthz": {"GET": EVERYONE},
+    "metrics": {"GET": "ua"},
+    "api/v1/schema/": {"GET": SIGNED_IN},
+    "api/v1/docs/": {"GET": SIGNED_IN},
+    "api/v1/config/ID/": {"GET": "mah"},
+    **both("server", "servers", see=SIGNED_IN, see_row="mopua", add="a", change="oa", delete="a"),
+    "mcpcenter/server/ID/discover/": {"GET": NOBODY, "POST": "oa"},
+    "api/v1/servers/ID/discover/": {"POST": "oa"},
+    **table("tool", see=SIGNED_IN, see_row="mopua", delete="a"),
+    **resource("tools", see=SIGNED_IN, see_row="mopua", change="oa"),
+    **table("secret", see="ua", see_row="ua", **BY_ADMIN),
+    **resource("secrets", see="ua", see_row="ua", add="a", delete="a"),
+    **both("role", "roles", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    **resource("memberships", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    **resource("grants", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    **resource("approvers", see=SIGNED_IN, see_row="pua", **BY_ADMIN),
+    **both("user", "users", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    "mcpcenter/user/ID/link/": {"GET": NOBODY, "POST": "a"},
+    "api/v1/users/ID/link/": {"POST": "a"},
+    **table("token", see=SIGNED_IN, see_row="mua", add=SIGNED_IN),
+    **resource("tokens", see=SIGNED_IN, see_row="mua", add=SIGNED_IN, delete="ma"),
+    "mcpcenter/token/ID/revoke/": {"GET": NOBODY, "POST": "ma"},
+    "api/v1/tokens/ID/revoke/": {"POST": "ma"},
+    **both("approval", "approvals", see=SIGNED_IN, see_row="mpua"),
+    "api/v1/approvals/ID/approve/": {"POST": "p"},
+    "api/v1/approvals/ID/reject/": {"POST": "p"},
+    "api/v1/approvals/ID/withdraw/": {"POST": "m"},
+    **both("call", "calls", see=SIGNED_IN, see_row="moua"),
+    **both("event", "events", app="audit", see=SIGNED_IN, see_row="moua"),
+}
+QUERIES = {
+    "autocomplete/": "?app_label=mcpcenter&model_name=membership&field_name=member",
+    "api/v1/config/ID/": "?role=developer",
+}
+
+
+def addresses(resolver=None, prefix=""):
+    for pattern in (resolver or get_resolver()).url_patterns:
+        route = prefix + re.sub(r"\(\?P<\w+>[^)]*\)|<[\w:]+>", "ID", str(pattern.pattern)).strip("^$")
+        yield from addresses(pattern, route) if hasattr(pattern, "url_patterns") else [route]
+
+
+def test_the_table_names_every_address():
+    assert set(addresses()) == set(WHO_MAY)
+
+
+@pytest.fixture
+def ids(center):
+    center.apply({"users": {"dev": {"grants": [{"server": "shop", "tools": ["refund"]}]}}})
+    ticket = ticket_of(center.host("dev").call("shop_refund", order="1", amount=1))
+    held = event("call.held")["seq"]
+    rows = {
+        "server": (models.Server.objects.get().pk, "shop"),
+        "tool": [models.Tool.objects.get(name="echo").pk] * 2,
+        "secret": (store("key", "value", by=COMMAND).pk, "key"),
+        "role": (models.Role.objects.get(name="developer").pk, "developer"),
+        "membership": [models.Membership.objects.get(member__username="dev").pk] * 2,
+        "grant": [models.Grant.objects.get(role__name="developer").pk] * 2,
+        "approver": [models.Approver.objects.get().pk] * 2,
+        "user": (models.User.objects.get(username="dev").pk, "dev"),
+        "token": [models.Token.objects.get().pk] * 2,
+        "approval": [ticket] * 2,
+        "call": [held] * 2,
+        "event": [held] * 2,
+    }
+    by_segment = {name: pk for name, (pk, _) in rows.items()} | {f"{name}s": key for name, (_, key) in rows.items()}
+    return by_segment | {"config": "codex", "link": "guessed", "": "mcpcenter"}
+
+
+@pytest.mark.parametrize("who", USERS, ids=[f"{letter}-{name}" for letter, name in USERS.items()])
+def test_each_kind_of_user_may_do_just_what_the_table_says(center, ids, who, monkeypatch):
+    headers = {"Authorization": f"Bearer {center.token('dev')}"} if who == "h" else {}
+    browser = browser_of(None if who == "h" else USERS[who])
+    center.stop()  # Each request is rolled back, which would hold up a running center.
+    monkeypatch.setattr("mcpcenter.calls.discovery.connection.close", lambda: None, raising=False)
+    wrong = []
+    for route, methods in WHO_MAY.items():
+        url = "/" + re.sub(r"(?:(\w+)/)?ID", lambda found: found[0][:-2] + str(ids[found[1] or ""]), route)
+        for method, allowed in methods.items():
+            body = (
+                ("{}", "application/json")
+                if route.startswith("api")
+                else ("post=yes", "application/x-www-form-urlencoded")
+            )
+            with transaction.atomic():
+                events = Event.objects.count()
+                reply = browser.generic(method, url + QUERIES.get(route, ""), *body, headers=headers)
+                recorded = Event.objects.count() - events
+                transaction.set_rollback(True)
+            page = reply.request["PATH_INFO"]
+            for _ in range(4 if method == "GET" or "login" in reply.get("Location", "") else 0):
+                if reply.status_code == 302:
+                    reply = browser.get(reply["Location"], headers=headers)
+                    page = reply.request["PATH_INFO"]
+            let_in = reply.status_code not in (401, 403, 404, 405) and page != "/accounts/login/"
+            if let_in != (who in allowed) or reply.status_code >= 500 or (recorded and not let_in):
+                wrong.append(f"{method} {url}: {reply.status_code} at {page}")
+    assert wrong == []

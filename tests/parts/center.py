@@ -1,0 +1,65 @@
+import json
+from contextlib import ExitStack
+
+from django.test import Client
+
+from audit.models import Event
+from mcpcenter.actions.tokens import issue
+from mcpcenter.asgi import Application
+from mcpcenter.calls.discovery import discover
+from mcpcenter.models import Server, Token, User
+from mcpcenter.policyfile.apply import apply
+from mcpcenter.policyfile.nodes import parse
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.hosts import Doors
+from tests.parts.serving import Served
+from tests.parts.waiting import until
+
+
+def apply_policy(policy, **options):
+    text = policy if isinstance(policy, str) else json.dumps(policy, ensure_ascii=False)
+    return apply(parse(text.encode()), by=COMMAND, **options)
+
+
+def events(kind, **columns):
+    return [event.record for event in Event.objects.filter(kind=kind, **columns).order_by("seq")]
+
+
+def event(kind, **columns):
+    """The latest one, once there is one."""
+    return until(lambda: events(kind, **columns))[-1]
+
+
+def browser_of(username):
+    client = Client(SERVER_NAME="localhost")
+    if username:
+        client.force_login(User.objects.get(username=username))
+    return client
+
+
+class Center(Served, Doors):
+    def __init__(self, portal):
+        super().__init__(Application, lifespan="on", proxy_headers=False)
+        self.portal, self.clients = portal, ExitStack()
+
+    def __exit__(self, *error):
+        try:
+            self.clients.close()
+        finally:
+            self.stop()
+
+    def apply(self, policy, **options):
+        return discover(apply_policy(policy, **options).to_discover, by=COMMAND)
+
+    def add(self, slug, **server):
+        """Register a server whose tools all the staff may call freely."""
+        for health in self.apply({"servers": {slug: server}}):
+            assert not health.cause, (health.cause, health.detail)
+        tools = {tool.name: "low" for tool in Server.objects.get(slug=slug).tools.filter(kind="tool")}
+        self.apply({"servers": {slug: server | {"tools": tools | server.get("tools", {})}}})
+
+    def rediscover(self, slug="shop"):
+        return discover(Server.objects.filter(slug=slug), by=COMMAND)[0]
+
+    def token(self, user, api=False, **fields):
+        return issue(Token(member=User.objects.get(username=user), kind="api" if api else "host", **fields), by=COMMAND)

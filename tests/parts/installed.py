@@ -1,0 +1,87 @@
+import json
+import os
+import queue
+import secrets
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing, contextmanager
+from urllib.parse import urlsplit
+
+import psycopg
+
+from tests.parts.hosts import Doors
+from tests.parts.programs import ROOT
+from tests.parts.serving import free_port
+
+POSTGRESQL = os.environ.get("TEST_DATABASE_URL")
+
+
+@contextmanager
+def new_database():
+    name = f"mcpcenter_{secrets.token_hex(4)}"
+    with closing(psycopg.connect(POSTGRESQL, autocommit=True)) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        yield urlsplit(POSTGRESQL)._replace(path=name).geturl()
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class Serving:
+    """A running `serve`."""
+
+    def __init__(self, command, env, cwd):
+        self.process = subprocess.Popen(command, env=env, cwd=cwd, stdout=subprocess.PIPE, text=True)
+        self.lines = queue.Queue()
+        threading.Thread(target=self._read, daemon=True).start()
+        assert self.line().startswith("MCP Center is at")
+
+    def _read(self):
+        with self.process.stdout:
+            for line in self.process.stdout:
+                self.lines.put(line.strip())
+        self.lines.put("")
+
+    def line(self):
+        return self.lines.get(timeout=90)
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+
+class Installed(Doors):
+    def __init__(self, data, portal):
+        self.data, self.portal, self.clients, self.parts = data, portal, ExitStack(), ExitStack()
+        self.program = [sys.executable, str(ROOT / "manage.py")]
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = os.environ | {"MCPCENTER_DATA_DIR": str(data), "MCPCENTER_WAIT_SECONDS": "2"}
+        self.env["MCPCENTER_DATABASE_URL"] = self.parts.enter_context(new_database()) if POSTGRESQL else ""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        with self.parts:
+            self.clients.close()
+
+    def run(self, *arguments, stdin=""):
+        options = {"env": self.env, "cwd": self.data.parent, "capture_output": True, "text": True, "timeout": 120}
+        return subprocess.run([*self.program, *arguments], input=stdin, **options)
+
+    def output(self, *arguments, stdin=""):
+        done = self.run(*arguments, stdin=stdin)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def apply(self, policy):
+        return self.output("apply", "-", stdin=json.dumps(policy))
+
+    def token(self, user, api=False):
+        return self.output("token", user, *["--api"] * api).strip()
+
+    def serve(self, *arguments, port=None):
+        command = [*self.program, "serve", "--port", str(port or self.port), *arguments]
+        serving = Serving(command, self.env, self.data.parent)
+        self.parts.callback(serving.stop)
+        return serving

@@ -1,0 +1,22 @@
+"""System programs. A test that needs a missing one is skipped."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+NODE_MODULES = ROOT / "tests" / "node" / "node_modules"
+
+
+def system_program(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+
+
+def node_program(name, oldest_node=18):
+    version = subprocess.check_output([system_program("node"), "--version"], text=True)
+    if int(version[1:].partition(".")[0]) < oldest_node:
+        pytest.skip(f"{name} needs Node {oldest_node} or later")
+    program = NODE_MODULES / ".bin" / name
+    return str(program) if program.exists() else pytest.skip(f"{name} is not installed: run `npm ci` in tests/node")

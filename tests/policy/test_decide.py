@@ -1,0 +1,114 @@
+from dataclasses import replace
+from math import inf
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcpcenter.policy.approvers import approvers_of
+from mcpcenter.policy.decide import decide
+from mcpcenter.policy.decision import Caller, Facts, Request
+from mcpcenter.policy.definition import Definition
+from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.snapshot import Approver, Grant, Member, Server, Snapshot, Tool
+from mcpcenter.policy.words import Grade, Kind, ToolState
+
+NOW = Facts(100)
+SCHEMA = {"type": "object", "properties": {"path": {"type": "string", "description": "A file"}}, "required": ["path"]}
+REFUND = Tool(
+    1, Server("shop"), Kind.TOOL, "refund", "shop_refund", Grade.HIGH, ToolState.ACTIVE, Definition({"inputSchema": SCHEMA})
+)
+
+
+def grant(server="shop", tools=None, **fields):
+    return Grant(1, "role", server, names={"tools": Patterns(tools)} if tools else {}, **fields)
+
+
+def decision(grants, tool=REFUND, arguments=None):
+    snapshot = Snapshot(1, [tool], {1: Member(1, "me", roles={"role": inf})}, {}, {"role": grants}, [])
+    return decide(snapshot, Request(Caller(1), tool, arguments), NOW)
+
+
+@pytest.mark.parametrize(
+    ("grants", "code", "approvals"),
+    [
+        ([], "not_granted", 0),
+        ([grant(up_to=Grade.MEDIUM)], "not_granted", 0),
+        ([grant(up_to=Grade.HIGH)], "needs_approval", 1),
+        ([grant(None, up_to=Grade.CRITICAL)], "needs_approval", 1),
+        ([grant("other", up_to=Grade.CRITICAL)], "not_granted", 0),
+        ([grant(tools=["ref*"])], "needs_approval", 1),
+        ([grant(tools=["ref?nd", "Refund", "[r]*"])], "not_granted", 0),
+        ([grant(tools=["refund"], up_to=Grade.LOW)], "not_granted", 0),
+        ([grant(tools=["refund"], expires=100)], "not_granted", 0),
+        ([grant(up_to=Grade.HIGH, approvals=3)], "needs_approval", 3),
+        ([grant(up_to=Grade.HIGH), grant(tools=["refund"], approvals=0)], "granted", 0),
+        ([grant(up_to=Grade.HIGH, approvals=0), grant(tools=["*"], deny=True)], "denied", 0),
+        ([grant(None, deny=True), grant(tools=["refund"])], "denied", 0),
+    ],
+)
+def test_grants(grants, code, approvals):
+    found = decision(grants)
+    assert (found.reason.code, found.approvals) == (code, approvals)
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"grade": None}, "unreviewed"),
+        ({"state": ToolState.EXPECTED}, "unreviewed"),
+        ({"state": ToolState.SUSPENDED}, "suspended"),
+        ({"state": ToolState.GONE}, "gone"),
+        ({"state": ToolState.REWORDED}, "needs_approval"),
+        ({"server": Server("shop", enabled=False)}, "server_stopped"),
+        ({"server": Server("shop", local=True)}, "server_local"),
+        ({"definition": Definition({"inputSchema": {"$ref": "file:///nowhere.json"}})}, "bad_schema"),
+    ],
+)
+def test_the_tools_own_state(change, code):
+    assert decision([grant(tools=["*"])], replace(REFUND, **change)).reason.code == code
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({}, '"path" is missing: {"type":"string","description":"A file"}'),
+        ({"path": 5}, '"path": the value is not of type "string"'),
+        ({"path": "a", "PATH": "b"}, '"PATH" must be spelled "path"'),
+    ],
+)
+def test_bad_arguments_are_explained(arguments, problem):
+    assert decision([grant(tools=["*"])], arguments=arguments).reason.details == {"problems": problem}
+
+
+ALLOWS = st.builds(
+    grant,
+    server=st.sampled_from(["shop", "other", None]),
+    tools=st.sampled_from([None, ["refund"], ["*"], ["x"]]),
+    up_to=st.sampled_from(list(Grade)),
+    approvals=st.none() | st.integers(0, 3),
+)
+
+
+@given(st.lists(ALLOWS, max_size=6), st.randoms())
+def test_the_order_of_grants_never_matters_and_a_deny_always_wins(grants, random):
+    before = decision(grants)
+    random.shuffle(grants)
+    assert (decision(grants).verdict, decision(grants).approvals) == (before.verdict, before.approvals)
+    grants.insert(random.randint(0, len(grants)), grant(tools=["refund"], deny=True))
+    assert decision(grants).verdict == "deny"
+
+
+def test_those_who_name_a_tool_take_it_over():
+    members = {
+        1: Member(1, "ops", roles={"ops": inf}),
+        2: Member(2, "fin", roles={"finance": inf}),
+        3: Member(3, "left", active=False, roles={"finance": inf}),
+        4: Member(4, "bot", is_person=False, roles={"finance": inf}),
+        5: Member(5, "lapsed", roles={"finance": 50}),
+    }
+    approvers = [Approver("ops", "shop", Patterns()), Approver("finance", "shop", Patterns(["refund*"]))]
+    snapshot = Snapshot(1, [], members, {}, {}, approvers)
+    assert approvers_of(snapshot, REFUND, None, NOW) == {2}
+    assert approvers_of(snapshot, REFUND, 2, NOW) == set()
+    assert approvers_of(snapshot, replace(REFUND, name="ship"), None, NOW) == {1}

@@ -1,0 +1,86 @@
+import pytest
+from django.db import DatabaseError
+
+from audit.models import Event
+from mcpcenter.models import Grant, Role, User
+from tests.parts.center import apply_policy, browser_of, event, events
+from tests.promises.test_2_no_record_no_call import log_unwritable
+
+
+def by_console(center):
+    role = Role.objects.get(name="developer")
+    forms = {
+        f"{name}-{count}_FORMS": 0 for name in ("memberships", "grants", "approves") for count in ("TOTAL", "INITIAL")
+    }
+    browser_of("admin").post(
+        f"/mcpcenter/role/{role.pk}/change/", {"description": "new", "revision": role.revision} | forms
+    )
+
+
+def by_api(center):
+    browser_of("admin").patch("/api/v1/roles/developer/", {"description": "new"}, "application/json")
+
+
+def by_file(center):
+    grants = [{"server": "*", "up_to": "low"}]
+    apply_policy({"roles": {"developer": {"description": "new", "members": ["dev"], "grants": grants}}})
+
+
+DOORS = [(by_console, "console", "admin"), (by_api, "api", "admin"), (by_file, "command", None)]
+
+
+@pytest.mark.parametrize(("change", "door", "actor"), DOORS)
+def test_every_door_records_who_changed_what_from_what_to_what(center, change, door, actor):
+    change(center)
+    record = event("role.changed")
+    assert (record["door"], record.get("actor"), record["title"]) == (door, actor, "developer")
+    assert (record["before"], record["after"]) == ({"description": ""}, {"description": "new"})
+
+
+@pytest.mark.parametrize("change", [door[0] for door in DOORS])
+def test_a_change_that_cannot_be_recorded_does_not_happen(center, change):
+    with log_unwritable(), pytest.raises(DatabaseError):
+        change(center)
+    assert Role.objects.get(name="developer").description == ""
+
+
+def test_the_rows_of_an_inline_are_recorded(center):
+    role, grant = Role.objects.get(name="developer"), Grant.objects.get(role__name="developer")
+    posted = {
+        "memberships-TOTAL_FORMS": 1,
+        "memberships-INITIAL_FORMS": 0,
+        "approves-TOTAL_FORMS": 0,
+        "approves-INITIAL_FORMS": 0,
+        "grants-TOTAL_FORMS": 1,
+        "grants-INITIAL_FORMS": 1,
+        "memberships-0-member": User.objects.get(username="outsider").pk,
+        "grants-0-id": grant.pk,
+        "grants-0-server": "*",
+        "grants-0-up_to": "low",
+        "grants-0-DELETE": "on",
+    }
+    assert browser_of("admin").post(f"/mcpcenter/role/{role.pk}/change/", posted).status_code == 302
+    assert event("membership.added", actor="admin")["after"]["member"] == "outsider"
+    assert event("grant.deleted", actor="admin")["before"]["up_to"] == "low"
+
+
+def test_what_a_deletion_takes_with_it_is_recorded(center):
+    role = Role.objects.get(name="ops")
+    assert browser_of("admin").post(f"/mcpcenter/role/{role.pk}/delete/", {"post": "yes"}).status_code == 302
+    assert [len(events(f"{table}.deleted")) for table in ("role", "membership", "grant", "approver")] == [1, 3, 1, 1]
+    assert center.api("admin").delete("/users/owner/").status_code == 204
+    assert event("server.changed")["before"] == {"owner": "owner"}
+
+
+def test_a_refused_change_leaves_no_event(center):
+    before = Event.objects.count()
+    server = {"slug": "bad", "url": "http://127.0.0.1:1/mcp", "headers": {"X-Token": "lifted-first", "a b": "c"}}
+    assert browser_of("admin").post("/api/v1/servers/", server, "application/json").status_code == 400
+    assert Event.objects.count() == before
+
+
+def test_an_edit_of_an_outdated_row_is_refused(center):
+    api = center.api("admin")
+    revision = api.get("/roles/ops/").json()["revision"]
+    assert api.patch("/roles/ops/", json={"description": "first", "revision": revision}).status_code == 200
+    assert api.patch("/roles/ops/", json={"description": "second", "revision": revision}).status_code == 409

@@ -1,0 +1,102 @@
+from datetime import timedelta
+
+import pytest
+from django.utils.timezone import now
+
+from mcpcenter.actions import edits, tokens
+from mcpcenter.models import Approval, Grant, Membership, Server, Token, User
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.center import apply_policy, browser_of
+from tests.parts.hosts import refusal_of, ticket_of
+from tests.parts.serving import free_port
+from tests.parts.waiting import until
+
+ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
+
+
+def change(row, **fields):
+    vars(row).update(fields)
+    edits.save(row, by=COMMAND)
+
+
+REVOCATIONS = {
+    "token": lambda: tokens.revoke(Token.objects.get(), by=COMMAND),
+    "user": lambda: change(User.objects.get(username="dev"), is_active=False),
+    "user deleted": lambda: edits.delete(User.objects.get(username="dev"), by=COMMAND),
+    "grant": lambda: edits.delete(Grant.objects.get(role__name="developer"), by=COMMAND),
+    "membership": lambda: edits.delete(Membership.objects.get(member__username="dev"), by=COMMAND),
+    "membership expired": lambda: change(Membership.objects.get(member__username="dev"), expires_at=now()),
+    "server": lambda: change(Server.objects.get(), enabled=False),
+    "server deleted": lambda: edits.delete(Server.objects.get(), by=COMMAND),
+}
+
+
+@pytest.fixture(autouse=True)
+def no_polling(monkeypatch):
+    """So that only the check on the path of the call can notice."""
+    monkeypatch.setattr("mcpcenter.calls.runtime.POLL_SECONDS", 3600)
+
+
+@pytest.mark.parametrize("revoke", REVOCATIONS.values(), ids=REVOCATIONS)
+@pytest.mark.parametrize(("method", "params", "sign"), [("tools/call", ECHO, '"x"'), ("tools/list", {}, 'shop_echo"')])
+def test_the_very_next_request_is_refused(center, shop, revoke, method, params, sign):
+    token = center.token("dev")
+    assert sign in center.post(token, method, params).text
+    calls = len(shop.calls)
+    revoke()
+    assert sign not in center.post(token, method, params).text
+    assert len(shop.calls) == calls
+
+
+def test_a_new_grant_counts_at_once(center):
+    host = center.host("outsider")
+    assert refusal_of(host.call("shop_echo", text="x")) == "not_granted"
+    apply_policy({"users": {"outsider": {"grants": [{"server": "shop", "tools": ["echo"]}]}}})
+    assert host.text("shop_echo", text="x") == "x"
+
+
+def test_a_bad_token_gets_401_with_the_cause(center):
+    revoked, expired = (
+        center.token("dev", name="revoked"),
+        center.token("dev", expires_at=now() + timedelta(seconds=0.3)),
+    )
+    tokens.revoke(Token.objects.get(name="revoked"), by=COMMAND)
+    until(lambda: center.post(expired, "tools/list").status_code == 401)
+    for token, cause in ((None, "No token"), ("mcpc_x", "not known"), (revoked, "revoked"), (expired, "expired")):
+        reply = center.post(token, "tools/call", ECHO)
+        assert reply.status_code == 401 and cause in reply.json()["error"]["message"]
+        assert reply.headers["WWW-Authenticate"].startswith("Bearer")
+        assert center.http(token).get("/api/v1/config/codex/").status_code == 401
+
+
+def test_a_stored_result_is_not_handed_out_after_its_grant_is_gone(center):
+    host = center.host("ops1")
+    ticket = ticket_of(host.call("shop_refund", order="1", amount=1))
+    center.approve(ticket, "ops2")
+    assert not host.resume(ticket).is_error
+    edits.delete(Membership.objects.get(member__username="ops1"), by=COMMAND)
+    assert refusal_of(host.resume(ticket)) == "not_granted"
+
+
+def test_deactivating_ends_tokens_sessions_and_requests_for_good(center):
+    token, browser, unused_browser = center.token("ops1"), browser_of("ops1"), browser_of("ops1")
+    ticket = ticket_of(center.host(token=token).call("shop_refund", order="1", amount=1))
+    change(User.objects.get(username="ops1"), is_active=False)
+    assert browser.get("/").status_code == 302
+    change(User.objects.get(username="ops1"), is_active=True)
+    assert unused_browser.get("/").status_code == 302
+    assert center.post(token, "tools/list").status_code == 401
+    assert Approval.objects.get(pk=ticket).state == "withdrawn"
+
+
+def test_a_revocation_through_one_process_stops_the_next_call_in_another(installed, shop):
+    installed.apply(shop.policy())
+    installed.serve()
+    installed.serve(port=(other := free_port()))
+    api = installed.api("dev")
+    for _ in range(10):
+        token = api.post(f"http://127.0.0.1:{other}/api/v1/tokens/", json={}).json()
+        assert installed.post(token["token"], "tools/call", ECHO).status_code == 200
+        api.post(f"http://127.0.0.1:{other}/api/v1/tokens/{token['id']}/revoke/").raise_for_status()
+        assert installed.post(token["token"], "tools/call", ECHO).status_code == 401
+    assert len(shop.calls) == 10

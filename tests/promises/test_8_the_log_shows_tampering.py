@@ -1,0 +1,83 @@
+from datetime import timedelta
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db.models import F, Value
+from django.db.models.functions import Replace
+
+from audit import checkpoints
+from audit.chain import link
+from audit.log import Entry, recording
+from audit.models import Event, Head
+from audit.verify import faults
+
+
+@pytest.fixture(autouse=True)
+def ten_events(database):
+    for number in range(10):
+        with recording() as log:
+            log.append(Entry("test.noted", {"actor": f"user{number}\0", "text": "退款\0", "duration_ms": 0.1 * number}))
+    checkpoints.write()
+
+
+def fifth():
+    return Event.objects.filter(seq=5)
+
+
+def swap():
+    for old, new in ((5, 99), (6, 5), (99, 6)):
+        Event.objects.filter(seq=old).update(seq=new)
+
+
+def cut_the_end_and_mend_the_head():
+    Event.objects.filter(seq__gt=7).delete()
+    Head.objects.update(seq=7, hash=Event.objects.get(seq=7).hash)
+
+
+def cut_and_write_on():
+    cut_the_end_and_mend_the_head()
+    with recording() as log:
+        for _ in range(5):
+            log.append(Entry("test.noted", {}))
+
+
+def rewrite_without_the_key():
+    body = fifth().get().body.replace("退款", "查询")
+    fifth().update(body=body, hash=link(b"a guess", Event.objects.get(seq=4).hash, body.encode()))
+
+
+TAMPERINGS = {
+    "edit": (lambda: fifth().update(body=Replace("body", Value("退款"), Value("查询"))), 5),
+    "garble": (lambda: fifth().update(body="[]"), 5),
+    "search column": (lambda: fifth().update(actor="someone"), 5),
+    "time": (lambda: fifth().update(at=F("at") - timedelta(days=1)), 5),
+    "rewrite": (rewrite_without_the_key, 5),
+    "remove": (lambda: fifth().delete(), 5),
+    "remove the first": (lambda: Event.objects.filter(seq=1).delete(), 1),
+    "remove the last": (lambda: Event.objects.filter(seq=10).delete(), 10),
+    "reorder": (swap, 5),
+    "insert": (lambda: Event.objects.create(**fifth().values().get() | {"seq": 11}), 11),
+    "cut": (cut_the_end_and_mend_the_head, 10),
+    "cut and write on": (cut_and_write_on, 10),
+}
+
+
+def test_an_untouched_log_verifies():
+    call_command("verify_audit", stdout=(output := StringIO()))
+    assert "intact: 10 events" in output.getvalue()
+
+
+@pytest.mark.parametrize(("tamper", "place"), TAMPERINGS.values(), ids=TAMPERINGS)
+def test_tampering_is_found_and_located(tamper, place):
+    tamper()
+    assert next(faults()).seq == place
+    with pytest.raises(CommandError, match=rf"vents? (from )?{place}\b"):
+        call_command("verify_audit")
+
+
+def test_a_forged_checkpoint_is_found(settings):
+    cut_the_end_and_mend_the_head()
+    last = Event.objects.get(seq=7)
+    settings.CHECKPOINT_FILE.write_text(f'{{"seq": 7, "hash": "{last.hash}", "key": 1, "signature": "0"}}\n')
+    assert "not signed by this center" in next(faults()).text

@@ -151,6 +151,7 @@ REST_FRAMEWORK = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "MCP Center",
     "VERSION": "1",
+    "ENUM_NAME_OVERRIDES": {"Grade": "mcpcenter.models.base.GRADES"},
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["mcpcenter.api.authentication.HasConsolePowers"],
     "SWAGGER_UI_DIST": "SIDECAR",

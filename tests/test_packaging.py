@@ -39,7 +39,10 @@ def test_it_installs_outside_the_checkout_and_runs(installed, tmp_path, source):
 
 def test_the_requirements_are_pinned_and_match_the_project():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    for file, wanted in (("requirements.txt", project["dependencies"]), ("requirements-dev.txt", project["optional-dependencies"]["dev"])):
+    for file, wanted in (
+        ("requirements.txt", project["dependencies"]),
+        ("requirements-dev.txt", project["optional-dependencies"]["dev"]),
+    ):
         lines = [line for line in (ROOT / file).read_text().splitlines() if line[:1].isalpha()]
         pinned = dict(re.match(r"([\w-]+)==(\S+)", line).groups() for line in lines)
         for requirement in map(Requirement, wanted):

@@ -12,9 +12,9 @@ from rest_framework.relations import SlugRelatedField
 from audit.models import Event
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.models import Approval, Approver, Grant, Membership, Review, Role, Secret, Server, Token, Tool, User
-from mcpcenter.models.base import PairsField, TextsField
+from mcpcenter.models.base import GRADES, PairsField, TextsField
 from mcpcenter.models.servers import CONNECTION_FIELDS
-from mcpcenter.policy.words import Grade, Json
+from mcpcenter.policy.words import Json
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import shown_arguments
 from mcpcenter.queries.wording import failure_text, suggestion_text
@@ -85,7 +85,7 @@ class ServerSerializer(Row):
 class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
     server = CharField(source="server.slug", read_only=True)
     state = CharField(read_only=True)
-    grade = ChoiceField([grade.value for grade in Grade], allow_blank=True, allow_null=True)
+    grade = ChoiceField(GRADES, allow_blank=True, allow_null=True)
     definition = serializers.DictField(source="shown.body", read_only=True)
     fingerprint = CharField(
         source="seen_id", required=False, help_text="Of the last seen definition. Send it with a grade to accept that."

@@ -31,7 +31,14 @@ def _escaped(text: str) -> str:
 
 
 def _spellings(secret: str) -> set[str]:
-    return {secret, _escaped(secret), json.dumps(secret)[1:-1], quote(secret, safe=""), unquote(secret), b64encode(secret.encode()).decode()}
+    return {
+        secret,
+        _escaped(secret),
+        json.dumps(secret)[1:-1],
+        quote(secret, safe=""),
+        unquote(secret),
+        b64encode(secret.encode()).decode(),
+    }
 
 
 def _either(texts: Iterable[str]) -> str:

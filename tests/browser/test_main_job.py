@@ -53,7 +53,9 @@ def claude_code_lists(project, token):
     environment = {"PATH": os.environ["PATH"], "HOME": str(project / "home"), "MCPCENTER_TOKEN": token}
     environment |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_COLOR": "1"}
     command = [node_program("claude"), "mcp", "list"]
-    return subprocess.check_output(command, cwd=project, env=environment, stdin=subprocess.DEVNULL, text=True, timeout=90)
+    return subprocess.check_output(
+        command, cwd=project, env=environment, stdin=subprocess.DEVNULL, text=True, timeout=90
+    )
 
 
 def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tmp_path):
@@ -70,7 +72,9 @@ def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tm
     admin.get_by_role("button", name="Save these grades").click()
     add_role(admin, "developer", "low")
     add_role(admin, "ops", "high", approves=True)
-    dev, ops1, ops2 = (invite(admin, new_page, *who) for who in (("dev", "developer"), ("ops1", "ops"), ("ops2", "ops")))
+    dev, ops1, ops2 = (
+        invite(admin, new_page, *who) for who in (("dev", "developer"), ("ops1", "ops"), ("ops2", "ops"))
+    )
 
     token = make_token(dev)
     go(dev, "Connect")
@@ -81,7 +85,9 @@ def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tm
     download.value.save_as(project / ".mcp.json")
     assert "/roles/developer/mcp (HTTP) - ✔ Connected" in claude_code_lists(project, token)
     api = installed.api("admin")
-    until(lambda: [row for row in api.get("/tokens/").json()["results"] if row["member"] == "dev" and row["last_used_at"]])
+    until(
+        lambda: [row for row in api.get("/tokens/").json()["results"] if row["member"] == "dev" and row["last_used_at"]]
+    )
 
     note = {"path": str(folder / "note.txt"), "content": "已批准"}
     developer = installed.host(token=token, path="/roles/developer/mcp")

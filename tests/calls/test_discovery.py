@@ -1,7 +1,6 @@
 import pytest
 
 from mcpcenter.models import Tool
-from mcpcenter.queries.wording import failure_text
 from tests.parts.center import browser_of
 from tests.parts.hosts import ERAS
 from tests.parts.serving import Served, free_port

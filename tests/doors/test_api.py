@@ -1,8 +1,8 @@
 import pytest
 from django.core.management import call_command
 
-from tests.parts.waiting import until
 from mcpcenter.models import Server
+from tests.parts.waiting import until
 
 
 def test_the_whole_job_can_be_done_through_the_api(empty_center, shop):
@@ -32,7 +32,8 @@ def test_lists_are_paged(center):
 
 
 @pytest.mark.parametrize(
-    "change", [{"url": "http://127.0.0.1:1/mine"}, {"headers": {"X": "${secret:other}"}}, {"owner": None}, {"enabled": False}]
+    "change",
+    [{"url": "http://127.0.0.1:1/mine"}, {"headers": {"X": "${secret:other}"}}, {"owner": None}, {"enabled": False}],
 )
 def test_an_owner_describes_a_server_but_cannot_point_it_anywhere(center, shop, change):
     api = center.api("owner")

@@ -1,7 +1,5 @@
 import signal
 import stat
-import subprocess
-import sys
 
 import psutil
 import pytest
@@ -48,7 +46,9 @@ def test_stopping_leaves_no_process_behind(installed, shop, stop):
 def test_the_worker_discovers_a_server_that_was_down_when_it_was_saved(installed):
     served = Served(Shop().http_app)
     served.port = free_port()
-    installed.apply({"users": {"admin": {"admin": True}}, "servers": {"late": {"url": f"http://127.0.0.1:{served.port}/mcp"}}})
+    installed.apply(
+        {"users": {"admin": {"admin": True}}, "servers": {"late": {"url": f"http://127.0.0.1:{served.port}/mcp"}}}
+    )
     with served:
         installed.serve()
         api = installed.api("admin")

@@ -8,7 +8,9 @@ from tests.parts.hosts import ticket_of
 from tests.servers.shop import tool
 
 MARKUP = "<img src=x onerror=alert(1)>"
-NO_ROWS = {f"{name}-{count}_FORMS": 0 for name in ("memberships", "grants", "approves") for count in ("TOTAL", "INITIAL")}
+NO_ROWS = {
+    f"{name}-{count}_FORMS": 0 for name in ("memberships", "grants", "approves") for count in ("TOTAL", "INITIAL")
+}
 
 
 def test_text_from_servers_and_agents_stays_text(center, shop):
@@ -23,7 +25,11 @@ def test_text_from_servers_and_agents_stays_text(center, shop):
         *(f"/mcpcenter/call/{event('call.held')['seq']}/change/", f"/mcpcenter/server/{evil.server_id}/change/"),
         *(f"/mcpcenter/token/{Token.objects.get(name=MARKUP).pk}/change/", "/mcpcenter/call/", "/mcpcenter/server/"),
     ]
-    for user, page in [*(("ops1", page) for page in pages), ("admin", "/servers/evil/review/"), ("admin", "/audit/event/")]:
+    for user, page in [
+        *(("ops1", page) for page in pages),
+        ("admin", "/servers/evil/review/"),
+        ("admin", "/audit/event/"),
+    ]:
         html = browser_of(user).get(page).text
         assert "&lt;img" in html and MARKUP not in html, page
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from tests.parts.waiting import until
 from mcpcenter.calls.runtime import Runtime
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, SESSIONS, envelope, text_of
+from tests.parts.waiting import until
 
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
 INITIALIZE = {
@@ -24,7 +24,9 @@ def http(center):
 def post(http, content=None, path="/mcp", **headers):
     body, usual = envelope("tools/call", ECHO)
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    return http.post(path, content=content or json.dumps(body), headers=usual | {"Content-Type": "application/json"} | headers)
+    return http.post(
+        path, content=content or json.dumps(body), headers=usual | {"Content-Type": "application/json"} | headers
+    )
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -34,9 +36,19 @@ def test_a_calls_record_is_complete(center, era):
     host.call_tool("shop_echo", {"text": "退款"}, meta={"traceparent": f"00-{trace}-b7ad6b7169203331-01"})
     record = event("call.finished")
     expected = {
-        **{"actor": "dev", "source": "127.0.0.1", "host": "test-host", "host_version": "1.2", "trace_id": trace},
-        **{"server": "shop", "tool": "echo", "grade": "low", "arguments": {"text": "退款"}},
-        **{"decision": "allow", "reason": "granted", "outcome": "ok", "summary": "退款"},
+        "actor": "dev",
+        "source": "127.0.0.1",
+        "host": "test-host",
+        "host_version": "1.2",
+        "trace_id": trace,
+        "server": "shop",
+        "tool": "echo",
+        "grade": "low",
+        "arguments": {"text": "退款"},
+        "decision": "allow",
+        "reason": "granted",
+        "outcome": "ok",
+        "summary": "退款",
     }
     assert {key: record[key] for key in expected} == expected
     assert record["token"].startswith("laptop") and record["duration_ms"] > 0 and record["result_size"] > 40
@@ -72,7 +84,9 @@ def test_a_batch_a_plain_text_body_and_a_false_header_are_refused(http, shop):
 def test_the_server_gets_what_was_checked_whatever_keys_were_repeated_or_recased(http, shop):
     body = json.dumps(envelope("tools/call", ECHO | {"Name": "drop_table", "ARGUMENTS": {"table": "t"}})[0])
     assert post(http, body.replace('"params": {', '"params": {"name": "shop_drop_table", ')).status_code == 200
-    assert [{key: value for key, value in call.items() if key != "_meta"} for call in shop.calls] == [ECHO | {"name": "echo"}]
+    assert [{key: value for key, value in call.items() if key != "_meta"} for call in shop.calls] == [
+        ECHO | {"name": "echo"}
+    ]
 
 
 @pytest.mark.parametrize("path", ["/mcp", "/mcp/"])

@@ -11,7 +11,12 @@ URL = "/roles/developer/mcp"
 @pytest.mark.parametrize(
     ("host", "read", "section", "entry"),
     [
-        ("claude-code", json.loads, "mcpServers", {"type": "http", "headers": {"Authorization": "Bearer ${MCPCENTER_TOKEN}"}}),
+        (
+            "claude-code",
+            json.loads,
+            "mcpServers",
+            {"type": "http", "headers": {"Authorization": "Bearer ${MCPCENTER_TOKEN}"}},
+        ),
         ("cursor", json.loads, "mcpServers", {"headers": {"Authorization": "Bearer ${env:MCPCENTER_TOKEN}"}}),
         ("codex", tomllib.loads, "mcp_servers", {"bearer_token_env_var": "MCPCENTER_TOKEN"}),
     ],

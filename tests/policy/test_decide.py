@@ -16,7 +16,14 @@ from mcpcenter.policy.words import Grade, Kind, ToolState
 NOW = Facts(100)
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string", "description": "A file"}}, "required": ["path"]}
 REFUND = Tool(
-    1, Server("shop"), Kind.TOOL, "refund", "shop_refund", Grade.HIGH, ToolState.ACTIVE, Definition({"inputSchema": SCHEMA})
+    1,
+    Server("shop"),
+    Kind.TOOL,
+    "refund",
+    "shop_refund",
+    Grade.HIGH,
+    ToolState.ACTIVE,
+    Definition({"inputSchema": SCHEMA}),
 )
 
 

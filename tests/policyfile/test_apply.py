@@ -58,7 +58,11 @@ def test_a_file_as_people_save_it_gives_the_same_result(saved):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("{server: orders, tools: [refund], a", "{server: order, tools: [refund], a", 'line 18: .*Did you mean "orders"'),
+        (
+            "{server: orders, tools: [refund], a",
+            "{server: order, tools: [refund], a",
+            'line 18: .*Did you mean "orders"',
+        ),
         ("up_to: low", "upto: low", 'line 17: .*no key "upto".*Did you mean "up_to"'),
         ("refund: high", "refund: hihg", 'line 10: .*Did you mean "high"'),
         ("roles:", "role:", 'line 13: .*Did you mean "roles"'),
@@ -80,7 +84,11 @@ def test_a_bad_file_changes_nothing_and_gets_its_line_cause_and_fix(old, new, me
     assert not User.objects.exists() and not Event.objects.exists()
 
 
-@pytest.mark.parametrize(("content", "cause"), [(POLICY.encode("gbk"), "UTF-8"), (b"[" * 9000, "deeply"), (b"#" * 2**25, "limit")], ids=range(3))
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(POLICY.encode("gbk"), "UTF-8"), (b"[" * 9000, "deeply"), (b"#" * 2**25, "limit")],
+    ids=range(3),
+)
 def test_an_unreadable_file_is_refused(content, cause):
     with pytest.raises(PolicyError, match=cause):
         parse(content)
@@ -97,7 +105,12 @@ def test_prune_spares_what_is_not_the_files():
     Grant.objects.filter(approvals=0).update(expires_at="2999-01-01T00:00Z")
     rest = {"users": {"admin": {"admin": True}, "no": {}}, "servers": {"orders": {"url": "http://127.0.0.1:1/mcp"}}}
     apply_policy(rest | {"roles": {"运维": {}}}, prune=True)
-    assert [User.objects.count(), Server.objects.count(), Membership.objects.count(), Grant.objects.count()] == [2, 1, 1, 1]
+    assert [User.objects.count(), Server.objects.count(), Membership.objects.count(), Grant.objects.count()] == [
+        2,
+        1,
+        1,
+        1,
+    ]
     assert Tool.objects.get().grade == ""
     with pytest.raises(PolicyError, match="last administrator"):
         apply_policy({"users": {"no": {}}}, prune=True)

@@ -6,6 +6,7 @@ import os
 import sys
 
 from mcp.server.lowlevel.server import Server
+from mcp.server.runner import serve_loop
 from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
@@ -123,7 +124,7 @@ class Shop:
                 await transport.handle_post_message(scope, receive, send)
             elif scope["method"] == "GET":
                 async with transport.connect_sse(scope, receive, send) as streams:
-                    await server.run(*streams, server.create_initialization_options())
+                    await self._serve(server, streams)
             else:
                 await send({"type": "http.response.start", "status": 405})
                 await send({"type": "http.response.body"})
@@ -131,8 +132,13 @@ class Shop:
         return app
 
     async def serve_stdio(self):
-        server = self.server()
         async with stdio_server() as streams:
+            await self._serve(self.server(), streams)
+
+    async def _serve(self, server, streams):
+        if self.sessions_only:
+            await serve_loop(server, *streams, lifespan_state=None)
+        else:
             await server.run(*streams, server.create_initialization_options())
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from io import TextIOWrapper
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
@@ -9,6 +10,9 @@ from django.core.management import execute_from_command_line
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "mcpcenter.settings"
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")  # Whatever the locale, an exported policy must read back.
     try:
         import mcpcenter.settings  # noqa: F401  Django would hide a wrong setting behind "Unknown command".
 

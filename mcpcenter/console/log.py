@@ -67,7 +67,7 @@ class EventAdmin(ShownAdmin):
     page_template = "console/event.html"
 
     def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
-        record = row.record | {"approvers": ", ".join(row.record.get("approvers", ()))}
+        record: dict[str, Any] = row.record | {"approvers": ", ".join(row.record.get("approvers", ()))}
         before, after = record.get("before") or {}, record.get("after") or {}
         related = visible(actor_of(request), Event).filter(ticket=row.ticket).order_by("seq")[:50] if row.ticket else ()
         return {

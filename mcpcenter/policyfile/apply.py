@@ -52,8 +52,8 @@ class _Matcher:
 
     def match(self, root: Node) -> None:
         sections = root.fields(["users", "servers", "roles"])
-        if self.prune and not sections:
-            raise root.error(_("the file is empty, and --prune would remove everything."))
+        if not sections:
+            raise root.error(_("the file is empty. It needs at least one of users, servers and roles."))
         users, servers, roles = (
             sections[key].entries() if key in sections else {} for key in ("users", "servers", "roles")
         )

@@ -26,7 +26,10 @@ def test_the_commands_work_on_an_empty_directory_without_serve(installed, tmp_pa
     assert installed.apply({"users": {"dev": {}}}) == "+ user dev\n"
     assert installed.output("token", "dev").count("\n") == 1
     assert 'Did you mean "dev"' in installed.run("token", "devv").stderr
-    assert "dev: {}" in installed.output("export")
+    assert "is empty" in installed.run("apply", "-", "--prune").stderr
+    installed.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    installed.apply({"users": {"张三": {}}})
+    assert "dev: {}\n  张三: {}" in installed.output("export")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])

@@ -2,17 +2,20 @@
 
 import json
 import os
+import secrets
 import shlex
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import httpx2
 
 HERE = Path(__file__).resolve().parent
 MANAGE = [sys.executable, str(HERE.parent / "manage.py")]
@@ -31,6 +34,9 @@ def running(command: list[str], env: dict[str, str] | None = None) -> Iterator["
             yield process
         finally:
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            process.kill()
 
 
 def first_line(process: "subprocess.Popen[str]") -> str:
@@ -52,6 +58,10 @@ def upstream() -> Iterator[str]:
         yield f"http://127.0.0.1:{port}/mcp"
 
 
+def executed(upstream_url: str) -> Json:
+    return dict(httpx2.get(upstream_url.removesuffix("/mcp") + "/stats").json())
+
+
 @dataclass(frozen=True)
 class Center:
     url: str
@@ -60,6 +70,16 @@ class Center:
 
     def manage(self, *arguments: str, stdin: str = "") -> str:
         return subprocess.check_output([*MANAGE, *arguments], env=os.environ | self.env, input=stdin, text=True).strip()
+
+    def console(self, user: str = "admin") -> Callable[[str], object]:
+        """Fetches a page, signed in."""
+        browser, link = httpx2.Client(base_url=self.url, timeout=120), self.manage("link", user)
+        browser.get(link)
+        password = secrets.token_hex(12)
+        browser.post(
+            link, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"], "password": password, "again": password}
+        )
+        return lambda path: browser.get(path).raise_for_status()
 
     def driver_arguments(self, path: str = "/mcp") -> list[str]:
         return [self.url + path, "--token", self.manage("token", "bench"), "--pid", str(self.pid)]

@@ -1,4 +1,4 @@
-# The policy of `serve --demo`, which fills in the three paths.
+# The policy of `serve --demo`, which fills in the paths, and whether this machine has a sandbox.
 users:
   dev: {name: Developer}
   ops1: {name: Operator 1}
@@ -10,11 +10,19 @@ servers:
   repo:
     title: Repository helper
     command: [$python, $repo]
+    sandbox: $sandbox
+    read_folders: [$examples, $packages]
+    env: {PYTHONPATH: $packages}
+    shared: true
     owner: ops1
     tools: {read_file: low, search_code: low, create_merge_request: high}
   orders:
     title: Orders service
     command: [$python, $orders]
+    sandbox: $sandbox
+    read_folders: [$examples, $packages]
+    env: {PYTHONPATH: $packages}
+    shared: true
     owner: ops2
     tools: {run_sql: low, api.verifyOrder: low, refund_order: high}
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from threading import Thread
+from threading import Lock, Thread
 
 from celery import Celery
 from celery.beat import Scheduler, Service
@@ -12,13 +12,15 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from mcpcenter.actions import tickets
+from mcpcenter.actions import subscriptions, tickets
 from mcpcenter.calls.discovery import discover
-from mcpcenter.models import Server, Ticket
+from mcpcenter.models import Ticket
 from mcpcenter.queries.actor import CENTER
+from mcpcenter.queries.health import due_for_check
 
 app = Celery("mcpcenter")
-SWEEPS = {"discover_new": 30, "expire": 30}
+SWEEPS = {"check_servers": 10, "expire": 30}
+_checking = Lock()
 app.conf.update(
     broker_url=settings.BROKER_URL or "filesystem://localhost//",
     broker_connection_retry_on_startup=True,
@@ -49,19 +51,24 @@ def sweep(work: Callable[[], None]) -> Callable[[], None]:
 
 
 @sweep
-def discover_new() -> None:
-    """For servers that were not reachable when they were saved."""
-    discover(Server.objects.filter(first_discovered_at=None), by=CENTER)
+def check_servers() -> None:
+    # A slow server makes one sweep outlast the next, which must not check it too.
+    if _checking.acquire(blocking=False):
+        try:
+            discover(due_for_check(), by=CENTER)
+        finally:
+            _checking.release()
 
 
 @sweep
 def expire() -> None:
     tickets.expire(Ticket.objects.all())
+    subscriptions.forget_old()
     call_command("clearsessions")
 
 
 def work() -> None:
-    settings.BROKER_DIR.mkdir(exist_ok=True)
+    settings.BROKER_DIR.mkdir(mode=0o700, exist_ok=True)
     for name in SWEEPS:  # The schedule would wait a whole period first.
         app.send_task(name, expires=SWEEPS[name])
     # Threads, because a forked child would cost memory and survive its parent.

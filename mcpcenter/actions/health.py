@@ -1,17 +1,25 @@
 """Keeping what was heard from a server. This is observation, not change, so it is not in the log."""
 
 from audit.log import recording
-from mcpcenter.models import Health, Server
+from mcpcenter.models import Activity, Health, Server
 
-KEPT = 200
+KEPT = 1500
 LONGEST_DETAIL = 2000
 
 
-def note(server: Server, cause: str = "", detail: str = "") -> Health:
-    result = Health(server=server, cause=str(cause), detail=detail[-LONGEST_DETAIL:].replace("\0", ""))
+def note(result: Health) -> Health:
+    result.detail = result.detail[-LONGEST_DETAIL:].replace("\0", "")
+    checks = Health.objects.filter(server=result.server)
     with recording():
-        if Server.objects.filter(pk=server.pk).exists():
+        if Server.objects.filter(pk=result.server_id).exists():
             result.save()
-            for oldest in server.checks.order_by("-pk").values_list("pk", flat=True)[KEPT : KEPT + 1]:
-                server.checks.filter(pk__lte=oldest).delete()
+            for oldest in checks.order_by("-pk").values_list("pk", flat=True)[KEPT : KEPT + 1]:
+                checks.filter(pk__lte=oldest).delete()
     return result
+
+
+def note_activity(slug: str, sessions: int, output: str) -> None:
+    with recording():
+        if server := Server.objects.filter(slug=slug).first():
+            seen = {"sessions": sessions} | ({"output": output} if output else {})
+            Activity.objects.update_or_create(server=server, defaults=seen)

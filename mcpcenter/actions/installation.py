@@ -1,6 +1,6 @@
 """Bringing a data directory, new or old, to where it can be used."""
 
-import os
+from pathlib import Path
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -13,10 +13,11 @@ from audit import keyring, log
 
 
 def prepare() -> None:
-    os.umask(0o077)
     try:
-        settings.DATA_DIR.mkdir(parents=True, exist_ok=True)
+        settings.DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(settings.DATA_DIR / "prepare.lock"):
+            if connection.vendor == "sqlite" and not (file := Path(connection.settings_dict["NAME"])).exists():
+                file.touch(mode=0o600)
             executor = MigrationExecutor(connection)
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 call_command("migrate", verbosity=0, skip_checks=True)

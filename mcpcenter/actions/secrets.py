@@ -34,6 +34,7 @@ def lift_credentials(server: Server, *, by: Actor) -> None:
         return f"${{secret:{name}}}"
 
     server.url = lift_from_url(server.url, keep)
+    server.proxy = lift_from_url(server.proxy, keep)
     server.command = lift_from_command(server.command, keep)
     server.headers = {name: lift_from_value(name, value, keep) for name, value in sorted(server.headers.items())}
     server.env = {name: lift_from_value(name, value, keep) for name, value in sorted(server.env.items())}

@@ -26,16 +26,16 @@ class Shelf:
         self.server = server
         self.tools = {(Kind(tool.kind), tool.name): tool for tool in server.tools.select_related("reviewed", "seen")}
         self._before = {key: tool.recorded_state() for key, tool in self.tools.items()}
-        self._taken: set[str] | None = None
+        self._taken: dict[Kind, set[str]] = {}
 
     def get_or_add(self, kind: Kind, name: str) -> Tool:
         if (kind, name) not in self.tools:
-            if self._taken is None:
+            if kind not in self._taken:
                 # `a-b` with `c` and `a` with `b_c` would meet, so look at every name that begins alike.
-                alike = Tool.objects.filter(exposed_name__startswith=words(self.server.slug)[0])
-                self._taken = set(alike.values_list("exposed_name", flat=True))
-            exposed = exposed_name(self.server.slug, name, self._taken)
-            self._taken.add(exposed)
+                alike = Tool.objects.filter(kind=kind.value, exposed_name__startswith=words(self.server.slug)[0])
+                self._taken[kind] = set(alike.values_list("exposed_name", flat=True))
+            exposed = exposed_name(self.server.slug, name, self._taken[kind])
+            self._taken[kind].add(exposed)
             self.tools[kind, name] = Tool(server=self.server, kind=kind.value, name=name, exposed_name=exposed)
         return self.tools[kind, name]
 
@@ -53,6 +53,11 @@ def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
         key: Definition(fingerprint=digest(body), text=msgspec.json.encode(body).decode())
         for key, body in catalog.items()
     }
+    known = {
+        (kind, name): seen for kind, name, seen in server.tools.exclude(seen=None).values_list("kind", "name", "seen")
+    }
+    if server.first_discovered_at and known == {key: definition.pk for key, definition in found.items()}:
+        return  # As nearly always, and the head's lock is spared.
     with recording():
         stored = Server.objects.filter(pk=server.pk).first()
         if stored is None or stored.address != server.address:

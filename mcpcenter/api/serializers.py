@@ -169,7 +169,7 @@ class TokenSerializer(Row):
     class Meta:
         model = Token
         fields = [
-            *("id", "member", "kind", "host", "name", "hint", "state", "roles", "servers", "tools"),
+            *("id", "member", "kind", "host", "name", "hint", "state", "roles", "servers", "tools", "wait_seconds"),
             *("created_at", "expires_at", "revoked_at", "last_used_at", "revision", "token"),
         ]
 

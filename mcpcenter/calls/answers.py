@@ -1,5 +1,6 @@
 """What the center itself says to a caller."""
 
+import msgspec
 from django.conf import settings
 from django.utils.translation import gettext as _
 from mcp.shared.exceptions import MCPError
@@ -58,8 +59,9 @@ def trouble(kind: Kind, text: str, meta: Json | None = None, code: int = INTERNA
 def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
     why = reason_text(reason.code, reason.details)
     text = _("%(tool)s was refused. %(why)s") % {"tool": (name or call.name)[:200], "why": why}
-    if reason.code is Code.NO_SUCH_TOOL:
-        return {"error": {"code": INVALID_PARAMS, "message": text}}
+    if reason.code in (Code.NO_SUCH_TOOL, Code.NO_SUCH_QUESTION):
+        about = {"uri": call.name} if call.kind is Kind.RESOURCE else None
+        return {"error": {"code": INVALID_PARAMS, "message": text, "data": about}}
     return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value}, INVALID_PARAMS)
 
 
@@ -86,6 +88,8 @@ def held(call: Call, ticket: Ticket) -> Json:
         "link": f"{settings.PUBLIC_URL}/approvals/{ticket.id}/",
     }
     next_step = _('Tell the user. Once it is approved, call center_continue with {"ticket": "%(ticket)s"} to run it.')
+    if call.kind is not Kind.TOOL:
+        next_step = _("Once it is approved, make the same request again.")
     return _about_ticket(call, ticket, text, earlier.get(approval.earlier, ""), next_step % {"ticket": ticket.id})
 
 
@@ -102,6 +106,17 @@ def unknown(call: Call, ticket: Ticket) -> Json:
 def _about_ticket(call: Call, ticket: Ticket, *lines: str) -> Json:
     opening = _("Ticket %(ticket)s:") % {"ticket": ticket.id}
     return trouble(call.kind, opening + " " + "\n".join(filter(None, lines)), {TICKET_KEY: ticket.id})
+
+
+def for_kind(call: Call, ticket: Ticket, answer: Json) -> Json:
+    """`center_continue` is a tool, so it gives a resource or a prompt as text."""
+    if (
+        call.kind is Kind.TOOL
+        and ticket.record["type"] != Kind.TOOL
+        and "content" not in answer.get("result", {"content": ()})
+    ):
+        return {"result": {"content": [{"type": "text", "text": msgspec.json.encode(answer["result"]).decode()}]}}
+    return answer
 
 
 def with_mask_notice(answer: Json) -> Json:

@@ -1,24 +1,19 @@
-"""Asking servers what they offer."""
+"""Checking servers, and taking in what they offer. Saving, the Test button and the schedule all do this."""
 
 import asyncio
 from collections.abc import Iterable
 
 from django.db import connection
-from mcp.shared.exceptions import MCPError
 
 from mcpcenter.actions import health, tools
+from mcpcenter.calls.diagnosis import Finding, diagnose
 from mcpcenter.models import Health, Server
-from mcpcenter.policy.words import Catalog
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.endpoints import endpoint_of, masker_of, revealed_secrets
-from mcpcenter.upstream.catalog import read_catalog
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.failure import Cause, Failure
-from mcpcenter.upstream.pool import Pool
 
 AT_ONCE = 8
-LONGEST_SECONDS = 90
 
 
 def discover(servers: Iterable[Server], *, by: Actor) -> list[Health]:
@@ -31,33 +26,28 @@ def discover(servers: Iterable[Server], *, by: Actor) -> list[Health]:
         return []
     secrets = revealed_secrets()
     connection.close()  # No connection is held while a server works.
-    findings = asyncio.run(_read_all([endpoint_of(server, secrets) for server in asked]))
+    findings = asyncio.run(_diagnose_all([endpoint_of(server, secrets) for server in asked]))
     results = []
-    for server, found in zip(asked, findings, strict=True):
-        masker = masker_of(server, secrets)
-        if isinstance(found, Failure):
-            results.append(health.note(server, found.cause, masker.text(found.detail)))
-        else:
-            tools.take_catalog(server, {key: masker.value(body) for key, body in found.items()}, by=by)
-            results.append(health.note(server))
+    for server, finding in zip(asked, findings, strict=True):
+        masker, result = masker_of(server, secrets), Health(server=server)
+        if finding.catalog is not None:
+            found = {(kind, masker.text(name)): masker.value(body) for (kind, name), body in finding.catalog.items()}
+            tools.take_catalog(server, found, by=by)
+        if failure := finding.failure:
+            result.step, result.cause, result.detail = (
+                str(finding.step),
+                str(failure.cause),
+                masker.text(failure.detail),
+            )
+        results.append(health.note(result))
     return results
 
 
-async def _read_all(endpoints: list[Endpoint]) -> list[Catalog | Failure]:
+async def _diagnose_all(endpoints: list[Endpoint]) -> list[Finding]:
     turn = asyncio.Semaphore(AT_ONCE)
 
-    async def read(endpoint: Endpoint) -> Catalog | Failure:
+    async def in_turn(endpoint: Endpoint) -> Finding:
         async with turn:
-            pool = Pool(endpoint)
-            try:
-                return await asyncio.wait_for(read_catalog(pool), LONGEST_SECONDS)
-            except TimeoutError:
-                return Failure(Cause.TIMEOUT, LONGEST_SECONDS)
-            except MCPError as error:
-                return Failure(Cause.UNREADABLE, error.message)
-            except Failure as failure:
-                return failure
-            finally:
-                await pool.close()
+            return await diagnose(endpoint)
 
-    return await asyncio.gather(*map(read, endpoints))
+    return await asyncio.gather(*map(in_turn, endpoints))

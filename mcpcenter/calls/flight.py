@@ -2,19 +2,23 @@
 
 import asyncio
 import logging
+import math
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import msgspec
 from mcp.shared.exceptions import MCPError
-from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 
 from audit.log import Entry
 from mcpcenter.calls import answers, record
-from mcpcenter.calls.call import Call, Line
+from mcpcenter.calls.attendance import Attendance
+from mcpcenter.calls.call import Call, Line, owner_of
+from mcpcenter.calls.outbound import errand_for
 from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.slots import Slot
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Outcome
+from mcpcenter.policy.words import Json, Kind, Outcome
 from mcpcenter.queries.snapshot import Snapshot
 from mcpcenter.upstream.failure import Cause, Failure
 
@@ -28,32 +32,56 @@ class Ending:
 
 
 class Flight:
-    def __init__(
-        self, runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, fields: Json, started: int
-    ) -> None:
-        self.snapshot = snapshot
+    task: asyncio.Task[Ending]
+
+    def __init__(self, runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, fields: Json, line: Line) -> None:
+        self.call = call
         self.tool = tool
         self.fields = fields
         self._runtime = runtime
-        self._call = call
-        self._started = started
+        self._snapshot = snapshot
+        self._endpoint = snapshot.endpoints[tool.server.slug]
+        self._attendance = Attendance(line, self._endpoint, snapshot.maskers[tool.server.slug])
+        self._slot = Slot(runtime.slots_taken, runtime.pools.of(self._endpoint), owner_of(call.caller))
         self._cancelled = False
-        self._pool = runtime.pool(snapshot.endpoints[tool.server.slug])
-        self.task = runtime.start(self._fly())
 
-    async def attend(self, line: Line) -> None:
-        """Wait until the call ends, the caller leaves, or the caller's wait is over."""
-        timeout = line.deadline - time.monotonic()
-        await asyncio.wait((self.task, line.gone), timeout=max(timeout, 0), return_when=asyncio.FIRST_COMPLETED)
+    async def take_off(self, line: Line, record_start: Callable[[Json], Awaitable[int | None]]) -> bool:
+        """Wait for a slot, record the start, and dispatch. False if the caller left, or another took the ticket."""
+        await self._slot.take(line.wait_seconds)
+        started = None
+        try:
+            if not line.gone.done():
+                started = await record_start(self.fields | {"lease": self._runtime.lease.id})
+        finally:
+            if started is None:
+                self._slot.give_back()
+        if started is not None:
+            self.task = self._runtime.start(self._fly(started))
+            self.task.add_done_callback(self._attendance.end)
+        return started is not None
+
+    async def attend(self, line: Line) -> Json | None:
+        """Wait for the call as long as the caller can. Returns what to answer a host that must be asked first."""
+        # Only a tool's caller can come back with a ticket.
+        question = await self._attendance.wait(
+            line, self.task, line.deadline if self.tool.kind is Kind.TOOL else math.inf
+        )
+        if question is None:
+            return None
+        self._runtime.questions[question.id] = self, question
+        return {
+            "result": {"resultType": "input_required", "inputRequests": question.requests, "requestState": question.id}
+        }
 
     def cancel(self) -> None:
         self._cancelled = True
-        self.task.cancel()
+        self._runtime.loop.call_soon(self.task.cancel)  # A task cancelled before its first step would not close.
 
-    async def _fly(self) -> Ending:
+    async def _fly(self, started: int) -> Ending:
         began, cause = time.perf_counter(), None
         try:
-            result = await self._dispatch()
+            errand = errand_for(self.call, self.tool, self._endpoint, self.fields, self._attendance)
+            result = await self._slot.pool.request(errand)
             outcome, answer = Outcome.ERROR if result.get("isError") else Outcome.OK, {"result": result}
         except MCPError as error:
             outcome, answer = Outcome.ERROR, {"error": error.error.model_dump(exclude_none=True)}
@@ -61,16 +89,16 @@ class Flight:
             failure = _as_failure(error)
             outcome, cause = self._outcome_of(failure), failure.cause
             answer = answers.failed(self.tool.kind, self.tool.server.slug, failure)
-        return self._finish(outcome, answer, cause, time.perf_counter() - began)
-
-    async def _dispatch(self) -> Json:
-        call, tool = self._call, self.tool
-        params = call.extras | {"name": tool.name, "arguments": call.arguments}
-        headers = {}
-        if tool.definition.has_header_arguments:
-            headers = mcp_param_headers(x_mcp_header_map(tool.definition.body["inputSchema"]), call.arguments)
-        owner = call.caller.token_id or -call.caller.member_id
-        return await self._pool.request(owner, "tools/call", params, headers)
+        finally:
+            self._slot.give_back()
+        closing = {"closes": started, "cause": cause, "duration_ms": round((time.perf_counter() - began) * 1000, 2)}
+        try:
+            return self._finish(outcome, answer, closing)
+        except RecursionError:
+            too_deep = Failure(Cause.UNREADABLE, "nested too deeply", reached=True)
+            return self._finish(
+                Outcome.UNKNOWN, answers.failed(self.tool.kind, self.tool.server.slug, too_deep), closing
+            )
 
     def _outcome_of(self, failure: Failure) -> Outcome:
         if self._cancelled:
@@ -79,17 +107,16 @@ class Flight:
             return Outcome.TIMEOUT
         return Outcome.UNKNOWN if failure.reached else Outcome.FAILED
 
-    def _finish(self, outcome: Outcome, answer: Json, cause: Cause | None, seconds: float) -> Ending:
+    def _finish(self, outcome: Outcome, answer: Json, closing: Json) -> Ending:
         encoded = msgspec.json.encode(answer)
-        guarded = self.snapshot.maskers[self.tool.server.slug].value(answer, encoded)
-        closing = {
-            "closes": self._started,
+        guarded = self._snapshot.maskers[self.tool.server.slug].value(answer, encoded)
+        closing |= {
             "outcome": outcome,
-            "cause": cause,
-            "duration_ms": round(seconds * 1000, 2),
             "result_size": len(encoded) - len(b'{"result":}'),
-            "summary": record.summary(self.snapshot, guarded),
+            "summary": record.summary(self._snapshot, guarded),
         }
+        if self._attendance.asked:
+            closing["asked"] = sorted(self._attendance.asked)
         if guarded is not answer:
             guarded, closing["result_masked"] = answers.with_mask_notice(guarded), True
         self._runtime.recorder.append_soon(Entry("call.finished", self.fields | closing))

@@ -14,9 +14,10 @@ from mcpcenter.calls.call import Call, Line
 from mcpcenter.calls.flight import Flight
 from mcpcenter.calls.recorder import LogUnavailable
 from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.slots import NoSlot
+from mcpcenter.calls.targets import target_of
 from mcpcenter.policy.approvers import approvers_of
-from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Code, Decision, Reason, Request, denial
+from mcpcenter.policy.decision import Code, Decision, Reason, denial
 from mcpcenter.policy.names import CONTINUE
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Json, Kind, Verdict
@@ -27,24 +28,23 @@ logger = logging.getLogger(__name__)
 
 async def run(runtime: Runtime, call: Call, line: Line) -> Json:
     """The answer, with a `result` or an `error`. Raises `Refusal` when the caller's token no longer holds."""
-    try:
-        if call.kind is Kind.TOOL and call.name == CONTINUE:
-            return await tickets.follow(runtime, call, str(call.arguments.get("ticket", "")).strip(), line)
-        while True:
-            try:
-                return await _attempt(runtime, runtime.watcher.snapshot, call, line)
-            except ticket_actions.Stale:
-                await runtime.watcher.refresh()
-    except LogUnavailable:
-        pass
-    except Error as error:
-        logger.error("A call was refused, because the database failed: %s", error)
-    return answers.refused(call, Reason(Code.LOG_UNAVAILABLE))
+    while True:
+        try:
+            if "requestState" in call.extras:
+                return await _resume(runtime, await runtime.watcher.refresh(), call, line)
+            if call.kind is Kind.TOOL and call.name == CONTINUE:
+                return await tickets.follow(runtime, call, str(call.arguments.get("ticket", "")).strip(), line)
+            return await _attempt(runtime, runtime.watcher.snapshot, call, line)
+        except ticket_actions.Stale:
+            await runtime.watcher.refresh()
+        except (LogUnavailable, Error) as error:
+            if isinstance(error, Error):
+                logger.error("A call was refused, because the database failed: %s", error)
+            return answers.refused(call, Reason(Code.LOG_UNAVAILABLE))
 
 
 async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) -> Json:
-    tool = snapshot.find(call.kind, call.name, call.server)
-    decision = decide(snapshot, Request(call.caller, tool, call.arguments), facts())
+    tool, decision = target_of(snapshot, call)
     if tool is None or decision.verdict is Verdict.DENY:
         return await refuse(runtime, snapshot, call, tool, decision)
     runtime.recorder.check_space()
@@ -54,10 +54,15 @@ async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line)
         return await tickets.follow(runtime, call, begun.id, line)
     if decision.verdict is Verdict.HOLD:
         return await _hold(runtime, snapshot, call, tool, decision, fields, line)
-    started = await runtime.recorder.append(
-        Entry("call.started", fields | {"lease": runtime.lease.id}), snapshot.version
-    )
-    return await _see_through(runtime, call, Flight(runtime, snapshot, call, tool, fields, started), line)
+    flight = Flight(runtime, snapshot, call, tool, fields, line)
+    try:
+        if not await flight.take_off(
+            line, lambda started: runtime.recorder.append(Entry("call.started", started), snapshot.version)
+        ):
+            return answers.refused(call, Reason(Code.WITHDRAWN))
+    except NoSlot as full:
+        return await refuse(runtime, snapshot, call, tool, denial(full.code, server=tool.server.slug))
+    return await _see_through(runtime, flight, line)
 
 
 async def _hold(
@@ -72,13 +77,30 @@ async def _hold(
     return await tickets.follow(runtime, call, ticket.id, line)
 
 
-async def _see_through(runtime: Runtime, call: Call, flight: Flight, line: Line) -> Json:
-    await flight.attend(line)
+async def _see_through(runtime: Runtime, flight: Flight, line: Line) -> Json:
+    if question := await flight.attend(line):
+        return question
     if flight.task.done():
         return flight.task.result().answer
-    if line.gone.done() and line.gone.result():
+    if line.gone.done() and (line.gone.result() or flight.tool.kind is not Kind.TOOL):
         flight.cancel()
     else:
         with suppress(Error):  # The call is under way, so with no ticket to give there is only waiting on.
-            return answers.running(call, await tickets.adopt(runtime, call, flight))
+            return answers.running(flight.call, await tickets.adopt(runtime, flight))
     return (await asyncio.shield(flight.task)).answer
+
+
+async def _resume(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) -> Json:
+    """A stateless host comes back with its answers to what the server asked."""
+    flight, question = runtime.questions.get(call.extras["requestState"], (None, None))
+    if flight is None or question is None or flight.call.caller != call.caller:
+        return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_QUESTION))
+    tool, decision = target_of(snapshot, flight.call)
+    if decision.verdict is Verdict.DENY:
+        return await refuse(runtime, snapshot, flight.call, tool, decision)
+    del runtime.questions[question.id]
+    if not question.answers.done():
+        question.answers.set_result(call.extras.get("inputResponses") or {})
+    if ticket := flight.fields.get("ticket"):
+        return await tickets.follow(runtime, call, ticket, line)
+    return await _see_through(runtime, flight, line)

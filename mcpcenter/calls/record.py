@@ -43,6 +43,8 @@ def call_fields(snapshot: Snapshot, call: Call, tool: Tool | None, decision: Dec
     if tool:
         fields |= {"type": tool.kind, "server": tool.server.slug, "tool": tool.name, "grade": tool.grade}
     fields |= {"decision": decision.verdict, "reason": decision.reason.code}
+    if call.aside:
+        fields["method"] = call.aside
     if decision.reason.details:
         fields["details"] = snapshot.masker.value(decision.reason.details)
     if decision.source:
@@ -53,7 +55,7 @@ def call_fields(snapshot: Snapshot, call: Call, tool: Tool | None, decision: Dec
 def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     exact = msgspec.json.encode(call.arguments, order="sorted")
     # Keyed, or the digest would let a reader of the log guess at a masked password.
-    whose = b"%d %d " % (call.caller.member_id, tool.id if tool else 0)
+    whose = f"{call.caller.member_id} {tool.id if tool else 0} {call.aside} ".encode()
     key = keyring.current(Key.Purpose.CHAIN)[1]
     digest = blake2b(whose + exact, key=key, digest_size=16, person=b"arguments").hexdigest()
     fields: Json = {"arguments_size": len(exact), "arguments_digest": digest}
@@ -71,6 +73,8 @@ def summary(snapshot: Snapshot, answer: Json) -> str:
     match answer:
         case {"error": {"message": str(text)}} | {"result": {"content": [{"text": str(text)}, *_]}}:
             return str(snapshot.masker.value(text[: LONGEST_SUMMARY * 20]))[:LONGEST_SUMMARY]
+        case {"result": {"contents": [{"text": str(text)}, *_]}}:
+            return summary(snapshot, {"error": {"message": text}})
         case {"result": {"content": list(parts)}}:
             return " ".join(f"[{part.get('type')}]" for part in parts[:9] if isinstance(part, dict))[:LONGEST_SUMMARY]
     return ""

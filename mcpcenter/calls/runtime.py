@@ -6,20 +6,27 @@ import secrets
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from cachetools import TTLCache
 from django.conf import settings
 from django.db import Error, connection
 
 from audit import checkpoints
 from mcpcenter.actions import leases, tokens
+from mcpcenter.calls.attendance import Question
+from mcpcenter.calls.audience import Audience, Standing
 from mcpcenter.calls.database import Database
+from mcpcenter.calls.pools import Pools
 from mcpcenter.calls.recorder import Recorder
+from mcpcenter.calls.rediscovery import Rediscovery
 from mcpcenter.calls.refusals import Refusals
 from mcpcenter.calls.watcher import Watcher
 from mcpcenter.models import Lease
-from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.pool import Pool
+
+if TYPE_CHECKING:
+    from mcpcenter.calls.flight import Flight
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
@@ -39,8 +46,13 @@ class Runtime:
         self.lease = Lease(id=secrets.token_hex(6))
         self.used_tokens: set[int] = set()
         self.outcomes: Counter[tuple[str, str]] = Counter()
-        self._pools: dict[str, Pool] = {}
-        self._outdated: list[Pool] = []
+        self.rediscovery = Rediscovery()
+        self.audience = Audience(self.watcher, self.rediscovery.ask)
+        self.pools = Pools(partial(Standing, self.audience))
+        self.slots_taken: Counter[tuple[str, int]] = Counter()
+        # The calls that run here under a ticket, each with the task that stores its result.
+        self.flights: dict[str, tuple[Flight, asyncio.Task[None]]] = {}
+        self.questions: TTLCache[str, tuple[Flight, Question]] = TTLCache(100_000, ttl=3600)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._checkpoint = 0
 
@@ -50,11 +62,12 @@ class Runtime:
         runtime = cls()
         await runtime.watcher.refresh()
         await runtime.database(leases.renew, runtime.lease)
-        runtime.watcher.on_policy_change.append(runtime._retire_outdated_pools)
         chores: list[tuple[float, Callable[[], Awaitable[object]]]] = [
             (POLL_SECONDS, runtime.watcher.refresh),
             (settings.LEASE_SECONDS / 5, runtime._keep_leases),
-            (1, runtime._close_unused),
+            (POLL_SECONDS, runtime.audience.announce_changes),
+            (1, lambda: runtime.pools.tend(runtime.watcher.snapshot, runtime.audience.watched())),
+            (2, lambda: runtime.pools.report(runtime.watcher.snapshot, runtime.database)),
             (2, runtime._note_token_use),
             (10, runtime._write_checkpoint),
             (60, runtime._count_refusals),
@@ -75,27 +88,6 @@ class Runtime:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def pool(self, endpoint: Endpoint) -> Pool:
-        pool = self._pools.get(endpoint.slug)
-        if pool is None or (pool.endpoint is not endpoint and pool.endpoint != endpoint):
-            if pool:
-                self._outdated.append(pool)
-            pool = self._pools[endpoint.slug] = Pool(endpoint)
-        pool.endpoint = endpoint
-        return pool
-
-    def _retire_outdated_pools(self) -> None:
-        endpoints = self.watcher.snapshot.endpoints
-        for slug in [slug for slug, pool in self._pools.items() if pool.endpoint != endpoints.get(slug)]:
-            self._outdated.append(self._pools.pop(slug))
-
-    async def _close_unused(self) -> None:
-        for pool in self._pools.values():
-            pool.close_idle()
-        for pool in [pool for pool in self._outdated if not pool.is_busy]:
-            self._outdated.remove(pool)
-            self.start(pool.close())
-
     async def _keep_leases(self) -> None:
         await self.database(leases.renew, self.lease)
         await self.database(leases.release_lapsed)
@@ -112,6 +104,8 @@ class Runtime:
         self.refusals.end_minute()
 
     async def _drain(self) -> None:
+        for flight, _question in self.questions.values():
+            flight.cancel()  # Its host can no longer bring the answer.
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=DRAIN_SECONDS)
         for task in self._tasks:
@@ -119,7 +113,7 @@ class Runtime:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _close(self) -> None:
-        await asyncio.gather(*(pool.close() for pool in [*self._pools.values(), *self._outdated]))
+        await asyncio.gather(self.pools.close(), self.rediscovery.close())
         self.refusals.end_minute()
         await self.recorder.close()
         with suppress(Error):  # Another process closes what is left, once the lease lapses.

@@ -13,11 +13,12 @@ from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.call import Call, Line
 from mcpcenter.calls.flight import Flight
 from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.slots import NoSlot
 from mcpcenter.models import Ticket
 from mcpcenter.policy.decide import decide
 from mcpcenter.policy.decision import Code, Decision, Reason, Request, denial
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Outcome, Verdict
+from mcpcenter.policy.words import Json, Kind, Outcome, Verdict
 from mcpcenter.queries.actor import CENTER
 from mcpcenter.queries.snapshot import Snapshot, facts
 
@@ -36,13 +37,13 @@ def new_ticket(call: Call, tool: Tool, fields: Json) -> Ticket:
     )
 
 
-async def adopt(runtime: Runtime, call: Call, flight: Flight) -> Ticket:
+async def adopt(runtime: Runtime, flight: Flight) -> Ticket:
     """Give a ticket to a call that is still running when its caller's wait ends."""
-    ticket = new_ticket(call, flight.tool, flight.fields)
+    ticket = new_ticket(flight.call, flight.tool, flight.fields)
     ticket.lease = runtime.lease.id
     await runtime.database(tickets.open_running, ticket)
     flight.fields["ticket"] = ticket.id
-    runtime.start(_keep_result(runtime, ticket, flight, approved=False))
+    _keep(runtime, ticket, flight, approved=False)
     await runtime.watcher.refresh()
     return ticket
 
@@ -71,7 +72,9 @@ async def _step(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket
     if ticket is None or call.server not in (None, ticket.record["server"]):
         return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_TICKET))
     tool = snapshot.tools_by_id.get(ticket.tool_id or 0)
-    arguments = ticket.arguments if ticket.state in Ticket.WAITING else None
+    # A grant may go by a template's URI, so that is asked about again even for a stored result.
+    is_needed = ticket.state in Ticket.WAITING or ticket.record["type"] == Kind.TEMPLATE
+    arguments = ticket.arguments if is_needed else None
     decision = decide(snapshot, Request(call.caller, tool, arguments), facts())
     if tool is None or decision.verdict is Verdict.DENY:
         return await refuse(runtime, snapshot, replace(call, name=ticket.record["name"]), tool, decision)
@@ -82,7 +85,7 @@ async def _step(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket
         if line.gone.done():
             return answers.held(call, ticket)  # It never runs behind the back of a caller who has gone.
         # Nothing but what was approved is sent, whatever else this request carries.
-        approved = Call(call.caller, tool.kind, ticket.record["name"], arguments, call.origin)
+        approved = Call(call.caller, tool.kind, tool.name, arguments, call.origin, tool.server.slug)
         return await _run(runtime, snapshot, approved, tool, decision, ticket, line)
     if ticket.state in (State.HELD, State.RUNNING):
         return await _wait(runtime, call, ticket, line)
@@ -99,7 +102,20 @@ async def _wait(runtime: Runtime, call: Call, ticket: Ticket, line: Line) -> Jso
     left = (line.approval_deadline if is_held else line.deadline) - time.monotonic()
     if left <= 0 or line.gone.done():
         return answers.held(call, ticket) if is_held else answers.running(call, ticket)
+    if ticket.id in runtime.flights:
+        return await _attend(runtime, ticket, line)
     await runtime.watcher.ticket_moves(ticket, line.gone, left)
+    return None
+
+
+async def _attend(runtime: Runtime, ticket: Ticket, line: Line) -> Json | None:
+    flight, keeping = runtime.flights[ticket.id]
+    if question := await flight.attend(line):
+        return question
+    if flight.task.done():
+        await asyncio.shield(keeping)
+        if flight.task.result().outcome is Outcome.FAILED:
+            return flight.task.result().answer
     return None
 
 
@@ -109,17 +125,22 @@ async def _run(
     fields = record.call_fields(snapshot, call, tool, decision)
     fields |= {"ticket": ticket.id, "approvers": ticket.approval.approved_by}
     runtime.recorder.check_space()
-    started = await runtime.database(tickets.claim, ticket, fields | {"lease": runtime.lease.id}, snapshot.version)
-    if started is None:
-        return None
-    flight = Flight(runtime, snapshot, call, tool, fields, started)
-    keeping = runtime.start(_keep_result(runtime, ticket, flight, approved=True))
-    await flight.attend(line)
-    if flight.task.done():
-        await asyncio.shield(keeping)
-        if flight.task.result().outcome is Outcome.FAILED:
-            return flight.task.result().answer
-    return None
+    flight = Flight(runtime, snapshot, call, tool, fields, line)
+    try:
+        if not await flight.take_off(
+            line, lambda start: runtime.database(tickets.claim, ticket, start, snapshot.version)
+        ):
+            return None
+    except NoSlot as full:
+        return await refuse(runtime, snapshot, call, tool, denial(full.code, server=tool.server.slug))
+    _keep(runtime, ticket, flight, approved=True)
+    return await _attend(runtime, ticket, line)
+
+
+def _keep(runtime: Runtime, ticket: Ticket, flight: Flight, *, approved: bool) -> None:
+    keeping = runtime.start(_keep_result(runtime, ticket, flight, approved=approved))
+    runtime.flights[ticket.id] = flight, keeping
+    keeping.add_done_callback(lambda _: runtime.flights.pop(ticket.id, None))
 
 
 async def _keep_result(runtime: Runtime, ticket: Ticket, flight: Flight, *, approved: bool) -> None:
@@ -147,7 +168,7 @@ async def _collect(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Tic
             call, Reason(Code(ticket.refusal["code"]), ticket.refusal["details"]), ticket.record["name"]
         )
     if answer := await runtime.database(lambda: ticket.result):
-        return answer
+        return answers.for_kind(call, ticket, answer)
     if ticket.state == State.UNKNOWN:
         return answers.unknown(call, ticket)
     return answers.refused(call, Reason(Code.RESULT_EXPIRED), ticket.record["name"])

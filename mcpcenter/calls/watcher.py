@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
 
 from audit import log
 from mcpcenter.calls.database import Database
@@ -17,7 +16,6 @@ class Watcher:
     snapshot: Snapshot
 
     def __init__(self) -> None:
-        self.on_policy_change: list[Callable[[], None]] = []
         self.begun: set[str] = set()  # The digests of joinable tickets that are past waiting for approval.
         self._database = Database(threads=1)
         self._board: Board = {}
@@ -59,8 +57,6 @@ class Watcher:
             self._versions, policy, board = await self._database(_read_changes, self._versions)
             if policy:
                 self.snapshot = policy
-                for listener in self.on_policy_change:
-                    listener()
             if board is not None:
                 self._board = board
                 unbegun = (Ticket.State.HELD, Ticket.State.REFUSED)

@@ -48,7 +48,7 @@ class ServerInline(Inline):
 
 class GrantInline(ServerInline):
     model = Grant
-    fields = ["server", "up_to", "tools", "deny", "approvals"]
+    fields = ["server", "up_to", "tools", "resources", "prompts", "deny", "approvals"]
 
 
 class ApproverInline(ServerInline):

@@ -10,16 +10,19 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
+from mcpcenter.actions import edits
 from mcpcenter.calls.discovery import discover
 from mcpcenter.console.base import CenterAdmin, actor_of, page_of
 from mcpcenter.console.fields import CommandField
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Server
-from mcpcenter.models.servers import CONNECTION_FIELDS
+from mcpcenter.models.servers import ADDRESS_FIELDS, LIMIT_FIELDS, NETWORK_FIELDS, SANDBOX_FIELDS
 from mcpcenter.queries.access import may, may_set
+from mcpcenter.queries.health import steps_of
 from mcpcenter.queries.servers import needing_review, with_status
-from mcpcenter.queries.wording import failure_text
+from mcpcenter.upstream.steps import is_down
 
+SHOWN_CHECKS = 90
 CONNECTION_HELP = _(
     "Give a URL or a command. Write ${secret:NAME} for a stored secret. "
     "A credential that you type here is moved to the secret store when you save."
@@ -40,7 +43,13 @@ class ServerAdmin(CenterAdmin):
         about = (None, {"fields": ["slug", "title", "description", "docs", "owner", "enabled"]})
         if obj and not may(actor_of(request), "inspect", obj):
             return [about]
-        return [about, (_("Connection"), {"fields": CONNECTION_FIELDS, "description": CONNECTION_HELP})]
+        return [
+            about,
+            (_("Connection"), {"fields": ADDRESS_FIELDS, "description": CONNECTION_HELP}),
+            (_("Sandbox, for a command"), {"fields": SANDBOX_FIELDS}),
+            (_("Network, for a URL"), {"fields": NETWORK_FIELDS, "classes": ["collapse"]}),
+            (_("Sessions and limits"), {"fields": LIMIT_FIELDS, "classes": ["collapse"]}),
+        ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         kept = [field.name for field in Server._meta.fields if obj and not may_set(actor_of(request), obj, field.name)]
@@ -58,22 +67,35 @@ class ServerAdmin(CenterAdmin):
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         if (server := context["original"]) and may(actor_of(request), "inspect", server):
+            history = list(server.checks.order_by("-pk")[:SHOWN_CHECKS])[::-1]
+            sessions = server.activity.sessions if hasattr(server, "activity") else 0
             context["status"] = {
-                "problem": server.last_cause and failure_text(server.last_cause, server.last_detail),
+                "health": history and history[-1],
+                "steps": history and list(steps_of(history[-1])),
+                "history": history,
+                "is_near_cap": not server.shared and sessions >= 0.75 * server.session_cap,
                 "may_review": may(actor_of(request), "review", server),
             }
         return super().render_change_form(request, context, *args, **kwargs)
 
     def get_urls(self) -> list[Any]:
-        return [self.verb_url("discover", self._discover), *super().get_urls()]
+        return [self.verb_url("discover", self._discover), self.verb_url("share", self._share), *super().get_urls()]
+
+    def _share(self, request: HttpRequest, server: Server) -> HttpResponse:
+        server.shared = True
+        edits.save(server, by=actor_of(request))
+        return redirect(page_of(server))
 
     def after_saving(self, request: HttpRequest, row: Server, response: HttpResponse) -> HttpResponse:
-        return self._discover(request, row) if may(actor_of(request), "discover", row) else response
+        if not may(actor_of(request), "discover", row):
+            return response
+        failed = any(health.is_down for health in discover([row], by=actor_of(request)))
+        if not failed and needing_review(row.tools.all()).exists():
+            return redirect("admin:review", row.slug)
+        return redirect(page_of(row))
 
     def _discover(self, request: HttpRequest, server: Server) -> HttpResponse:
-        failed = any(health.cause for health in discover([server], by=actor_of(request)))
-        if not failed and needing_review(server.tools.all()).exists():
-            return redirect("admin:review", server.slug)
+        discover([server], by=actor_of(request))
         return redirect(page_of(server))
 
     @admin.display(description=_("grade"))
@@ -89,4 +111,4 @@ class ServerAdmin(CenterAdmin):
     def status(self, server: Any) -> str:
         if not server.enabled:
             return badge(str(_("stopped")))
-        return badge("failed" if server.last_cause else "unreviewed" if server.unreviewed else "ok")
+        return badge("failed" if is_down(server.last_cause) else "unreviewed" if server.unreviewed else "ok")

@@ -40,10 +40,21 @@ class TokenAdmin(CenterAdmin):
     ordering = ["-pk"]
     change_form_outer_before_template = "console/token_revoke.html"
     add_fieldsets = (
-        (None, {"fields": ["kind", "host", "name", "days"]}),
+        (None, {"fields": ["kind", "host", "name", "days", "wait_seconds"]}),
         (_("Narrowing (optional)"), {"fields": ["roles", "servers", "tools"]}),
     )
-    fields = ["member", "kind", "host", "name", "hint", "narrowing", "created_at", "expires_at", "last_used_at"]
+    fields = [
+        "member",
+        "kind",
+        "host",
+        "name",
+        "hint",
+        "narrowing",
+        "wait_seconds",
+        "created_at",
+        "expires_at",
+        "last_used_at",
+    ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
         return super().get_queryset(request).select_related("member")

@@ -9,7 +9,7 @@ from mcp.shared.inbound import (
     InboundLadderRejection,
     classify_inbound_request,
 )
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVEL_META_KEY, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
 from msgspec import UNSET
@@ -17,13 +17,15 @@ from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
 from mcpcenter.calls.authentication import authenticate, confirm
-from mcpcenter.calls.call import Refusal
+from mcpcenter.calls.call import Refusal, owner_of
+from mcpcenter.calls.relaying import relayable
 from mcpcenter.calls.runtime import Runtime
-from mcpcenter.gateway import handshake
-from mcpcenter.gateway.exchange import Exchange, Headers, respond
-from mcpcenter.gateway.methods import METHODS, Visit
-from mcpcenter.gateway.request import Message, Rejection, check_site, read_message
+from mcpcenter.gateway import handshake, streams
+from mcpcenter.gateway.exchange import Exchange, Headers
+from mcpcenter.gateway.methods import METHODS
+from mcpcenter.gateway.request import Message, Rejection, check_site, read_headers, read_message
 from mcpcenter.gateway.sessions import Session, Sessions, host_fields
+from mcpcenter.gateway.visit import Visit
 from mcpcenter.policy.decision import UNAUTHENTICATED, Code
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.actor import Door
@@ -32,6 +34,7 @@ from mcpcenter.upstream.handshake import CENTER_INFO
 from mcpcenter.upstream.http import SESSION_HEADER
 
 REQUEST_CANCELLED = -32800
+Reply = tuple[int, Json | None]  # An HTTP status, and the `result` or `error` that goes with it.
 
 
 class Gateway:
@@ -40,115 +43,115 @@ class Gateway:
         self._sessions = Sessions()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send, role: str | None, server: str | None) -> None:
-        headers = _headers(scope)
-        stateless = (
-            headers.get(MCP_PROTOCOL_VERSION_HEADER, LATEST_HANDSHAKE_VERSION) not in HANDSHAKE_PROTOCOL_VERSIONS
-        )
+        headers = read_headers(scope)
+        version = headers.get(MCP_PROTOCOL_VERSION_HEADER, LATEST_HANDSHAKE_VERSION)
         origin = {"door": Door.GATEWAY, "source": scope["client"][0] if scope.get("client") else None}
-        exchange: Exchange | None = None
-        request_id = None
+        exchange = Exchange(
+            receive, send, headers.get("accept", "*/*"), stateless=version not in HANDSHAKE_PROTOCOL_VERSIONS
+        )
         try:
             check_site(headers)
             caller = await authenticate(self._runtime, headers.get("authorization", ""), role, origin)
             message = await read_message(headers, receive) if scope["method"] == "POST" else None
-            request_id = message.id if message and message.id is not UNSET else None
-            accept = headers.get("accept", "*/*")
-            can_stream = "text/event-stream" in accept or "*/*" in accept
-            exchange = Exchange(receive, send, can_stream=can_stream, stateless=stateless)
-            visit = Visit(self._runtime, caller, server, headers, origin, stateless, exchange)
-            status, reply = await self._serve(visit, scope["method"], message)
-            extra: Headers = []
+            token = self._runtime.watcher.snapshot.tokens.get(caller.token_id or 0)
+            exchange.begin(token.wait_seconds if token else None)
+            visit = Visit(self._runtime, caller, server, headers, origin, exchange)
+            status, answer = await (self._post(visit, message) if message else self._other(visit, scope["method"]))
         except (Rejection, Refusal, Error) as trouble:
-            status, error, extra = _turned_away(trouble)
-            reply = {"jsonrpc": "2.0", "id": request_id, "error": error}
-        finally:
-            if exchange:
-                exchange.stop_watching()
-        if exchange:
+            status, answer, extra = _turned_away(trouble)
             exchange.headers += extra
-            await exchange.finish(status, reply)
-        else:
-            await respond(send, status, reply, extra)
+        finally:
+            exchange.stop_watching()
+        await exchange.finish(status, answer)
 
-    async def _serve(self, visit: Visit, http_method: str, message: Message | None) -> tuple[int, Json | None]:
-        if message is None:
-            if visit.stateless or http_method != "DELETE":
-                raise Rejection(405, "Method Not Allowed")
-            self._session(visit).ended = True
-            return 200, None
+    async def _other(self, visit: Visit, http_method: str) -> Reply:
+        if visit.exchange.stateless or http_method not in ("GET", "DELETE"):
+            raise Rejection(405, "Method Not Allowed")
+        session = self._join(visit)
+        if http_method == "GET":
+            await streams.stream_session(visit, session)
+        else:
+            session.ended = True
+            for line in filter(None, [session.stream, *session.requests.values()]):
+                line.leave(cancelled=True)
+        return 200, None
+
+    async def _post(self, visit: Visit, message: Message) -> Reply:
+        exchange = visit.exchange
         if message.method is None or message.id is UNSET:
-            if not visit.stateless:
-                _take_notice(self._session(visit), message)
+            if not exchange.stateless:
+                _take_notice(visit, self._join(visit), message)
             return 202, None
-        if visit.stateless:
-            return await _answer(visit, message.id, message.method, message.params, _classify(visit, message))
+        exchange.request_id = message.id
+        if exchange.stateless:
+            return await _answer(visit, message.method, message.params, _classify(visit, message))
         if message.method == "initialize":
-            return await self._initialize(visit, message.id, message.params)
-        session = self._session(visit)
-        visit.origin |= session.origin
-        session.requests[message.id] = visit.exchange
+            return await self._initialize(visit, message.params)
+        session = self._join(visit)
+        session.requests[message.id] = exchange
         try:
-            return await _answer(visit, message.id, message.method, message.params, session.version)
+            return await _answer(visit, message.method, message.params, session.version)
         finally:
             session.requests.pop(message.id, None)
 
-    def _session(self, visit: Visit) -> Session:
-        return self._sessions.find(visit.caller.token_id or 0, visit.headers.get(SESSION_HEADER))
+    def _join(self, visit: Visit) -> Session:
+        session = self._sessions.find(owner_of(visit.caller), visit.headers.get(SESSION_HEADER))
+        visit.origin |= session.origin
+        visit.exchange.session, visit.exchange.capabilities = session, session.capabilities
+        return session
 
-    async def _initialize(self, visit: Visit, request_id: int | str, params: Json | None) -> tuple[int, Json]:
-        status, reply = await _answer(visit, request_id, "initialize", params, LATEST_HANDSHAKE_VERSION)
-        if params and "result" in reply:
-            version = reply["result"]["protocolVersion"]
-            session_id = self._sessions.open(visit.caller.token_id or 0, version, params["clientInfo"])
+    async def _initialize(self, visit: Visit, params: Json | None) -> Reply:
+        status, answer = await _answer(visit, "initialize", params, LATEST_HANDSHAKE_VERSION)
+        if params and answer and "result" in answer:
+            session_id, session = self._sessions.open(
+                owner_of(visit.caller), answer["result"]["protocolVersion"], params
+            )
+            session.lists = self._runtime.audience.lists_for(visit.caller, visit.server)
             visit.exchange.headers.append((SESSION_HEADER.encode(), session_id.encode()))
-        return status, reply
-
-
-def _headers(scope: Scope) -> dict[str, str]:
-    """A repeated header is joined, as HTTP says, so that it matches nothing that is compared with it."""
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in scope["headers"]:
-        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    return headers
+        return status, answer
 
 
 def _classify(visit: Visit, message: Message) -> str:
     route = classify_inbound_request({"method": message.method, "params": message.params}, headers=visit.headers)
     if isinstance(route, InboundLadderRejection):
         raise Rejection(ERROR_CODE_HTTP_STATUS[route.code], route.message, route.code, route.data)
+    assert message.params
     visit.origin |= host_fields(route.client_info)
+    visit.exchange.capabilities = relayable(route.client_capabilities) if route.client_capabilities else {}
+    visit.exchange.asked_log_level = message.params["_meta"].get(LOG_LEVEL_META_KEY)
     return route.protocol_version
 
 
-def _take_notice(session: Session, message: Message) -> None:
+def _take_notice(visit: Visit, session: Session, message: Message) -> None:
     match message:
         case Message(method="notifications/cancelled", params={"requestId": int() | str() as request_id}):
             # OpenCode cancels calls that have succeeded; those are no longer here.
             if line := session.requests.get(request_id):
                 line.leave(cancelled=True)
+        case Message(method="notifications/roots/list_changed" as method):
+            visit.runtime.start(visit.runtime.pools.tell_all(owner_of(visit.caller), method))
+        case Message(method=None, id=str() as question) if question in session.questions:
+            session.questions.pop(question).set_result({"result": message.result or {}, "error": message.error})
 
 
-async def _answer(
-    visit: Visit, request_id: int | str, method: str, params: Json | None, version: str
-) -> tuple[int, Json]:
-    reply: Json = {"jsonrpc": "2.0", "id": request_id}
+async def _answer(visit: Visit, method: str, params: Json | None, version: str) -> Reply:
+    exchange = visit.exchange
     try:
         if handler := METHODS.get(method):
             _validate(method, version, params)
             result = await handler(visit, params or {})
         else:
             await confirm(visit.runtime, visit.caller, visit.origin)
-            result = await handshake.answer(request_id, method, params, version)
+            result = await handshake.answer(visit, method, params, version)
     except (MCPError, ValidationError) as failure:
         error = modern_error_data(failure)
-        # With these codes a status of 400 means a malformed request, which a server's own error is not.
+        # With this code a status of 400 means a malformed request, which a server's own error is not.
         is_servers = isinstance(failure, MCPError) and error.code == INVALID_PARAMS
-        status = ERROR_CODE_HTTP_STATUS.get(error.code, 200) if visit.stateless and not is_servers else 200
-        return status, reply | {"error": error.model_dump(exclude_none=True)}
-    if visit.exchange.gone.done() and visit.exchange.gone.result():
-        return 200, reply | {"error": {"code": REQUEST_CANCELLED, "message": "Request cancelled"}}
-    return 200, reply | {"result": _for_era(result, visit.stateless)}
+        status = ERROR_CODE_HTTP_STATUS.get(error.code, 200) if exchange.stateless and not is_servers else 200
+        return status, {"error": error.model_dump(exclude_none=True)}
+    if exchange.gone.done() and exchange.gone.result():
+        return 200, {"error": {"code": REQUEST_CANCELLED, "message": "Request cancelled"}}
+    return 200, {"result": _for_era(result, exchange.stateless)}
 
 
 def _validate(method: str, version: str, params: Json | None) -> None:
@@ -170,12 +173,12 @@ def _for_era(result: Json, stateless: bool) -> Json:
 
 def _turned_away(trouble: Rejection | Refusal | Error) -> tuple[int, Json, Headers]:
     if isinstance(trouble, Rejection):
-        return trouble.status, trouble.error, [(b"allow", b"POST")] if trouble.status == 405 else []
+        return trouble.status, {"error": trouble.error}, [(b"allow", b"POST")] if trouble.status == 405 else []
     if isinstance(trouble, Error):
-        return 503, {"code": INTERNAL_ERROR, "message": reason_text(Code.LOG_UNAVAILABLE)}, []
+        return 503, {"error": {"code": INTERNAL_ERROR, "message": reason_text(Code.LOG_UNAVAILABLE)}}, []
     code = trouble.reason.code
-    error = {"code": -32001, "message": reason_text(code, trouble.reason.details), "data": {"reason": code}}
+    answer = {"error": {"code": -32001, "message": reason_text(code, trouble.reason.details), "data": {"reason": code}}}
     if code not in UNAUTHENTICATED:
-        return 403, error, []
+        return 403, answer, []
     challenge = "" if code is Code.TOKEN_MISSING else f', error="invalid_token", error_description="{code}"'
-    return 401, error, [(b"www-authenticate", f'Bearer realm="MCP Center"{challenge}'.encode())]
+    return 401, answer, [(b"www-authenticate", f'Bearer realm="MCP Center"{challenge}'.encode())]

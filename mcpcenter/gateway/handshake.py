@@ -8,10 +8,17 @@ from mcp.server.lowlevel.server import Server
 from mcp.server.runner import serve_one
 from mcp_types import ServerCapabilities
 
+from mcpcenter.gateway.visit import Visit
 from mcpcenter.policy.words import Json
 from mcpcenter.upstream.handshake import CENTER_INFO
 
-CAPABILITIES: Json = {"tools": {}}
+CAPABILITIES: Json = {
+    "tools": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "prompts": {"listChanged": True},
+    "completions": {},
+    "logging": {},
+}
 
 
 class _Center(Server[None]):
@@ -23,13 +30,13 @@ class _Center(Server[None]):
 class _Context:
     """All that these handlers read of the SDK's dispatch context."""
 
-    request_id: int | str
+    request_id: int | str | None
     message_metadata: None = None
 
 
-async def answer(request_id: int | str, method: str, params: Json | None, version: str) -> Json:
+async def answer(visit: Visit, method: str, params: Json | None, version: str) -> Json:
     server = _Center(CENTER_INFO["name"], version=CENTER_INFO["version"], title="MCP Center")
     server.middleware.clear()
     connection = Connection.from_envelope(version, None, None)
-    context = cast(Any, _Context(request_id))
+    context = cast(Any, _Context(visit.exchange.request_id))
     return await serve_one(server, context, method, params, connection=connection, lifespan_state=None)

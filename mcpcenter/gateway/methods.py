@@ -1,60 +1,71 @@
 """The methods that the center answers from its policy, or passes to the path of a call."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from functools import partial
 
+import msgspec
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import validate_mcp_param_headers
 
-from mcpcenter.calls import answers, path, record
 from mcpcenter.calls.authentication import confirm
-from mcpcenter.calls.call import Call
 from mcpcenter.calls.listing import listing
-from mcpcenter.calls.runtime import Runtime
-from mcpcenter.gateway.exchange import Exchange
-from mcpcenter.policy.decision import Caller
+from mcpcenter.gateway import streams
+from mcpcenter.gateway.visit import Visit
 from mcpcenter.policy.words import Json, Kind
+from mcpcenter.upstream.catalog import LISTINGS
 
-# Parameters that the center reads, in any spelling, are never passed on beside what it made of them.
-READ_PARAMETERS = frozenset({"name", "arguments", "uri", "_meta", "task"})
-HOP_META = ("io.modelcontextprotocol/", "mcpcenter/", "progressToken")
-
-
-@dataclass(slots=True)
-class Visit:
-    runtime: Runtime
-    caller: Caller
-    server: str | None
-    headers: dict[str, str]
-    origin: Json
-    stateless: bool
-    exchange: Exchange
+UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 
-async def list_tools(visit: Visit, params: Json) -> Json:
+async def list_all(kind: Kind, visit: Visit, params: Json) -> Json:
     snapshot = await confirm(visit.runtime, visit.caller, visit.origin)
-    result: Json = {"tools": listing(snapshot, visit.caller, Kind.TOOL, visit.server)}
-    return result | {"ttlMs": 0, "cacheScope": "private"} if visit.stateless else result
+    result = {LISTINGS[kind].key: msgspec.Raw(listing(snapshot, visit.caller, visit.server)[kind])}
+    return result | UNCACHED if visit.exchange.stateless else result
 
 
 async def call_tool(visit: Visit, params: Json) -> Json:
     arguments = params.get("arguments") or {}
     tool = visit.runtime.watcher.snapshot.find(Kind.TOOL, params["name"], visit.server)
-    if visit.stateless and tool and tool.definition.has_header_arguments:
+    if visit.exchange.stateless and tool and tool.definition.has_header_arguments:
         schema = tool.definition.body["inputSchema"]
         if mismatch := validate_mcp_param_headers(schema, arguments, visit.headers):
             raise MCPError(mismatch.code, mismatch.message)
-    return await _call(visit, Kind.TOOL, params["name"], arguments, params)
+    return await visit.call(Kind.TOOL, params["name"], arguments, params)
 
 
-async def _call(visit: Visit, kind: Kind, name: str, arguments: Json, params: Json) -> Json:
-    meta = params.get("_meta") or {}
-    extras = {key: value for key, value in params.items() if key.casefold() not in READ_PARAMETERS}
-    if own_meta := {key: value for key, value in meta.items() if not key.startswith(HOP_META)}:
-        extras["_meta"] = own_meta
-    origin = visit.origin | {"trace_id": record.trace_id(meta.get("traceparent") or visit.headers.get("traceparent"))}
-    call = Call(visit.caller, kind, name, arguments, origin, visit.server, extras)
-    return answers.unwrap(await path.run(visit.runtime, call, visit.exchange))
+async def get_prompt(visit: Visit, params: Json) -> Json:
+    return await visit.call(Kind.PROMPT, params["name"], params.get("arguments") or {}, params)
 
 
-METHODS: dict[str, Callable[[Visit, Json], Awaitable[Json]]] = {"tools/list": list_tools, "tools/call": call_tool}
+async def read_resource(visit: Visit, params: Json) -> Json:
+    result = await visit.call(Kind.RESOURCE, params["uri"], {"uri": params["uri"]}, params)
+    # Who may read it differs by caller, so no shared cache may keep it, whatever its server says.
+    return (
+        UNCACHED | result | {"cacheScope": "private"} if visit.exchange.stateless and "contents" in result else result
+    )
+
+
+async def complete(visit: Visit, params: Json) -> Json:
+    ref = params["ref"]
+    kind, name = (Kind.PROMPT, ref["name"]) if ref["type"] == "ref/prompt" else (Kind.TEMPLATE, ref["uri"])
+    asked = {key: params[key] for key in ("argument", "context") if params.get(key)}
+    return await visit.call(kind, name, asked, params, aside="completion/complete")
+
+
+async def set_log_level(visit: Visit, params: Json) -> Json:
+    assert visit.exchange.session
+    visit.exchange.session.log_level = params["level"]
+    return {}
+
+
+METHODS: dict[str, Callable[[Visit, Json], Awaitable[Json]]] = {
+    **{entry.method: partial(list_all, kind) for kind, entry in LISTINGS.items()},
+    "tools/call": call_tool,
+    "prompts/get": get_prompt,
+    "resources/read": read_resource,
+    "completion/complete": complete,
+    "logging/setLevel": set_log_level,
+    "resources/subscribe": streams.subscribe,
+    "resources/unsubscribe": streams.unsubscribe,
+    "subscriptions/listen": streams.listen,
+}

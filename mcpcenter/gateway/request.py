@@ -8,7 +8,7 @@ import msgspec
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
-from starlette.types import Receive
+from starlette.types import Receive, Scope
 
 from mcpcenter.policy.words import Json
 
@@ -40,6 +40,15 @@ _decoder = msgspec.json.Decoder(Message)
 @lru_cache(maxsize=64)
 def _is_ours(host: str) -> bool:
     return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def read_headers(scope: Scope) -> dict[str, str]:
+    """A repeated header is joined, as HTTP says, so that it matches nothing that is compared with it."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
 
 
 def check_site(headers: dict[str, str]) -> None:

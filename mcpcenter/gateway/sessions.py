@@ -1,19 +1,21 @@
 """Hosts' sessions. The id carries the session, signed for its token, so any process can take it up."""
 
+import asyncio
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from cachetools import TTLCache
 from django.core import signing
 
 from mcpcenter.calls.call import Line
+from mcpcenter.calls.relaying import relayable
 from mcpcenter.gateway.request import Rejection
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.words import Json, Kind
+from mcpcenter.upstream.errand import ALL_LOGS
 
 LONGEST_LABEL = 60
-MOST_REMEMBERED = 100_000
+MOST_PER_TOKEN = 256
 
 
 def host_fields(info: Any) -> Json:
@@ -23,30 +25,59 @@ def host_fields(info: Any) -> Json:
     return {"host": str(info.get("name"))[:LONGEST_LABEL], "host_version": str(info.get("version"))[:LONGEST_LABEL]}
 
 
+def too_many() -> Rejection:
+    return Rejection(429, f"This token has reached the limit of {MOST_PER_TOKEN} sessions at once. Close some first.")
+
+
 @dataclass(slots=True)
 class Session:
     version: str
     origin: Json
+    capabilities: Json
+    log_level: str = ALL_LOGS
+    uris: set[str] | None = None  # Its subscriptions, once they are known here.
+    lists: dict[Kind, int] = field(default_factory=dict)
     requests: dict[int | str, Line] = field(default_factory=dict)
+    questions: dict[int | str, asyncio.Future[Json]] = field(default_factory=dict)
+    stream: Line | None = None
     ended: bool = False
+
+    @property
+    def id(self) -> str:
+        return str(self.origin["session"])
 
 
 class Sessions:
     def __init__(self) -> None:
-        self._known: TTLCache[tuple[int, str], Session] = TTLCache(MOST_REMEMBERED, ttl=24 * 3600)
+        self._by_token: dict[int, dict[str, Session]] = {}
 
-    def open(self, token_id: int, version: str, host_info: Any) -> str:
-        origin = host_fields(host_info) | {"session": secrets.token_hex(8)}
-        return signing.Signer(salt=f"session of {token_id}").sign_object([version, origin])
+    def open(self, token_id: int, version: str, params: Json) -> tuple[str, Session]:
+        origin = host_fields(params["clientInfo"]) | {"session": secrets.token_hex(8)}
+        session = Session(version, origin, relayable(params["capabilities"]), uris=set())
+        session_id = _signer(token_id).sign_object([version, origin, session.capabilities])
+        return session_id, self._keep(token_id, session_id, session)
 
     def find(self, token_id: int, session_id: str | None) -> Session:
         if not session_id:
             raise Rejection(400, "The Mcp-Session-Id header is missing. Send initialize first.")
-        session = self._known.get((token_id, session_id))
+        session = self._by_token.get(token_id, {}).get(session_id)
         if session is None:
             with suppress(signing.BadSignature):
-                version, origin = signing.Signer(salt=f"session of {token_id}").unsign_object(session_id)
-                session = self._known[token_id, session_id] = Session(version, origin)
+                session = self._keep(token_id, session_id, Session(*_signer(token_id).unsign_object(session_id)))
         if session is None or session.ended:
             raise Rejection(404, "Session not found")
         return session
+
+    def _keep(self, token_id: int, session_id: str, session: Session) -> Session:
+        own = self._by_token.setdefault(token_id, {})
+        if len(own) >= MOST_PER_TOKEN:  # Hosts seldom end their sessions. One that is forgotten can still return.
+            oldest = next((key for key, kept in own.items() if not kept.requests and not kept.stream), None)
+            if oldest is None:
+                raise too_many()
+            del own[oldest]
+        own[session_id] = session
+        return session
+
+
+def _signer(token_id: int) -> signing.Signer:
+    return signing.Signer(salt=f"session of {token_id}")

@@ -3,9 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from string import Template
 from typing import NoReturn
 
+import mcp
 import msgspec
 from django.conf import settings
 
@@ -16,6 +18,7 @@ from mcpcenter.models import User
 from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse
 from mcpcenter.queries.actor import COMMAND
+from mcpcenter.upstream.sandbox import why_unavailable
 
 
 def restart_in_own_directory(host: str, port: int) -> NoReturn:
@@ -31,9 +34,17 @@ def set_up() -> None:
     if User.objects.exists():
         return
     examples = settings.BUNDLE_DIR / "examples"
-    paths = {"python": sys.executable, "repo": examples / "repo_server.py", "orders": examples / "orders_server.py"}
+    paths = {
+        "python": sys.executable,
+        "packages": Path(mcp.__file__).parents[1],
+        "examples": examples,
+        "repo": examples / "repo_server.py",
+        "orders": examples / "orders_server.py",
+    }
     quoted = {name: msgspec.json.encode(str(path)).decode() for name, path in paths.items()}
-    policy = Template((examples / "demo.yaml").read_text(encoding="utf-8")).substitute(quoted)
+    policy = Template((examples / "demo.yaml").read_text(encoding="utf-8")).substitute(
+        quoted, sandbox=not why_unavailable()
+    )
     discover(apply(parse(policy.encode()), by=COMMAND).to_discover, by=COMMAND)
 
 

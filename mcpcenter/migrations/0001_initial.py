@@ -23,6 +23,199 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Server",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "slug",
+                    models.CharField(
+                        help_text="Short and lower-case. It begins the name of every tool, and cannot be changed.",
+                        max_length=24,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[a-z][a-z0-9_-]*\\Z",
+                                "Start with a letter, and use only a-z, digits, hyphens and underscores.",
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                ("title", models.CharField(blank=True, max_length=120, verbose_name="title")),
+                ("description", models.TextField(blank=True, max_length=2000, verbose_name="description")),
+                (
+                    "docs",
+                    models.CharField(
+                        blank=True,
+                        max_length=500,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="docs link",
+                    ),
+                ),
+                (
+                    "transport",
+                    models.CharField(
+                        blank=True,
+                        choices=[("http", "Streamable HTTP"), ("sse", "SSE (legacy)"), ("stdio", "stdio (a command)")],
+                        max_length=8,
+                        verbose_name="transport",
+                    ),
+                ),
+                (
+                    "url",
+                    models.CharField(
+                        blank=True,
+                        max_length=2000,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="URL",
+                    ),
+                ),
+                ("headers", mcpcenter.models.base.PairsField(blank=True, default=dict, verbose_name="headers")),
+                ("command", mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="command")),
+                ("env", mcpcenter.models.base.PairsField(blank=True, default=dict, verbose_name="environment")),
+                (
+                    "local",
+                    models.BooleanField(
+                        default=False,
+                        help_text="It runs on each member's own machine; the center never starts it.",
+                        verbose_name="local",
+                    ),
+                ),
+                (
+                    "enabled",
+                    models.BooleanField(
+                        default=True, help_text="Nobody can call a stopped server.", verbose_name="enabled"
+                    ),
+                ),
+                (
+                    "timeout",
+                    models.PositiveIntegerField(
+                        default=300,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(3600),
+                        ],
+                        verbose_name="timeout (s)",
+                    ),
+                ),
+                (
+                    "concurrency",
+                    models.PositiveIntegerField(
+                        default=512,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(10000),
+                        ],
+                        verbose_name="calls at once",
+                    ),
+                ),
+                (
+                    "retries",
+                    models.PositiveSmallIntegerField(
+                        default=0,
+                        help_text="Only for tools graded low.",
+                        validators=[django.core.validators.MaxValueValidator(3)],
+                        verbose_name="retries",
+                    ),
+                ),
+                (
+                    "shared",
+                    models.BooleanField(
+                        default=False,
+                        help_text="All members use one session, and see whatever state it keeps.",
+                        verbose_name="shared",
+                    ),
+                ),
+                (
+                    "max_sessions",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="By default 32 processes, or 1,024 sessions at a URL.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100000),
+                        ],
+                        verbose_name="most sessions",
+                    ),
+                ),
+                (
+                    "sampling",
+                    models.BooleanField(
+                        default=False,
+                        help_text="It may have the host's model answer prompts of its own.",
+                        verbose_name="sampling",
+                    ),
+                ),
+                (
+                    "send_identity",
+                    models.BooleanField(
+                        default=False,
+                        help_text="It gets the member's name and the approval's id as headers.",
+                        verbose_name="send identity",
+                    ),
+                ),
+                (
+                    "ca_file",
+                    models.CharField(
+                        blank=True,
+                        help_text="A private CA's PEM file on the center's machine.",
+                        max_length=500,
+                        verbose_name="CA file",
+                    ),
+                ),
+                (
+                    "proxy",
+                    models.CharField(
+                        blank=True,
+                        max_length=500,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="HTTP proxy",
+                    ),
+                ),
+                (
+                    "sandbox",
+                    models.BooleanField(
+                        default=True,
+                        help_text="Without it, the process can read the center's keys and secrets.",
+                        verbose_name="sandbox",
+                    ),
+                ),
+                (
+                    "folders",
+                    mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="writable folders"),
+                ),
+                (
+                    "read_folders",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Its program, and paths in its command, are readable anyway.",
+                        verbose_name="read-only folders",
+                    ),
+                ),
+                (
+                    "memory_mib",
+                    models.PositiveIntegerField(
+                        default=2048,
+                        validators=[
+                            django.core.validators.MinValueValidator(32),
+                            django.core.validators.MaxValueValidator(1048576),
+                        ],
+                        verbose_name="memory limit (MiB)",
+                    ),
+                ),
+                ("first_grades", models.JSONField(blank=True, default=dict, editable=False)),
+                ("first_discovered_at", models.DateTimeField(blank=True, editable=False, null=True)),
+            ],
+            options={
+                "verbose_name": "server",
+                "verbose_name_plural": "servers",
+                "ordering": ["slug"],
+            },
+        ),
+        migrations.CreateModel(
             name="Definition",
             fields=[
                 ("fingerprint", models.CharField(max_length=64, primary_key=True, serialize=False)),
@@ -172,102 +365,34 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Server",
+            name="Activity",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("revision", models.PositiveIntegerField(default=0, editable=False)),
                 (
-                    "slug",
-                    models.CharField(
-                        help_text="Short and lower-case. It begins the name of every tool, and cannot be changed.",
-                        max_length=24,
-                        unique=True,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "\\A[a-z][a-z0-9_-]*\\Z",
-                                "Start with a letter, and use only a-z, digits, hyphens and underscores.",
-                            )
-                        ],
-                        verbose_name="name",
+                    "server",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="activity",
+                        serialize=False,
+                        to="mcpcenter.server",
                     ),
                 ),
-                ("title", models.CharField(blank=True, max_length=120, verbose_name="title")),
-                ("description", models.TextField(blank=True, max_length=2000, verbose_name="description")),
-                (
-                    "docs",
-                    models.CharField(
-                        blank=True,
-                        max_length=500,
-                        validators=[mcpcenter.models.servers.validate_web_url],
-                        verbose_name="docs link",
-                    ),
-                ),
-                (
-                    "transport",
-                    models.CharField(
-                        blank=True,
-                        choices=[("http", "Streamable HTTP"), ("sse", "SSE (legacy)"), ("stdio", "stdio (a command)")],
-                        max_length=8,
-                        verbose_name="transport",
-                    ),
-                ),
-                (
-                    "url",
-                    models.CharField(
-                        blank=True,
-                        max_length=2000,
-                        validators=[mcpcenter.models.servers.validate_web_url],
-                        verbose_name="URL",
-                    ),
-                ),
-                ("headers", mcpcenter.models.base.PairsField(blank=True, default=dict, verbose_name="headers")),
-                ("command", mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="command")),
-                ("env", mcpcenter.models.base.PairsField(blank=True, default=dict, verbose_name="environment")),
-                (
-                    "local",
-                    models.BooleanField(
-                        default=False,
-                        help_text="It runs on each member's own machine; the center never starts it.",
-                        verbose_name="local",
-                    ),
-                ),
-                (
-                    "enabled",
-                    models.BooleanField(
-                        default=True, help_text="Nobody can call a stopped server.", verbose_name="enabled"
-                    ),
-                ),
-                (
-                    "timeout",
-                    models.PositiveIntegerField(
-                        default=300,
-                        validators=[
-                            django.core.validators.MinValueValidator(1),
-                            django.core.validators.MaxValueValidator(3600),
-                        ],
-                        verbose_name="timeout (s)",
-                    ),
-                ),
-                ("first_grades", models.JSONField(blank=True, default=dict, editable=False)),
-                ("first_discovered_at", models.DateTimeField(blank=True, editable=False, null=True)),
-                (
-                    "owner",
-                    models.ForeignKey(
-                        blank=True,
-                        help_text="Grades the server's tools, and sees its calls.",
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="servers",
-                        to=settings.AUTH_USER_MODEL,
-                        verbose_name="owner",
-                    ),
-                ),
+                ("sessions", models.PositiveIntegerField()),
+                ("output", models.TextField(blank=True)),
             ],
-            options={
-                "verbose_name": "server",
-                "verbose_name_plural": "servers",
-                "ordering": ["slug"],
-            },
+        ),
+        migrations.AddField(
+            model_name="server",
+            name="owner",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="Grades the server's tools, and sees its calls.",
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="servers",
+                to=settings.AUTH_USER_MODEL,
+                verbose_name="owner",
+            ),
         ),
         migrations.CreateModel(
             name="Health",
@@ -275,6 +400,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("at", models.DateTimeField(auto_now_add=True)),
                 ("cause", models.CharField(blank=True, max_length=32)),
+                ("step", models.CharField(blank=True, max_length=32)),
                 ("detail", models.TextField(blank=True)),
                 (
                     "server",
@@ -283,9 +409,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "get_latest_by": "pk",
-            },
         ),
         migrations.CreateModel(
             name="Approver",
@@ -302,15 +425,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "role",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="approves",
-                        to="mcpcenter.role",
-                        verbose_name="role",
-                    ),
-                ),
-                (
                     "server",
                     models.ForeignKey(
                         blank=True,
@@ -319,6 +433,15 @@ class Migration(migrations.Migration):
                         related_name="approvers",
                         to="mcpcenter.server",
                         verbose_name="server",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="approves",
+                        to="mcpcenter.role",
+                        verbose_name="role",
                     ),
                 ),
             ],
@@ -509,6 +632,19 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "wait_seconds",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="How long its host waits before it gets a ticket. Raise it only for a host that is patient.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(3600),
+                        ],
+                        verbose_name="wait (s)",
+                    ),
+                ),
+                (
                     "created_at",
                     models.DateTimeField(default=django.utils.timezone.now, editable=False, verbose_name="made"),
                 ),
@@ -539,6 +675,20 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="tickets", to="mcpcenter.token"
             ),
+        ),
+        migrations.CreateModel(
+            name="Subscription",
+            fields=[
+                ("session", models.CharField(max_length=32, primary_key=True, serialize=False)),
+                ("uris", models.TextField()),
+                ("changed_at", models.DateTimeField(auto_now=True)),
+                (
+                    "token",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="mcpcenter.token"
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Tool",
@@ -756,17 +906,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "role",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="grants",
-                        to="mcpcenter.role",
-                        verbose_name="role",
-                    ),
-                ),
-                (
                     "server",
                     models.ForeignKey(
                         blank=True,
@@ -775,6 +914,17 @@ class Migration(migrations.Migration):
                         related_name="grants",
                         to="mcpcenter.server",
                         verbose_name="server",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="mcpcenter.role",
+                        verbose_name="role",
                     ),
                 ),
             ],

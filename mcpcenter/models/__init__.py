@@ -4,13 +4,14 @@ from mcpcenter.models.base import Recorded
 from mcpcenter.models.calls import Call, Lease
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.secrets import Secret
-from mcpcenter.models.servers import Health, Server
+from mcpcenter.models.servers import Activity, Health, Server
 from mcpcenter.models.tickets import Approval, Review, Ticket
-from mcpcenter.models.tokens import Token
+from mcpcenter.models.tokens import Subscription, Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.users import SignInLink, User
 
 __all__ = [
+    "Activity",
     "Approval",
     "Approver",
     "Call",
@@ -25,6 +26,7 @@ __all__ = [
     "Secret",
     "Server",
     "SignInLink",
+    "Subscription",
     "Ticket",
     "Token",
     "Tool",

@@ -15,9 +15,13 @@ from mcpcenter.policy.credentials import REFERENCE, is_web_url
 from mcpcenter.policy.definition import digest
 from mcpcenter.policy.names import RESERVED_SERVERS
 from mcpcenter.upstream.endpoint import Transport
+from mcpcenter.upstream.steps import is_down
 
 ADDRESS_FIELDS = ("transport", "url", "headers", "command", "env", "local")
-CONNECTION_FIELDS = (*ADDRESS_FIELDS, "timeout")
+SANDBOX_FIELDS = ("sandbox", "folders", "read_folders", "memory_mib")
+NETWORK_FIELDS = ("ca_file", "proxy", "send_identity")
+LIMIT_FIELDS = ("timeout", "concurrency", "retries", "shared", "max_sessions", "sampling")
+CONNECTION_FIELDS = (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS, *LIMIT_FIELDS)
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -71,6 +75,42 @@ class Server(Recorded):
     timeout = models.PositiveIntegerField(
         _("timeout (s)"), default=300, validators=[MinValueValidator(1), MaxValueValidator(3600)]
     )
+    concurrency = models.PositiveIntegerField(
+        _("calls at once"), default=512, validators=[MinValueValidator(1), MaxValueValidator(10_000)]
+    )
+    retries = models.PositiveSmallIntegerField(
+        _("retries"), default=0, validators=[MaxValueValidator(3)], help_text=_("Only for tools graded low.")
+    )
+    shared = models.BooleanField(
+        _("shared"), default=False, help_text=_("All members use one session, and see whatever state it keeps.")
+    )
+    max_sessions = models.PositiveIntegerField(
+        _("most sessions"),
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(100_000)],
+        help_text=_("By default 32 processes, or 1,024 sessions at a URL."),
+    )
+    sampling = models.BooleanField(
+        _("sampling"), default=False, help_text=_("It may have the host's model answer prompts of its own.")
+    )
+    send_identity = models.BooleanField(
+        _("send identity"), default=False, help_text=_("It gets the member's name and the approval's id as headers.")
+    )
+    ca_file = models.CharField(
+        _("CA file"), max_length=500, blank=True, help_text=_("A private CA's PEM file on the center's machine.")
+    )
+    proxy = models.CharField(_("HTTP proxy"), max_length=500, blank=True, validators=[validate_web_url])
+    sandbox = models.BooleanField(
+        _("sandbox"), default=True, help_text=_("Without it, the process can read the center's keys and secrets.")
+    )
+    folders = TextsField(_("writable folders"))
+    read_folders = TextsField(
+        _("read-only folders"), help_text=_("Its program, and paths in its command, are readable anyway.")
+    )
+    memory_mib = models.PositiveIntegerField(
+        _("memory limit (MiB)"), default=2048, validators=[MinValueValidator(32), MaxValueValidator(1 << 20)]
+    )
     # Patterns from a policy file, by section, that wait for the first discovery.
     first_grades = models.JSONField(default=dict, blank=True, editable=False)
     first_discovered_at = models.DateTimeField(null=True, blank=True, editable=False)
@@ -106,6 +146,10 @@ class Server(Recorded):
         for name, value in self.headers.items():
             if not HEADER_NAME.fullmatch(name) or re.search(r"[\r\n]", value):
                 yield "headers", _('"%(name)s" is not a valid header.') % {"name": name}
+        for field in ("folders", "read_folders"):
+            for folder in getattr(self, field):
+                if not folder.startswith("/") or ".." in folder.split("/") or not folder.strip("/."):
+                    yield field, _('"%(name)s" must be the full path of a folder below /.') % {"name": folder}
         for name in self.env:
             if not re.fullmatch(r"[^=\s]+", name):
                 yield "env", _('"%(name)s" is not a valid variable name.') % {"name": name}
@@ -115,16 +159,20 @@ class Server(Recorded):
         return (Transport.STDIO if self.command else Transport.HTTP).value
 
     @property
+    def session_cap(self) -> int:
+        return self.max_sessions or (32 if self.command else 1024)
+
+    @property
     def server_slug(self) -> str:
         return self.slug
 
     @property
     def address(self) -> str:
-        return digest([getattr(self, field) for field in ADDRESS_FIELDS])
+        return digest([getattr(self, field) for field in (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS)])
 
     @property
     def secret_names(self) -> set[str]:
-        texts = [self.url, *self.command, *self.headers.values(), *self.env.values()]
+        texts = [self.url, self.proxy, *self.command, *self.headers.values(), *self.env.values()]
         return {name for text in texts for name in REFERENCE.findall(text)}
 
 
@@ -134,7 +182,17 @@ class Health(models.Model):
     server = models.ForeignKey(Server, models.CASCADE, related_name="checks")
     at = models.DateTimeField(auto_now_add=True)
     cause = models.CharField(max_length=32, blank=True)  # Empty when all was well.
+    step = models.CharField(max_length=32, blank=True)
     detail = models.TextField(blank=True)
 
-    class Meta:
-        get_latest_by = "pk"
+    @property
+    def is_down(self) -> bool:
+        return is_down(self.cause)
+
+
+class Activity(models.Model):
+    """What a running center last reported of its connections to a server."""
+
+    server = models.OneToOneField(Server, models.CASCADE, primary_key=True, related_name="activity")
+    sessions = models.PositiveIntegerField()
+    output = models.TextField(blank=True)

@@ -4,6 +4,7 @@ import hashlib
 from datetime import datetime, timedelta
 
 from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
@@ -55,6 +56,13 @@ class Token(Recorded):
     roles = TextsField(_("only these roles"))
     servers = TextsField(_("only these servers"))
     tools = TextsField(_("only these tools"), help_text=_("Names as hosts see them; * stands for any text."))
+    wait_seconds = models.PositiveIntegerField(
+        _("wait (s)"),
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(3600)],
+        help_text=_("How long its host waits before it gets a ticket. Raise it only for a host that is patient."),
+    )
     created_at = models.DateTimeField(_("made"), default=now, editable=False)
     expires_at = models.DateTimeField(_("expires"), default=default_expiry)
     revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True, editable=False)
@@ -87,3 +95,12 @@ class Token(Recorded):
         if self.revoked_at:
             return self.State.REVOKED
         return self.State.LIVE if now() < self.expires_at else self.State.EXPIRED
+
+
+class Subscription(models.Model):
+    """The resources that one session of a host watches."""
+
+    session = models.CharField(primary_key=True, max_length=32)
+    token = models.ForeignKey(Token, models.CASCADE, related_name="+")
+    uris = models.TextField()
+    changed_at = models.DateTimeField(auto_now=True)

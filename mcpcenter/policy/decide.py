@@ -1,8 +1,9 @@
 """The one function that makes every decision."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from mcpcenter.policy.decision import Caller, Code, Decision, Facts, Reason, Request, denial
+from mcpcenter.policy.patterns import plain_uri
 from mcpcenter.policy.snapshot import Grant, Snapshot, Token, Tool
 from mcpcenter.policy.words import APPROVALS, RANK, SECTION, Grade, Kind, ToolState, Verdict
 
@@ -17,7 +18,10 @@ def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
         return denial(Code.NO_SUCH_TOOL)
     if tool.grade is None or tool.state in (ToolState.UNREVIEWED, ToolState.EXPECTED):
         return denial(Code.UNREVIEWED)
-    decision = _by_grants(snapshot, caller, tool, tool.grade, facts)
+    uri = request.arguments.get("uri") if request.arguments and tool.kind is Kind.TEMPLATE else None
+    if uri and not {".", ".."}.isdisjoint(plain_uri(uri).split("/")):
+        return denial(Code.BAD_ARGUMENTS, problems='a URI may not hold "." or ".." as a segment')
+    decision = _by_grants(snapshot, caller, tool, tool.grade, uri, facts)
     if decision.verdict is Verdict.DENY:
         return decision
     if code := _tool_fault(tool):
@@ -32,6 +36,15 @@ def usable_tools(snapshot: Snapshot, caller: Caller, facts: Facts) -> Iterator[t
         decision = decide(snapshot, Request(caller, tool), facts)
         if decision.verdict is not Verdict.DENY:
             yield tool, decision
+
+
+def standing_of(snapshot: Snapshot, caller: Caller, facts: Facts) -> Hashable:
+    """All that `decide` reads of a caller: two with the same standing get the same decisions."""
+    if code := caller_fault(snapshot, caller, facts):
+        return code
+    token = snapshot.tokens.get(caller.token_id or 0)
+    grants = frozenset(grant.id for grant in snapshot.grants_of(snapshot.members[caller.member_id], facts.now))
+    return grants, caller.role, token and (token.roles, token.servers, token.tools.texts)
 
 
 def token_fault(snapshot: Snapshot, token: Token | None, facts: Facts) -> Code | None:
@@ -59,11 +72,11 @@ def caller_fault(snapshot: Snapshot, caller: Caller, facts: Facts) -> Code | Non
     return None
 
 
-def _by_grants(snapshot: Snapshot, caller: Caller, tool: Tool, grade: Grade, facts: Facts) -> Decision:
+def _by_grants(snapshot: Snapshot, caller: Caller, tool: Tool, grade: Grade, uri: str | None, facts: Facts) -> Decision:
     token = None if caller.token_id is None else snapshot.tokens[caller.token_id]
     best, fewest, narrowed = None, 0, False
     for grant in snapshot.grants_of(snapshot.members[caller.member_id], facts.now):
-        if not _covers(grant, tool, grade):
+        if not _covers(grant, tool, grade, uri):
             continue
         if grant.deny:
             return denial(Code.DENIED, grant, role=grant.role)
@@ -82,12 +95,15 @@ def _by_grants(snapshot: Snapshot, caller: Caller, tool: Tool, grade: Grade, fac
     return Decision(Verdict.ALLOW, GRANTED, best)
 
 
-def _covers(grant: Grant, tool: Tool, grade: Grade) -> bool:
+def _covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bool:
     if grant.server is not None and grant.server != tool.server.slug:
         return False
     if grant.up_to is not None and RANK[grade] > RANK[grant.up_to]:
         return False
-    return not grant.names or tool.name in grant.names.get(SECTION[tool.kind], ())
+    names = grant.names.get(SECTION[tool.kind])
+    if names is None:
+        return not grant.names
+    return tool.name in names or (uri is not None and (uri in names or (grant.deny and names.resembles(uri))))
 
 
 def _within_narrowing(token: Token, grant: Grant, tool: Tool) -> bool:

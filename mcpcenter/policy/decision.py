@@ -42,6 +42,9 @@ class Code(StrEnum):
     RESULT_EXPIRED = auto()
     LOG_UNAVAILABLE = auto()
     SERVER_BUSY = auto()
+    CALLER_BUSY = auto()
+    NO_SUCH_QUESTION = auto()
+    ONLY_WITH_APPROVAL = auto()
 
 
 UNAUTHENTICATED = frozenset(

@@ -9,7 +9,7 @@ import msgspec
 from mcpcenter.policy.schema import Schema
 from mcpcenter.policy.words import Json, ToolState
 
-TEXT_KEYS = frozenset({"description", "title"})
+TEXT_KEYS = frozenset({"description", "title", "size", "lastModified"})  # The last two move with a resource's content.
 # Under these keywords a schema's keys are the names of arguments, and under the next its values are data.
 NAMING_KEYS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
 DATA_KEYS = frozenset({"const", "default", "enum"})

@@ -3,10 +3,18 @@
 import fnmatch
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import unquote
 
 
 def is_pattern(name: str) -> bool:
     return "*" in name
+
+
+def plain_uri(uri: str) -> str:
+    """One form for the spellings that a server is likely to take as the same."""
+    scheme, slashes, rest = unquote(re.split(r"[?#]", uri)[0]).replace("\\", "/").partition("://")
+    return (scheme + slashes + re.sub(r"/+", "/", rest).strip("/")).casefold()
 
 
 class Patterns:
@@ -23,5 +31,14 @@ class Patterns:
     def __bool__(self) -> bool:
         return bool(self.texts)
 
+    def resembles(self, uri: str) -> bool:
+        """For a deny, which must hold for every spelling."""
+        return plain_uri(uri) in _plain(self.texts)
+
     def __contains__(self, name: str) -> bool:
         return name in self._names or any(expression.match(name) for expression in self._expressions)
+
+
+@lru_cache(maxsize=1024)
+def _plain(texts: tuple[str, ...]) -> Patterns:
+    return Patterns(plain_uri(text) for text in texts if "?" not in text)

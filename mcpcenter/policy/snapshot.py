@@ -1,13 +1,16 @@
 """The policy at one version, as plain values. Times are seconds since the epoch."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 
 from mcpcenter.policy.definition import Definition
-from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.patterns import Patterns, plain_uri
 from mcpcenter.policy.words import Grade, Kind, ToolState
+
+ABSENT = (ToolState.EXPECTED, ToolState.GONE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +96,22 @@ class Snapshot:
     def find(self, kind: Kind, name: str, server: str | None = None) -> Tool | None:
         """By its exposed name or, given a server, by the server's own."""
         return self._by_name.get((kind, server, name))
+
+    @cached_property
+    def templates(self) -> list[Tool]:
+        return [tool for tool in self.tools if tool.kind is Kind.TEMPLATE and tool.state not in ABSENT]
+
+    @cached_property
+    def _resources(self) -> dict[str, list[Tool]]:
+        by_uri = defaultdict(list)
+        for tool in self.tools:
+            if tool.kind is Kind.RESOURCE and tool.state not in ABSENT:
+                by_uri[plain_uri(tool.name)].append(tool)
+        return by_uri
+
+    def resources_at(self, uri: str) -> list[Tool]:
+        """However the URI is spelled, so that a listed resource cannot be had more cheaply through a template."""
+        return self._resources.get(plain_uri(uri), [])
 
     def grants_of(self, member: Member, now: float) -> Iterator[Grant]:
         for grants in (member.grants, *(self.grants[role] for role, until in member.roles.items() if now < until)):

@@ -39,7 +39,10 @@ SERVER = {
     "env": Key(Node.pairs),
     "local": Key(Node.flag),
     "enabled": Key(Node.flag, sticky=True),
-    "timeout": Key(Node.whole_number),
+    **{key: Key(Node.whole_number) for key in ("timeout", "concurrency", "retries", "max_sessions", "memory_mib")},
+    **{key: Key(Node.flag) for key in ("shared", "sampling", "send_identity", "sandbox")},
+    **{key: Key(Node.text) for key in ("ca_file", "proxy")},
+    **{key: Key(Node.texts) for key in ("folders", "read_folders")},
 }
 ROLE = {"description": Key(Node.text)}
 GRANT = {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from django.conf import settings
 
@@ -31,5 +32,18 @@ def endpoint_of(server: Server, secrets: Mapping[str, str]) -> Endpoint:
         env={name: resolve(value, values) for name, value in server.env.items()},
         home=settings.DATA_DIR / "homes" / f"{server.slug}-{server.pk}",
         timeout=server.timeout,
+        concurrency=server.concurrency,
+        retries=server.retries,
+        max_sessions=server.session_cap,
+        shared=server.shared,
+        sampling=server.sampling,
+        send_identity=server.send_identity,
+        ca_file=server.ca_file,
+        proxy=resolve(server.proxy, values),
+        sandbox=server.sandbox,
+        folders=tuple(map(Path, server.folders)),
+        read_folders=tuple(map(Path, server.read_folders)),
+        hidden=(settings.DATA_DIR.parent if settings.DEMO else settings.DATA_DIR,),
+        memory_mib=server.memory_mib,
         missing_secret=", ".join(missing),
     )

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from math import inf
 
+from cachetools import LRUCache
 from django.db import connection
 
 from audit import log
@@ -22,6 +23,7 @@ from mcpcenter.policy.words import Grade, Kind
 from mcpcenter.queries.endpoints import endpoint_of, masker_of, revealed_secrets
 from mcpcenter.upstream.endpoint import Endpoint
 
+KEPT_LISTING_BYTES = 128 << 20
 NO_DEFINITION = Definition({})
 
 
@@ -35,6 +37,11 @@ class Snapshot(policy.Snapshot):
     maskers: Mapping[str, Masker]  # By server, for its results.
     masker: Masker  # Of all secrets, for the log.
     definitions: Mapping[str, Definition]
+    listings: MutableMapping[Hashable, dict[Kind, bytes]] = field(
+        default_factory=lambda: LRUCache(
+            KEPT_LISTING_BYTES, getsizeof=lambda lists: min(sum(map(len, lists.values())), 1 << 20)
+        )
+    )
 
 
 _latest: Snapshot | None = None
@@ -176,6 +183,7 @@ def _tokens() -> dict[str, policy.Token]:
             roles=frozenset(row.roles),
             servers=frozenset(row.servers),
             tools=Patterns(row.tools),
+            wait_seconds=row.wait_seconds,
         )
         for row in models.Token.objects.all()
     }

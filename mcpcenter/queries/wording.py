@@ -9,6 +9,7 @@ from mcpcenter.policy.decision import Code
 from mcpcenter.policy.suggest import Ground, Suggestion
 from mcpcenter.policy.words import Outcome, ToolState
 from mcpcenter.upstream.failure import Cause
+from mcpcenter.upstream.steps import Step
 
 REASONS = {
     Code.GRANTED: _("It is granted."),
@@ -44,17 +45,35 @@ REASONS = {
     ),
     Code.RESULT_EXPIRED: _("It has run, and its stored result has expired."),
     Code.LOG_UNAVAILABLE: _("The audit log cannot be written, and no call runs unrecorded. Try again shortly."),
+    Code.CALLER_BUSY: _('You have too many calls running on the server "%(server)s". Wait for some to end.'),
+    Code.NO_SUCH_QUESTION: _("Its requestState is not valid here, or has expired. Make the call anew."),
+    Code.ONLY_WITH_APPROVAL: _("Each use of it needs approval, so it can be neither completed nor subscribed to."),
     Code.SERVER_BUSY: _('The server "%(server)s" is at its limit of calls at once. Try again shortly.'),
 }
 
 FAILURES = {
     Cause.MISSING_SECRET: _("The secret %(detail)s is not stored yet. An administrator can add it under Secrets."),
     Cause.NO_COMMAND: _("Its command could not be started (%(detail)s). Install it, or give its full path."),
-    Cause.EXITED: _("Its process ended. Its last output: %(detail)s"),
+    Cause.NO_SANDBOX: _(
+        "No sandbox is available (%(detail)s), so it is not started. Install bubblewrap or, if you trust the server "
+        "with all that the center can read, have an administrator set `sandbox: false` for it."
+    ),
+    Cause.NO_FOLDER: _("Its folder %(detail)s does not exist. Make it, or take it from the server's folders."),
+    Cause.OLD_NODE: _("Node %(detail)s is too old for it. Install a current Node, and put it first on the PATH."),
+    Cause.EXITED: _("Its process ended. In a sandbox it sees only its named folders. Its last output: %(detail)s"),
+    Cause.FORBIDDEN_ADDRESS: _("%(detail)s is a link-local or cloud metadata address, where the center never goes."),
+    Cause.WRONG_TRANSPORT: _("This address speaks another transport. Set `transport: %(detail)s`."),
+    Cause.FULL: _("All of its %(detail)s sessions are busy. Try again shortly, or raise `max_sessions`."),
+    Cause.NOISE: _('It logs to stdout ("%(detail)s"), which can spoil its answers. Have it log to stderr.'),
+    Cause.BAD_SCHEMAS: _(
+        "These tools have invalid definitions, and are not offered: %(detail)s. Its review page says why."
+    ),
     Cause.NO_SUCH_NAME: _("The name %(detail)s cannot be looked up. Check the URL and the center's DNS."),
     Cause.UNREACHABLE: _("It cannot be reached (%(detail)s). Check that it is running, and its URL."),
-    Cause.TLS: _("TLS failed (%(detail)s). Check its certificate."),
-    Cause.UNAUTHORIZED: _("It refused the center's credential (HTTP %(detail)s), which may be wrong or expired."),
+    Cause.TLS: _("TLS failed (%(detail)s). If a private CA signed its certificate, set `ca_file`."),
+    Cause.UNAUTHORIZED: _(
+        "It refused the center's credential (HTTP %(detail)s). Its token may have expired: store a new one."
+    ),
     Cause.REDIRECTED: _("It redirects to %(detail)s, which is not followed. If that is right, make it the URL."),
     Cause.HTTP_STATUS: _("It answered HTTP %(detail)s. Check the URL's path and the transport."),
     Cause.SESSION_LOST: _("It keeps losing its session."),
@@ -62,8 +81,24 @@ FAILURES = {
     Cause.NO_HANDSHAKE: _("It did not complete the MCP handshake (%(detail)s)."),
     Cause.UNREADABLE: _("Its answer is not valid MCP (%(detail)s)."),
     Cause.TOO_LARGE: _("Its answer is over the limit of %(detail)s MiB."),
-    Cause.TOO_MANY: _("Its list is over the limit of %(detail)s."),
+    Cause.TOO_MANY: _("It is over the limit of %(detail)s."),
     Cause.TIMEOUT: _("It did not answer within %(detail)s s."),
+}
+
+STEPS = {
+    Step.SECRETS: _("secrets stored"),
+    Step.COMMAND: _("command found"),
+    Step.SANDBOX: _("sandbox"),
+    Step.RUNTIME: _("runtime version"),
+    Step.LOOKUP: _("name lookup"),
+    Step.CONNECTION: _("connection"),
+    Step.TLS: _("TLS"),
+    Step.CREDENTIALS: _("credentials"),
+    Step.TRANSPORT: _("transport"),
+    Step.HANDSHAKE: _("handshake"),
+    Step.LISTING: _("listing"),
+    Step.OUTPUT: _("clean stdout"),
+    Step.SCHEMAS: _("schemas"),
 }
 
 GROUNDS = {

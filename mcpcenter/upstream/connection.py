@@ -1,56 +1,61 @@
-"""One session with a server, or one process of it."""
+"""One session with a server, or one process of it, from its opening to its end."""
 
 import asyncio
 import contextvars
 import time
-from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from dataclasses import dataclass, field
 
-from mcp.shared.dispatcher import DispatchContext
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
-from mcp.shared.inbound import (
-    MCP_METHOD_HEADER,
-    MCP_NAME_HEADER,
-    MCP_PROTOCOL_VERSION_HEADER,
-    NAME_BEARING_METHODS,
-    encode_header_value,
-)
-from mcp_types import (
-    CLIENT_CAPABILITIES_META_KEY,
-    CLIENT_INFO_META_KEY,
-    METHOD_NOT_FOUND,
-    PROTOCOL_VERSION_META_KEY,
-)
 
 from mcpcenter.policy.words import Json
 from mcpcenter.upstream import http, sse, stdio
+from mcpcenter.upstream.conversation import Conversation
 from mcpcenter.upstream.endpoint import Endpoint, Transport
+from mcpcenter.upstream.errand import Errand, Owner, Relay
 from mcpcenter.upstream.failure import Cause, Failure
-from mcpcenter.upstream.handshake import CENTER_INFO, Terms, shake_hands
+from mcpcenter.upstream.handshake import Terms, shake_hands
 from mcpcenter.upstream.network import Network
+from mcpcenter.upstream.output import Output
 from mcpcenter.upstream.streams import Dispatcher, Streams
+from mcpcenter.upstream.subscriptions import Subscriptions
 
 START_SECONDS = {Transport.HTTP: 15, Transport.SSE: 15, Transport.STDIO: 60}  # npx may have to download first.
+PING_SECONDS = 5
+
+
+@dataclass(slots=True)
+class Grounds:
+    """What a server's connections share."""
+
+    endpoint: Endpoint
+    network: Network
+    output: Output = field(default_factory=Output)
+    # Whether to ask for the stateless era first. It saves an old server a question that some die of.
+    probe: bool = True
 
 
 class Connection:
     """It starts to open when it is made, and lives in a task of its own."""
 
-    def __init__(self, endpoint: Endpoint, network: Network | None, *, probe: bool) -> None:
-        self.endpoint = endpoint
-        self.users = 0
+    def __init__(
+        self, grounds: Grounds, owner: Owner, declared: Json, standing: Relay, after: "Connection | None"
+    ) -> None:
+        self.owner = owner
+        self.declared = declared
+        self.probed = grounds.probe
         self.idle_since = time.monotonic()
-        self.output = b""
         self.closed = False
-        self._network = network
-        self._probe = probe
+        self.conversation = Conversation(standing, is_shared=owner is None)
+        self.subscriptions = Subscriptions(self.conversation)
+        self._grounds = grounds
+        self._output = Output()
         self._streams = Streams()
-        self._dispatcher: Dispatcher
         self._opened: asyncio.Future[Terms | Failure] = asyncio.get_running_loop().create_future()
-        self._scope = asyncio.timeout(START_SECONDS[endpoint.transport])
+        self._start_seconds = START_SECONDS[grounds.endpoint.transport]
+        self._starting = asyncio.timeout(self._start_seconds)
         self._greeting: asyncio.Task[None] | None = None
-        self.life = asyncio.create_task(self._live(), context=contextvars.Context())
+        self.life = asyncio.create_task(self._live(after), context=contextvars.Context())
 
     async def terms(self) -> Terms:
         opened = self._opened.result() if self._opened.done() else await asyncio.shield(self._opened)
@@ -58,53 +63,65 @@ class Connection:
             raise Failure(opened.cause, opened.detail)
         return opened
 
+    def lacks(self, capabilities: Json) -> bool:
+        """In the session era a server hears only once what its client can do."""
+        if self.owner is None or capabilities.keys() <= self.declared.keys():
+            return False
+        return self._opened.done() and isinstance(terms := self._opened.result(), Terms) and not terms.stateless
+
     def close(self) -> None:
         if not self.closed:
             self.closed = True
             asyncio.get_running_loop().call_soon(self.life.cancel)
 
-    async def request(self, method: str, params: Json, headers: Mapping[str, str]) -> Json:
-        terms = await self.terms()
+    async def request(self, errand: Errand, number: int) -> Json:
         if self.closed:
             raise Failure(Cause.SESSION_LOST)
-        headers = {**headers, MCP_PROTOCOL_VERSION_HEADER: terms.version}
-        if terms.stateless:
-            envelope = {
-                PROTOCOL_VERSION_META_KEY: terms.version,
-                CLIENT_INFO_META_KEY: CENTER_INFO,
-                CLIENT_CAPABILITIES_META_KEY: {},
-            }
-            params = {**params, "_meta": params.get("_meta", {}) | envelope}
-            headers[MCP_METHOD_HEADER] = method
-            if key := NAME_BEARING_METHODS.get(method):
-                headers[MCP_NAME_HEADER] = encode_header_value(params[key])
         try:
-            return await self._dispatcher.send_raw_request(method, params, {"headers": headers})
+            if errand.method == "resources/subscribe":
+                await self.subscriptions.set(self.subscriptions.uris | {errand.params["uri"]})
+                return {}
+            return await self.conversation.request(errand, number)
         except ConnectionClosedError:
             ending = self._ending()
             raise Failure(ending.cause, ending.detail, reached=True) from None
 
-    def _transport(self) -> AbstractAsyncContextManager[Dispatcher]:
-        if self.endpoint.missing_secret:
-            raise Failure(Cause.MISSING_SECRET, self.endpoint.missing_secret)
-        if self._network is None:
-            return stdio.connect(self.endpoint, self._streams, self._keep_output)
-        connect = http.connect if self.endpoint.transport is Transport.HTTP else sse.connect
-        return connect(self._network, self._streams)
-
-    async def _live(self) -> None:
+    async def answers_ping(self) -> bool:
+        method = "server/discover" if self.conversation.terms.stateless else "ping"
         try:
-            async with self._scope, self._transport() as self._dispatcher:
+            await asyncio.wait_for(self.conversation.send(method, {}, Relay()), PING_SECONDS)
+        except (TimeoutError, Failure, ConnectionClosedError):
+            return False
+        except MCPError:
+            pass  # An error is an answer too.
+        return True
+
+    def _transport(self) -> AbstractAsyncContextManager[Dispatcher]:
+        endpoint = self._grounds.endpoint
+        if endpoint.missing_secret:
+            raise Failure(Cause.MISSING_SECRET, endpoint.missing_secret)
+        if endpoint.transport is Transport.STDIO:
+            return stdio.connect(endpoint, self.owner, self._streams, self._keep_output)
+        connect = http.connect if endpoint.transport is Transport.HTTP else sse.connect
+        return connect(self._grounds.network, self._streams)
+
+    async def _live(self, after: "Connection | None") -> None:
+        talk = self.conversation
+        try:
+            if after:
+                await asyncio.wait([after.life])
+            async with self._starting, self._transport() as talk.dispatcher:
                 try:
-                    await self._dispatcher.run(self._answer, self._ignore, self._notice, task_status=self)
+                    await talk.dispatcher.run(talk.answer, talk.ignore, talk.notice, task_status=self)
                 finally:
                     self.closed = True
+                    self.subscriptions.end()
                     if self._greeting:
                         self._greeting.cancel()
         except Failure as failure:
             self._settle(failure)
         except TimeoutError:
-            self._settle(Failure(Cause.NO_HANDSHAKE, f"no answer in {START_SECONDS[self.endpoint.transport]} s"))
+            self._settle(Failure(Cause.NO_HANDSHAKE, f"no answer in {self._start_seconds} s"))
         finally:
             self.closed = True
             self._settle(self._ending())
@@ -115,15 +132,18 @@ class Connection:
 
     async def _greet(self) -> None:
         try:
-            self._settle(await shake_hands(self._dispatcher, {}, probe=self._probe))
-            self._scope.reschedule(None)
-            return
+            self.conversation.terms = await shake_hands(self.conversation.dispatcher, self.declared, probe=self.probed)
         except ConnectionClosedError:
             self._settle(self._ending())
         except Failure as failure:
             self._settle(failure)
         except (MCPError, RuntimeError, ValueError) as error:
             self._settle(Failure(Cause.NO_HANDSHAKE, str(error)[:300]))
+        else:
+            self._starting.reschedule(None)
+            self.subscriptions.begin()
+            self._settle(self.conversation.terms)
+            return
         self.close()
 
     def _settle(self, opened: Terms | Failure) -> None:
@@ -132,20 +152,8 @@ class Connection:
 
     def _ending(self) -> Failure:
         failure = self._streams.failure or Failure(Cause.DISCONNECTED, "closed")
-        if failure.cause is Cause.EXITED:
-            return Failure(Cause.EXITED, self.output.decode(errors="replace").strip())
-        return failure
+        return Failure(Cause.EXITED, self._output.text) if failure.cause is Cause.EXITED else failure
 
     def _keep_output(self, chunk: bytes) -> None:
-        self.output = (self.output + chunk)[-stdio.KEPT_OUTPUT :]
-
-    async def _answer(self, context: DispatchContext[Any], method: str, params: Mapping[str, Any] | None) -> Json:
-        if method == "ping":
-            return {}
-        raise MCPError(METHOD_NOT_FOUND, "Method not found", method)
-
-    def _notice(self, method: str, params: Mapping[str, Any] | None) -> bool:
-        return True
-
-    async def _ignore(self, context: DispatchContext[Any], method: str, params: Mapping[str, Any] | None) -> None:
-        """`_notice` has had every notification already, in the order of arrival."""
+        self._output.add(chunk)
+        self._grounds.output.add(chunk)

@@ -24,4 +24,17 @@ class Endpoint:
     env: Mapping[str, str] = field(default_factory=dict)
     home: Path = Path()
     timeout: float = 300
+    concurrency: int = 512
+    retries: int = 0
+    max_sessions: int = 32
+    shared: bool = False
+    sampling: bool = False
+    send_identity: bool = False
+    ca_file: str = ""
+    proxy: str = ""
+    sandbox: bool = True
+    folders: tuple[Path, ...] = ()
+    read_folders: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()  # Kept out of the sandbox, whatever else is let in.
+    memory_mib: int = 2048
     missing_secret: str = ""

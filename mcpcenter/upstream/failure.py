@@ -6,7 +6,15 @@ from enum import StrEnum, auto
 class Cause(StrEnum):
     MISSING_SECRET = auto()
     NO_COMMAND = auto()
+    NO_SANDBOX = auto()
+    NO_FOLDER = auto()
+    OLD_NODE = auto()
     EXITED = auto()
+    FORBIDDEN_ADDRESS = auto()
+    WRONG_TRANSPORT = auto()
+    FULL = auto()
+    NOISE = auto()
+    BAD_SCHEMAS = auto()
     NO_SUCH_NAME = auto()
     UNREACHABLE = auto()
     TLS = auto()
@@ -23,8 +31,9 @@ class Cause(StrEnum):
 
 
 class Failure(Exception):
-    def __init__(self, cause: Cause, detail: object = "", *, reached: bool = False) -> None:
+    def __init__(self, cause: Cause, detail: object = "", *, reached: bool = False, remembered: bool = False) -> None:
         super().__init__(cause, detail)
         self.cause = cause
         self.detail = str(detail)
         self.reached = reached  # The request may have reached the server, and so may have run.
+        self.remembered = remembered  # It was not even tried, because it failed so a moment ago.

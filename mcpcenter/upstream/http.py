@@ -11,13 +11,13 @@ import msgspec
 from mcp.shared.dispatcher import CallOptions, run_notify_intercept
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
-from mcp_types import METHOD_NOT_FOUND, JSONRPCNotification, JSONRPCRequest, RequestId
+from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION, JSONRPCNotification, JSONRPCRequest, RequestId
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcpcenter.policy.words import Json
 from mcpcenter.upstream.failure import Cause, Failure
 from mcpcenter.upstream.network import Network, is_event_stream, read_body, read_events
-from mcpcenter.upstream.streams import Dispatcher, Streams
+from mcpcenter.upstream.streams import Dispatcher, Streams, check_bulk
 
 SESSION_HEADER = "mcp-session-id"
 PROBE = "server/discover"
@@ -41,6 +41,7 @@ _decoder = msgspec.json.Decoder(Message)
 
 
 def _decode(text: bytes | bytearray | str) -> Message:
+    check_bulk(text)
     try:
         return _decoder.decode(text)
     except (ValueError, RecursionError) as error:
@@ -99,9 +100,9 @@ class HttpDispatcher(Dispatcher):
             with suppress(TimeoutError):  # What a server sends before this stream is open, it drops.
                 await asyncio.wait_for(opened.wait(), 0.5)
 
-    async def post(self, message: bytes) -> None:
-        with suppress(Failure):
-            (await self._network.send("POST", self._headers, message)).release()
+    async def post(self, message: bytes, headers: dict[str, str] | None = None) -> None:
+        with suppress(Failure, TimeoutError):
+            (await asyncio.wait_for(self._network.send("POST", self._headers, message), 10)).release()
 
     async def end_session(self) -> None:
         for task in self._background:
@@ -120,7 +121,12 @@ class HttpDispatcher(Dispatcher):
             if method == "initialize" and (session := response.headers.get(SESSION_HEADER)):
                 self._headers[SESSION_HEADER] = session
             if not is_event_stream(response):
-                return _plain_reply(response.status, await read_body(response), SESSION_HEADER in headers)
+                return _plain_reply(
+                    response.status,
+                    await read_body(response),
+                    SESSION_HEADER in headers,
+                    method not in (PROBE, "initialize"),
+                )
             reply, resume_after, pause = await self._follow(response)
         while reply is None and resume_after:  # The server hung up on purpose, and expects to be polled.
             await asyncio.sleep(pause)
@@ -140,6 +146,7 @@ class HttpDispatcher(Dispatcher):
             async for event in events:
                 last_id, pause = event.id or last_id, max(event.retry / 1000, 0.1) if event.retry else pause
                 if not event.data:
+                    await self._streams.pace()
                     continue
                 message = _decode(event.data)
                 if message.method is None:
@@ -159,30 +166,42 @@ class HttpDispatcher(Dispatcher):
             await self._streams.deliver(JSONRPCNotification(jsonrpc="2.0", method=method, params=message.params))
         else:
             run_notify_intercept(self._on_notify_intercept, method, message.params)
-            await asyncio.sleep(0)
+        await self._streams.pace()
 
     async def _listen(self, opened: asyncio.Event) -> None:
         """The session's own stream, for what a server says outside any request."""
+        was_open = False
         while True:
             with suppress(Failure):
                 async with await self._network.send("GET", self._headers) as response:
                     opened.set()
+                    if (
+                        response.status in (400, 404) and was_open
+                    ):  # The server has restarted, and subscriptions are lost.
+                        return self._streams.end()
                     if not is_event_stream(response):
-                        return
+                        return None
+                    was_open = True
                     await self._follow(response)
             await asyncio.sleep(1)
 
 
-def _plain_reply(status: int, body: bytes | bytearray, had_session: bool) -> Message:
+def _plain_reply(status: int, body: bytes | bytearray, had_session: bool, is_settled: bool) -> Message:
     if status == 200:
         return _decode(body)
     # The specification says 404 for a forgotten session; many servers say 400.
     if had_session and (status == 404 or (status == 400 and b"session" in body[:500].lower())):
         raise Failure(Cause.SESSION_LOST)
+    reply = Message()
     with suppress(Failure):
-        if (reply := _decode(body)).error:
-            return reply
-    raise Failure(Cause.HTTP_STATUS, status, reached=status >= 500 or status < 300)
+        reply = _decode(body)
+    if reply.error is None:
+        raise Failure(Cause.HTTP_STATUS, status, reached=status >= 500 or status < 300)
+    # It has come back speaking another era.
+    wants_session = not isinstance(reply.id, int) and "session" in reply.error.message.lower()
+    if is_settled and status == 400 and (wants_session or reply.error.code == UNSUPPORTED_PROTOCOL_VERSION):
+        raise Failure(Cause.SESSION_LOST)
+    return reply
 
 
 @asynccontextmanager

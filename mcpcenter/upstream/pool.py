@@ -2,78 +2,196 @@
 
 import asyncio
 import time
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any
+
+from mcp.shared.exceptions import MCPError
 
 from mcpcenter.policy.words import Json
-from mcpcenter.upstream.connection import Connection
+from mcpcenter.upstream.backoff import Backoff
+from mcpcenter.upstream.connection import Connection, Grounds
 from mcpcenter.upstream.endpoint import Endpoint, Transport
+from mcpcenter.upstream.errand import Errand, Owner, Relay
 from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.handshake import Terms
 from mcpcenter.upstream.network import Network
 
 IDLE_SECONDS = 600
+PASSING_TROUBLES = (Cause.UNREACHABLE, Cause.DISCONNECTED, Cause.EXITED, Cause.HTTP_STATUS)
 
 
 class Pool:
     """Each owner has a connection of its own, so that none sees another's state."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, standing: Callable[[Owner], Relay] = lambda owner: Relay()) -> None:
         self.endpoint = endpoint
-        self._network = None if endpoint.transport is Transport.STDIO else Network(endpoint)
-        self._by_owner: dict[Hashable, Connection] = {}
+        self.grounds = Grounds(endpoint, Network(endpoint))
+        self.slots = asyncio.Semaphore(endpoint.concurrency)
+        self._standing = standing
+        self._is_shared = endpoint.shared
+        self._by_owner: dict[Owner, Connection] = {}
         self._alive: set[Connection] = set()
+        self._chores: dict[Connection, asyncio.Task[None]] = {}
+        self._outages = Backoff(tolerated=2)
+        # By owner, so that a caller who crashes the server holds up nobody else.
+        self._crashes: dict[Owner, Backoff] = defaultdict(lambda: Backoff(tolerated=1))
 
-    async def request(self, owner: Hashable, method: str, params: Json, headers: Mapping[str, str]) -> Json:
-        try:
-            return await self._request_once(owner, method, params, headers)
-        except Failure as failure:
-            if failure.cause is not Cause.SESSION_LOST:
-                raise
-        # The server turned the request away unread, so sending it again repeats nothing.
-        return await self._request_once(owner, method, params, headers)
-
-    async def _request_once(self, owner: Hashable, method: str, params: Json, headers: Mapping[str, str]) -> Json:
-        connection = self.connection(owner)
-        connection.users += 1
-        try:
-            await connection.terms()
-            async with asyncio.timeout(self.endpoint.timeout):
-                return await connection.request(method, params, headers)
-        except TimeoutError:
-            raise Failure(Cause.TIMEOUT, f"{self.endpoint.timeout:g}", reached=True) from None
-        except Failure as failure:
-            if failure.cause is Cause.SESSION_LOST:
-                connection.close()
-            raise
-        finally:
-            connection.users -= 1
-            connection.idle_since = time.monotonic()
-
-    def connection(self, owner: Hashable) -> Connection:
-        connection = self._by_owner.get(owner)
-        if connection is None or connection.closed:
-            opening = connection = self._by_owner[owner] = Connection(self.endpoint, self._network, probe=True)
-            self._alive.add(opening)
-            opening.life.add_done_callback(lambda _: self._forget(owner, opening))
-        return connection
-
-    def _forget(self, owner: Hashable, connection: Connection) -> None:
-        self._alive.discard(connection)
-        if self._by_owner.get(owner) is connection:
-            del self._by_owner[owner]
+    @property
+    def size(self) -> int:
+        return len(self._by_owner)
 
     @property
     def is_busy(self) -> bool:
-        return any(connection.users for connection in self._alive)
+        return any(connection.conversation.is_busy for connection in self._alive)
 
-    def close_idle(self) -> None:
-        for connection in self._alive:
-            if not connection.users and time.monotonic() - connection.idle_since > IDLE_SECONDS:
+    async def request(self, errand: Errand) -> Json:
+        retries, resends, reached = self.endpoint.retries if errand.may_repeat else 0, 1, False
+        while True:
+            try:
+                return await self._request_once(errand)
+            except Failure as failure:
+                failure.reached = reached = reached or failure.reached
+                if failure.cause is Cause.SESSION_LOST and resends:
+                    resends -= 1  # The server turned it away unread, so sending it again repeats nothing.
+                elif failure.cause in PASSING_TROUBLES and retries and not failure.remembered:
+                    retries -= 1
+                    await asyncio.sleep(0.2 * 2 ** (self.endpoint.retries - retries))
+                else:
+                    raise
+
+    async def terms(self, errand: Errand) -> Terms:
+        connection, number = await self._enter(errand)
+        connection.conversation.leave(number)
+        return connection.conversation.terms
+
+    async def _request_once(self, errand: Errand) -> Json:
+        connection, number = await self._enter(errand)
+        try:
+            async with asyncio.timeout(self.endpoint.timeout):
+                result = await connection.request(errand, number)
+        except TimeoutError:
+            self._start_chore(connection, self._close_if_hung(connection))
+            raise Failure(Cause.TIMEOUT, f"{self.endpoint.timeout:g}", reached=True) from None
+        except Failure as failure:
+            self._note(failure, connection, errand.owner)
+            raise
+        finally:
+            connection.conversation.leave(number)
+            connection.idle_since = time.monotonic()
+        self._outages.succeed()
+        self._crashes.pop(errand.owner, None)
+        return result
+
+    def _note(self, failure: Failure, connection: Connection, owner: Owner) -> None:
+        if failure.cause is Cause.SESSION_LOST:
+            connection.close()
+            self.grounds.probe = True  # It may have come back as another version.
+        elif failure.cause is Cause.EXITED:
+            self._crashes[owner].fail(failure)
+        elif failure.cause in (Cause.UNREACHABLE, Cause.NO_SUCH_NAME, Cause.TLS):
+            self._outages.fail(failure)
+
+    async def _enter(self, errand: Errand, *, again: bool = True) -> tuple[Connection, int]:
+        """An open connection, on which the caller counts as busy until it leaves."""
+        if again:
+            self._outages.check()
+            if errand.owner in self._crashes:
+                self._crashes[errand.owner].check()
+        connection = self._connection(errand.owner, errand.relay.capabilities)
+        number = connection.conversation.enter(errand.relay)
+        try:
+            terms = await connection.terms()
+        except BaseException as error:
+            connection.conversation.leave(number)
+            if not isinstance(error, Failure):
+                raise
+            # An old server may die of the probe, and one that was old may have been upgraded.
+            suspect = (
+                (Cause.EXITED, Cause.DISCONNECTED) if connection.probed else (Cause.NO_HANDSHAKE, Cause.HTTP_STATUS)
+            )
+            if again and error.cause in suspect:
+                self.grounds.probe = not connection.probed
+                return await self._enter(errand, again=False)
+            self._outages.fail(error)
+            raise
+        self.grounds.probe = terms.stateless
+        self._is_shared = self.endpoint.shared or (terms.stateless and self.endpoint.transport is Transport.HTTP)
+        return connection, number
+
+    def _connection(self, owner: Owner, capabilities: Json) -> Connection:
+        owner = None if self._is_shared else owner
+        before = self._by_owner.get(owner)
+        if before and not before.closed and (before.conversation.is_busy or not before.lacks(capabilities)):
+            return before
+        if before is None and self.size >= self.endpoint.max_sessions:
+            idle = [connection for connection in self._by_owner.values() if not connection.conversation.is_busy]
+            if not idle:
+                raise Failure(Cause.FULL, self.endpoint.max_sessions)
+            before = self._by_owner.pop(min(idle, key=lambda connection: connection.idle_since).owner)
+        if before:
+            before.close()
+        # What a shared session asks cannot be told apart by member, so it is offered nothing to ask.
+        declared = {} if self.endpoint.shared else capabilities
+        opening = self._by_owner[owner] = Connection(self.grounds, owner, declared, self._standing(owner), before)
+        self._alive.add(opening)
+        opening.life.add_done_callback(lambda _: self._forget(opening))
+        return opening
+
+    def _forget(self, connection: Connection) -> None:
+        self._alive.discard(connection)
+        if self._by_owner.get(connection.owner) is connection:
+            del self._by_owner[connection.owner]
+
+    def _start_chore(self, connection: Connection, work: Coroutine[Any, Any, None]) -> None:
+        if connection in self._chores:
+            work.close()
+        else:
+            self._chores[connection] = asyncio.create_task(work)
+            self._chores[connection].add_done_callback(lambda _: self._chores.pop(connection))
+
+    async def _close_if_hung(self, connection: Connection) -> None:
+        if not await connection.answers_ping() and not connection.conversation.is_busy:
+            connection.close()
+
+    def tend(self, watched: Mapping[Owner, set[str]], is_live: Callable[[Owner], bool]) -> None:
+        """Close what is idle or ownerless, and keep each owner subscribed to just what it watches."""
+        if self._is_shared and watched:
+            watched = {None: set().union(*watched.values())}
+        for owner in watched.keys() - self._by_owner.keys():
+            if self.size < self.endpoint.max_sessions:
+                with suppress(Failure):
+                    self._outages.check()
+                    self._connection(owner, self._standing(owner).capabilities)
+        for owner, connection in self._by_owner.items():
+            uris = frozenset(watched.get(owner, ()))
+            is_unused = not uris and time.monotonic() - connection.idle_since > IDLE_SECONDS
+            if not connection.conversation.is_busy and (is_unused or not is_live(owner)):
                 connection.close()
+            elif uris != connection.subscriptions.uris:
+                self._start_chore(connection, self._subscribe(connection, uris))
+
+    async def _subscribe(self, connection: Connection, uris: frozenset[str]) -> None:
+        try:
+            await connection.terms()
+            await connection.subscriptions.set(uris)
+        except Failure as failure:
+            self._outages.fail(failure)
+        except (MCPError, TimeoutError):
+            pass
+
+    async def tell(self, owner: Owner, method: str) -> None:
+        """Pass on a host's notification, if it has a session here."""
+        with suppress(Failure):
+            if (connection := self._by_owner.get(owner)) and not (await connection.terms()).stateless:
+                await connection.conversation.dispatcher.notify(method, None)
 
     async def close(self) -> None:
+        for chore in self._chores.values():
+            chore.cancel()
         for connection in self._alive:
             connection.close()
         if self._alive:
             await asyncio.wait([connection.life for connection in self._alive])
-        if self._network:
-            await self._network.close()
+        await self.grounds.network.close()

@@ -3,11 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from yarl import URL
-
 from mcpcenter.upstream.failure import Cause, Failure
 from mcpcenter.upstream.network import Network, is_event_stream, read_events
-from mcpcenter.upstream.streams import Dispatcher, Streams, parse
+from mcpcenter.upstream.streams import Dispatcher, Streams
 
 
 @asynccontextmanager
@@ -19,15 +17,15 @@ async def connect(network: Network, streams: Streams) -> AsyncIterator[Dispatche
         first = await anext(events, None)
         if first is None or first.event != "endpoint":
             raise Failure(Cause.UNREADABLE, "the stream names no endpoint")
-        inbox = network.url.join(URL(first.data))
 
         async def read() -> None:
             async for event in events:
-                if message := parse(event.data):
-                    await streams.deliver(message)
+                await streams.take(event.data)
 
-        async def write(message: bytes) -> None:
-            async with await network.send("POST", {"Content-Type": "application/json"}, message, inbox) as reply:
+        async def write(message: bytes, headers: dict[str, str]) -> None:
+            async with await network.send(
+                "POST", headers | {"Content-Type": "application/json"}, message, first.data
+            ) as reply:
                 if not reply.ok:
                     raise Failure(Cause.HTTP_STATUS, reply.status)
 

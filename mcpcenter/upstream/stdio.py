@@ -1,59 +1,66 @@
 """The stdio transport."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from subprocess import PIPE
+from typing import Any
 
+from mcpcenter.upstream import sandbox
 from mcpcenter.upstream.endpoint import LARGEST_MESSAGE, Endpoint
+from mcpcenter.upstream.errand import Owner
 from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.output import KEPT_BYTES, NOISE_MARK
 from mcpcenter.upstream.process import tethered
-from mcpcenter.upstream.streams import Dispatcher, Streams, parse
+from mcpcenter.upstream.runtimes import environment, programs
+from mcpcenter.upstream.streams import Dispatcher, Streams
 
-KEPT_OUTPUT = 16 << 10
 
-
-def environment(endpoint: Endpoint) -> dict[str, str]:
-    """Of the center's own environment, only PATH is passed on."""
-    return {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(endpoint.home), "LANG": "C.UTF-8", **endpoint.env}
+def _launch(endpoint: Endpoint, owner: Owner) -> tuple[list[str], dict[str, Any]]:
+    """Each owner has a home of its own, since servers keep state there. Only downloaded packages are shared."""
+    if not programs(endpoint):
+        raise Failure(Cause.NO_COMMAND, endpoint.command[0])
+    home, cache = endpoint.home / str(owner or "shared"), endpoint.home / "cache"
+    endpoint.home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for folder in (home, cache):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o755)
+    if endpoint.sandbox:
+        return sandbox.confined(endpoint, home, cache), {"env": environment(endpoint, sandbox.HOME, sandbox.CACHE)}
+    return list(endpoint.command), {"env": environment(endpoint, home, cache), "cwd": home}
 
 
 @asynccontextmanager
 async def connect(
-    endpoint: Endpoint, streams: Streams, on_output: Callable[[bytes], None]
+    endpoint: Endpoint, owner: Owner, streams: Streams, on_output: Callable[[bytes], None]
 ) -> AsyncIterator[Dispatcher]:
     async with AsyncExitStack() as stack:
         try:
-            endpoint.home.mkdir(parents=True, exist_ok=True)
-            pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "limit": LARGEST_MESSAGE}
-            process = await stack.enter_async_context(
-                tethered(endpoint.command, env=environment(endpoint), cwd=endpoint.home, **pipes)
-            )
-        except OSError as error:
-            raise Failure(Cause.NO_COMMAND, f"{endpoint.command[0]}: {error.strerror}") from None
+            command, options = await asyncio.to_thread(_launch, endpoint, owner)
+            options |= {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "limit": LARGEST_MESSAGE}
+            process = await stack.enter_async_context(tethered(command, **options))
+        except (OSError, ValueError) as error:
+            raise Failure(Cause.NO_COMMAND, f"{endpoint.command[0]}: {error}") from None
         stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
         assert stdin and stdout and stderr
 
         async def read_errors() -> None:
-            while chunk := await stderr.read(KEPT_OUTPUT):
+            while chunk := await stderr.read(KEPT_BYTES):
                 on_output(chunk)
-                await asyncio.sleep(0.001)  # Reading from a full buffer never yields by itself.
+                await streams.pace()
+            on_output(b"\n")
 
         async def read() -> None:
             try:
                 while line := await stdout.readline():
-                    if message := parse(line):
-                        await streams.deliver(message)
-                    elif line.strip():
-                        on_output(b"[stdout] " + line[:KEPT_OUTPUT])
-                        await asyncio.sleep(0)
+                    if not await streams.take(line) and line.strip():
+                        on_output(NOISE_MARK + line[: KEPT_BYTES + 1].rstrip() + b"\n")
             except ValueError:
                 raise Failure(Cause.TOO_LARGE, LARGEST_MESSAGE >> 20) from None
             await asyncio.wait([errors], timeout=0.5)
             raise Failure(Cause.EXITED)
 
-        async def write(message: bytes) -> None:
+        async def write(message: bytes, headers: dict[str, str]) -> None:
             if not stdin.is_closing():
                 with suppress(ConnectionError):  # The reader reports the exit.
                     stdin.write(message + b"\n")

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.browser.steps import add, add_row, choose_password, go, save
 from tests.parts.hosts import SESSIONS, refusal_of, text_of, ticket_of
-from tests.parts.programs import node_program
+from tests.parts.programs import need_sandbox, node_program
 from tests.parts.waiting import until
 
 READING = {
@@ -60,13 +60,16 @@ def claude_code_lists(project, token):
 
 def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tmp_path):
     folder, project = tmp_path / "files", tmp_path / "project"
+    need_sandbox()
     folder.mkdir()
+    folder.chmod(0o777)
     command = shlex.join([node_program("mcp-server-filesystem"), str(folder)])
     admin = choose_password(new_page(installed.serve().line().split()[-1]))
 
     admin.get_by_role("link", name="Register a server").click()
     admin.fill("#id_slug", "files")
     admin.fill("#id_command", command)
+    admin.fill("#id_folders", str(folder))
     save(admin)
     expect(admin.get_by_label("write_file")).to_have_value("high")
     admin.get_by_role("button", name="Save these grades").click()

@@ -4,16 +4,11 @@ import stat
 import psutil
 import pytest
 
+from tests.parts.programs import need_sandbox
 from tests.parts.serving import Served, free_port
-from tests.parts.waiting import until
-from tests.servers.shop import COMMAND, Shop
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+from tests.parts.waiting import is_alive, until
+from tests.servers.shop import Shop
+from tests.servers.unruly import COMMAND as UNRULY
 
 
 def test_the_commands_work_on_an_empty_directory_without_serve(installed, tmp_path):
@@ -32,13 +27,19 @@ def test_the_commands_work_on_an_empty_directory_without_serve(installed, tmp_pa
     assert "dev: {}\n  张三: {}" in installed.output("export")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
-def test_stopping_leaves_no_process_behind(installed, shop, stop):
-    stubborn = ["sh", "-c", 'trap "" TERM; sleep 600 & exec "$@"', "sh", *COMMAND]
-    installed.apply(shop.policy(url="", command=stubborn))
+@pytest.mark.parametrize(
+    ("stop", "sandbox"),
+    [(signal.SIGINT, False), (signal.SIGTERM, True), (signal.SIGKILL, False), (signal.SIGKILL, True)],
+)
+def test_stopping_leaves_no_process_behind(installed, shop, stop, sandbox):
+    if sandbox:
+        need_sandbox()
+    installed.apply(shop.policy(url="", command=UNRULY, sandbox=sandbox, tools={"leave_a_child": "low"}))
     serving = installed.serve()
     assert "/accounts/link/" in serving.line()
-    assert installed.post(installed.token("dev"), "tools/call", {"name": "shop_get_env"}).json()["result"]["content"]
+    assert installed.post(installed.token("dev"), "tools/call", {"name": "shop_leave_a_child"}).json()["result"][
+        "content"
+    ]
     children = psutil.Process(serving.process.pid).children(recursive=True)
     assert {"worker", "600"} <= {child.cmdline()[-1] for child in children}
     serving.process.send_signal(stop)

@@ -68,6 +68,7 @@ WHO_MAY = {
     "api/v1/config/ID/": {"GET": "mah"},
     **both("server", "servers", see=SIGNED_IN, see_row="mopua", add="a", change="oa", delete="a"),
     "mcpcenter/server/ID/discover/": {"GET": NOBODY, "POST": "oa"},
+    "mcpcenter/server/ID/share/": {"GET": NOBODY, "POST": "a"},
     "api/v1/servers/ID/discover/": {"POST": "oa"},
     **table("tool", see=SIGNED_IN, see_row="mopua", delete="a"),
     **resource("tools", see=SIGNED_IN, see_row="mopua", change="oa"),

@@ -4,16 +4,10 @@ import pytest
 
 from mcpcenter.calls.runtime import Runtime
 from tests.parts.center import event, events
-from tests.parts.hosts import ERAS, SESSIONS, envelope, text_of
+from tests.parts.hosts import ERAS, INITIALIZE, SESSIONS, envelope, text_of
 from tests.parts.waiting import until
 
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
-INITIALIZE = {
-    "jsonrpc": "2.0",
-    "id": 0,
-    "method": "initialize",
-    "params": {"protocolVersion": SESSIONS, "capabilities": {}, "clientInfo": {"name": "bare\0", "version": "1"}},
-}
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from django.test import Client
 
 from audit.models import Event
 from mcpcenter.actions.tokens import issue
+from mcpcenter.actions.tools import review
 from mcpcenter.asgi import Application
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Server, Token, User
@@ -12,6 +13,7 @@ from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.hosts import Doors
+from tests.parts.programs import need_sandbox
 from tests.parts.serving import Served
 from tests.parts.waiting import until
 
@@ -53,10 +55,12 @@ class Center(Served, Doors):
 
     def add(self, slug, **server):
         """Register a server whose tools all the staff may call freely."""
+        if "command" in server and server.get("sandbox", True):
+            need_sandbox()
         for health in self.apply({"servers": {slug: server}}):
-            assert not health.cause, (health.cause, health.detail)
-        tools = {tool.name: "low" for tool in Server.objects.get(slug=slug).tools.filter(kind="tool")}
-        self.apply({"servers": {slug: server | {"tools": tools | server.get("tools", {})}}})
+            assert not health.is_down, (health.cause, health.detail)
+        stored = Server.objects.get(slug=slug)
+        review(stored, [(tool.pk, tool.grade or "low", None) for tool in stored.tools.all()], by=COMMAND)
 
     def rediscover(self, slug="shop"):
         return discover(Server.objects.filter(slug=slug), by=COMMAND)[0]

@@ -9,6 +9,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_types import Implementation
 
 SESSIONS, STATELESS = ERAS = ("2025-11-25", "2026-07-28")
+INITIALIZE = {
+    "jsonrpc": "2.0",
+    "id": 0,
+    "method": "initialize",
+    "params": {"protocolVersion": SESSIONS, "capabilities": {}, "clientInfo": {"name": "bare\0", "version": "1"}},
+}
 
 
 def bearer(token):

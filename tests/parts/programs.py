@@ -6,12 +6,19 @@ from pathlib import Path
 
 import pytest
 
+from mcpcenter.upstream.sandbox import why_unavailable
+
 ROOT = Path(__file__).resolve().parents[2]
 NODE_MODULES = ROOT / "tests" / "node" / "node_modules"
 
 
 def system_program(*names):
     return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+
+
+def need_sandbox():
+    if why := why_unavailable():
+        pytest.skip(why)
 
 
 def node_program(name, oldest_node=18):

@@ -1,5 +1,7 @@
 import time
 
+import psutil
+
 
 def until(condition, seconds=15):
     """The condition's first true value."""
@@ -8,3 +10,10 @@ def until(condition, seconds=15):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

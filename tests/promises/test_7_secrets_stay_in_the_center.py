@@ -86,13 +86,23 @@ def test_a_process_gets_a_clean_environment_and_cannot_show_its_secret(center, m
     monkeypatch.setenv("CENTERS_OWN", "private")
     center.add("piped", command=shop_server.COMMAND, env={"API_TOKEN": SECRET, "MODE": "test"})
     environment = json.loads(center.host("dev").call("piped_get_env").content[0].text)
-    assert set(environment) - {"PWD"} == {"PATH", "HOME", "LANG", "API_TOKEN", "MODE"}
+    assert set(environment) - {"PWD"} == {
+        "PATH",
+        "HOME",
+        "LANG",
+        "npm_config_cache",
+        "UV_CACHE_DIR",
+        "API_TOKEN",
+        "MODE",
+    }
     assert environment["API_TOKEN"] == MASK
 
 
 def test_a_secret_that_a_dying_process_prints_is_masked(empty_center):
     printing = [sys.executable, "-c", "import os, sys; sys.exit('bad token ' + os.environ['TOKEN'])"]
-    [health] = empty_center.apply({"servers": {"dying": {"command": printing, "env": {"TOKEN": SECRET}}}})
+    [health] = empty_center.apply(
+        {"servers": {"dying": {"command": printing, "sandbox": False, "env": {"TOKEN": SECRET}}}}
+    )
     assert health.detail == f"bad token {MASK}"
 
 

@@ -106,8 +106,12 @@ class Shop:
             return await call_next(context)
         return {"resultType": "complete"} | result if context.protocol_version == STATELESS else result
 
+    def handlers(self):
+        """The SDK declares a capability for each."""
+        return {"on_list_tools": self.answer}
+
     def server(self):
-        server = Server("shop", on_list_tools=self.answer)
+        server = Server("shop", **self.handlers())
         server.middleware[:] = [self._intercept]
         return server
 

@@ -10,6 +10,7 @@ from mcpcenter.models import Call, Server
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
 from mcpcenter.queries.servers import with_status
+from mcpcenter.upstream.steps import is_down
 
 
 class Home(Page):
@@ -21,7 +22,7 @@ class Home(Page):
         return self.render(
             _("Overview"),
             approvals=with_details(pending(self.actor)).order_by("created_at")[:10],
-            failing=[server for server in managed if server.last_cause],
+            failing=[server for server in managed if is_down(server.last_cause)],
             unreviewed=[server for server in managed if server.unreviewed],
             calls=visible(self.actor, Call).order_by("-seq")[:10],
             may_register=not servers and may(self.actor, "add", Server),

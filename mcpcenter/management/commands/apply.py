@@ -37,7 +37,7 @@ class Command(CenterCommand):
             return
         self.stdout.flush()
         for health in discover(applied.to_discover, by=COMMAND):
-            if health.cause:
+            if health.is_down:
                 why = failure_text(health.cause, health.detail)
                 self.stderr.write(f"{health.server} is saved, but its tools were not discovered. {why}")
             else:

@@ -15,11 +15,19 @@ from django.db import connection
 from django.utils.module_loading import import_string
 
 from mcpcenter.actions.users import make_link, needs_first_link
+from mcpcenter.calls.runtime import Runtime
 from mcpcenter.management import demo
 from mcpcenter.management.address import DEFAULT_HOST, DEFAULT_PORT, note_listening
 from mcpcenter.management.base import CenterCommand, own_command
 from mcpcenter.queries.actor import COMMAND
 from mcpcenter.upstream.process import tethered
+
+
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if Runtime.serving:  # uvicorn waits for open responses, and a listener's never ends by itself.
+            Runtime.serving.audience.dismiss()
+        await super().shutdown(sockets)
 
 
 class Command(CenterCommand):
@@ -68,7 +76,7 @@ class Command(CenterCommand):
             timeout_keep_alive=75,
             timeout_graceful_shutdown=5,
         )
-        server = uvicorn.Server(config)
+        server = Server(config)
         beside = asyncio.create_task(self._once_started(server, greeting))
         try:
             await server.serve([listener])

@@ -1,0 +1,38 @@
+"""One authenticated request."""
+
+from dataclasses import dataclass
+
+from mcpcenter.calls import answers, path, record
+from mcpcenter.calls.call import Call
+from mcpcenter.calls.runtime import Runtime
+from mcpcenter.gateway.exchange import Exchange
+from mcpcenter.policy.decision import Caller
+from mcpcenter.policy.words import Json, Kind
+
+# Parameters that the center reads, in any spelling, are never passed on beside what it made of them.
+READ_PARAMETERS = frozenset({"name", "arguments", "uri", "ref", "argument", "context", "_meta", "task"})
+HOP_META = ("io.modelcontextprotocol/", "mcpcenter/", "progressToken")
+
+
+@dataclass(slots=True)
+class Visit:
+    runtime: Runtime
+    caller: Caller
+    server: str | None
+    headers: dict[str, str]
+    origin: Json
+    exchange: Exchange
+
+    async def call(self, kind: Kind, name: str, arguments: Json, params: Json, aside: str | None = None) -> Json:
+        meta = params.get("_meta") or {}
+        extras = {
+            key: value for key, value in params.items() if key.casefold() not in READ_PARAMETERS and value is not None
+        }
+        if own_meta := {key: value for key, value in meta.items() if not key.startswith(HOP_META)}:
+            extras["_meta"] = own_meta
+        if not self.exchange.stateless:
+            extras.pop("requestState", None)
+        self.exchange.progress_token = meta.get("progressToken")
+        origin = self.origin | {"trace_id": record.trace_id(meta.get("traceparent") or self.headers.get("traceparent"))}
+        call = Call(self.caller, kind, name, arguments, origin, self.server, extras, aside)
+        return answers.unwrap(await path.run(self.runtime, call, self.exchange))

@@ -1,0 +1,40 @@
+"""A check's result, step by step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import Max
+from django.utils.timezone import now
+
+from mcpcenter.models import Health, Server
+from mcpcenter.queries.wording import STEPS, failure_text
+from mcpcenter.upstream.steps import Step, steps_for
+
+CHECK_URL_EVERY = timedelta(minutes=1)
+CHECK_PROCESS_EVERY = timedelta(minutes=10)  # Each check starts one.
+
+
+@dataclass(frozen=True, slots=True)
+class Tried:
+    title: str
+    problem: str = ""
+
+
+def steps_of(health: Health) -> Iterator[Tried]:
+    """Those that passed, and the first that did not."""
+    for step in steps_for(health.server.url, sandbox=health.server.sandbox):
+        if step == health.step:
+            break
+        yield Tried(str(STEPS[step]))
+    if health.cause:
+        yield Tried(str(STEPS[Step(health.step)]), failure_text(health.cause, health.detail))
+
+
+def due_for_check() -> Iterator[Server]:
+    for server in Server.objects.filter(enabled=True, local=False).annotate(checked_at=Max("checks__at")):
+        pause = CHECK_PROCESS_EVERY if server.command and server.first_discovered_at else CHECK_URL_EVERY
+        if server.first_discovered_at is None and not server.command:
+            pause = timedelta(0)
+        if server.checked_at is None or server.checked_at + pause <= now():
+            yield server

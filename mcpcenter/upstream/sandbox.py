@@ -1,0 +1,94 @@
+"""Confining a server's process with bubblewrap."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from mcpcenter.upstream.endpoint import Endpoint
+from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.runtimes import needed_paths
+
+NOBODY = 65534
+HOME, CACHE = Path("/run/server/home"), Path("/run/server/cache")
+# Not all of `/`: a read-only mount would still let a process reach the sockets in it.
+SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"] + [
+    f"/etc/{name}"
+    for name in (
+        *("alternatives", "ca-certificates", "chromium", "chromium.d", "fonts", "group", "hosts", "ld.so.cache"),
+        *("localtime", "nsswitch.conf", "os-release", "passwd", "pki/ca-trust", "pki/tls/certs", "resolv.conf"),
+        *("ssl/certs", "ssl/openssl.cnf"),
+    )
+]
+
+
+def _wrap(mounts: list[str], memory_mib: int) -> list[str]:
+    size = str(memory_mib << 20)
+    isolate = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--die-with-parent", "--cap-drop", "ALL"]
+    base = ["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--size", size, "--tmpfs", "/tmp"]
+    base += ["--perms", "1777", "--size", size, "--tmpfs", "/dev/shm"]
+    base += [option for path in SYSTEM if Path(path).exists() for option in _mount("--ro-bind", Path(path))]
+    # RLIMIT_DATA, because RLIMIT_AS breaks Node's WebAssembly.
+    inner = ["/usr/bin/prlimit", f"--data={size}", "--"]
+    if os.geteuid() == 0:  # Started by root, `--uid` would change the name and not the rights.
+        isolate += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+        inner += [
+            "/usr/bin/setpriv",
+            f"--reuid={NOBODY}",
+            f"--regid={NOBODY}",
+            "--clear-groups",
+            "--inh-caps=-all",
+            "--",
+        ]
+    return [shutil.which("bwrap") or "bwrap", *isolate, *base, *mounts, "--remount-ro", "/", "--", *inner]
+
+
+def _mount(how: str, source: Path, target: Path | None = None) -> list[str]:
+    target = target or source
+    folders = [option for parent in reversed(target.parents[:-1]) for option in ("--dir", str(parent))]
+    return [*folders, how, str(source), str(target)]
+
+
+@lru_cache(maxsize=4)
+def _try_out(bwrap: str | None) -> str:
+    if bwrap is None:
+        return "bubblewrap is not installed"
+    tried = subprocess.run([*_wrap([], 64), "/bin/true"], capture_output=True, text=True, errors="replace", check=False)
+    return (tried.stderr.strip() or "bubblewrap failed") if tried.returncode else ""
+
+
+def why_unavailable() -> str:
+    return _try_out(shutil.which("bwrap"))
+
+
+def confined(endpoint: Endpoint, home: Path, cache: Path) -> list[str]:
+    """The server's command, with `home` and `cache` appearing at HOME and CACHE."""
+    if why := why_unavailable():
+        raise Failure(Cause.NO_SANDBOX, why)
+    if os.geteuid() == 0:
+        for own in (home, cache):
+            os.chown(own, NOBODY, NOBODY)
+    mounts = [*_mounts(endpoint), *_mount("--bind", home, HOME), *_mount("--bind", cache, CACHE), "--chdir", str(HOME)]
+    return [*_wrap(mounts, endpoint.memory_mib), *endpoint.command]
+
+
+def _mounts(endpoint: Endpoint) -> Iterator[str]:
+    for folder in (*endpoint.folders, *endpoint.read_folders):
+        if not folder.exists():
+            raise Failure(Cause.NO_FOLDER, folder)
+    modes = dict.fromkeys([*needed_paths(endpoint), *endpoint.read_folders], "--ro-bind")
+    modes |= dict.fromkeys(endpoint.folders, "--bind")
+    mounted = [Path(path) for path in SYSTEM]
+    for path, how in sorted(modes.items()):
+        is_covered = any(path.is_relative_to(outer) for outer in mounted)
+        is_private = any(path.resolve().is_relative_to(private) for private in endpoint.hidden)
+        if not is_private and (not is_covered or path in (*endpoint.folders, *endpoint.read_folders)):
+            mounted.append(path)
+            yield from _mount(how, path)
+    for private in endpoint.hidden:
+        for path in mounted:
+            if private.is_relative_to(path.resolve()):
+                inside = str(path / private.relative_to(path.resolve()))
+                yield from ("--tmpfs", inside, "--remount-ro", inside)

@@ -1,0 +1,26 @@
+"""The protocol's official suite, through the gateway."""
+
+import subprocess
+
+import pytest
+
+from mcpcenter.gateway.endpoint import Gateway
+from tests.parts.hosts import SESSIONS, STATELESS
+from tests.parts.programs import node_program
+
+
+# The stateless scenarios expect the server's own keys on its questions, and the session era has no such keys.
+@pytest.mark.parametrize(
+    ("era", "bazaar"), [(SESSIONS, False), (SESSIONS, True), (STATELESS, False)], indirect=["bazaar"]
+)
+def test_every_required_scenario_passes(center, bazaar, era, monkeypatch, tmp_path):
+    suite, serve = node_program("conformance", oldest_node=22), Gateway.__call__
+    authorization = (b"authorization", f"Bearer {center.token('dev')}".encode())
+
+    async def with_token(self, scope, *rest):  # The suite cannot send one.
+        await serve(self, scope | {"headers": [*scope["headers"], authorization]}, *rest)
+
+    monkeypatch.setattr(Gateway, "__call__", with_token)
+    command = [suite, "server", "--url", f"{center.url}/servers/bazaar/mcp", "--requirements", era]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert run.returncode == 0, run.stdout[-6000:]

@@ -1,0 +1,85 @@
+"""Changes reach connected hosts."""
+
+import pytest
+
+from mcpcenter.actions import tokens
+from mcpcenter.calls.runtime import Runtime
+from mcpcenter.models import Token
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.hosts import ERAS, INITIALIZE, SESSIONS
+from tests.parts.waiting import until
+
+WATCHED = "test://watched-resource"
+
+
+def listening(center, user, era, uris=()):
+    """A host, and the notifications that it gets."""
+    heard, before = [], len(Runtime.serving.audience.listeners())
+
+    async def hear(message):
+        heard.append(getattr(message, "method", "").removeprefix("notifications/"))
+
+    host = center.host(user, era, message_handler=hear)
+    if era == SESSIONS:
+        for uri in uris:
+            host.subscribe_resource(uri)
+    else:
+        listen = host.client.listen(tools_list_changed=True, prompts_list_changed=True, resource_subscriptions=uris)
+        center.clients.enter_context(center.portal.wrap_async_context_manager(listen))
+    until(lambda: len(Runtime.serving.audience.listeners()) > before)
+    return host, heard
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_a_change_of_grants_reaches_those_whom_it_concerns(center, era):
+    (_, unconcerned), (host, heard) = listening(center, "dev", era), listening(center, "outsider", era)
+    center.apply({"users": {"outsider": {"grants": [{"server": "shop", "tools": ["echo"]}]}}})
+    assert until(lambda: heard) == ["tools/list_changed"]
+    assert "shop_echo" in host.names() and unconcerned == []
+
+
+def test_a_servers_notice_brings_discovery_and_then_reaches_the_host(center, bazaar):
+    center.add("bazaar", **bazaar.settings, tools={"get_grown": "low"})
+    host, heard = listening(center, "dev", SESSIONS)
+    until(lambda: host.call("bazaar_grow") and heard)
+    assert "bazaar_get_grown" in host.names()
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_a_subscriber_hears_of_updates_while_it_may_read_the_resource(center, bazaar, era):
+    (host, heard), (_, others) = listening(center, "dev", era, [WATCHED]), listening(center, "ops1", era)
+    host.call("bazaar_touch", uri=WATCHED)
+    assert until(lambda: heard) == ["resources/updated"]
+    center.apply({"users": {"dev": {"grants": [{"server": "bazaar", "resources": [WATCHED], "deny": True}]}}})
+    host.call("bazaar_touch", uri=WATCHED)
+    until(lambda: not bazaar.subscribed)
+    assert heard.count("resources/updated") == 1 and others == []
+
+
+def test_a_subscription_outlives_a_restart_of_the_server_and_of_the_center(center, bazaar):
+    host, heard = listening(center, "dev", SESSIONS, [WATCHED])
+    for restarted in (bazaar.served, center):
+        restarted.stop()
+        bazaar.subscribed.clear()
+        restarted.start()
+        heard.clear()
+        until(lambda: host.call("bazaar_touch", uri=WATCHED) and "resources/updated" in heard)
+
+
+def test_a_revoked_token_loses_its_stream(center):
+    listening(center, "dev", SESSIONS)
+    tokens.revoke(Token.objects.get(), by=COMMAND)
+    until(lambda: not Runtime.serving.audience.listeners())
+
+
+def test_a_token_has_only_so_many_sessions_at_once(center, stack, monkeypatch):
+    for module in ("sessions", "streams"):
+        monkeypatch.setattr(f"mcpcenter.gateway.{module}.MOST_PER_TOKEN", 2)
+    token = center.token("dev")
+    http = center.http(token)
+    opened = [{"Mcp-Session-Id": http.post("/mcp", json=INITIALIZE).headers["Mcp-Session-Id"]} for _ in range(5)]
+    for session in opened[:2]:
+        assert stack.enter_context(http.stream("GET", "/mcp", headers=session)).status_code == 200
+    refused = http.post("/mcp", json=INITIALIZE)
+    assert refused.status_code == 429 and "limit of 2 sessions" in refused.text
+    assert center.http(center.token("dev")).post("/mcp", json=INITIALIZE).status_code == 200

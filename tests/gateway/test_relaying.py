@@ -1,0 +1,135 @@
+"""What servers say and ask reaches hosts, whichever era each of them speaks."""
+
+import json
+
+import pytest
+from mcp.shared.exceptions import MCPError
+from mcp_types import CreateMessageResult, ElicitResult, ListRootsResult, Root, TextContent
+
+from tests.parts.center import event, events
+from tests.parts.hosts import ERAS, SESSIONS, envelope, text_of, ticket_of
+from tests.parts.programs import ROOT
+from tests.parts.serving import Served
+from tests.parts.waiting import until
+from tests.servers import bazaar as bazaar_server
+from tests.servers.bazaar import Bazaar
+
+ASKS_ALL = "test_input_required_result_multiple_inputs"
+
+
+def answering(name="张三", roots=("file:///home/member/project",), logs=None):
+    async def elicit(context, params):
+        return ElicitResult(action="accept", content={"name": name})
+
+    async def sample(context, params):
+        return CreateMessageResult(role="assistant", content=TextContent(text="Hello."), model="test")
+
+    async def list_roots(context):
+        return ListRootsResult(roots=[Root(uri=uri) for uri in roots])
+
+    async def log(params):
+        logs.append(params.data)
+
+    return {
+        "elicitation_callback": elicit,
+        "sampling_callback": sample,
+        "list_roots_callback": list_roots,
+        "logging_callback": log,
+    }
+
+
+@pytest.mark.parametrize("sessions_only", [False, True], ids=["stateless-server", "session-server"])
+@pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
+def test_any_host_era_works_with_any_server_era_over_every_transport(center, stack, transport, sessions_only):
+    if transport == "stdio":
+        command = bazaar_server.COMMAND + ["--sessions-only"] * sessions_only
+        center.add("bazaar", command=command, read_folders=[str(ROOT / "tests")], sampling=True)
+    else:
+        server = Bazaar(sessions_only)
+        served = stack.enter_context(Served(server.http_app if transport == "http" else server.sse_app))
+        center.add("bazaar", url=f"{served.url}/mcp", transport=transport, sampling=True)
+    for era in ERAS:
+        logs, progress = [], []
+        host = center.host("dev", era, "/servers/bazaar/mcp", log_level="debug", **answering(logs=logs))
+
+        async def note(done, total, message, progress=progress):
+            progress.append(done)
+
+        answers = json.loads(host.text(ASKS_ALL).removeprefix("state-ok"))
+        assert answers["user_name"]["content"] == {"name": "张三"}
+        assert answers["greeting"]["content"]["text"] == "Hello."
+        assert answers["client_roots"]["roots"] == [{"uri": "file:///home/member/project"}]
+        assert "step2" in host.text("test_input_required_result_multi_round")
+        host.call_tool("test_tool_with_progress", progress_callback=note)
+        host.call("test_tool_with_logging")
+        until(lambda logs=logs, progress=progress: (len(logs), progress) == (3, [0, 50, 100]))
+        assert host.read_resource("test://template/7/data").contents[0].text == "Read test://template/7/data"
+        assert host.get_prompt("test_input_required_result_prompt").messages
+    assert event("call.finished", tool="test_input_required_result_multi_round")["asked"] == ["elicitation/create"]
+    until(lambda: len(events("call.finished")) == len(events("call.started")) == 12)
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_logs_below_the_hosts_level_are_left_out(center, bazaar, era):
+    logs = []
+    host = center.host("dev", era, log_level="error", **answering(logs=logs))
+    if era == SESSIONS:
+        host.set_logging_level("error")
+    host.call("bazaar_test_tool_with_logging")
+    assert until(lambda: logs) == ["At error."]
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_anyway(center, bazaar, era, monkeypatch):
+    center.add("bazaar", **bazaar.settings | {"sampling": False})
+    host = center.host("dev", era, **answering())
+    with pytest.raises(MCPError, match="This needs sampling"):
+        host.call("bazaar_test_sampling")
+    monkeypatch.setitem(bazaar_server.NEEDS, "sampling/createMessage", "roots")
+    with pytest.raises(MCPError, match="the center does not allow it"):
+        host.call("bazaar_test_sampling")
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_an_approved_call_may_ask_its_host_and_still_runs_once(center, bazaar, era):
+    center.add("bazaar", **bazaar.settings, tools={"test_elicitation": "high"})
+    host = center.host("ops1", era, **answering())
+    ticket = ticket_of(host.call("bazaar_test_elicitation"))
+    center.approve(ticket, "ops2")
+    assert "张三" in text_of(host.resume(ticket))
+    assert (len(events("call.started")), len(events("call.held"))) == (1, 1)
+
+
+def test_only_the_token_that_was_asked_can_answer_and_only_once(center, bazaar):
+    def post(token, **more):
+        body, headers = envelope("tools/call", {"name": "bazaar_test_elicitation"} | more, {"elicitation": {}})
+        return center.http(token).post("/mcp", json=body, headers=headers).json()
+
+    token = center.token("dev")
+    asked = post(token)["result"]
+    answer = {
+        "requestState": asked["requestState"],
+        "inputResponses": {key: {"action": "decline"} for key in asked["inputRequests"]},
+    }
+    assert "not valid here" in post(center.token("ops1"), **answer)["error"]["message"]
+    assert "decline" in post(token, **answer)["result"]["content"][0]["text"]
+    assert "not valid here" in post(token, **answer)["error"]["message"]
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_a_cancellation_reaches_the_server_and_the_record(center, bazaar, era):
+    running = center.host("dev", era).start("bazaar_get_when_open")
+    until(lambda: bazaar.calls)
+    running.cancel()
+    until(lambda: bazaar.cancelled)
+    assert event("call.finished")["outcome"] == "cancelled"
+
+
+def test_a_cancellation_after_success_changes_nothing(center):
+    host = center.host("dev", SESSIONS)
+    host.text("shop_echo", text="x")
+    center.portal.call(host.client.session._dispatcher.notify, "notifications/cancelled", {"requestId": 2})
+    host.text("shop_echo", text="y")
+    assert [record["outcome"] for record in until(lambda: events("call.finished")[1:] and events("call.finished"))] == [
+        "ok"
+    ] * 2

@@ -1,0 +1,109 @@
+"""Other people's servers, each in the sandbox."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from mcp_types import PromptReference
+
+from mcpcenter.models import Tool
+from tests.gateway.test_relaying import answering
+from tests.parts.hosts import ERAS, SESSIONS, text_of
+from tests.parts.programs import node_program, system_program
+from tests.parts.serving import free_port
+from tests.parts.waiting import until
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_server_everything(center, era):
+    center.add("all", command=[node_program("mcp-server-everything")], sampling=True)
+    progress, host = [], center.host("dev", era, path="/servers/all/mcp", **answering(logs=[]))
+
+    async def note(done, total, message):
+        progress.append(done)
+
+    host.list_tools()
+    assert "image" in {part.type for part in host.call("get-tiny-image").content}
+    assert "temperature" in host.call("get-structured-content", location="Chicago").structured_content
+    host.call_tool("trigger-long-running-operation", {"duration": 0.2, "steps": 2}, progress_callback=note)
+    until(lambda: progress == [1, 2])
+    assert "Hello." in host.text("trigger-sampling-request", prompt="Hi")
+    assert "张三" in host.text("trigger-elicitation-request")
+    assert host.read_resource(host.list_resources().resources[0].uri).contents[0].text
+    assert "Resource 3" in host.read_resource("demo://resource/dynamic/text/3").contents[0].text
+    assert "Paris" in host.get_prompt("args-prompt", {"city": "Paris"}).messages[0].content.text
+    completion = host.complete(PromptReference(name="completable-prompt"), {"name": "department", "value": "Eng"})
+    assert completion.completion.values == ["Engineering"]
+
+
+@pytest.mark.parametrize(("mode", "path", "transport"), [("streamableHttp", "mcp", "http"), ("sse", "sse", "sse")])
+def test_server_everything_over_http_and_after_its_restart(center, stack, mode, path, transport):
+    program, port = node_program("mcp-server-everything"), free_port()
+    # It takes only a port, and would listen on every address.
+    loopback = "data:text/javascript,import n from 'net';const l=n.Server.prototype.listen;" + (
+        "n.Server.prototype.listen=function(p,f){return l.call(this,p,'127.0.0.1',f)}"
+    )
+
+    def start():
+        options = {"env": {"PATH": os.environ["PATH"], "PORT": str(port)}, "stdout": subprocess.DEVNULL}
+        process = stack.enter_context(subprocess.Popen(["node", "--import", loopback, program, mode], **options))
+        stack.callback(process.kill)
+        until(lambda: any(each.status == "LISTEN" for each in psutil.Process(process.pid).net_connections()))
+        return process
+
+    first = start()
+    center.add("all", url=f"http://127.0.0.1:{port}/{path}", transport=transport)
+    host = center.host("dev", **answering(logs=[]))
+    assert "张三" in host.text("all_trigger_elicitation_request")
+    first.kill()
+    first.wait()
+    start()
+    assert host.text("all_echo", message="again") == "Echo: again"
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_a_hosts_roots_cannot_widen_what_server_filesystem_reaches(center, tmp_path, era):
+    for name in ("public", "private"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "planted").write_text(name)
+    center.add("files", command=[node_program("mcp-server-filesystem"), str(tmp_path / "public")], sandbox=False)
+    roots = [
+        (tmp_path / "private").as_uri(),
+        f"file:///nowhere/..{tmp_path}",
+        f"file://localhost{tmp_path}",
+        "file:///",
+    ]
+    host = center.host("dev", era, **answering(roots=roots))
+    for _ in range(5):
+        assert host.text("files_read_text_file", path=str(tmp_path / "public" / "planted")) == "public"
+        assert "Access denied" in text_of(host.call("files_read_text_file", path=str(tmp_path / "private" / "planted")))
+
+
+def test_playwright_gives_each_token_a_browser_of_its_own(center):
+    chromium = system_program("chromium", "chromium-browser", "google-chrome")
+    command = [node_program("playwright-mcp"), "--headless", "--no-sandbox", "--executable-path", chromium]
+    center.add("web", command=command)
+    mine, theirs = (center.host(token=center.token(user, wait_seconds=90), era=SESSIONS) for user in ("dev", "ops1"))
+    assert "Sign in | MCP Center" in mine.text("web_browser_navigate", url=f"{center.url}/accounts/login/")
+    assert "image" in {part.type for part in mine.call("web_browser_take_screenshot", type="png", scale="css").content}
+    assert "about:blank" in theirs.text("web_browser_snapshot")
+    assert Tool.objects.get(name="browser_evaluate").suggestion.grade == "critical"
+
+
+def test_server_git(center, tmp_path):
+    git, repository = system_program("git"), tmp_path / "repository"
+    subprocess.run([git, "init", "-q", repository], check=True)
+    (repository / "新文件.txt").write_text("new")
+    trusting = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+    center.add(
+        "git",
+        command=[str(Path(sys.executable).with_name("mcp-server-git")), "--repository", str(repository)],
+        env=trusting,
+    )
+    for era in ERAS:
+        assert "Untracked files" in center.host("dev", era).text("git_git_status", repo_path=str(repository))
+    grades = {tool.name: tool.suggestion.grade for tool in Tool.objects.filter(server__slug="git")}
+    assert (grades["git_log"], grades["git_commit"], grades["git_reset"]) == ("low", "medium", "high")

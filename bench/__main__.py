@@ -1,11 +1,14 @@
 """Measure the center, and print the tables of docs/performance.md."""
 
 import argparse
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from bench.measuring import Row
 
 from bench import gateways, hanging, side_by_side
 
-PARTS = {"peers": side_by_side.rows, "hanging": hanging.rows}
+PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {"peers": side_by_side.rows, "hanging": hanging.rows}
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART", help=f"any of: {', '.join(PARTS)}")

@@ -4,11 +4,15 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bench import alarms, gateways, hanging, policy, side_by_side
 from bench.measuring import Row
 
-from bench import gateways, hanging, side_by_side
-
-PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {"peers": side_by_side.rows, "hanging": hanging.rows}
+PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
+    "peers": side_by_side.rows,
+    "hanging": hanging.rows,
+    "policy": policy.rows,
+    "alarms": alarms.rows,
+}
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART", help=f"any of: {', '.join(PARTS)}")
@@ -18,7 +22,8 @@ parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--seconds", default="5")
 options = parser.parse_args()
 for part in options.parts:
-    heading, *rows = PARTS[part](options)
-    for row in (heading, ["---"] * len(heading), *rows):
+    rows = list(PARTS[part](options))
+    rows.insert(1, ["---"] * len(rows[0]))
+    for row in rows:
         print("|", " | ".join(f"{cell:,g}" if isinstance(cell, float) else str(cell) for cell in row), "|", flush=True)
     print()

@@ -81,6 +81,10 @@ class Center:
         )
         return lambda path: browser.get(path).raise_for_status()
 
+    def api(self, user: str = "admin") -> httpx2.Client:
+        headers = {"Authorization": f"Bearer {self.manage('token', user, '--api')}"}
+        return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120)
+
     def driver_arguments(self, path: str = "/mcp") -> list[str]:
         return [self.url + path, "--token", self.manage("token", "bench"), "--pid", str(self.pid)]
 

@@ -8,6 +8,7 @@ from statistics import median
 from bench import driver, gateways
 from bench.measuring import Row, load
 
+WHOLE = {"max_result_chars": 1 << 20}  # The peers do not page.
 WORKS = {
     "32 callers, calls/s": (["--callers", "32"], "per_s"),
     "1 caller, p50 ms": (["--callers", "1"], "p50_ms"),
@@ -18,7 +19,7 @@ WORKS = {
 def rows(options: Namespace) -> Iterator[Row]:
     with ExitStack() as stack:
         url = stack.enter_context(gateways.upstream())
-        center = stack.enter_context(gateways.center({"up": {"url": url, "tools": {"*": "low"}}}))
+        center = stack.enter_context(gateways.center({"up": {"url": url, "tools": {"*": "low"}} | WHOLE}))
         targets = {"center": center.driver_arguments()}
         targets |= {name: stack.enter_context(gateways.peer(name, options.folder, url)) for name in options.peers}
         yield ["work", "era", *targets]

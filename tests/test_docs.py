@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from mcpcenter.actions.trial import rolled_back
 from tests.parts.center import apply_policy
 from tests.parts.programs import ROOT
 
@@ -12,7 +13,7 @@ def test_the_policy_examples_apply(database):
     examples = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
     assert examples
     for example in examples:
-        assert apply_policy(example, dry_run=True).changes
+        assert rolled_back(lambda example=example: apply_policy(example)).changes
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

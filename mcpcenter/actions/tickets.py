@@ -1,6 +1,6 @@
 """A ticket's life: held, started once, finished and collected, or ended unrun."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from django.db.models import QuerySet
@@ -8,13 +8,14 @@ from django.utils.timezone import now
 
 from audit.log import Entry, Recording, recording
 from mcpcenter.actions.changes import recorded_change
-from mcpcenter.models import Approval, Ticket
+from mcpcenter.models import Approval, Page, Ticket
 from mcpcenter.models.tickets import TIME_TO_COLLECT, TIME_TO_DECIDE
 from mcpcenter.policy.decision import Code
 from mcpcenter.policy.words import Json, Outcome
 from mcpcenter.queries.actor import CENTER, Actor
 
 State = Ticket.State
+MOST_PAGED = 100
 APPROVAL_ENDINGS = {Code.EXPIRED: Approval.State.EXPIRED, Code.REJECTED: Approval.State.REJECTED}
 
 
@@ -75,11 +76,38 @@ def claim(ticket: Ticket, started: Json, policy_version: int) -> int | None:
     return None
 
 
-def finish(ticket: Ticket, state: State, result: Json | None = None) -> None:
-    sealed = None if result is None else ticket.seal("result", result)
+def _sealed(ticket: Ticket, answers: Sequence[Json]) -> list[Page]:
+    return [
+        Page(ticket_id=ticket.pk, number=n, sealed=ticket.seal(f"page {n}", page)) for n, page in enumerate(answers, 1)
+    ]
+
+
+def finish(ticket: Ticket, state: State, answers: Sequence[Json] = ()) -> None:
+    """Keep the result, page by page, for its member."""
+    pages = _sealed(ticket, answers)
     with _changing():
         running = Ticket.objects.filter(pk=ticket.pk, state=State.RUNNING)
-        running.update(state=state, sealed_result=sealed, due_at=now() + TIME_TO_COLLECT)
+        if running.update(
+            state=state, sealed_result=pages[0].sealed if pages else None, due_at=now() + TIME_TO_COLLECT
+        ):
+            Page.objects.bulk_create(pages[1:])
+
+
+def open_paged(ticket: Ticket, answers: Sequence[Json]) -> None:
+    """For a call whose first page is being handed out. A member's oldest give way, so a loop cannot fill the disk."""
+    first, *rest = _sealed(ticket, answers)
+    ticket.state, ticket.joinable, ticket.sealed_result, ticket.due_at = (
+        State.DONE,
+        False,
+        first.sealed,
+        now() + TIME_TO_COLLECT,
+    )
+    with recording():
+        ticket.save(force_insert=True)
+        Page.objects.bulk_create(rest)
+        paged = Ticket.objects.filter(member=ticket.member_id, approval=None, lease="").order_by("-created_at")
+        if oldest := list(paged.values_list("pk", flat=True)[MOST_PAGED:]):
+            Ticket.objects.filter(pk__in=oldest).only("pk").delete()
 
 
 def put_back(ticket: Ticket) -> None:
@@ -129,6 +157,7 @@ def expire(tickets: QuerySet[Ticket]) -> None:
         refuse(ticket, Code.EXPIRED, by=CENTER)
     if overdue.exists():
         with _changing():
+            Page.objects.filter(ticket__in=overdue).delete()
             overdue.exclude(state__in=Ticket.WAITING).update(
                 sealed_arguments=None, sealed_result=None, joinable=False, due_at=None
             )

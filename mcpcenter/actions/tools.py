@@ -1,6 +1,7 @@
 """Taking in what discovery found, and grading it."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import msgspec
 from django.core.exceptions import ValidationError
@@ -42,6 +43,7 @@ class Shelf:
     def write(self, verb: str, *, by: Actor) -> None:
         changed = {key: tool for key, tool in self.tools.items() if tool.recorded_state() != self._before.get(key)}
         for tool in changed.values():
+            tool.clean_fields(exclude=["server", "reviewed", "seen"])
             tool.revision += 1
             tool.save()
         for key, tool in changed.items():
@@ -70,10 +72,7 @@ def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
         for (kind, name), definition in found.items():
             tool = shelf.get_or_add(kind, name)
             tool.seen = definition
-            if not tool.grade:
-                tool.grade = _first_grade(tool, stored.first_grades.get(SECTION[kind], {}))
-            if tool.grade and tool.reviewed is None:
-                tool.reviewed = definition
+            set_grade(tool, tool.grade or _first_grade(tool, stored.first_grades.get(SECTION[kind], {})))
         shelf.write("discovered", by=by)
         if stored.first_discovered_at is None:
             Server.objects.filter(pk=server.pk).update(first_discovered_at=now(), first_grades={})
@@ -84,30 +83,36 @@ def _first_grade(tool: Tool, patterns: Mapping[str, str]) -> str:
     return highest(*matching, tool.suggestion.grade).value if matching else ""
 
 
-def review(server: Server, verdicts: Iterable[tuple[int, str, str | None]], *, by: Actor) -> None:
-    """Each verdict is a tool's id, its grade or "", and the fingerprint of the definition that the reviewer read.
+class Judgement(NamedTuple):
+    tool_id: int
+    grade: str
+    # The definition that the reviewer read. Without one, a changed definition stays as it was.
+    fingerprint: str | None = None
+    accepts: bool = True
 
-    Without a fingerprint, a definition that has changed since its last review stays unaccepted.
-    """
+
+def review(server: Server, judgements: Iterable[Judgement], *, by: Actor) -> None:
     with recording():
         server.refresh_from_db()
         require(by, "review", server)
         shelf = Shelf(server)
         by_id = {tool.pk: tool for tool in shelf.tools.values()}
-        for tool_id, grade, fingerprint in verdicts:
+        for tool_id, grade, fingerprint, accepts in judgements:
             tool = by_id.get(tool_id)
             if tool is None or (fingerprint and fingerprint != tool.seen_id):
                 raise Conflict(_("The server's tools changed while you were reading. Look at them again."))
             set_grade(tool, grade)
-            if grade and fingerprint:
-                tool.reviewed = tool.seen
+            if fingerprint and not accepts:
+                tool.refused = fingerprint
+            elif fingerprint and grade:
+                tool.reviewed, tool.refused, tool.expected = tool.seen, "", ""
         shelf.write("reviewed", by=by)
 
 
 def set_grade(tool: Tool, grade: str) -> None:
-    """A first grade accepts the definition that was found; a later one accepts no change."""
+    """A first grade accepts the definition that was found, unless another is expected. Later ones accept nothing."""
     if grade and grade not in list(Grade):
         raise ValidationError({"grade": _('"%(grade)s" is not a grade.') % {"grade": grade}})
     tool.grade = str(grade)
-    if grade and tool.reviewed is None:
-        tool.reviewed = tool.seen
+    if grade and tool.seen and (tool.expected == tool.seen_id or not (tool.expected or tool.reviewed)):
+        tool.reviewed, tool.expected = tool.seen, ""

@@ -1,17 +1,25 @@
 """View sets that read through `visible` and write through the actions."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.db.models import Model, QuerySet
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, viewsets
+from rest_framework.exceptions import ParseError
+from rest_framework.fields import BooleanField
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from mcpcenter.actions import edits
+from mcpcenter.actions.trial import try_out
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.queries.access import require, visible
 from mcpcenter.queries.actor import Actor
+
+DRY_RUN = OpenApiParameter("dry_run", bool, description="Answer with the change's effect, and do not make it.")
 
 
 class Readable(viewsets.ReadOnlyModelViewSet[Any]):
@@ -23,6 +31,11 @@ class Readable(viewsets.ReadOnlyModelViewSet[Any]):
     @property
     def actor(self) -> Actor:
         return actor_of(self.request)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if "dry_run" in request.query_params and not isinstance(self, Triable):  # Ignoring it would make the change.
+            raise ParseError("Only grants, memberships, rules and tools have a dry run.")
 
     def get_queryset(self) -> QuerySet[Any]:
         if getattr(self, "swagger_fake_view", False):
@@ -44,6 +57,30 @@ class Creatable(mixins.CreateModelMixin, Readable):
     def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         require(self.actor, "add", self.model)
         return super().create(request, *args, **kwargs)
+
+
+class Triable(Readable):
+    """With `?dry_run=true`, a change answers with its effect, and is not made."""
+
+    def _or_its_effect(self, verb: str, request: Request, *args: Any, **kwargs: Any) -> Response:
+        change: Callable[[], Response] = partial(getattr(super(), verb), request, *args, **kwargs)
+        if BooleanField().run_validation(request.query_params.get("dry_run", False)):
+            return Response(try_out(change, by=self.actor).described())
+        return change()
+
+    @extend_schema(parameters=[DRY_RUN])
+    def partial_update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return self._or_its_effect("partial_update", request, *args, **kwargs)
+
+
+class WhollyTriable(Triable):
+    @extend_schema(parameters=[DRY_RUN])
+    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return self._or_its_effect("create", request, *args, **kwargs)
+
+    @extend_schema(parameters=[DRY_RUN])
+    def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return self._or_its_effect("destroy", request, *args, **kwargs)
 
 
 class Editable(mixins.UpdateModelMixin, mixins.DestroyModelMixin, Creatable):

@@ -11,7 +11,7 @@ from rest_framework.serializers import BaseSerializer
 
 from mcpcenter.actions import tokens, users
 from mcpcenter.api import serializers
-from mcpcenter.api.base import Creatable, Editable
+from mcpcenter.api.base import Creatable, Editable, WhollyTriable
 from mcpcenter.models import Approver, Grant, Membership, Role, Token, User
 
 
@@ -39,7 +39,7 @@ class Roles(Editable):
         return rows.prefetch_related("memberships__member", "grants__server", "approves__server")
 
 
-class Memberships(Editable):
+class Memberships(WhollyTriable, Editable):
     model = Membership
     serializer_class = serializers.MembershipSerializer
 
@@ -47,7 +47,7 @@ class Memberships(Editable):
         return rows.select_related("role", "member")
 
 
-class Grants(Editable):
+class Grants(WhollyTriable, Editable):
     model = Grant
     serializer_class = serializers.GrantSerializer
 

@@ -11,9 +11,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
+from audit.log import recording
 from mcpcenter.actions import edits, secrets, tools
 from mcpcenter.api import serializers
-from mcpcenter.api.base import Creatable, Editable, Readable
+from mcpcenter.api.base import Creatable, Editable, Triable
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Secret, Server, Tool
 from mcpcenter.queries.servers import with_status
@@ -51,7 +52,7 @@ class ToolFilter(filters.FilterSet):
         fields = ["server", "kind", "grade", "name"]
 
 
-class Tools(mixins.UpdateModelMixin, Readable):
+class Tools(Triable, mixins.UpdateModelMixin):
     model = Tool
     serializer_class = serializers.ToolSerializer
     filterset_class = ToolFilter
@@ -62,8 +63,13 @@ class Tools(mixins.UpdateModelMixin, Readable):
 
     def perform_update(self, serializer: BaseSerializer[Any]) -> None:
         tool, given = self.get_object(), serializer.validated_data
-        verdict = (tool.pk, given.get("grade", tool.grade) or "", given.get("seen_id"))
-        tools.review(tool.server, [verdict], by=self.actor)
+        judgement = tools.Judgement(
+            tool.pk, given.get("grade", tool.grade) or "", given.get("seen_id"), not given.get("refuse")
+        )
+        vars(tool).update({field: given[field] for field in ("description", "max_result_chars") if field in given})
+        with recording():
+            edits.save(tool, by=self.actor)
+            tools.review(tool.server, [judgement], by=self.actor)
         serializer.instance = self.reread(tool)
 
 

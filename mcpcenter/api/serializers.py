@@ -11,13 +11,31 @@ from rest_framework.relations import SlugRelatedField
 
 from audit.models import Event
 from mcpcenter.api.authentication import actor_of
-from mcpcenter.models import Approval, Approver, Grant, Membership, Review, Role, Secret, Server, Token, Tool, User
+from mcpcenter.models import (
+    Approval,
+    Approver,
+    Grant,
+    Limit,
+    Membership,
+    Review,
+    Role,
+    Rule,
+    Secret,
+    Server,
+    Token,
+    Tool,
+    User,
+)
 from mcpcenter.models.base import GRADES, PairsField, TextsField
 from mcpcenter.models.servers import CONNECTION_FIELDS
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.cautions import about_definition
+from mcpcenter.policy.changes import ABSENT, changes
+from mcpcenter.policy.definition import Definition
+from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import shown_arguments
-from mcpcenter.queries.wording import failure_text, suggestion_text
+from mcpcenter.queries.explain import Explanation
+from mcpcenter.queries.wording import caution_texts, failure_text, reason_text, suggestion_text
 
 
 class Strict(serializers.Serializer[Any]):
@@ -92,18 +110,84 @@ class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
     )
     suggested_grade = CharField(source="suggestion.grade", read_only=True)
     suggestion_reason = SerializerMethodField()
+    refuse = serializers.BooleanField(write_only=True, required=False, help_text="Refuse that fingerprint instead.")
+    changes = SerializerMethodField(help_text="Between the reviewed definition and the last seen.")
+    cautions = SerializerMethodField()
 
     class Meta:
         model = Tool
         fields = [
             *("id", "server", "kind", "name", "exposed_name", "state", "grade"),
-            *("suggested_grade", "suggestion_reason", "fingerprint", "definition"),
+            *("suggested_grade", "suggestion_reason", "fingerprint", "refuse", "definition"),
+            *("description", "max_result_chars", "changes", "cautions"),
         ]
         read_only_fields = ["kind", "name", "exposed_name"]
         validators: list[Any] = []
 
     def get_suggestion_reason(self, tool: Tool) -> str:
         return suggestion_text(tool.suggestion)
+
+    def _seen(self, tool: Tool) -> Definition | None:
+        """What has not been reviewed is for reviewers' eyes."""
+        return tool.seen.parsed if tool.seen and may(actor_of(self.context["request"]), "inspect", tool) else None
+
+    def get_changes(self, tool: Tool) -> list[Json]:
+        found = changes(tool.shown, seen) if tool.has_changed and (seen := self._seen(tool)) else []
+        return [
+            {"place": change.place, "breaking": change.is_breaking}
+            | {side: value for side in ("before", "after") if (value := getattr(change, side)) is not ABSENT}
+            for change in found
+        ]
+
+    def get_cautions(self, tool: Tool) -> list[str]:
+        return caution_texts(about_definition(Kind(tool.kind), seen)) if (seen := self._seen(tool)) else []
+
+
+class RuleSerializer(Row):
+    server = Named(Server, "slug")
+    role = Named(Role, "name", required=False, allow_null=True)
+    flaw = SerializerMethodField(help_text="Why it checks nothing, if its tool or argument has gone.")
+
+    class Meta:
+        model = Rule
+        fields = [
+            *("id", "server", "tools", "role", "argument", "kind", "settings"),
+            *("if_present", "otherwise", "approvals", "flaw", "revision"),
+        ]
+
+    def get_flaw(self, rule: Rule) -> str:
+        return rule.flaw(rule.server.tools.all())
+
+
+class LimitSerializer(Row):
+    server = Named(Server, "slug", required=False, allow_null=True)
+    role = Named(Role, "name", required=False, allow_null=True)
+
+    class Meta:
+        model = Limit
+        fields = ["id", "server", "tools", "role", "each", "calls", "per", "result_tokens", "revision"]
+
+
+class QuestionSerializer(Strict):
+    member = Named(User, "username", required=False, help_text="By default, the caller.")
+    tool = CharField(help_text="Its name for hosts.")
+    arguments = serializers.DictField(required=False, help_text="Without them, only the grants are asked.")
+
+
+class ExplanationSerializer(serializers.Serializer[Explanation]):
+    decision = CharField(source="decision.verdict")
+    reason = CharField(source="decision.reason.code")
+    text = SerializerMethodField()
+    approvals = IntegerField(source="decision.approvals")
+    approvers = serializers.ListField(child=CharField())
+    decided_by = SerializerMethodField()
+
+    def get_text(self, found: Explanation) -> str:
+        return reason_text(found.decision.reason.code, found.decision.reason.details)
+
+    def get_decided_by(self, found: Explanation) -> Json | None:
+        source = found.source
+        return {"type": source._meta.model_name, "id": source.pk, "title": str(source)} if source else None
 
 
 class MembershipSerializer(Row):
@@ -144,7 +228,7 @@ class RoleSerializer(Row):
 
     class Meta:
         model = Role
-        fields = ["id", "name", "description", "members", "grants", "approves", "revision"]
+        fields = ["id", "name", "description", "search", "pinned", "members", "grants", "approves", "revision"]
 
     def get_members(self, role: Role) -> list[str]:
         actor = actor_of(self.context["request"])
@@ -169,7 +253,8 @@ class TokenSerializer(Row):
     class Meta:
         model = Token
         fields = [
-            *("id", "member", "kind", "host", "name", "hint", "state", "roles", "servers", "tools", "wait_seconds"),
+            *("id", "member", "kind", "host", "name", "hint", "state", "roles", "servers", "tools"),
+            *("wait_seconds", "search", "pinned"),
             *("created_at", "expires_at", "revoked_at", "last_used_at", "revision", "token"),
         ]
 

@@ -2,7 +2,7 @@ from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
-from mcpcenter.api import approvals, config, log, operations, people, registry
+from mcpcenter.api import approvals, config, log, operations, people, policy, registry
 
 router = SimpleRouter()
 for prefix, view_set in {
@@ -14,6 +14,8 @@ for prefix, view_set in {
     "memberships": people.Memberships,
     "grants": people.Grants,
     "approvers": people.Approvers,
+    "rules": policy.Rules,
+    "limits": policy.Limits,
     "tokens": people.Tokens,
     "approvals": approvals.Approvals,
     "calls": log.Calls,
@@ -24,6 +26,7 @@ for prefix, view_set in {
 urlpatterns = [
     path("api/v1/", include(router.urls)),
     path("api/v1/config/<str:host>/", config.Config.as_view(), name="config"),
+    path("api/v1/explain/", policy.Explain.as_view(), name="explain"),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/v1/docs/", SpectacularSwaggerView.as_view(), name="docs"),
     path("healthz", operations.healthz, name="healthz"),

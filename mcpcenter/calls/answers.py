@@ -1,5 +1,7 @@
 """What the center itself says to a caller."""
 
+import re
+
 import msgspec
 from django.conf import settings
 from django.utils.translation import gettext as _
@@ -9,27 +11,13 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 from mcpcenter.calls.call import Call
 from mcpcenter.models import Ticket
 from mcpcenter.policy.decision import Code, Reason
-from mcpcenter.policy.names import CONTINUE
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.wording import failure_text, reason_text
 from mcpcenter.upstream.failure import Cause, Failure
 
+TICKET = re.compile(r"(?P<id>[0-9a-f]{16})(?:-(?P<page>[1-9][0-9]{0,6}))?")
 TICKET_KEY = "mcpcenter/ticket"
 REFUSAL_KEY = "mcpcenter/refusal"
-MASKED_KEY = "mcpcenter/masked"
-
-CONTINUE_TOOL: Json = {
-    "name": CONTINUE,
-    "description": (
-        "Continue a call that answered with a ticket, because it waits for approval or is still running. "
-        "Gives its result, or says what it still waits for. It never runs a call twice."
-    ),
-    "inputSchema": {
-        "type": "object",
-        "properties": {"ticket": {"type": "string", "description": "The ticket's id."}},
-        "required": ["ticket"],
-    },
-}
 
 
 def unwrap(answer: Json) -> Json:
@@ -42,7 +30,7 @@ def unwrap(answer: Json) -> Json:
 
 def ticket_of(answer: Json) -> str | None:
     match answer:
-        case {"result": {"_meta": {"mcpcenter/ticket": str(ticket)}}} if ticket.isascii() and ticket.isalnum():
+        case {"result": {"_meta": {"mcpcenter/ticket": str(ticket)}}} if TICKET.fullmatch(ticket):
             return ticket
     return None
 
@@ -58,11 +46,12 @@ def trouble(kind: Kind, text: str, meta: Json | None = None, code: int = INTERNA
 
 def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
     why = reason_text(reason.code, reason.details)
-    text = _("%(tool)s was refused. %(why)s") % {"tool": (name or call.name)[:200], "why": why}
+    text = _("%(tool)s was refused: %(why)s") % {"tool": (name or call.name)[:200], "why": why}
     if reason.code in (Code.NO_SUCH_TOOL, Code.NO_SUCH_QUESTION):
         about = {"uri": call.name} if call.kind is Kind.RESOURCE else None
         return {"error": {"code": INVALID_PARAMS, "message": text, "data": about}}
-    return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value}, INVALID_PARAMS)
+    retry = {"mcpcenter/retry_after": reason.details["retry_after"]} if "retry_after" in reason.details else {}
+    return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value} | retry, INVALID_PARAMS)
 
 
 def failed(kind: Kind, server: str, failure: Failure) -> Json:
@@ -90,7 +79,10 @@ def held(call: Call, ticket: Ticket) -> Json:
     next_step = _('Tell the user. Once it is approved, call center_continue with {"ticket": "%(ticket)s"} to run it.')
     if call.kind is not Kind.TOOL:
         next_step = _("Once it is approved, make the same request again.")
-    return _about_ticket(call, ticket, text, earlier.get(approval.earlier, ""), next_step % {"ticket": ticket.id})
+    why = reason_text(ticket.record["reason"], ticket.record.get("details"))
+    if "rule" in ticket.record:
+        why = _("Without approval, %(rule)s") % {"rule": why}
+    return _about_ticket(call, ticket, text, why, earlier.get(approval.earlier, ""), next_step % {"ticket": ticket.id})
 
 
 def running(call: Call, ticket: Ticket) -> Json:
@@ -116,15 +108,4 @@ def for_kind(call: Call, ticket: Ticket, answer: Json) -> Json:
         and "content" not in answer.get("result", {"content": ()})
     ):
         return {"result": {"content": [{"type": "text", "text": msgspec.json.encode(answer["result"]).decode()}]}}
-    return answer
-
-
-def with_mask_notice(answer: Json) -> Json:
-    if "result" not in answer:
-        return answer  # The mask in an error's text speaks for itself.
-    result = answer["result"]
-    meta = result.get("_meta")
-    result["_meta"] = (meta if isinstance(meta, dict) else {}) | {MASKED_KEY: True}
-    if isinstance(result.get("content"), list):
-        result["content"].append({"type": "text", "text": _("[MCP Center masked sensitive values in this result.]")})
     return answer

@@ -35,7 +35,7 @@ class Listener:
     def watched(self, snapshot: Snapshot) -> dict[str, str]:
         """The server behind each of its resources that it may still read."""
         calls = (Call(self.caller, Kind.RESOURCE, uri, {"uri": uri}, {}, self.server) for uri in self.uris)
-        targets = {call.name: target_of(snapshot, call) for call in calls}
+        targets = {call.name: target_of(snapshot, call, facts()) for call in calls}
         return {
             uri: tool.server.slug
             for uri, (tool, decision) in targets.items()

@@ -7,19 +7,20 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-import msgspec
 from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
 from mcpcenter.calls import answers, record
 from mcpcenter.calls.attendance import Attendance
 from mcpcenter.calls.call import Call, Line, owner_of
+from mcpcenter.calls.guards import Guarded, guard
 from mcpcenter.calls.outbound import errand_for
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import Slot
+from mcpcenter.policy.decide import limits_on
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Json, Kind, Outcome
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.queries.snapshot import Snapshot, facts
 from mcpcenter.upstream.failure import Cause, Failure
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Ending:
     outcome: Outcome
-    answer: Json
+    guarded: Guarded
 
 
 class Flight:
@@ -47,18 +48,25 @@ class Flight:
 
     async def take_off(self, line: Line, record_start: Callable[[Json], Awaitable[int | None]]) -> bool:
         """Wait for a slot, record the start, and dispatch. False if the caller left, or another took the ticket."""
-        await self._slot.take(line.wait_seconds)
         started = None
+        self._count(1)  # Before anything is awaited, so that callers at the same moment cannot all pass a limit.
         try:
+            await self._slot.take(line.wait_seconds)
             if not line.gone.done():
                 started = await record_start(self.fields | {"lease": self._runtime.lease.id})
         finally:
             if started is None:
                 self._slot.give_back()
+                self._count(-1)
         if started is not None:
             self.task = self._runtime.start(self._fly(started))
             self.task.add_done_callback(self._attendance.end)
         return started is not None
+
+    def _count(self, amount: int, *, budgets: bool = False) -> None:
+        if self.tool.limits:
+            limits = limits_on(self._snapshot, self.call.caller, self.tool, facts())
+            self._runtime.meter.add((limit for limit in limits if limit.is_budget is budgets), self.call.caller, amount)
 
     async def attend(self, line: Line) -> Json | None:
         """Wait for the call as long as the caller can. Returns what to answer a host that must be asked first."""
@@ -108,17 +116,11 @@ class Flight:
         return Outcome.UNKNOWN if failure.reached else Outcome.FAILED
 
     def _finish(self, outcome: Outcome, answer: Json, closing: Json) -> Ending:
-        encoded = msgspec.json.encode(answer)
-        guarded = self._snapshot.maskers[self.tool.server.slug].value(answer, encoded)
-        closing |= {
-            "outcome": outcome,
-            "result_size": len(encoded) - len(b'{"result":}'),
-            "summary": record.summary(self._snapshot, guarded),
-        }
+        guarded = guard(answer, self.tool, self._snapshot.maskers[self.tool.server.slug])
+        closing |= guarded.fields | {"outcome": outcome, "summary": record.summary(self._snapshot, guarded.masked)}
         if self._attendance.asked:
             closing["asked"] = sorted(self._attendance.asked)
-        if guarded is not answer:
-            guarded, closing["result_masked"] = answers.with_mask_notice(guarded), True
+        self._count(closing["result_tokens"], budgets=True)
         self._runtime.recorder.append_soon(Entry("call.finished", self.fields | closing))
         self._runtime.outcomes[self.tool.server.slug, outcome] += 1
         return Ending(outcome, guarded)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from dataclasses import replace
 
 from django.db import Error
 
@@ -10,19 +11,23 @@ from audit.log import Entry
 from mcpcenter.actions import tickets as ticket_actions
 from mcpcenter.calls import answers, record, tickets
 from mcpcenter.calls.admission import refuse
+from mcpcenter.calls.authentication import confirm
 from mcpcenter.calls.call import Call, Line
 from mcpcenter.calls.flight import Flight
+from mcpcenter.calls.listing import find
 from mcpcenter.calls.recorder import LogUnavailable
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import NoSlot
 from mcpcenter.calls.targets import target_of
 from mcpcenter.policy.approvers import approvers_of
+from mcpcenter.policy.builtins import BUILT_IN, CONTINUE, FIND
 from mcpcenter.policy.decision import Code, Decision, Reason, denial
-from mcpcenter.policy.names import CONTINUE
+from mcpcenter.policy.schema import Schema
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Json, Kind, Verdict
 from mcpcenter.queries.snapshot import Snapshot, facts
 
+BUILT_IN_SCHEMAS = {name: Schema(body["inputSchema"]) for name, body in BUILT_IN.items()}
 logger = logging.getLogger(__name__)
 
 
@@ -32,8 +37,8 @@ async def run(runtime: Runtime, call: Call, line: Line) -> Json:
         try:
             if "requestState" in call.extras:
                 return await _resume(runtime, await runtime.watcher.refresh(), call, line)
-            if call.kind is Kind.TOOL and call.name == CONTINUE:
-                return await tickets.follow(runtime, call, str(call.arguments.get("ticket", "")).strip(), line)
+            if call.kind is Kind.TOOL and call.name in BUILT_IN:
+                return await _built_in(runtime, call, line)
             return await _attempt(runtime, runtime.watcher.snapshot, call, line)
         except ticket_actions.Stale:
             await runtime.watcher.refresh()
@@ -43,8 +48,25 @@ async def run(runtime: Runtime, call: Call, line: Line) -> Json:
             return answers.refused(call, Reason(Code.LOG_UNAVAILABLE))
 
 
+async def _built_in(runtime: Runtime, call: Call, line: Line) -> Json:
+    if problems := BUILT_IN_SCHEMAS[call.name].problems(call.arguments):
+        wrong = denial(Code.BAD_ARGUMENTS, problems="; ".join(problems))
+        return await refuse(runtime, runtime.watcher.snapshot, call, None, wrong)
+    if call.name == CONTINUE:
+        return await tickets.follow(runtime, call, call.arguments["ticket"].strip(), line)
+    if call.name == FIND:
+        snapshot = await confirm(runtime, call.caller, call.origin)
+        return await asyncio.to_thread(find, snapshot, call.caller, call.server, call.arguments)
+    return await run(
+        runtime, replace(call, name=call.arguments["name"], arguments=call.arguments.get("arguments", {})), line
+    )
+
+
 async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) -> Json:
-    tool, decision = target_of(snapshot, call)
+    named = snapshot.find(call.kind, call.name, call.server)
+    if named and any(rule.is_slow for rule in named.rules):  # The rule remembers, and other calls go on meanwhile.
+        await asyncio.to_thread(target_of, snapshot, call, facts())
+    tool, decision = target_of(snapshot, call, facts(runtime.meter.usage))
     if tool is None or decision.verdict is Verdict.DENY:
         return await refuse(runtime, snapshot, call, tool, decision)
     runtime.recorder.check_space()
@@ -80,14 +102,15 @@ async def _hold(
 async def _see_through(runtime: Runtime, flight: Flight, line: Line) -> Json:
     if question := await flight.attend(line):
         return question
-    if flight.task.done():
-        return flight.task.result().answer
-    if line.gone.done() and (line.gone.result() or flight.tool.kind is not Kind.TOOL):
-        flight.cancel()
-    else:
-        with suppress(Error):  # The call is under way, so with no ticket to give there is only waiting on.
-            return answers.running(flight.call, await tickets.adopt(runtime, flight))
-    return (await asyncio.shield(flight.task)).answer
+    if not flight.task.done():
+        if line.gone.done() and (line.gone.result() or flight.tool.kind is not Kind.TOOL):
+            flight.cancel()
+        else:
+            with suppress(Error):  # The call is under way, so with no ticket to give there is only waiting on.
+                return answers.running(flight.call, await tickets.adopt(runtime, flight))
+        await asyncio.wait([flight.task])
+    guarded = flight.task.result().guarded
+    return await tickets.first_page(runtime, flight, guarded) if guarded.pages else guarded.answer
 
 
 async def _resume(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) -> Json:
@@ -95,7 +118,7 @@ async def _resume(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) 
     flight, question = runtime.questions.get(call.extras["requestState"], (None, None))
     if flight is None or question is None or flight.call.caller != call.caller:
         return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_QUESTION))
-    tool, decision = target_of(snapshot, flight.call)
+    tool, decision = target_of(snapshot, flight.call, facts())
     if decision.verdict is Verdict.DENY:
         return await refuse(runtime, snapshot, flight.call, tool, decision)
     del runtime.questions[question.id]

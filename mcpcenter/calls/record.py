@@ -48,7 +48,9 @@ def call_fields(snapshot: Snapshot, call: Call, tool: Tool | None, decision: Dec
     if decision.reason.details:
         fields["details"] = snapshot.masker.value(decision.reason.details)
     if decision.source:
-        fields["grant"] = decision.source.id
+        fields[type(decision.source).__name__.lower()] = decision.source.id
+    if call.caller.role:
+        fields["role"] = call.caller.role
     return fields | _argument_fields(snapshot, call, tool)
 
 
@@ -60,6 +62,8 @@ def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     digest = blake2b(whose + exact, key=key, digest_size=16, person=b"arguments").hexdigest()
     fields: Json = {"arguments_size": len(exact), "arguments_digest": digest}
     masked = mask_named(snapshot.masker.value(call.arguments, exact))
+    if tool:
+        masked = snapshot.maskers[tool.server.slug].value(masked, exact)
     if masked != call.arguments:
         fields["arguments_masked"] = True
     text = msgspec.json.encode(masked)

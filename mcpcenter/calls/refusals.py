@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from audit.log import Entry
 from mcpcenter.calls.recorder import LogUnavailable, Recorder
+from mcpcenter.policy.decision import Code
 from mcpcenter.policy.words import Json
 
 MOST_PER_MINUTE = 60
@@ -24,6 +25,8 @@ class Refusals:
     async def record(self, kind: str, fields: Json) -> None:
         member = fields.get("actor_id")
         key: Hashable = (member, *map(fields.get, ("token_id", "source", "reason", "name", "arguments_digest")))
+        if fields["reason"] in (Code.RATE_LIMITED, Code.OVER_BUDGET):  # Whatever is asked, it is the same refusal.
+            key = (member, fields["limit"])
         if key not in self._first and self._stored[member] < MOST_PER_MINUTE:
             self._stored[member] += 1
             self._first[key] = kind, fields

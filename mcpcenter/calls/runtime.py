@@ -18,6 +18,7 @@ from mcpcenter.actions import leases, tokens
 from mcpcenter.calls.attendance import Question
 from mcpcenter.calls.audience import Audience, Standing
 from mcpcenter.calls.database import Database
+from mcpcenter.calls.meter import Meter
 from mcpcenter.calls.pools import Pools
 from mcpcenter.calls.recorder import Recorder
 from mcpcenter.calls.rediscovery import Rediscovery
@@ -49,6 +50,7 @@ class Runtime:
         self.rediscovery = Rediscovery()
         self.audience = Audience(self.watcher, self.rediscovery.ask)
         self.pools = Pools(partial(Standing, self.audience))
+        self.meter = Meter()
         self.slots_taken: Counter[tuple[str, int]] = Counter()
         # The calls that run here under a ticket, each with the task that stores its result.
         self.flights: dict[str, tuple[Flight, asyncio.Task[None]]] = {}
@@ -62,12 +64,14 @@ class Runtime:
         runtime = cls()
         await runtime.watcher.refresh()
         await runtime.database(leases.renew, runtime.lease)
+        await runtime._pool_usage()
         chores: list[tuple[float, Callable[[], Awaitable[object]]]] = [
             (POLL_SECONDS, runtime.watcher.refresh),
             (settings.LEASE_SECONDS / 5, runtime._keep_leases),
             (POLL_SECONDS, runtime.audience.announce_changes),
             (1, lambda: runtime.pools.tend(runtime.watcher.snapshot, runtime.audience.watched())),
             (2, lambda: runtime.pools.report(runtime.watcher.snapshot, runtime.database)),
+            (1, runtime._pool_usage),
             (2, runtime._note_token_use),
             (10, runtime._write_checkpoint),
             (60, runtime._count_refusals),
@@ -91,6 +95,9 @@ class Runtime:
     async def _keep_leases(self) -> None:
         await self.database(leases.renew, self.lease)
         await self.database(leases.release_lapsed)
+
+    async def _pool_usage(self) -> None:
+        await self.meter.pool(self.database)
 
     async def _note_token_use(self) -> None:
         used, self.used_tokens = self.used_tokens, set()
@@ -118,6 +125,7 @@ class Runtime:
         await self.recorder.close()
         with suppress(Error):  # Another process closes what is left, once the lease lapses.
             await self.database(leases.release, self.lease)
+            await self._pool_usage()
             await self._note_token_use()
             await self._write_checkpoint()
         await self.watcher.close()

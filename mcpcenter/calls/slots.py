@@ -22,6 +22,7 @@ class Slot:
         self.pool = pool
         self._taken = taken
         self._key = pool.endpoint.slug, owner
+        self._is_held = False
 
     async def take(self, patience: float) -> None:
         if self._taken[self._key] >= MOST_PER_CALLER:
@@ -35,10 +36,13 @@ class Slot:
         except BaseException as error:
             self._uncount()
             raise NoSlot(Code.SERVER_BUSY) if isinstance(error, TimeoutError) else error from None
+        self._is_held = True
 
     def give_back(self) -> None:
-        self.pool.slots.release()
-        self._uncount()
+        if self._is_held:
+            self._is_held = False
+            self.pool.slots.release()
+            self._uncount()
 
     def _uncount(self) -> None:
         self._taken[self._key] -= 1

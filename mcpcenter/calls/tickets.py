@@ -12,6 +12,7 @@ from mcpcenter.calls import answers, record
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.call import Call, Line
 from mcpcenter.calls.flight import Flight
+from mcpcenter.calls.guards import Guarded, with_page_notices
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import NoSlot
 from mcpcenter.models import Ticket
@@ -48,11 +49,24 @@ async def adopt(runtime: Runtime, flight: Flight) -> Ticket:
     return ticket
 
 
-async def follow(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> Json:
+async def first_page(runtime: Runtime, flight: Flight, guarded: Guarded) -> Json:
+    ticket = new_ticket(flight.call, flight.tool, flight.fields)
+    pages = with_page_notices(guarded, ticket.id)
+    try:
+        await runtime.database(tickets.open_paged, ticket, pages)
+    except Error:  # With nowhere to keep the rest, a long result is better than a lost one.
+        whole = guarded.answer["result"]["content"] + [part for page in guarded.pages[1:] for part in page]
+        return {"result": guarded.answer["result"] | {"content": whole}}
+    return pages[0]
+
+
+async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
+    named = answers.TICKET.fullmatch(asked)
+    page = int(named["page"] or 1) if named else 1
     while True:
-        ticket = await runtime.database(_load, ticket_id, call.caller.member_id)
+        ticket = await runtime.database(_load, named["id"], call.caller.member_id) if named else None
         try:
-            answer = await _step(runtime, await runtime.watcher.refresh(), call, ticket, line)
+            answer = await _step(runtime, await runtime.watcher.refresh(), call, ticket, page, line)
         except tickets.Stale:
             continue
         if answer is not None:
@@ -60,14 +74,14 @@ async def follow(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> Js
 
 
 def _load(ticket_id: str, member_id: int) -> Ticket | None:
-    if not ticket_id.isalnum():
-        return None
     own = Ticket.objects.filter(pk=ticket_id, member=member_id)
     tickets.expire(own)
     return own.select_related("approval").prefetch_related("approval__reviews").first()
 
 
-async def _step(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket | None, line: Line) -> Json | None:
+async def _step(
+    runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket | None, page: int, line: Line
+) -> Json | None:
     """The caller's answer, or None when the ticket has moved and must be looked at again."""
     if ticket is None or call.server not in (None, ticket.record["server"]):
         return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_TICKET))
@@ -75,7 +89,8 @@ async def _step(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket
     # A grant may go by a template's URI, so that is asked about again even for a stored result.
     is_needed = ticket.state in Ticket.WAITING or ticket.record["type"] == Kind.TEMPLATE
     arguments = ticket.arguments if is_needed else None
-    decision = decide(snapshot, Request(call.caller, tool, arguments), facts())
+    usage = runtime.meter.usage if ticket.state == State.READY else None
+    decision = decide(snapshot, Request(call.caller, tool, arguments), facts(usage))
     if tool is None or decision.verdict is Verdict.DENY:
         return await refuse(runtime, snapshot, replace(call, name=ticket.record["name"]), tool, decision)
     if ticket.state in Ticket.WAITING and _is_outdated(ticket, tool, decision):
@@ -89,7 +104,7 @@ async def _step(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket
         return await _run(runtime, snapshot, approved, tool, decision, ticket, line)
     if ticket.state in (State.HELD, State.RUNNING):
         return await _wait(runtime, call, ticket, line)
-    return await _collect(runtime, snapshot, call, ticket, line)
+    return await _collect(runtime, snapshot, call, ticket, page, line)
 
 
 def _is_outdated(ticket: Ticket, tool: Tool, decision: Decision) -> bool:
@@ -115,7 +130,7 @@ async def _attend(runtime: Runtime, ticket: Ticket, line: Line) -> Json | None:
     if flight.task.done():
         await asyncio.shield(keeping)
         if flight.task.result().outcome is Outcome.FAILED:
-            return flight.task.result().answer
+            return flight.task.result().guarded.answer
     return None
 
 
@@ -147,28 +162,29 @@ async def _keep_result(runtime: Runtime, ticket: Ticket, flight: Flight, *, appr
     ending = await flight.task
     await runtime.recorder.catch_up()  # So that the log has the call's end before its result is collected.
     is_known = ending.outcome in (Outcome.OK, Outcome.ERROR, Outcome.FAILED)
+    pages = with_page_notices(ending.guarded, ticket.id) if ending.guarded.pages else [ending.guarded.answer]
     while True:
         try:
             if approved and ending.outcome is Outcome.FAILED:
                 return await runtime.database(tickets.put_back, ticket)
-            return await runtime.database(
-                tickets.finish, ticket, State.DONE if is_known else State.UNKNOWN, ending.answer
-            )
+            return await runtime.database(tickets.finish, ticket, State.DONE if is_known else State.UNKNOWN, pages)
         except Error:
             await asyncio.sleep(1)
 
 
-async def _collect(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket, line: Line) -> Json:
+async def _collect(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket, page: int, line: Line) -> Json:
     if not line.gone.done():
-        about = {key: ticket.record[key] for key in ("name", "server", "tool")} | {"ticket": ticket.id}
+        about = {key: ticket.record[key] for key in ("name", "server", "tool")} | {"ticket": ticket.id, "page": page}
         event = record.caller_fields(snapshot, call.caller) | call.origin | about
         await runtime.database(tickets.collect, ticket, event, snapshot.version)
     if ticket.refusal:
         return answers.refused(
             call, Reason(Code(ticket.refusal["code"]), ticket.refusal["details"]), ticket.record["name"]
         )
-    if answer := await runtime.database(lambda: ticket.result):
+    if answer := await runtime.database(ticket.result, page):
         return answers.for_kind(call, ticket, answer)
+    if ticket.sealed_result:
+        return answers.refused(call, Reason(Code.NO_SUCH_TICKET))
     if ticket.state == State.UNKNOWN:
         return answers.unknown(call, ticket)
     return answers.refused(call, Reason(Code.RESULT_EXPIRED), ticket.record["name"])

@@ -1,7 +1,7 @@
 """The one base that sends the admin's reads through `visible`, and all its writes through the actions."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -21,6 +21,7 @@ from audit.log import recording
 from mcpcenter.actions import edits
 from mcpcenter.actions.changes import subject_of
 from mcpcenter.actions.rows import Conflict
+from mcpcenter.console.confirming import ask_first
 from mcpcenter.console.fields import LinesField, PairLinesField
 from mcpcenter.models.base import PairsField, TextsField
 from mcpcenter.queries.access import may, visible
@@ -71,6 +72,7 @@ class Inline(Governed, TabularInline):
 
 class CenterAdmin(Governed, ModelAdmin):
     actions = None  # The admin's bulk actions would bypass the record.
+    asks_first = False  # Whether a change's effect is shown before it is saved.
     show_full_result_count = False
     list_per_page = 50
     warn_unsaved_form = True
@@ -103,8 +105,8 @@ class CenterAdmin(Governed, ModelAdmin):
         if request.method != "POST":
             return view(request, object_id, form_url, extra_context)
         try:
-            with recording():
-                response = view(request, object_id, form_url, {"posted_revision": request.POST.get("revision")})
+            posting = partial(view, request, object_id, form_url, {"posted_revision": request.POST.get("revision")})
+            response = self._post(request, posting)
         except ValidationError as refusal:
             # Show the form again as it was typed. After a conflict, saving once more overwrites knowingly.
             request.refusal = refusal
@@ -112,6 +114,23 @@ class CenterAdmin(Governed, ModelAdmin):
             return view(request, object_id, form_url, {"posted_revision": posted})
         saved = getattr(request, "saved", None)
         return self.after_saving(request, saved, response) if saved else response
+
+    def _post(self, request: Any, view: Callable[[], HttpResponse]) -> HttpResponse:
+        def trial() -> None:
+            request.is_trial = True
+            try:
+                view()
+            finally:
+                request.is_trial, request.saved = False, None
+
+        if self.asks_first and (question := ask_first(self.admin_site, request, trial, actor_of(request))):
+            return question
+        with recording():
+            return view()
+
+    def message_user(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        if not getattr(request, "is_trial", False):
+            super().message_user(request, *args, **kwargs)
 
     def after_saving(self, request: HttpRequest, row: Any, response: HttpResponse) -> HttpResponse:
         """For slow work, which must not hold the log's head."""
@@ -145,8 +164,8 @@ class CenterAdmin(Governed, ModelAdmin):
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         try:
-            with recording() if request.method == "POST" else nullcontext():
-                return super().delete_view(request, object_id, extra_context)
+            view = partial(super().delete_view, request, object_id, extra_context)
+            return self._post(request, view) if request.method == "POST" else view()
         except ValidationError as refusal:
             messages.error(request, " ".join(refusal.messages))
             return redirect(request.path)

@@ -35,6 +35,9 @@ SHOWN_FIELDS = {
     "duration_ms": _("Duration (ms)"),
     "result_size": _("Result size (bytes)"),
     "summary": _("Result begins"),
+    "result_tokens": _("Result tokens (estimated)"),
+    "pages": _("Pages"),
+    "suspect": _("Reads as instructions"),
     "repeats": _("Repeats in that minute"),
 }
 

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from audit.models import Event
 from mcpcenter.console.base import actor_of
-from mcpcenter.models import Approval, Call, Role, Secret, Server, Token, Tool, User
+from mcpcenter.models import Approval, Call, Limit, Role, Rule, Secret, Server, Token, Tool, User
 from mcpcenter.queries.access import may
 from mcpcenter.queries.approvals import pending
 
@@ -43,9 +43,16 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             table(_("Servers"), "dns", Server),
             table(_("Tools"), "build", Tool),
             table(_("Roles"), "groups", Role),
+            table(_("Rules"), "rule", Rule),
+            table(_("Limits"), "speed", Limit),
             table(_("Users"), "person", User),
             table(_("Secrets"), "lock", Secret),
         ],
-        _("Audit"): [table(_("Calls"), "receipt_long", Call), table(_("Events"), "history", Event)],
+        _("Audit"): [
+            page(_("Explain"), "help", "explain"),
+            page(_("Matrix"), "grid_on", "matrix", may(actor, "inspect", Role)),
+            table(_("Calls"), "receipt_long", Call),
+            table(_("Events"), "history", Event),
+        ],
     }
     return [{"title": title, "items": items} for title, items in groups.items()]

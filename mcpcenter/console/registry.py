@@ -2,7 +2,7 @@
 
 from audit.models import Event
 from mcpcenter import models
-from mcpcenter.console import approvals, log, roles, secrets, servers, tokens, tools, users
+from mcpcenter.console import approvals, log, roles, rules, secrets, servers, tokens, tools, users
 from mcpcenter.console.site import CenterSite
 
 site = CenterSite()
@@ -10,6 +10,8 @@ site.register(models.Server, servers.ServerAdmin)
 site.register(models.Tool, tools.ToolAdmin)
 site.register(models.Secret, secrets.SecretAdmin)
 site.register(models.Role, roles.RoleAdmin)
+site.register(models.Rule, rules.RuleAdmin)
+site.register(models.Limit, rules.LimitAdmin)
 site.register(models.User, users.UserAdmin)
 site.register(models.Token, tokens.TokenAdmin)
 site.register(models.Approval, approvals.ApprovalAdmin)

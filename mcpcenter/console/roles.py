@@ -10,9 +10,11 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from mcpcenter.console.base import CenterAdmin, Inline, actor_of
+from mcpcenter.hosts.limits import ADVISED_TOOLS, HOST_LIMITS
 from mcpcenter.models import Approver, Grant, Membership, Role, Server
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.queries.access import visible
+from mcpcenter.queries.explain import list_size
 
 
 class ServerOrAllField(forms.TypedChoiceField):
@@ -70,12 +72,22 @@ class RoleAdmin(CenterAdmin):
     list_display = ["name", "description", "member_count", "granted"]
     search_fields = ["name"]
     ordering = ["name"]
-    fields = ["name", "description"]
+    fields = ["name", "description", "search", "pinned"]
+    conditional_fields = {"pinned": "search == true"}
+    asks_first = True
+    change_form_outer_before_template = "console/role_size.html"
     inlines = [MembershipInline, GrantInline, ApproverInline]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Role]:
         roles: QuerySet[Role] = super().get_queryset(request)
         return roles.annotate(members=Count("memberships")).prefetch_related("grants__server")
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        if role := context["original"]:
+            size = list_size(role.name)
+            limits = [(host, limit, size.exceeds(limit)) for host, limit in HOST_LIMITS.items()]
+            context |= {"size": size, "advised": ADVISED_TOOLS, "host_limits": limits}
+        return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("members"))
     def member_count(self, role: Any) -> int:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -9,6 +10,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from mcpcenter.actions import edits
 from mcpcenter.calls.discovery import discover
@@ -16,12 +18,18 @@ from mcpcenter.console.base import CenterAdmin, actor_of, page_of
 from mcpcenter.console.fields import CommandField
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Server
-from mcpcenter.models.servers import ADDRESS_FIELDS, LIMIT_FIELDS, NETWORK_FIELDS, SANDBOX_FIELDS
+from mcpcenter.models.servers import ADDRESS_FIELDS, GUARD_FIELDS, LIMIT_FIELDS, NETWORK_FIELDS, SANDBOX_FIELDS
 from mcpcenter.queries.access import may, may_set
 from mcpcenter.queries.health import steps_of
 from mcpcenter.queries.servers import needing_review, with_status
 from mcpcenter.upstream.steps import is_down
 
+PERSONAL = {
+    "phone": _("phone numbers"),
+    "id_card": _("ID-card numbers"),
+    "bank_card": _("bank-card numbers"),
+    "email": _("e-mail addresses"),
+}
 SHOWN_CHECKS = 90
 CONNECTION_HELP = _(
     "Give a URL or a command. Write ${secret:NAME} for a stored secret. "
@@ -49,6 +57,7 @@ class ServerAdmin(CenterAdmin):
             (_("Sandbox, for a command"), {"fields": SANDBOX_FIELDS}),
             (_("Network, for a URL"), {"fields": NETWORK_FIELDS, "classes": ["collapse"]}),
             (_("Sessions and limits"), {"fields": LIMIT_FIELDS, "classes": ["collapse"]}),
+            (_("Result guards"), {"fields": GUARD_FIELDS, "classes": ["collapse"]}),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
@@ -58,6 +67,11 @@ class ServerAdmin(CenterAdmin):
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "command":
             return CommandField(label=_("Command"))
+        if db_field.name == "mask":
+            widget = UnfoldAdminCheckboxSelectMultipleWidget
+            return forms.MultipleChoiceField(
+                label=_("Personal data to mask"), choices=PERSONAL, required=False, widget=widget
+            )
         field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if db_field.name == "transport":
             field.choices = [("", _("By the URL or command")), *db_field.choices]

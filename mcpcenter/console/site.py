@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
-from mcpcenter.console.pages import approval, connect, home, review, try_it
+from mcpcenter.console.pages import approval, connect, explain, home, review, try_it
 
 UNUSED = {"password_change_done", "view_on_site", "search"}
 
@@ -37,6 +37,8 @@ class CenterSite(UnfoldAdminSite):
     def get_urls(self) -> list[Any]:
         pages = [
             ("connect/", connect.Connect, "connect"),
+            ("explain/", explain.Explain, "explain"),
+            ("matrix/", explain.Matrix, "matrix"),
             ("try/", try_it.TryIt, "try"),
             ("approvals/<slug:ticket>/", approval.ApprovalPage, "approval"),
             ("servers/<slug:slug>/review/", review.Review, "review"),

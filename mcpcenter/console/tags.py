@@ -1,7 +1,6 @@
 """Presenting values, in templates and in the admin's columns."""
 
 import json
-import unicodedata
 from typing import Any
 
 from django import template
@@ -10,20 +9,22 @@ from django.utils.safestring import SafeString, mark_safe
 
 from mcpcenter.models import Approval, Token
 from mcpcenter.models.base import GRADES
-from mcpcenter.queries.wording import OUTCOMES, TOOL_STATES
+from mcpcenter.policy.cautions import is_invisible
+from mcpcenter.queries.wording import OUTCOMES, TOOL_STATES, VERDICTS, some
 
 register = template.Library()
 LABELS: dict[Any, Any] = {
     **dict(GRADES),
     **OUTCOMES,
+    **VERDICTS,
     **TOOL_STATES,
     **dict(Approval.State.choices + Token.State.choices),
 }
 TONES = {
-    "good": ("low", "ok", "active", "approved", "live"),
-    "info": ("medium", "held", "pending", "reworded"),
+    "good": ("allow", "low", "ok", "active", "approved", "live"),
+    "info": ("hold", "medium", "held", "pending", "reworded"),
     "warn": ("high", "unreviewed", "error", "timeout", "unknown"),
-    "bad": ("critical", "suspended", "failed", "refused", "rejected"),
+    "bad": ("deny", "critical", "suspended", "failed", "refused", "rejected"),
 }
 TONE_OF = {word: tone for tone, words in TONES.items() for word in words}
 
@@ -37,17 +38,15 @@ def badge(word: str | None) -> str:
     )
 
 
-def is_invisible(char: str) -> bool:
-    is_selector = "\ufe00" <= char <= "\ufe0e" or "\U000e0100" <= char <= "\U000e01ef"
-    return is_selector or (char not in "\n\t" and unicodedata.category(char) in ("Cc", "Cf", "Zl", "Zp", "Co"))
-
-
 @register.filter
 def revealed(value: Any) -> SafeString:
     """Any value as text, with invisible and direction-changing characters made visible."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
     marks = {ord(char): f"<mark>U+{ord(char):04X}</mark>" for char in set(text) if is_invisible(char)}
     return mark_safe(escape(text).translate(marks))
+
+
+register.filter(some)
 
 
 @register.filter

@@ -41,7 +41,7 @@ class TokenAdmin(CenterAdmin):
     change_form_outer_before_template = "console/token_revoke.html"
     add_fieldsets = (
         (None, {"fields": ["kind", "host", "name", "days", "wait_seconds"]}),
-        (_("Narrowing (optional)"), {"fields": ["roles", "servers", "tools"]}),
+        (_("Narrowing (optional)"), {"fields": ["roles", "servers", "tools", "search", "pinned"]}),
     )
     fields = [
         "member",
@@ -50,6 +50,7 @@ class TokenAdmin(CenterAdmin):
         "name",
         "hint",
         "narrowing",
+        "search",
         "wait_seconds",
         "created_at",
         "expires_at",

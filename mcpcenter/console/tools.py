@@ -8,25 +8,31 @@ from django.http import HttpRequest
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.console.base import ShownAdmin, actor_of
+from mcpcenter.console.base import CenterAdmin, actor_of
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Tool
 from mcpcenter.queries.access import may
 from mcpcenter.queries.wording import suggestion_text
 
 
-class ToolAdmin(ShownAdmin):
+class ToolAdmin(CenterAdmin):
     list_display = ["exposed_name", "server", "kind", "graded", "state", "summary"]
     list_filter = [("server", admin.RelatedOnlyFieldListFilter), "grade", "kind"]
     search_fields = ["exposed_name", "name"]
     ordering = ["exposed_name"]
-    page_template = "console/tool.html"
+    readonly_fields = ["server"]
+    change_form_outer_before_template = "console/tool.html"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Tool]:
         return super().get_queryset(request).select_related("server", "reviewed", "seen")
 
-    def page_context(self, request: HttpRequest, row: Tool) -> dict[str, Any]:
-        return {"may_review": may(actor_of(request), "review", row.server), "why": suggestion_text(row.suggestion)}
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return ["server", "description", "max_result_chars"] if may(actor_of(request), "inspect", obj) else ["server"]
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        tool = context["original"]
+        context |= {"why": suggestion_text(tool.suggestion), "definition": tool.shown.body}
+        return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("grade"))
     def graded(self, tool: Tool) -> str:
@@ -38,4 +44,4 @@ class ToolAdmin(ShownAdmin):
 
     @admin.display(description=_("description"))
     def summary(self, tool: Tool) -> str:
-        return Truncator(tool.shown.description[:200]).chars(80)
+        return Truncator(tool.summary[:200]).chars(80)

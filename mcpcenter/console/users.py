@@ -30,6 +30,7 @@ class UserAdmin(CenterAdmin):
     list_filter = ["is_active", "is_admin", "kind"]
     search_fields = ["username", "name", "email"]
     fields = ["username", "name", "email", "kind", "is_admin", "is_auditor", "is_active"]
+    asks_first = True
     inlines = [RoleInline, OwnGrantInline]
     change_form_outer_before_template = "console/user_link.html"
 

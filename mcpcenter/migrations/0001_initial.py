@@ -206,6 +206,33 @@ class Migration(migrations.Migration):
                         verbose_name="memory limit (MiB)",
                     ),
                 ),
+                (
+                    "max_result_chars",
+                    models.PositiveIntegerField(
+                        default=20000,
+                        help_text="A longer result comes in pages of this many characters. 0 turns paging off.",
+                        validators=[mcpcenter.models.servers.validate_page_size],
+                        verbose_name="page size",
+                    ),
+                ),
+                (
+                    "max_images",
+                    models.PositiveSmallIntegerField(blank=True, null=True, verbose_name="most images in a result"),
+                ),
+                (
+                    "max_image_kib",
+                    models.PositiveIntegerField(blank=True, null=True, verbose_name="largest image (KiB)"),
+                ),
+                (
+                    "mask",
+                    mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="personal data to mask"),
+                ),
+                (
+                    "mask_patterns",
+                    mcpcenter.models.base.TextsField(
+                        blank=True, default=list, help_text="RE2 expressions.", verbose_name="own patterns to mask"
+                    ),
+                ),
                 ("first_grades", models.JSONField(blank=True, default=dict, editable=False)),
                 ("first_discovered_at", models.DateTimeField(blank=True, editable=False, null=True)),
             ],
@@ -250,6 +277,23 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("description", models.CharField(blank=True, max_length=500, verbose_name="description")),
+                (
+                    "search",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Hosts list only the pinned tools, and find the others with center_find.",
+                        verbose_name="search mode",
+                    ),
+                ),
+                (
+                    "pinned",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Names as hosts see them; * stands for any text.",
+                        verbose_name="pinned tools",
+                    ),
+                ),
             ],
             options={
                 "verbose_name": "role",
@@ -289,6 +333,14 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "secrets",
                 "ordering": ["name"],
             },
+        ),
+        migrations.CreateModel(
+            name="Usage",
+            fields=[
+                ("counter", models.CharField(max_length=80, primary_key=True, serialize=False)),
+                ("amount", models.BigIntegerField()),
+                ("until", models.FloatField()),
+            ],
         ),
         migrations.CreateModel(
             name="Call",
@@ -411,6 +463,87 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Limit",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "tools",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Leave empty for all. Those that are named count together.",
+                        verbose_name="tools",
+                    ),
+                ),
+                (
+                    "each",
+                    models.CharField(
+                        choices=[("token", "each token"), ("member", "each member"), ("all", "all together")],
+                        default="member",
+                        max_length=8,
+                        verbose_name="counted for",
+                    ),
+                ),
+                (
+                    "calls",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="calls",
+                    ),
+                ),
+                (
+                    "per",
+                    models.CharField(
+                        choices=[("second", "second"), ("minute", "minute"), ("hour", "hour"), ("day", "day")],
+                        default="minute",
+                        max_length=8,
+                        verbose_name="per",
+                    ),
+                ),
+                (
+                    "result_tokens",
+                    models.PositiveBigIntegerField(
+                        blank=True,
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="or result tokens a day",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Leave empty for all.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="limits",
+                        to="mcpcenter.server",
+                        verbose_name="server",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Leave empty for everyone.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="limits",
+                        to="mcpcenter.role",
+                        verbose_name="only for role",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "limit",
+                "verbose_name_plural": "limits",
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
             name="Approver",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -448,6 +581,100 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "right to approve",
                 "verbose_name_plural": "approves calls to",
+            },
+        ),
+        migrations.CreateModel(
+            name="Rule",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "tools",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="The server's own names; * stands for any text.",
+                        verbose_name="tools",
+                    ),
+                ),
+                (
+                    "argument",
+                    models.CharField(
+                        help_text="Such as path, options.branch, or files[*].path for every item.",
+                        max_length=200,
+                        verbose_name="argument",
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("path_within", "A path within folders"),
+                            ("sql_read_only", "SQL that only reads"),
+                            ("url_hosts", "A URL on certain hosts"),
+                            ("in", "One of these values"),
+                            ("not_in", "None of these values"),
+                            ("matches", "Matches an expression as a whole"),
+                            ("not_matches", "Matches an expression nowhere"),
+                            ("range", "A number in a range"),
+                        ],
+                        max_length=16,
+                        verbose_name="must be",
+                    ),
+                ),
+                ("settings", models.JSONField(blank=True, default=dict)),
+                (
+                    "if_present",
+                    models.BooleanField(
+                        default=False, help_text="Otherwise an absent value fails.", verbose_name="only if present"
+                    ),
+                ),
+                (
+                    "otherwise",
+                    models.CharField(
+                        choices=[("refuse", "refuse the call"), ("hold", "hold it for approval")],
+                        default="refuse",
+                        max_length=8,
+                        verbose_name="otherwise",
+                    ),
+                ),
+                (
+                    "approvals",
+                    models.PositiveSmallIntegerField(
+                        default=1,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(5),
+                        ],
+                        verbose_name="approvals",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Leave empty for everyone.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rules",
+                        to="mcpcenter.role",
+                        verbose_name="only for role",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rules",
+                        to="mcpcenter.server",
+                        verbose_name="server",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "rule",
+                "verbose_name_plural": "rules",
+                "ordering": ["pk"],
             },
         ),
         migrations.CreateModel(
@@ -632,6 +859,23 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "search",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Hosts list only the pinned tools, and find the others with center_find.",
+                        verbose_name="search mode",
+                    ),
+                ),
+                (
+                    "pinned",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Names as hosts see them; * stands for any text.",
+                        verbose_name="pinned tools",
+                    ),
+                ),
+                (
                     "wait_seconds",
                     models.PositiveIntegerField(
                         blank=True,
@@ -703,6 +947,7 @@ class Migration(migrations.Migration):
                             ("resource", "resource"),
                             ("template", "resource template"),
                             ("prompt", "prompt"),
+                            ("instructions", "instructions"),
                         ],
                         default="tool",
                         max_length=16,
@@ -718,6 +963,27 @@ class Migration(migrations.Migration):
                         choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
                         max_length=8,
                         verbose_name="grade",
+                    ),
+                ),
+                ("refused", models.CharField(blank=True, max_length=64)),
+                ("expected", models.CharField(blank=True, max_length=64)),
+                (
+                    "description",
+                    models.TextField(
+                        blank=True,
+                        help_text="Leave empty for the server's own.",
+                        max_length=10000,
+                        verbose_name="description for hosts",
+                    ),
+                ),
+                (
+                    "max_result_chars",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Leave empty for the server's.",
+                        null=True,
+                        validators=[mcpcenter.models.servers.validate_page_size],
+                        verbose_name="page size",
                     ),
                 ),
                 (
@@ -942,6 +1208,23 @@ class Migration(migrations.Migration):
                         violation_error_message="A grant is to a role or to one member.",
                     )
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Page",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField()),
+                ("sealed", models.BinaryField()),
+                (
+                    "ticket",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="pages", to="mcpcenter.ticket"
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("ticket", "number"), name="one_page_per_number")],
             },
         ),
         migrations.AddConstraint(

@@ -3,9 +3,10 @@
 from mcpcenter.models.base import Recorded
 from mcpcenter.models.calls import Call, Lease
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
+from mcpcenter.models.rules import Limit, Rule, Usage
 from mcpcenter.models.secrets import Secret
 from mcpcenter.models.servers import Activity, Health, Server
-from mcpcenter.models.tickets import Approval, Review, Ticket
+from mcpcenter.models.tickets import Approval, Page, Review, Ticket
 from mcpcenter.models.tokens import Subscription, Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.users import SignInLink, User
@@ -19,10 +20,13 @@ __all__ = [
     "Grant",
     "Health",
     "Lease",
+    "Limit",
     "Membership",
+    "Page",
     "Recorded",
     "Review",
     "Role",
+    "Rule",
     "Secret",
     "Server",
     "SignInLink",
@@ -30,5 +34,6 @@ __all__ = [
     "Ticket",
     "Token",
     "Tool",
+    "Usage",
     "User",
 ]

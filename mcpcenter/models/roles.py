@@ -13,6 +13,8 @@ from mcpcenter.policy.words import SECTIONS
 
 ALL_SERVERS = "*"
 MOST_APPROVALS = 5
+SEARCH_HELP = _("Hosts list only the pinned tools, and find the others with center_find.")
+PINNED_HELP = _("Names as hosts see them; * stands for any text.")
 PATTERNS_HELP = _("The server's own names; * stands for any text.")
 
 
@@ -25,6 +27,8 @@ class Role(Recorded):
         help_text=_("It stands in the address of the role's config, and cannot be changed."),
     )
     description = models.CharField(_("description"), max_length=500, blank=True)
+    search = models.BooleanField(_("search mode"), default=False, help_text=SEARCH_HELP)
+    pinned = TextsField(_("pinned tools"), help_text=PINNED_HELP)
 
     fixed = ("name",)
     outside_policy = frozenset({"description"})

@@ -11,6 +11,7 @@ from django_stubs_ext import StrOrPromise
 
 from mcpcenter.models.base import PairsField, Recorded, TextsField
 from mcpcenter.models.users import User
+from mcpcenter.policy import personal
 from mcpcenter.policy.credentials import REFERENCE, is_web_url
 from mcpcenter.policy.definition import digest
 from mcpcenter.policy.names import RESERVED_SERVERS
@@ -21,13 +22,22 @@ ADDRESS_FIELDS = ("transport", "url", "headers", "command", "env", "local")
 SANDBOX_FIELDS = ("sandbox", "folders", "read_folders", "memory_mib")
 NETWORK_FIELDS = ("ca_file", "proxy", "send_identity")
 LIMIT_FIELDS = ("timeout", "concurrency", "retries", "shared", "max_sessions", "sampling")
-CONNECTION_FIELDS = (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS, *LIMIT_FIELDS)
+GUARD_FIELDS = ("max_result_chars", "max_images", "max_image_kib", "mask", "mask_patterns")
+CONNECTION_FIELDS = (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS, *LIMIT_FIELDS, *GUARD_FIELDS)
+SMALLEST_PAGE = 100
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def validate_web_url(text: str) -> None:
     if not is_web_url(text):
         raise ValidationError(_("This must be an http:// or https:// address."))
+
+
+def validate_page_size(characters: int) -> None:
+    if 0 < characters < SMALLEST_PAGE:
+        raise ValidationError(
+            _("A page holds at least %(least)d characters; 0 turns paging off.") % {"least": SMALLEST_PAGE}
+        )
 
 
 class Server(Recorded):
@@ -111,6 +121,16 @@ class Server(Recorded):
     memory_mib = models.PositiveIntegerField(
         _("memory limit (MiB)"), default=2048, validators=[MinValueValidator(32), MaxValueValidator(1 << 20)]
     )
+    max_result_chars = models.PositiveIntegerField(
+        _("page size"),
+        default=20_000,
+        validators=[validate_page_size],
+        help_text=_("A longer result comes in pages of this many characters. 0 turns paging off."),
+    )
+    max_images = models.PositiveSmallIntegerField(_("most images in a result"), null=True, blank=True)
+    max_image_kib = models.PositiveIntegerField(_("largest image (KiB)"), null=True, blank=True)
+    mask = TextsField(_("personal data to mask"))
+    mask_patterns = TextsField(_("own patterns to mask"), help_text=_("RE2 expressions."))
     # Patterns from a policy file, by section, that wait for the first discovery.
     first_grades = models.JSONField(default=dict, blank=True, editable=False)
     first_discovered_at = models.DateTimeField(null=True, blank=True, editable=False)
@@ -150,6 +170,12 @@ class Server(Recorded):
             for folder in getattr(self, field):
                 if not folder.startswith("/") or ".." in folder.split("/") or not folder.strip("/."):
                     yield field, _('"%(name)s" must be the full path of a folder below /.') % {"name": folder}
+        if not set(self.mask) <= personal.KINDS.keys():
+            yield "mask", _("Choose from: %(names)s.") % {"names": ", ".join(personal.KINDS)}
+        try:
+            personal.replacers([], self.mask_patterns, "")
+        except ValueError as error:
+            yield "mask_patterns", _("Its settings are not valid (%(cause)s).") % {"cause": error}
         for name in self.env:
             if not re.fullmatch(r"[^=\s]+", name):
                 yield "env", _('"%(name)s" is not a valid variable name.') % {"name": name}

@@ -82,13 +82,26 @@ class Ticket(models.Model):
     def arguments(self) -> Json | None:
         return self._unseal("arguments", self.sealed_arguments)
 
-    @property
-    def result(self) -> Json | None:
-        return self._unseal("result", self.sealed_result)
+    def result(self, page: int = 1) -> Json | None:
+        sealed = (
+            self.sealed_result if page == 1 else self.pages.filter(number=page).values_list("sealed", flat=True).first()
+        )
+        return self._unseal(f"page {page}", sealed)
 
     @property
     def is_overdue(self) -> bool:
         return self.due_at is not None and self.due_at <= now()
+
+
+class Page(models.Model):
+    """A long result's pages after the first, each in a row, so that reading one does not cost them all."""
+
+    ticket = models.ForeignKey(Ticket, models.CASCADE, related_name="pages")
+    number = models.PositiveIntegerField()
+    sealed = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["ticket", "number"], name="one_page_per_number")]
 
 
 class Approval(Recorded):

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.hosts.formats import HOSTS
 from mcpcenter.models.base import Recorded, TextsField
-from mcpcenter.models.roles import Role
+from mcpcenter.models.roles import PINNED_HELP, SEARCH_HELP, Role
 from mcpcenter.models.servers import Server
 from mcpcenter.models.users import User
 
@@ -55,7 +55,9 @@ class Token(Recorded):
     hint = models.CharField(_("begins with"), max_length=12, editable=False)
     roles = TextsField(_("only these roles"))
     servers = TextsField(_("only these servers"))
-    tools = TextsField(_("only these tools"), help_text=_("Names as hosts see them; * stands for any text."))
+    tools = TextsField(_("only these tools"), help_text=PINNED_HELP)
+    search = models.BooleanField(_("search mode"), default=False, help_text=SEARCH_HELP)
+    pinned = TextsField(_("pinned tools"), help_text=PINNED_HELP)
     wait_seconds = models.PositiveIntegerField(
         _("wait (s)"),
         null=True,

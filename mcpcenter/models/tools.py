@@ -7,7 +7,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import GRADES, Recorded
-from mcpcenter.models.servers import Server
+from mcpcenter.models.servers import Server, validate_page_size
 from mcpcenter.policy import definition
 from mcpcenter.policy.suggest import Suggestion, suggest
 from mcpcenter.policy.words import Kind, ToolState
@@ -17,6 +17,7 @@ KINDS = [
     (Kind.RESOURCE.value, _("resource")),
     (Kind.TEMPLATE.value, _("resource template")),
     (Kind.PROMPT.value, _("prompt")),
+    (Kind.INSTRUCTIONS.value, _("instructions")),
 ]
 
 
@@ -42,6 +43,19 @@ class Tool(Recorded):
     grade = models.CharField(_("grade"), max_length=8, choices=GRADES, blank=True)
     reviewed = models.ForeignKey(Definition, models.PROTECT, null=True, blank=True, related_name="+")
     seen = models.ForeignKey(Definition, models.PROTECT, null=True, blank=True, related_name="+")
+    # A changed definition that a reviewer has turned down, and the only one that a policy file lets be accepted.
+    refused = models.CharField(max_length=64, blank=True)
+    expected = models.CharField(max_length=64, blank=True)
+    description = models.TextField(
+        _("description for hosts"), max_length=10_000, blank=True, help_text=_("Leave empty for the server's own.")
+    )
+    max_result_chars = models.PositiveIntegerField(
+        _("page size"),
+        null=True,
+        blank=True,
+        validators=[validate_page_size],
+        help_text=_("Leave empty for the server's."),
+    )
 
     fixed = ("server", "kind", "name", "exposed_name")
 
@@ -67,6 +81,14 @@ class Tool(Recorded):
         """What hosts see once the tool is graded."""
         stored = self.reviewed or self.seen
         return stored.parsed if stored else definition.Definition({})
+
+    @property
+    def summary(self) -> str:
+        return self.description or self.shown.description
+
+    @property
+    def has_changed(self) -> bool:
+        return self.reviewed_id is not None and self.seen_id not in (None, self.reviewed_id)
 
     @cached_property
     def suggestion(self) -> Suggestion:

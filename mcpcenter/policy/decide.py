@@ -1,13 +1,21 @@
 """The one function that makes every decision."""
 
 from collections.abc import Hashable, Iterator
+from math import ceil
+
+import msgspec
 
 from mcpcenter.policy.decision import Caller, Code, Decision, Facts, Reason, Request, denial
+from mcpcenter.policy.limits import Limit
+from mcpcenter.policy.masking import MASK
 from mcpcenter.policy.patterns import plain_uri
-from mcpcenter.policy.snapshot import Grant, Snapshot, Token, Tool
-from mcpcenter.policy.words import APPROVALS, RANK, SECTION, Grade, Kind, ToolState, Verdict
+from mcpcenter.policy.rules.arguments import values_at
+from mcpcenter.policy.rules.faults import Fault, Miss
+from mcpcenter.policy.snapshot import Grant, Member, Rule, Snapshot, Token, Tool
+from mcpcenter.policy.words import APPROVALS, RANK, SECTION, Grade, Json, Kind, ToolState, Verdict
 
 GRANTED = Reason(Code.GRANTED)
+MASK_SIGN = MASK.strip("[]").encode()
 
 
 def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
@@ -26,9 +34,53 @@ def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
         return decision
     if code := _tool_fault(tool):
         return denial(code, server=tool.server.slug)
-    if request.arguments is not None and (problems := tool.definition.schema.problems(request.arguments)):
+    if request.arguments is None:
+        return decision
+    if problems := tool.definition.schema.problems(request.arguments):
         return denial(Code.BAD_ARGUMENTS, problems="; ".join(problems))
+    if MASK_SIGN in msgspec.json.encode(request.arguments):
+        return denial(Code.HOLDS_A_MASK)
+    if tool.rules:
+        decision = _by_rules(decision, tool, request.arguments, snapshot.members[caller.member_id], facts)
+    if facts.usage and decision.verdict is not Verdict.DENY:
+        for limit in limits_on(snapshot, caller, tool, facts):
+            used = facts.usage.get(limit.counter(caller.member_id, caller.token_id))
+            if used and used.amount >= limit.most and facts.now < used.until:
+                code = Code.OVER_BUDGET if limit.is_budget else Code.RATE_LIMITED
+                return denial(
+                    code, limit, most=limit.most, seconds=limit.seconds, retry_after=ceil(used.until - facts.now)
+                )
     return decision
+
+
+def limits_on(snapshot: Snapshot, caller: Caller, tool: Tool, facts: Facts) -> list[Limit]:
+    return [limit for limit in tool.limits if _binds(limit.role, snapshot.members[caller.member_id], facts)]
+
+
+def _binds(role: str | None, member: Member, facts: Facts) -> bool:
+    """Like a deny, a role's rules and limits hold for its members at every address."""
+    return role is None or facts.now < member.roles.get(role, 0)
+
+
+def _by_rules(decision: Decision, tool: Tool, arguments: Json, member: Member, facts: Facts) -> Decision:
+    for rule in tool.rules:
+        can_matter = rule.approvals is None or rule.approvals > decision.approvals or isinstance(decision.source, Grant)
+        if can_matter and _binds(rule.role, member, facts) and (miss := _miss(rule, tool, arguments)):
+            reason = Reason(Code.RULE_FAILED, {"argument": rule.argument, "fault": miss.fault, "detail": miss.detail})
+            if rule.approvals is None:
+                return Decision(Verdict.DENY, reason, rule)
+            decision = Decision(Verdict.HOLD, reason, rule, max(rule.approvals, decision.approvals))
+    return decision
+
+
+def _miss(rule: Rule, tool: Tool, arguments: Json) -> Miss | None:
+    values = values_at(arguments, rule.steps, tool.definition.body["inputSchema"])
+    if isinstance(values, Miss):
+        return values
+    for value in values:
+        if miss := (None if rule.if_present else Miss(Fault.ABSENT)) if value is None else rule.check(value):
+            return miss
+    return None
 
 
 def usable_tools(snapshot: Snapshot, caller: Caller, facts: Facts) -> Iterator[tuple[Tool, Decision]]:
@@ -102,7 +154,7 @@ def _covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bool:
         return False
     names = grant.names.get(SECTION[tool.kind])
     if names is None:
-        return not grant.names
+        return not grant.names or (tool.kind is Kind.INSTRUCTIONS and not grant.deny)
     return tool.name in names or (uri is not None and (uri in names or (grant.deny and names.resembles(uri))))
 
 
@@ -110,7 +162,7 @@ def _within_narrowing(token: Token, grant: Grant, tool: Tool) -> bool:
     return (
         (not token.roles or grant.role in token.roles)
         and (not token.servers or tool.server.slug in token.servers)
-        and (not token.tools or tool.exposed_name in token.tools)
+        and (not token.tools or tool.exposed_name in token.tools or tool.kind is Kind.INSTRUCTIONS)
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any
 
-from mcpcenter.policy.snapshot import Grant, Tool
+from mcpcenter.policy.limits import Limit, Usage
+from mcpcenter.policy.snapshot import Grant, Rule, Tool
 from mcpcenter.policy.words import Json, Verdict
 
 
@@ -32,6 +33,10 @@ class Code(StrEnum):
     GONE = auto()
     BAD_SCHEMA = auto()
     BAD_ARGUMENTS = auto()
+    HOLDS_A_MASK = auto()
+    RULE_FAILED = auto()
+    RATE_LIMITED = auto()
+    OVER_BUDGET = auto()
 
     TOO_FEW_APPROVERS = auto()
     NO_SUCH_TICKET = auto()
@@ -77,15 +82,16 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Facts:
     now: float
+    usage: Usage | None = None  # Without it, limits are not asked.
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
     verdict: Verdict
     reason: Reason
-    source: Grant | None = None
+    source: Grant | Rule | Limit | None = None
     approvals: int = 0
 
 
-def denial(code: Code, source: Grant | None = None, **details: Any) -> Decision:
+def denial(code: Code, source: Grant | Rule | Limit | None = None, **details: Any) -> Decision:
     return Decision(Verdict.DENY, Reason(code, details), source)

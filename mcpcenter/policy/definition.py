@@ -73,6 +73,13 @@ class Definition:
         return Schema(self.body.get("inputSchema", {}))
 
     @cached_property
+    def _output(self) -> Schema:
+        return Schema(self.body.get("outputSchema") or {}, formats=True)
+
+    def fits_output(self, structured: Any) -> bool:
+        return self._output.accepts(structured)
+
+    @cached_property
     def fault(self) -> str:
         """What is wrong with this as a tool. A host that is sent one such tool drops the whole list."""
         try:

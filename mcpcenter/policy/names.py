@@ -6,7 +6,6 @@ from collections.abc import Container
 from itertools import count
 
 LONGEST = 40
-CONTINUE = "center_continue"
 RESERVED_SERVERS = ("center", "skill")
 
 

@@ -4,7 +4,20 @@ import fnmatch
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 from urllib.parse import unquote
+
+import re2
+
+
+def linear_expression(pattern: str) -> Any:
+    """An RE2 expression over UTF-8 bytes, which no text can make slow. Raises ValueError for a bad one."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
 
 
 def is_pattern(name: str) -> bool:
@@ -27,6 +40,12 @@ class Patterns:
         self._expressions = [
             re.compile(fnmatch.translate(re.sub(r"[?\[]", r"[\g<0>]", text))) for text in self.texts if is_pattern(text)
         ]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Patterns) and self.texts == other.texts
+
+    def __hash__(self) -> int:
+        return hash(self.texts)
 
     def __bool__(self) -> bool:
         return bool(self.texts)

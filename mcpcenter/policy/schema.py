@@ -17,7 +17,7 @@ def _never_fetch(uri: str) -> NoReturn:
 
 
 class Schema:
-    def __init__(self, body: Any) -> None:
+    def __init__(self, body: Any, *, formats: bool = False) -> None:
         self.fault = ""
         properties = body.get("properties") if isinstance(body, dict) else None
         self.properties: Json = properties if isinstance(properties, dict) else {}
@@ -25,10 +25,13 @@ class Schema:
         try:
             # The mask keeps argument values, which may be secret or huge, out of the messages.
             self._validator = jsonschema_rs.validator_for(
-                body, retriever=_never_fetch, validate_formats=False, mask="the value"
+                body, retriever=_never_fetch, validate_formats=formats, mask="the value"
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             self.fault = str(error).partition("\n")[0][:LONGEST_PROBLEM]
+
+    def accepts(self, value: Any) -> bool:
+        return bool(self.fault) or self._validator.is_valid(value)
 
     def problems(self, arguments: Json) -> list[str]:
         # Some servers match keys without regard to case, and would read a twin that no check has seen.

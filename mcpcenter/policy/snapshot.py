@@ -7,8 +7,11 @@ from functools import cached_property
 from math import inf
 
 from mcpcenter.policy.definition import Definition
+from mcpcenter.policy.limits import Limit
 from mcpcenter.policy.patterns import Patterns, plain_uri
-from mcpcenter.policy.words import Grade, Kind, ToolState
+from mcpcenter.policy.rules.arguments import Step
+from mcpcenter.policy.rules.faults import Check
+from mcpcenter.policy.words import Grade, Json, Kind, ToolState
 
 ABSENT = (ToolState.EXPECTED, ToolState.GONE)
 
@@ -19,6 +22,20 @@ class Server:
     enabled: bool = True
     local: bool = False
     address: str = ""  # A digest of where calls go, to which approvals are bound.
+    max_images: float = inf
+    max_image_kib: float = inf
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    id: int
+    argument: str
+    steps: tuple[Step, ...]
+    check: Check
+    role: str | None = None
+    if_present: bool = False
+    approvals: int | None = None  # None refuses.
+    is_slow: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +48,14 @@ class Tool:
     grade: Grade | None
     state: ToolState
     definition: Definition
+    rules: Sequence[Rule] = ()
+    limits: Sequence[Limit] = ()
+    description: str = ""  # A reviewer's, in place of the server's.
+    max_result_chars: int = 0
+
+    @property
+    def shown(self) -> Json:
+        return self.definition.body | {"description": self.description} if self.description else self.definition.body
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +64,7 @@ class Grant:
     role: str | None
     server: str | None
     up_to: Grade | None = None
-    names: Mapping[str, Patterns] = field(default_factory=dict)  # By section; empty when it names nothing.
+    names: Mapping[str, Patterns] = field(default_factory=dict, hash=False)  # By section; empty when it names nothing.
     deny: bool = False
     approvals: int | None = None
     expires: float = inf
@@ -74,6 +99,7 @@ class Token:
     servers: frozenset[str] = frozenset()
     tools: Patterns = field(default_factory=Patterns)
     wait_seconds: int | None = None
+    pins: Sequence[str] | None = None  # Set in search mode.
 
 
 @dataclass(frozen=True)
@@ -84,6 +110,7 @@ class Snapshot:
     tokens: Mapping[int, Token]
     grants: Mapping[str, Sequence[Grant]]  # By role; every role has an entry.
     approvers: Sequence[Approver]
+    pins: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)  # Of the roles in search mode.
 
     @cached_property
     def _by_name(self) -> dict[tuple[Kind, str | None, str], Tool]:

@@ -26,13 +26,20 @@ class Kind(StrEnum):
     RESOURCE = "resource"
     TEMPLATE = "template"
     PROMPT = "prompt"
+    INSTRUCTIONS = "instructions"
 
 
 Catalog = dict[tuple[Kind, str], Json]
 
 # The key under which grants and the policy file name each kind.
-SECTION = {Kind.TOOL: "tools", Kind.RESOURCE: "resources", Kind.TEMPLATE: "resources", Kind.PROMPT: "prompts"}
-SECTIONS = tuple(dict.fromkeys(SECTION.values()))
+SECTION = {
+    Kind.TOOL: "tools",
+    Kind.RESOURCE: "resources",
+    Kind.TEMPLATE: "resources",
+    Kind.PROMPT: "prompts",
+    Kind.INSTRUCTIONS: "instructions",
+}
+SECTIONS = ("tools", "resources", "prompts")  # Instructions come with whatever else is granted of their server.
 
 
 class ToolState(StrEnum):

@@ -1,7 +1,6 @@
 """Making the center match a policy file: all of it, or nothing."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -10,13 +9,13 @@ from django.utils.translation import gettext as _
 
 from audit.log import recording
 from mcpcenter.actions import edits
-from mcpcenter.actions.tools import Shelf, set_grade
-from mcpcenter.models import Approver, Grant, Membership, Recorded, Role, Server, User
+from mcpcenter.actions.tools import take_catalog
+from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
-from mcpcenter.policy.patterns import Patterns, is_pattern
-from mcpcenter.policy.words import SECTION, SECTIONS, Json, Kind
-from mcpcenter.policyfile import keys
+from mcpcenter.policy.words import SECTIONS, Catalog, Json
+from mcpcenter.policyfile import grades, keys
 from mcpcenter.policyfile.nodes import Node
+from mcpcenter.policyfile.rules import read_limit, read_rule
 from mcpcenter.queries.actor import Actor
 
 R = TypeVar("R", bound=Recorded)
@@ -28,30 +27,29 @@ class Applied:
     to_discover: list[Server] = field(default_factory=list)
 
 
-class _DryRun(Exception):
-    pass
+def apply(root: Node, *, by: Actor, prune: bool = False, catalogs: Mapping[str, Catalog] = {}) -> Applied:
+    """`catalogs` has what some servers were just found to offer, against which their rules are checked."""
+    with recording() as log:
+        earlier, matcher = len(log.entries), _Matcher(by, prune, catalogs)
+        matcher.match(root)
+        matcher.applied.changes = [msgspec.json.decode(entry.text) for entry in log.entries[earlier:]]
+    return matcher.applied
 
 
-def apply(root: Node, *, by: Actor, prune: bool = False, dry_run: bool = False) -> Applied:
-    """A dry run is the real thing, rolled back."""
-    applied = Applied()
-    with suppress(_DryRun), recording() as log:
-        _Matcher(by, prune, applied).match(root)
-        applied.changes = [msgspec.json.decode(entry.text) for entry in log.entries]
-        if dry_run:
-            raise _DryRun
-    return applied
+def has_rules(root: Node) -> bool:
+    servers = root.entries().get("servers")
+    return servers is not None and any("rules" in server.entries() for server in servers.entries().values())
 
 
 class _Matcher:
-    def __init__(self, by: Actor, prune: bool, applied: Applied) -> None:
-        self.by, self.prune, self.applied = by, prune, applied
+    def __init__(self, by: Actor, prune: bool, catalogs: Mapping[str, Catalog]) -> None:
+        self.by, self.prune, self.catalogs, self.applied = by, prune, catalogs, Applied()
         self.users = {user.username: user for user in User.objects.all()}
         self.servers = {server.slug: server for server in Server.objects.select_related("owner")}
         self.roles = {role.name: role for role in Role.objects.all()}
 
     def match(self, root: Node) -> None:
-        sections = root.fields(["users", "servers", "roles"])
+        sections = root.fields(["users", "servers", "roles", "limits"])
         if not sections:
             raise root.error(_("the file is empty. It needs at least one of users, servers and roles."))
         users, servers, roles = (
@@ -70,6 +68,10 @@ class _Matcher:
             self._server(slug, node)
         for name, node in roles.items():
             self._role(name, node)
+        for slug, node in servers.items():
+            self._rules(self.servers[slug], node.entries())
+        if self.prune or "limits" in sections:
+            self._limits(sections.get("limits"))
         granted = set(Grant.objects.values_list("member", flat=True))
         for name, node in users.items():
             if "grants" in node.entries() or self.users[name].pk in granted:
@@ -92,48 +94,41 @@ class _Matcher:
         self._save(user, before, node)
 
     def _server(self, slug: str, node: Node) -> None:
-        given = node.fields([*keys.SERVER, "owner", *SECTIONS])
+        given = node.fields([*keys.SERVER, "owner", "rules", "limits", *grades.KEYS])
         server = self.servers.setdefault(slug, Server(slug=slug))
         before, address = server.recorded_state(), server.address
         keys.fill(server, keys.SERVER, given)
         server.transport = server.transport or server.usual_transport
         server.owner = self.users[given["owner"].choice(self.users)] if "owner" in given else None
-        grades = {
-            section: {name: grade.choice(keys.GRADES) for name, grade in given[section].entries().items()}
-            for section in SECTIONS
-            if section in given
-        }
+        patterns = grades.first_grades(given)
         if server.first_discovered_at is None:
-            patterns = {
-                key: {name: grade for name, grade in named.items() if is_pattern(name)} for key, named in grades.items()
-            }
-            server.first_grades = {section: named for section, named in patterns.items() if named}
+            server.first_grades = patterns
         self._save(server, before, node)
-        self._grade(server, grades)
-        if server.first_discovered_at is None or server.address != address:
+        grades.match_grades(server, given, prune=self.prune, by=self.by)
+        if slug in self.catalogs:
+            take_catalog(server, self.catalogs[slug], by=self.by)
+            server.refresh_from_db()
+        if slug in self.catalogs or server.first_discovered_at is None or server.address != address:
             self.applied.to_discover.append(server)
 
-    def _grade(self, server: Server, grades: Mapping[str, Mapping[str, str]]) -> None:
-        shelf = Shelf(server)
-        for section, named in grades.items():
-            for name, grade in named.items():
-                if not is_pattern(name):
-                    set_grade(shelf.get_or_add(_kind_of(section, name), name), grade)
-        if self.prune:
-            mentioned = {section: Patterns(grades.get(section, ())) for section in SECTIONS}
-            for (kind, name), tool in shelf.tools.items():
-                if name not in mentioned[SECTION[kind]]:
-                    set_grade(tool, "")
-        shelf.write("reviewed", by=self.by)
+    def _rules(self, server: Server, given: Mapping[str, Node]) -> None:
+        wanted = [(read_rule(item, server, self.roles), item) for item in _items(given.get("rules"))]
+        self._replace(server.rules.select_related("role"), wanted)
+        self._limits(given.get("limits"), server=server)
+
+    def _limits(self, node: Node | None, *, server: Server | None = None, role: Role | None = None) -> None:
+        wanted = [(read_limit(item, self.roles, server=server, role=role), item) for item in _items(node)]
+        self._replace(server.limits.all() if server else Limit.objects.filter(server=None, role=role), wanted)
 
     def _role(self, name: str, node: Node) -> None:
-        given = node.fields([*keys.ROLE, "members", "grants", "approves"])
+        given = node.fields([*keys.ROLE, "members", "grants", "approves", "limits"])
         role = self.roles.setdefault(name, Role(name=name))
         before = role.recorded_state()
         keys.fill(role, keys.ROLE, given)
         self._save(role, before, node)
         self._members(role, _items(given.get("members")))
         self._grants(given.get("grants"), role=role)
+        self._limits(given.get("limits"), role=role)
         wanted = [(self._approver(role, item), item) for item in _items(given.get("approves"))]
         self._replace(role.approves.select_related("server"), wanted)
 
@@ -173,7 +168,7 @@ class _Matcher:
 
     def _replace(self, stored: Iterable[R], wanted: list[tuple[R, Node]]) -> None:
         def identity(row: R) -> bytes:
-            return msgspec.json.encode(row.recorded_state())
+            return msgspec.json.encode(row.recorded_state(), order="sorted")
 
         missing = {identity(row): (row, node) for row, node in wanted}
         for row in stored:
@@ -185,8 +180,3 @@ class _Matcher:
 
 def _items(node: Node | None) -> list[Node]:
     return node.items() if node else []
-
-
-def _kind_of(section: str, name: str) -> Kind:
-    kind = next(kind for kind in Kind if SECTION[kind] == section)
-    return Kind.TEMPLATE if kind is Kind.RESOURCE and "{" in name else kind

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import msgspec
 
 from mcpcenter.policy.words import Json
+from mcpcenter.queries.what_if import Effect
+from mcpcenter.queries.wording import VERDICTS, decision_text, some
 
 
 def _shown(value: object) -> str:
@@ -24,3 +26,16 @@ def describe(changes: list[Json]) -> Iterator[str]:
         else:
             fields = "; ".join(f"{name}: {_shown(before[name])} -> {_shown(after[name])}" for name in after)
             yield f"~ {table} {change['title']}: {fields or verb}"
+
+
+def describe_effect(effect: Effect) -> Iterator[str]:
+    for shift in effect.shifts:
+        yield f"{some(shift.members)}:"
+        moves = {"gain": shift.gained, "lose": shift.lost}
+        moves |= {"need more approvals for": shift.more_approvals, "need fewer approvals for": shift.fewer_approvals}
+        yield from (f"  {verb} {some(tools)}" for verb, tools in moves.items() if tools)
+    if effect.replay.calls:
+        yield effect.summary
+    for each in effect.replay.examples:
+        was, now = VERDICTS[each.before.verdict], decision_text(each.after)
+        yield f"  #{each.seq} {each.member}, {each.tool}: was {was}, now {now}"

@@ -6,16 +6,18 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from mcpcenter.models import Approver, Grant, Membership, Role, Server, User
+from mcpcenter.models import Approver, Grant, Limit, Membership, Role, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
-from mcpcenter.policy.words import SECTION, Json, Kind
+from mcpcenter.policy.words import Json
 from mcpcenter.policyfile import keys
+from mcpcenter.policyfile.grades import written_grades
+from mcpcenter.policyfile.rules import written_limit, written_rule
 
 
 def export() -> str:
     users = User.objects.prefetch_related("grants__server")
-    servers = Server.objects.select_related("owner").prefetch_related("tools")
-    roles = Role.objects.prefetch_related("memberships__member", "grants__server", "approves__server")
+    servers = Server.objects.select_related("owner").prefetch_related("tools", "rules__role", "limits__role")
+    roles = Role.objects.prefetch_related("memberships__member", "grants__server", "approves__server", "limits")
     document = {
         "users": {
             user.username: _filled(keys.written(user, keys.USER), grants=_grants(user.grants.all())) for user in users
@@ -23,6 +25,7 @@ def export() -> str:
         "servers": {server.slug: _server(server) for server in servers},
         "roles": {role.name: _role(role) for role in roles},
     }
+    document = _filled(document, limits=list(map(written_limit, Limit.objects.filter(server=None, role=None))))
     yaml, text = YAML(typ="safe", pure=True), StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 120
@@ -39,11 +42,8 @@ def _server(server: Server) -> Json:
     written = _filled(keys.written(server, keys.SERVER), owner=server.owner and server.owner.username)
     if server.transport == server.usual_transport:
         del written["transport"]
-    written |= server.first_grades
-    for tool in sorted(server.tools.all(), key=lambda tool: tool.name):
-        if tool.grade:
-            written.setdefault(SECTION[Kind(tool.kind)], {})[tool.name] = tool.grade
-    return written
+    rules, limits = list(map(written_rule, server.rules.all())), list(map(written_limit, server.limits.all()))
+    return _filled(written | written_grades(server), rules=rules, limits=limits)
 
 
 def _role(role: Role) -> Json:
@@ -52,6 +52,7 @@ def _role(role: Role) -> Json:
         keys.written(role, keys.ROLE),
         members=sorted(row.member.username for row in lasting),
         grants=_grants(role.grants.all()),
+        limits=[written_limit(limit) for limit in role.limits.all() if not limit.server_id],
         approves=[_approver(row) for row in sorted(role.approves.all(), key=lambda row: row.pk)],
     )
 

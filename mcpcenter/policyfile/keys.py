@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import models
 
+from mcpcenter.policy.limits import PERIODS, Each
 from mcpcenter.policy.words import SECTIONS, Grade
 from mcpcenter.policyfile.nodes import Node
 from mcpcenter.upstream.endpoint import Transport
@@ -44,7 +45,24 @@ SERVER = {
     **{key: Key(Node.text) for key in ("ca_file", "proxy")},
     **{key: Key(Node.texts) for key in ("folders", "read_folders")},
 }
-ROLE = {"description": Key(Node.text)}
+SERVER |= {key: Key(Node.whole_number) for key in ("max_result_chars", "max_images", "max_image_kib")}
+SERVER |= {key: Key(Node.one_or_more) for key in ("mask", "mask_patterns")}
+TOOL = {"description": Key(Node.text), "max_result_chars": Key(Node.whole_number)}
+RULE = {
+    "tool": Key(Node.one_or_more, "tools"),
+    "argument": Key(Node.text),
+    "if_present": Key(Node.flag),
+    "otherwise": Key(lambda node: node.choice(["refuse", "hold"])),
+    "approvals": Key(Node.whole_number),
+}
+LIMIT = {
+    "tool": Key(Node.one_or_more, "tools"),
+    "each": Key(lambda node: node.choice([each.value for each in Each])),
+    "calls": Key(Node.whole_number),
+    "per": Key(lambda node: node.choice(PERIODS)),
+    "result_tokens": Key(Node.whole_number),
+}
+ROLE = {"description": Key(Node.text), "search": Key(Node.flag), "pinned": Key(Node.texts)}
 GRANT = {
     "up_to": Key(lambda node: node.choice(GRADES)),
     **{section: Key(Node.texts) for section in SECTIONS},
@@ -69,4 +87,8 @@ def fill(row: models.Model, keys: Mapping[str, Key], given: Mapping[str, Node]) 
 def written(row: models.Model, keys: Mapping[str, Key]) -> dict[str, Any]:
     """Only what differs from the default."""
     values = {name: (getattr(row, key.field or name), key.field or name) for name, key in keys.items()}
-    return {name: value for name, (value, field) in values.items() if value != _default(row, field)}
+    return {
+        name: str(value) if isinstance(value, str) else value
+        for name, (value, field) in values.items()
+        if value != _default(row, field)
+    }

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import msgspec
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.utils.translation import gettext as _
 from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
@@ -87,6 +88,15 @@ class Node:
 
     def texts(self) -> list[str]:
         return [item.text() for item in self.items()]
+
+    def one_or_more(self) -> list[str]:
+        return [self.text()] if isinstance(self.yaml, ScalarNode) else self.texts()
+
+    def number(self) -> float:
+        try:
+            return msgspec.json.decode(self.text().replace("_", ""), type=int | float)
+        except ValueError:
+            raise self.error(_("expected a number.")) from None
 
     def pairs(self) -> dict[str, str]:
         return {name: node.text() for name, node in self.entries().items()}

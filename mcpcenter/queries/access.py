@@ -8,7 +8,7 @@ from django.db.models import Model, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from audit.models import Event
-from mcpcenter.models import Approval, Approver, Call, Grant, Membership, Role, Server, Token, Tool, User
+from mcpcenter.models import Approval, Approver, Call, Grant, Membership, Role, Rule, Server, Token, Tool, User
 from mcpcenter.policy.approvers import approves_as, approving_roles
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
@@ -53,6 +53,7 @@ OWN: dict[type[Model], Callable[[User], Q]] = {
     Membership: lambda user: Q(member=user),
     Grant: lambda user: Q(member=user) | Q(role__name__in=_own_roles(user)),
     Approver: lambda user: Q(role__name__in=_own_roles(user)),
+    Rule: lambda user: Q(server__owner=user),
     Approval: lambda user: Q(requester=user) | Q(ticket__tool__in=_approvable(user)),
     Event: _own_events,
     Call: _own_events,
@@ -108,6 +109,7 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (Tool, "add"): _nobody,
     (Tool, "change"): lambda actor, tool: _manages(actor, tool.server) if tool else actor.is_admin,
     (Tool, "inspect"): lambda actor, tool: actor.sees_all or _owns(actor, tool.server),
+    (User, "explain"): lambda actor, user: actor.sees_all or user == actor.member,
     (Role, "inspect"): lambda actor, role: actor.sees_all,
     (Token, "add"): _makes_token,
     (Token, "change"): _nobody,

@@ -20,6 +20,10 @@ def masker_of(server: Server, secrets: Mapping[str, str]) -> Masker:
     return Masker(secrets.get(name, "") for name in server.secret_names)
 
 
+def result_masker_of(server: Server, secrets: Mapping[str, str]) -> Masker:
+    return Masker((secrets.get(name, "") for name in server.secret_names), server.mask, server.mask_patterns)
+
+
 def endpoint_of(server: Server, secrets: Mapping[str, str]) -> Endpoint:
     missing = sorted(server.secret_names - secrets.keys())
     values = defaultdict(lambda: "missing", secrets) if missing else secrets

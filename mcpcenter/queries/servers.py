@@ -1,9 +1,9 @@
 """Servers with what lists show beside them."""
 
-from django.db.models import Case, Count, F, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models import Case, Count, F, OuterRef, Prefetch, Q, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
 
-from mcpcenter.models import Health, Server, Tool
+from mcpcenter.models import Health, Rule, Server, Tool
 from mcpcenter.policy.words import RANK
 
 
@@ -21,7 +21,17 @@ def with_status(servers: QuerySet[Server]) -> QuerySet[Server]:
 
 
 def needing_review(tools: QuerySet[Tool]) -> QuerySet[Tool]:
-    return tools.exclude(seen=None).filter(Q(grade="") | ~Q(reviewed=F("seen")))
+    return tools.exclude(seen=None).exclude(refused=F("seen")).filter(Q(reviewed=None) | ~Q(reviewed=F("seen")))
+
+
+def with_tools(rules: QuerySet[Rule]) -> QuerySet[Rule]:
+    tools = Prefetch("server__tools", Tool.objects.select_related("reviewed", "seen"))
+    return rules.select_related("role").prefetch_related("server", tools)
+
+
+def flawed_rules(rules: QuerySet[Rule]) -> list[tuple[Rule, str]]:
+    """Those whose tool or argument has gone since they were saved."""
+    return [(rule, flaw) for rule in with_tools(rules) if (flaw := rule.flaw(rule.server.tools.all()))]
 
 
 def _count(tools: QuerySet[Tool]) -> Coalesce:

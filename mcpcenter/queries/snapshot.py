@@ -16,15 +16,16 @@ from audit import log
 from mcpcenter import models
 from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.decision import Facts
-from mcpcenter.policy.definition import Definition, state_of
+from mcpcenter.policy.definition import Definition
+from mcpcenter.policy.limits import Usage
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.words import Grade, Kind
-from mcpcenter.queries.endpoints import endpoint_of, masker_of, revealed_secrets
+from mcpcenter.queries.endpoints import endpoint_of, result_masker_of, revealed_secrets
+from mcpcenter.queries.tools import load_definitions, load_tools
 from mcpcenter.upstream.endpoint import Endpoint
 
 KEPT_LISTING_BYTES = 128 << 20
-NO_DEFINITION = Definition({})
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ _latest: Snapshot | None = None
 _loading = threading.Lock()
 
 
-def facts() -> Facts:
-    return Facts(time.time())
+def facts(usage: Usage | None = None) -> Facts:
+    return Facts(time.time(), usage)
 
 
 def current() -> Snapshot:
@@ -90,11 +91,10 @@ def _until(moment: datetime | None) -> float:
 def _load(version: int) -> Snapshot:
     secrets = revealed_secrets()
     rows = list(models.Server.objects.all())
-    servers = {row.pk: policy.Server(row.slug, row.enabled, row.local, row.address) for row in rows}
     slugs = {None: None} | {row.pk: row.slug for row in rows}
     roles = dict(models.Role.objects.values_list("pk", "name"))
-    definitions = _definitions()
-    tools = _tools(servers, definitions)
+    definitions = load_definitions(_latest.definitions if _latest else {})
+    tools = load_tools(rows, roles, definitions)
     role_grants, member_grants = _grants(roles, slugs)
     members = _members(roles, member_grants)
     tokens = _tokens()
@@ -108,36 +108,14 @@ def _load(version: int) -> Snapshot:
             policy.Approver(roles[row.role_id], slugs[row.server_id], Patterns(row.tools))
             for row in models.Approver.objects.all()
         ],
+        pins=dict(models.Role.objects.filter(search=True).values_list("name", "pinned")),
         tools_by_id={tool.id: tool for tool in tools},
         tokens_by_hash=tokens,
         endpoints={row.slug: endpoint_of(row, secrets) for row in rows},
-        maskers={row.slug: masker_of(row, secrets) for row in rows},
+        maskers={row.slug: result_masker_of(row, secrets) for row in rows},
         masker=Masker(secrets.values()),
         definitions=definitions,
     )
-
-
-def _definitions() -> dict[str, Definition]:
-    """Definitions never change, so those of the last snapshot are kept, with their compiled schemas."""
-    known = _latest.definitions if _latest else {}
-    wanted = {key for pair in models.Tool.objects.values_list("reviewed", "seen") for key in pair if key}
-    new = models.Definition.objects.in_bulk(wanted - known.keys())
-    return {key: known.get(key) or new[key].parsed for key in wanted}
-
-
-def _tools(servers: Mapping[int, policy.Server], definitions: Mapping[str, Definition]) -> list[policy.Tool]:
-    tools = []
-    columns = ("pk", "server", "kind", "name", "exposed_name", "grade", "reviewed", "seen")
-    for pk, server, kind, name, exposed, grade, reviewed, seen in models.Tool.objects.order_by("pk").values_list(
-        *columns
-    ):
-        accepted = definitions[reviewed] if reviewed else None
-        state = state_of(bool(grade), accepted, definitions[seen] if seen else None)
-        shown = accepted or NO_DEFINITION
-        tools.append(
-            policy.Tool(pk, servers[server], Kind(kind), name, exposed, Grade(grade) if grade else None, state, shown)
-        )
-    return tools
 
 
 def _grants(
@@ -184,6 +162,7 @@ def _tokens() -> dict[str, policy.Token]:
             servers=frozenset(row.servers),
             tools=Patterns(row.tools),
             wait_seconds=row.wait_seconds,
+            pins=row.pinned if row.search else None,
         )
         for row in models.Token.objects.all()
     }

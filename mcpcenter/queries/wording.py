@@ -1,13 +1,15 @@
 """Codes put into the reader's language."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.policy.decision import Code
+from mcpcenter.policy.cautions import Caution
+from mcpcenter.policy.decision import Code, Decision
+from mcpcenter.policy.rules.faults import Fault
 from mcpcenter.policy.suggest import Ground, Suggestion
-from mcpcenter.policy.words import Outcome, ToolState
+from mcpcenter.policy.words import Outcome, ToolState, Verdict
 from mcpcenter.upstream.failure import Cause
 from mcpcenter.upstream.steps import Step
 
@@ -32,6 +34,12 @@ REASONS = {
     Code.GONE: _('The server "%(server)s" no longer offers it.'),
     Code.BAD_SCHEMA: _("Its definition is invalid. The server's review page says why."),
     Code.BAD_ARGUMENTS: _("The arguments do not fit its schema: %(problems)s. Correct them and call again."),
+    Code.HOLDS_A_MASK: _(
+        "Its arguments hold a mask that stands for a hidden value, and writing it would destroy that value. "
+        "Change only the parts that are not masked."
+    ),
+    Code.RATE_LIMITED: _("The limit of %(most)s calls in %(seconds)s s is reached. Try again in %(retry_after)s s."),
+    Code.OVER_BUDGET: _("Today's budget of %(most)s result tokens is used up. Try again in %(retry_after)s s."),
     Code.TOO_FEW_APPROVERS: _(
         "It needs %(needed)s approval(s), and only %(approvers)s other member(s) may approve it. "
         "Ask an administrator to name more approvers."
@@ -49,6 +57,40 @@ REASONS = {
     Code.NO_SUCH_QUESTION: _("Its requestState is not valid here, or has expired. Make the call anew."),
     Code.ONLY_WITH_APPROVAL: _("Each use of it needs approval, so it can be neither completed nor subscribed to."),
     Code.SERVER_BUSY: _('The server "%(server)s" is at its limit of calls at once. Try again shortly.'),
+}
+
+FAULTS = {
+    Fault.ABSENT: _('"%(argument)s" must be given.'),
+    Fault.WRONG_TYPE: _('"%(argument)s" is not of the type that its rule checks.'),
+    Fault.OVERSIZED: _('"%(argument)s" is too large for its rule to check.'),
+    Fault.TWIN_KEY: _('The key "%(detail)s" must be given in that spelling alone.'),
+    Fault.OUTSIDE: _('"%(argument)s" must be a path within %(detail)s.'),
+    Fault.NOT_A_URL: _('"%(argument)s" must be a plain http:// or https:// URL, with no user name and an ASCII host.'),
+    Fault.WRONG_HOST: _('"%(argument)s" must be a URL on %(detail)s.'),
+    Fault.NOT_LISTED: _('"%(argument)s" must be one of: %(detail)s.'),
+    Fault.LISTED: _('"%(argument)s" must be none of: %(detail)s.'),
+    Fault.NO_MATCH: _('"%(argument)s" must match %(detail)s as a whole.'),
+    Fault.MATCH: _('"%(argument)s" must not match %(detail)s.'),
+    Fault.TOO_LOW: _('"%(argument)s" must be at least %(detail)s.'),
+    Fault.TOO_HIGH: _('"%(argument)s" must be at most %(detail)s.'),
+    Fault.SQL_UNREADABLE: _('"%(argument)s" must only read, and it cannot be parsed as %(detail)s SQL.'),
+    Fault.SQL_SEVERAL: _('"%(argument)s" must be exactly one statement.'),
+    Fault.SQL_WRITES: _('"%(argument)s" must only read, and this statement is a %(detail)s.'),
+    Fault.SQL_CLAUSE: _('"%(argument)s" must only read, and may not use %(detail)s.'),
+    Fault.SQL_COMMENT: _('"%(argument)s" holds a comment that a database may execute or end elsewhere. Remove it.'),
+    Fault.SQL_QUOTE: _('"%(argument)s" holds a backslash before a quote. Double the quote instead.'),
+    Fault.SQL_FUNCTION: _('"%(argument)s" calls %(detail)s, which is not known to be harmless.'),
+    Fault.SQL_TABLE: _('"%(argument)s" may only read these tables: %(detail)s.'),
+    Fault.SQL_NO_LIMIT: _('"%(argument)s" must limit its rows to %(detail)s or fewer.'),
+}
+
+VERDICTS = {Verdict.ALLOW: _("allowed"), Verdict.HOLD: _("held"), Verdict.DENY: _("refused")}
+
+CAUTIONS = {
+    Caution.HIDDEN_CHARACTERS: _("It holds characters that people cannot see and a model reads: %(detail)s."),
+    Caution.INSTRUCTIONS: _('It seems to give the model orders of its own: "%(detail)s".'),
+    Caution.VAGUE: _("Its description is too short to choose it by. You can write a better one."),
+    Caution.UNPINNED: _("The package %(detail)s has no fixed version, so its code can change without review."),
 }
 
 FAILURES = {
@@ -135,7 +177,16 @@ TOOL_STATES = {
 
 
 def reason_text(code: str, details: Mapping[str, Any] | None = None) -> str:
-    return str(REASONS[Code(code)]) % (details or {})
+    details = details or {}
+    return str(FAULTS[Fault(details["fault"])] if code == Code.RULE_FAILED else REASONS[Code(code)]) % details
+
+
+def decision_text(decision: Decision) -> str:
+    return f"{VERDICTS[decision.verdict]}: {reason_text(decision.reason.code, decision.reason.details)}"
+
+
+def caution_texts(cautions: Iterable[tuple[Caution, str]]) -> list[str]:
+    return [str(CAUTIONS[caution]) % {"detail": detail} for caution, detail in cautions]
 
 
 def failure_text(cause: str, detail: str) -> str:
@@ -144,3 +195,8 @@ def failure_text(cause: str, detail: str) -> str:
 
 def suggestion_text(suggestion: Suggestion) -> str:
     return str(GROUNDS[suggestion.ground]) % {"word": suggestion.word}
+
+
+def some(names: list[str], most: int = 30) -> str:
+    more = str(_(" and %(count)d more")) % {"count": len(names) - most} if len(names) > most else ""
+    return ", ".join(names[:most]) + more

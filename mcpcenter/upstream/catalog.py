@@ -46,6 +46,8 @@ def discovery_errand(pool: Pool, method: str = "", params: Json | None = None) -
 async def read_catalog(pool: Pool) -> Catalog:
     terms = await pool.terms(discovery_errand(pool))
     catalog: Catalog = {}
+    if terms.instructions:
+        catalog[Kind.INSTRUCTIONS, Kind.INSTRUCTIONS.value] = {"description": terms.instructions}
     for kind, listing in LISTINGS.items():
         try:
             if listing.capability in terms.capabilities:

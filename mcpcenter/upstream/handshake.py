@@ -18,6 +18,7 @@ CENTER_INFO = {"name": "mcp-center", "version": VERSION}
 class Terms:
     version: str
     capabilities: Json
+    instructions: str | None
 
     @property
     def stateless(self) -> bool:
@@ -38,4 +39,5 @@ async def shake_hands(dispatcher: Dispatcher, capabilities: Json, *, probe: bool
     session.declared = capabilities
     await (negotiate_auto(session) if probe else session.initialize())
     assert session.protocol_version and session.server_capabilities
-    return Terms(session.protocol_version, session.server_capabilities.model_dump(by_alias=True, exclude_none=True))
+    offered = session.server_capabilities.model_dump(by_alias=True, exclude_none=True)
+    return Terms(session.protocol_version, offered, session.instructions)

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.parts.center import browser_of
 from tests.parts.programs import system_program
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -23,3 +24,18 @@ def new_page():
         yield open_page
         browser.close()
     assert troubles == []
+
+
+@pytest.fixture
+def page_of(center, new_page, monkeypatch):
+    """A signed-in member's browser, on the center in this process."""
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop in the test's thread.
+
+    def open_page(username, path="/", **options):
+        cookies = [
+            {"name": name, "value": cookie.value, "url": center.url}
+            for name, cookie in browser_of(username).cookies.items()
+        ]
+        return new_page(center.url + path, storage_state={"cookies": cookies}, **options)
+
+    return open_page

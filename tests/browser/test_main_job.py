@@ -36,6 +36,8 @@ def invite(page, new_page, name, role):
     add_row(page, "memberships")
     page.select_option("#id_memberships-0-role", label=role)
     save(page, "_continue")
+    expect(page.locator(".mc-facts")).to_contain_text("files_read_file")
+    page.get_by_role("button", name="Go ahead").click()
     page.get_by_role("button", name="Make a sign-in link").click()
     return choose_password(new_page(page.inner_text("#once")))
 

@@ -70,7 +70,13 @@ WHO_MAY = {
     "mcpcenter/server/ID/discover/": {"GET": NOBODY, "POST": "oa"},
     "mcpcenter/server/ID/share/": {"GET": NOBODY, "POST": "a"},
     "api/v1/servers/ID/discover/": {"POST": "oa"},
-    **table("tool", see=SIGNED_IN, see_row="mopua", delete="a"),
+    "explain/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    "api/v1/explain/": {"POST": SIGNED_IN},
+    "matrix/": {"GET": "ua"},
+    **both("rule", "rules", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
+    "mcpcenter/rule/try/": {"GET": NOBODY, "POST": "a"},
+    **both("limit", "limits", see="ua", see_row="ua", **BY_ADMIN),
+    **table("tool", see=SIGNED_IN, see_row="mopua", change="oa", delete="a"),
     **resource("tools", see=SIGNED_IN, see_row="mopua", change="oa"),
     **table("secret", see="ua", see_row="ua", **BY_ADMIN),
     **resource("secrets", see="ua", see_row="ua", add="a", delete="a"),
@@ -113,7 +119,13 @@ def ids(center):
     center.apply({"users": {"dev": {"grants": [{"server": "shop", "tools": ["refund"]}]}}})
     ticket = ticket_of(center.host("dev").call("shop_refund", order="1", amount=1))
     held = event("call.held")["seq"]
+    shop = models.Server.objects.get()
+    rule = models.Rule.objects.create(
+        server=shop, tools=["echo"], argument="text", kind="in", settings={"values": ["x"]}
+    )
     rows = {
+        "rule": [rule.pk] * 2,
+        "limit": [models.Limit.objects.create(calls=5).pk] * 2,
         "server": (models.Server.objects.get().pk, "shop"),
         "tool": [models.Tool.objects.get(name="echo").pk] * 2,
         "secret": (store("key", "value", by=COMMAND).pk, "key"),

@@ -50,7 +50,7 @@ def test_a_calls_record_is_complete(center, era):
 
 
 def test_long_arguments_are_cut_in_the_log_and_sent_whole(center):
-    assert len(center.host("dev").text("shop_echo", text="长" * 100_000)) > 19_000
+    assert "100000 characters in all" in center.host("dev").text("shop_echo", text="长" * 100_000)
     record = event("call.finished")
     assert record["arguments_cut"] and record["arguments_size"] > 300_000 > 17_000 > len(record["arguments"].encode())
 

@@ -1,11 +1,13 @@
 import json
 from contextlib import ExitStack
+from io import StringIO
 
+from django.core.management import call_command
 from django.test import Client
 
 from audit.models import Event
 from mcpcenter.actions.tokens import issue
-from mcpcenter.actions.tools import review
+from mcpcenter.actions.tools import Judgement, review
 from mcpcenter.asgi import Application
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Server, Token, User
@@ -21,6 +23,13 @@ from tests.parts.waiting import until
 def apply_policy(policy, **options):
     text = policy if isinstance(policy, str) else json.dumps(policy, ensure_ascii=False)
     return apply(parse(text.encode()), by=COMMAND, **options)
+
+
+def apply_file(policy, folder, *options):
+    """What the command prints."""
+    (folder / "center.yaml").write_text(policy if isinstance(policy, str) else json.dumps(policy, indent=1))
+    call_command("apply", folder / "center.yaml", *options, stdout=(output := StringIO()), stderr=output)
+    return output.getvalue()
 
 
 def events(kind, **columns):
@@ -60,7 +69,7 @@ class Center(Served, Doors):
         for health in self.apply({"servers": {slug: server}}):
             assert not health.is_down, (health.cause, health.detail)
         stored = Server.objects.get(slug=slug)
-        review(stored, [(tool.pk, tool.grade or "low", None) for tool in stored.tools.all()], by=COMMAND)
+        review(stored, [Judgement(tool.pk, tool.grade or "low") for tool in stored.tools.all()], by=COMMAND)
 
     def rediscover(self, slug="shop"):
         return discover(Server.objects.filter(slug=slug), by=COMMAND)[0]

@@ -9,7 +9,7 @@ from mcpcenter.policyfile.difference import describe
 from mcpcenter.policyfile.export import export
 from mcpcenter.policyfile.nodes import PolicyError, parse
 from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import apply_policy
+from tests.parts.center import apply_file, apply_policy
 
 pytestmark = pytest.mark.usefixtures("database")
 POLICY = """\
@@ -94,8 +94,8 @@ def test_an_unreadable_file_is_refused(content, cause):
         parse(content)
 
 
-def test_a_dry_run_shows_the_difference_and_keeps_nothing():
-    assert "+ server orders" in describe(apply_policy(POLICY, dry_run=True).changes)
+def test_a_dry_run_shows_the_difference_and_keeps_nothing(tmp_path):
+    assert "+ server orders\n" in apply_file(POLICY, tmp_path, "--dry-run")
     assert not Server.objects.exists() and not Event.objects.exists()
 
 

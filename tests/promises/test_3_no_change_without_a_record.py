@@ -2,6 +2,7 @@ import pytest
 from django.db import DatabaseError
 
 from audit.models import Event
+from mcpcenter.console.confirming import CONFIRMED
 from mcpcenter.models import Grant, Role, User
 from tests.parts.center import apply_policy, browser_of, event, events
 from tests.promises.test_2_no_record_no_call import log_unwritable
@@ -59,14 +60,16 @@ def test_the_rows_of_an_inline_are_recorded(center):
         "grants-0-up_to": "low",
         "grants-0-DELETE": "on",
     }
-    assert browser_of("admin").post(f"/mcpcenter/role/{role.pk}/change/", posted).status_code == 302
+    assert browser_of("admin").post(f"/mcpcenter/role/{role.pk}/change/", posted | {CONFIRMED: 1}).status_code == 302
     assert event("membership.added", actor="admin")["after"]["member"] == "outsider"
     assert event("grant.deleted", actor="admin")["before"]["up_to"] == "low"
 
 
 def test_what_a_deletion_takes_with_it_is_recorded(center):
     role = Role.objects.get(name="ops")
-    assert browser_of("admin").post(f"/mcpcenter/role/{role.pk}/delete/", {"post": "yes"}).status_code == 302
+    assert (
+        browser_of("admin").post(f"/mcpcenter/role/{role.pk}/delete/", {"post": "yes", CONFIRMED: 1}).status_code == 302
+    )
     assert [len(events(f"{table}.deleted")) for table in ("role", "membership", "grant", "approver")] == [1, 3, 1, 1]
     assert center.api("admin").delete("/users/owner/").status_code == 204
     assert event("server.changed")["before"] == {"owner": "owner"}

@@ -11,7 +11,7 @@ HEADROOM = 768 << 20
 
 
 def test_each_limit_is_refused_clearly_and_32_mib_passes(installed, shop):
-    policy = shop.policy(url="", command=UNRULY, sandbox=False, tools=dict.fromkeys(TOOLS, "low"))
+    policy = shop.policy(url="", command=UNRULY, sandbox=False, tools=dict.fromkeys(TOOLS, "low"), max_result_chars=0)
     for slug in ("too-many", "endless"):
         policy["servers"][slug] = {"command": [*UNRULY, f"--{slug}"], "sandbox": False}
     installed.apply(policy)

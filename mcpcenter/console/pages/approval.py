@@ -10,7 +10,7 @@ from mcpcenter.actions import approvals
 from mcpcenter.calls.in_person import call_tool
 from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Approval, Ticket
-from mcpcenter.policy.names import CONTINUE
+from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.words import Json
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import may, require, visible

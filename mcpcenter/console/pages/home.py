@@ -6,10 +6,10 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from mcpcenter.console.pages.base import Page
-from mcpcenter.models import Call, Server
+from mcpcenter.models import Call, Rule, Server
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
-from mcpcenter.queries.servers import with_status
+from mcpcenter.queries.servers import flawed_rules, with_status
 from mcpcenter.upstream.steps import is_down
 
 
@@ -24,6 +24,7 @@ class Home(Page):
             approvals=with_details(pending(self.actor)).order_by("created_at")[:10],
             failing=[server for server in managed if is_down(server.last_cause)],
             unreviewed=[server for server in managed if server.unreviewed],
+            flawed=flawed_rules(visible(self.actor, Rule)),
             calls=visible(self.actor, Call).order_by("-seq")[:10],
             may_register=not servers and may(self.actor, "add", Server),
         )

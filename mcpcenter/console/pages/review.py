@@ -1,6 +1,8 @@
-"""Grading all of a server's tools on one page."""
+"""Grading all of a server's tools on one page, and settling what has changed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from django.contrib import messages
 from django.core.exceptions import ValidationError
@@ -8,14 +10,17 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.tools import review
+from mcpcenter.actions.tools import Judgement, review
 from mcpcenter.console.base import page_of
+from mcpcenter.console.confirming import ask_first
 from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Server, Tool
 from mcpcenter.models.base import GRADES
-from mcpcenter.policy.words import ToolState
+from mcpcenter.policy import cautions
+from mcpcenter.policy.changes import Change, changes
+from mcpcenter.policy.words import Kind
 from mcpcenter.queries.access import require, visible
-from mcpcenter.queries.wording import suggestion_text
+from mcpcenter.queries.wording import caution_texts, suggestion_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +28,8 @@ class Row:
     tool: Tool
     chosen: str
     why: str
-
-    @property
-    def is_changed(self) -> bool:
-        return self.tool.reviewed_id is not None and self.tool.seen_id not in (None, self.tool.reviewed_id)
+    cautions: list[str]
+    changes: list[Change]
 
 
 class Review(Page):
@@ -39,25 +42,40 @@ class Review(Page):
 
     def get(self, request: HttpRequest, slug: str) -> HttpResponse:
         server = self._server(slug)
-        tools = server.tools.select_related("reviewed", "seen").order_by("-kind", "name")
-        rows = [Row(tool, self._preselected(tool), suggestion_text(tool.suggestion)) for tool in tools]
-        rows.sort(key=lambda row: row.tool.state in (ToolState.ACTIVE, ToolState.GONE))
-        return self.render(_("Review %(server)s") % {"server": server}, server=server, rows=rows, grades=GRADES)
+        rows = [self._row(tool) for tool in server.tools.select_related("reviewed", "seen").order_by("-kind", "name")]
+        rows.sort(key=lambda row: (not row.changes, row.tool.reviewed_id is not None))
+        warnings = caution_texts(cautions.about_command(server.command))
+        return self.render(
+            _("Review %(server)s") % {"server": server}, server=server, rows=rows, grades=GRADES, warnings=warnings
+        )
 
-    def _preselected(self, tool: Tool) -> str:
-        # A grade that was taken away on purpose must not come back with the next review.
-        is_new = tool.seen_id and not tool.reviewed_id
-        return self.request.POST.get(f"grade-{tool.pk}", tool.grade or (tool.suggestion.grade if is_new else ""))
+    def _row(self, tool: Tool) -> Row:
+        found = list(cautions.about_definition(Kind(tool.kind), tool.seen.parsed)) if tool.seen else []
+        found = [each for each in found if not (tool.description and each[0] is cautions.Caution.VAGUE)]
+        # Neither a suspect tool nor one whose grade was taken away gets a grade by a hasty click.
+        is_suspect = any(caution is not cautions.Caution.VAGUE for caution, _detail in found)
+        suggested = tool.suggestion.grade if tool.seen and not tool.reviewed and not is_suspect else ""
+        chosen = self.request.POST.get(f"grade-{tool.pk}", tool.grade or suggested)
+        differences = changes(tool.reviewed.parsed, tool.seen.parsed) if tool.reviewed and tool.seen else []
+        return Row(tool, chosen, suggestion_text(tool.suggestion), caution_texts(found), differences)
+
+    def _judgements(self, server: Server) -> Iterator[Judgement]:
+        posted = self.request.POST
+        for pk in server.tools.values_list("pk", flat=True):
+            if f"grade-{pk}" in posted:
+                verdict = posted.get(f"change-{pk}", "accept")
+                yield Judgement(
+                    pk, posted[f"grade-{pk}"], posted.get(f"read-{pk}") if verdict else None, verdict == "accept"
+                )
 
     def post(self, request: HttpRequest, slug: str) -> HttpResponse:
+        assert self.site
         server = self._server(slug)
-        verdicts = [
-            (pk, request.POST[f"grade-{pk}"], request.POST.get(f"read-{pk}"))
-            for pk in server.tools.values_list("pk", flat=True)
-            if f"grade-{pk}" in request.POST
-        ]
+        change = partial(review, server, list(self._judgements(server)), by=self.actor)
         try:
-            review(server, verdicts, by=self.actor)
+            if question := ask_first(self.site, request, change, self.actor):
+                return question
+            change()
         except ValidationError as refusal:
             messages.error(request, " ".join(refusal.messages))
             return self.get(request, slug)

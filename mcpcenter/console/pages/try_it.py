@@ -8,9 +8,9 @@ from mcpcenter.calls.in_person import call_tool
 from mcpcenter.console.pages.arguments import ArgumentsForm
 from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Approval
+from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.names import CONTINUE
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries import snapshot
 

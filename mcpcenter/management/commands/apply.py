@@ -5,12 +5,15 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.calls.discovery import discover
+from mcpcenter.actions.trial import try_out
+from mcpcenter.calls.discovery import catalogs_after, discover
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.policyfile.apply import apply
-from mcpcenter.policyfile.difference import describe
-from mcpcenter.policyfile.nodes import LARGEST_FILE, PolicyError, parse
+from mcpcenter.models import Rule
+from mcpcenter.policyfile.apply import Applied, apply, has_rules
+from mcpcenter.policyfile.difference import describe, describe_effect
+from mcpcenter.policyfile.nodes import LARGEST_FILE, Node, PolicyError, parse
 from mcpcenter.queries.actor import COMMAND
+from mcpcenter.queries.servers import flawed_rules
 from mcpcenter.queries.wording import failure_text
 
 
@@ -26,16 +29,22 @@ class Command(CenterCommand):
         try:
             with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
                 root = parse(source.read(LARGEST_FILE + 1))
-            applied = apply(root, by=COMMAND, prune=prune, dry_run=dry_run)
+            (self._dry_run if dry_run else self._run)(root, prune)
         except OSError as error:
             raise CommandError(f"{file}: {error.strerror}.") from None
         except PolicyError as error:
             raise CommandError(f"{file}, {error}".strip() + "\nNothing was changed.") from None
-        self.stdout.write("\n".join(describe(applied.changes)) or "No difference.")
-        if dry_run:
-            self.stdout.write("This was a dry run: nothing was changed.")
-            return
-        self.stdout.flush()
+
+    def _dry_run(self, root: Node, prune: bool) -> None:
+        effect = try_out(lambda: self._show(apply(root, by=COMMAND, prune=prune)), by=COMMAND)
+        self.stdout.write("\n".join(["", *describe_effect(effect), "This was a dry run: nothing was changed."]))
+
+    def _run(self, root: Node, prune: bool) -> None:
+        catalogs = {}
+        if has_rules(root):  # A rule is checked against its tool, so new servers are asked before anything is kept.
+            catalogs = catalogs_after(lambda: apply(root, by=COMMAND, prune=prune).to_discover)
+        applied = apply(root, by=COMMAND, prune=prune, catalogs=catalogs)
+        self._show(applied)
         for health in discover(applied.to_discover, by=COMMAND):
             if health.is_down:
                 why = failure_text(health.cause, health.detail)
@@ -45,3 +54,9 @@ class Command(CenterCommand):
                 self.stdout.write(
                     f"{health.server} offers {found.count()}, {found.filter(grade='').count()} unreviewed."
                 )
+        for rule, flaw in flawed_rules(Rule.objects.all()):
+            self.stderr.write(f"The rule `{rule}` is flagged. {flaw}")
+
+    def _show(self, applied: Applied) -> None:
+        self.stdout.write("\n".join(describe(applied.changes)) or "No difference.")
+        self.stdout.flush()

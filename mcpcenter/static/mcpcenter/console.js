@@ -1,4 +1,4 @@
-// Copy buttons, and drop-downs that submit their form.
+// Copy and back buttons, and drop-downs that submit their form.
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("[data-copy]");
@@ -6,6 +6,10 @@ document.addEventListener("click", (event) => {
   // navigator.clipboard needs HTTPS, which many intranets lack.
   getSelection().selectAllChildren(document.getElementById(button.dataset.copy));
   if (document.execCommand("copy")) button.textContent = button.dataset.copied;
+});
+
+document.addEventListener("click", (event) => {
+  if (event.target.closest("[data-back]")) history.back();
 });
 
 document.addEventListener("change", (event) => {

@@ -1,0 +1,176 @@
+"""Rules on arguments, and limits on how much is called."""
+
+from collections.abc import Iterable
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.models.base import Recorded, TextsField
+from mcpcenter.models.roles import ALL_SERVERS, MOST_APPROVALS, PATTERNS_HELP, Role
+from mcpcenter.models.servers import Server
+from mcpcenter.models.tools import Tool
+from mcpcenter.policy.limits import Each
+from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.rules.arguments import exists, parse_steps
+from mcpcenter.policy.rules.faults import Check
+from mcpcenter.policy.rules.kinds import make_check
+from mcpcenter.policy.words import Kind
+
+RULE_KINDS = [
+    ("path_within", _("A path within folders")),
+    ("sql_read_only", _("SQL that only reads")),
+    ("url_hosts", _("A URL on certain hosts")),
+    ("in", _("One of these values")),
+    ("not_in", _("None of these values")),
+    ("matches", _("Matches an expression as a whole")),
+    ("not_matches", _("Matches an expression nowhere")),
+    ("range", _("A number in a range")),
+]
+
+
+def check_for(kind: str, settings: object) -> Check:
+    try:
+        return make_check(kind, settings)
+    except (ValueError, KeyError) as error:
+        raise ValidationError({"kind": _("Its settings are not valid (%(cause)s).") % {"cause": error}}) from None
+
+
+class Rule(Recorded):
+    class Otherwise(models.TextChoices):
+        REFUSE = "refuse", _("refuse the call")
+        HOLD = "hold", _("hold it for approval")
+
+    server = models.ForeignKey(Server, models.CASCADE, related_name="rules", verbose_name=_("server"))
+    tools = TextsField(_("tools"), help_text=PATTERNS_HELP)
+    role = models.ForeignKey(
+        Role,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="rules",
+        verbose_name=_("only for role"),
+        help_text=_("Leave empty for everyone."),
+    )
+    argument = models.CharField(
+        _("argument"), max_length=200, help_text=_("Such as path, options.branch, or files[*].path for every item.")
+    )
+    kind = models.CharField(_("must be"), max_length=16, choices=RULE_KINDS)
+    settings = models.JSONField(default=dict, blank=True)
+    if_present = models.BooleanField(
+        _("only if present"), default=False, help_text=_("Otherwise an absent value fails.")
+    )
+    otherwise = models.CharField(_("otherwise"), max_length=8, choices=Otherwise, default=Otherwise.REFUSE)
+    approvals = models.PositiveSmallIntegerField(
+        _("approvals"), default=1, validators=[MinValueValidator(1), MaxValueValidator(MOST_APPROVALS)]
+    )
+
+    class Meta:
+        verbose_name = _("rule")
+        verbose_name_plural = _("rules")
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"{self.server} {', '.join(self.tools)}: {self.argument} {self.kind}"
+
+    def clean(self) -> None:
+        if not self.tools:
+            raise ValidationError({"tools": _("Name a tool, or * for all.")})
+        if self.approvals != 1 and self.otherwise != self.Otherwise.HOLD:
+            raise ValidationError({"approvals": _("Approvals go with `otherwise: hold`.")})
+        if not (self.server_id and self.argument and self.kind in dict(RULE_KINDS)):
+            return  # Those fields have errors of their own.
+        try:
+            parse_steps(self.argument)
+        except ValueError:
+            raise ValidationError({"argument": _("Write it as path, options.branch or files[*].path.")}) from None
+        check_for(self.kind, self.settings)
+        if flaw := self.flaw(self.server.tools.select_related("reviewed", "seen")):
+            raise ValidationError({"argument": flaw})
+
+    def flaw(self, tools: Iterable[Tool]) -> str:
+        """Why the rule checks nothing, by what is known of its server's tools."""
+        patterns, steps = Patterns(self.tools), parse_steps(self.argument)
+        named = {tool.name: tool for tool in tools if tool.kind == Kind.TOOL and tool.name in patterns}
+        for name in self.tools:
+            if self.server.first_discovered_at and not any(found in Patterns([name]) for found in named):
+                return str(_('The server has no tool "%(tool)s".')) % {"tool": name}
+        known = {name: definition.parsed for name, tool in named.items() if (definition := tool.seen or tool.reviewed)}
+        known = {name: definition for name, definition in known.items() if not definition.fault}
+        lacking = [
+            name for name, definition in known.items() if not exists(definition.body.get("inputSchema") or {}, steps)
+        ]
+        for name in lacking:
+            if name in self.tools or len(lacking) == len(named):
+                told = {
+                    "tool": name,
+                    "argument": self.argument,
+                    "known": ", ".join(known[name].schema.properties) or "-",
+                }
+                return str(_('%(tool)s has no argument "%(argument)s". It has: %(known)s.')) % told
+        return ""
+
+
+class Limit(Recorded):
+    server = models.ForeignKey(
+        Server,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="limits",
+        verbose_name=_("server"),
+        help_text=_("Leave empty for all."),
+    )
+    tools = TextsField(_("tools"), help_text=_("Leave empty for all. Those that are named count together."))
+    role = models.ForeignKey(
+        Role,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="limits",
+        verbose_name=_("only for role"),
+        help_text=_("Leave empty for everyone."),
+    )
+    each = models.CharField(
+        _("counted for"),
+        max_length=8,
+        choices=[
+            (Each.TOKEN.value, _("each token")),
+            (Each.MEMBER.value, _("each member")),
+            (Each.ALL.value, _("all together")),
+        ],
+        default=Each.MEMBER.value,
+    )
+    calls = models.PositiveIntegerField(_("calls"), null=True, blank=True, validators=[MinValueValidator(1)])
+    per = models.CharField(
+        _("per"),
+        max_length=8,
+        choices=[("second", _("second")), ("minute", _("minute")), ("hour", _("hour")), ("day", _("day"))],
+        default="minute",
+    )
+    result_tokens = models.PositiveBigIntegerField(
+        _("or result tokens a day"), null=True, blank=True, validators=[MinValueValidator(1)]
+    )
+
+    class Meta:
+        verbose_name = _("limit")
+        verbose_name_plural = _("limits")
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        amount = f"{self.calls}/{self.per}" if self.calls else f"{self.result_tokens} tokens/day"
+        parts = [f"{self.role}:" if self.role else "", str(self.server or ALL_SERVERS), ", ".join(self.tools), amount]
+        return " ".join(filter(None, parts))
+
+    def clean(self) -> None:
+        if (self.calls is None) == (self.result_tokens is None):
+            raise ValidationError(_("Give either a number of calls or a daily budget of result tokens."))
+        if self.result_tokens and self.per not in ("minute", "day"):
+            raise ValidationError({"per": _("A budget is for a day.")})
+
+
+class Usage(models.Model):
+    counter = models.CharField(primary_key=True, max_length=80)
+    amount = models.BigIntegerField()
+    until = models.FloatField()

@@ -1,0 +1,1 @@
+"""Fixed checks on one argument."""

@@ -71,6 +71,9 @@ class Center:
     def manage(self, *arguments: str, stdin: str = "") -> str:
         return subprocess.check_output([*MANAGE, *arguments], env=os.environ | self.env, input=stdin, text=True).strip()
 
+    def apply(self, policy: Json) -> None:
+        self.manage("apply", "-", stdin=json.dumps(policy))
+
     def console(self, user: str = "admin") -> Callable[[str], object]:
         """Fetches a page, signed in."""
         browser, link = httpx2.Client(base_url=self.url, timeout=120), self.manage("link", user)
@@ -97,14 +100,17 @@ def center(servers: Json) -> Iterator[Center]:
         "servers": servers,
         "roles": {"bench": {"members": ["bench"], "grants": [{"server": "*", "up_to": "medium"}]}},
     }
+    with tempfile.TemporaryDirectory() as data, serving({"MCPCENTER_DATA_DIR": data}) as started:
+        started.apply(policy)
+        yield started
+
+
+@contextmanager
+def serving(env: dict[str, str]) -> Iterator[Center]:
     port = free_port()
-    with tempfile.TemporaryDirectory() as data:
-        env = {"MCPCENTER_DATA_DIR": data}
-        with running([*MANAGE, "serve", "--port", str(port)], env) as process:
-            first_line(process)
-            started = Center(f"http://127.0.0.1:{port}", process.pid, env)
-            started.manage("apply", "-", stdin=json.dumps(policy))
-            yield started
+    with running([*MANAGE, "serve", "--port", str(port)], env) as process:
+        first_line(process)
+        yield Center(f"http://127.0.0.1:{port}", process.pid, env)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from django.core.wsgi import get_wsgi_application
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.unattended import keep_running_them
 from mcpcenter.gateway.endpoint import Gateway
 from mcpcenter.gateway.request import ADDRESS
 
@@ -30,7 +31,9 @@ class Application:
         await receive()
         async with Runtime.open() as runtime:
             Runtime.serving, self._gateway = runtime, Gateway(runtime)
+            unattended = keep_running_them(runtime)
             await send({"type": "lifespan.startup.complete"})
             await receive()
+            unattended.cancel()
             Runtime.serving = None
         await send({"type": "lifespan.shutdown.complete"})

@@ -12,15 +12,14 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from mcpcenter.actions import subscriptions, tickets
+from mcpcenter.actions import access, approvals, subscriptions
 from mcpcenter.calls.discovery import discover
-from mcpcenter.models import Ticket
+from mcpcenter.notify import outbox
 from mcpcenter.queries.actor import CENTER
 from mcpcenter.queries.health import due_for_check
 
 app = Celery("mcpcenter")
-SWEEPS = {"check_servers": 10, "expire": 30}
-_checking = Lock()
+SWEEPS = {"check_servers": 10, "expire": 30, "notify": 2}
 app.conf.update(
     broker_url=settings.BROKER_URL or "filesystem://localhost//",
     broker_connection_retry_on_startup=True,
@@ -40,29 +39,36 @@ if not settings.BROKER_URL:
 
 
 def sweep(work: Callable[[], None]) -> Callable[[], None]:
+    busy = Lock()  # A slow sweep outlasts its period, and must not take the other sweeps' threads.
+
     @wraps(work)
     def task() -> None:
-        try:
-            work()
-        finally:
-            connection.close()
+        if busy.acquire(blocking=False):
+            try:
+                work()
+            finally:
+                busy.release()
+                connection.close()
 
     return app.task(name=work.__name__)(task)
 
 
 @sweep
 def check_servers() -> None:
-    # A slow server makes one sweep outlast the next, which must not check it too.
-    if _checking.acquire(blocking=False):
-        try:
-            discover(due_for_check(), by=CENTER)
-        finally:
-            _checking.release()
+    discover(due_for_check(), by=CENTER)
+
+
+@sweep
+def notify() -> None:
+    outbox.fill()
+    outbox.deliver()
 
 
 @sweep
 def expire() -> None:
-    tickets.expire(Ticket.objects.all())
+    approvals.expire()
+    access.remove_expired()
+    outbox.forget_old()
     subscriptions.forget_old()
     call_command("clearsessions")
 

@@ -18,7 +18,9 @@ def test_the_policy_examples_apply(database):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    assert [link for link in re.findall(r"\]\(([\w./-]+)", page.read_text()) if not (page.parent / link).exists()] == []
+    assert [
+        link for link in re.findall(r"\]\((?!https:)([\w./-]+)", page.read_text()) if not (page.parent / link).exists()
+    ] == []
 
 
 def test_every_setting_is_documented():

@@ -10,6 +10,8 @@ from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
 from audit import keyring, log
+from mcpcenter.models import Controls, GradeTerms
+from mcpcenter.policy.snapshot import USUAL_TERMS
 
 
 def prepare() -> None:
@@ -24,6 +26,9 @@ def prepare() -> None:
             log.create_head()
             with log.recording():
                 keyring.unlock()
+                Controls.objects.get_or_create(pk=1)
+                for grade, terms in USUAL_TERMS.items():
+                    GradeTerms.objects.get_or_create(grade=grade.value, defaults={"approvals": terms.approvals})
     except OSError as error:
         raise ImproperlyConfigured(f"The data directory (MCPCENTER_DATA_DIR) cannot be used: {error}") from None
     except OperationalError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 from django.db.models import QuerySet
 from django.utils.timezone import now
@@ -9,10 +10,12 @@ from django.utils.timezone import now
 from audit.log import Entry, Recording, recording
 from mcpcenter.actions.changes import recorded_change
 from mcpcenter.models import Approval, Page, Ticket
-from mcpcenter.models.tickets import TIME_TO_COLLECT, TIME_TO_DECIDE
+from mcpcenter.models.tickets import TIME_TO_COLLECT
 from mcpcenter.policy.decision import Code
+from mcpcenter.policy.snapshot import Terms
 from mcpcenter.policy.words import Json, Outcome
 from mcpcenter.queries.actor import CENTER, Actor
+from mcpcenter.queries.snapshot import Snapshot
 
 State = Ticket.State
 MOST_PAGED = 100
@@ -21,6 +24,15 @@ APPROVAL_ENDINGS = {Code.EXPIRED: Approval.State.EXPIRED, Code.REJECTED: Approva
 
 class Stale(Exception):
     """The policy has moved on from the snapshot that was decided by."""
+
+
+class TooManyPending(Exception):
+    """The member has as many pending requests as one may have."""
+
+
+def check_room(member_id: int, most: int) -> None:
+    if Approval.objects.filter(requester=member_id, state=Approval.State.PENDING, decide_by__gt=now()).count() >= most:
+        raise TooManyPending
 
 
 @contextmanager
@@ -37,15 +49,16 @@ def find_joinable(digest: str) -> Ticket | None:
     return None if ticket is None or ticket.is_overdue else ticket
 
 
-def hold(ticket: Ticket, arguments: Json, approvals: int, policy_version: int) -> Ticket:
+def hold(ticket: Ticket, arguments: Json, terms: Terms, policy: Snapshot) -> Ticket:
     """Ask for approval, or join an identical call that has asked already."""
-    with _changing(policy_version) as log:
+    with _changing(policy.version) as log:
         identical = Ticket.objects.filter(digest=ticket.digest)
         expire(identical)
         if joined := find_joinable(ticket.digest):
             return joined
+        check_room(ticket.member_id, policy.max_pending)
         earlier = identical.filter(state__in=(State.DONE, State.UNKNOWN)).order_by("-created_at").first()
-        ticket.state, ticket.due_at = State.HELD, now() + TIME_TO_DECIDE
+        ticket.state, ticket.due_at = State.HELD, now() + timedelta(minutes=terms.minutes_to_decide)
         ticket.sealed_arguments = ticket.seal("arguments", arguments)
         ticket.save(force_insert=True)
         Approval.objects.create(
@@ -53,7 +66,11 @@ def hold(ticket: Ticket, arguments: Json, approvals: int, policy_version: int) -
             ticket=ticket,
             requester_id=ticket.member_id,
             grade=ticket.record["grade"],
-            needed=approvals,
+            name=ticket.record["name"],
+            tool_id=ticket.tool_id,
+            needed=terms.approvals,
+            requester_confirms=terms.requester_confirms,
+            time_to_run=timedelta(minutes=terms.minutes_to_run),
             decide_by=ticket.due_at,
             earlier=earlier.state if earlier else "",
         )
@@ -74,6 +91,14 @@ def claim(ticket: Ticket, started: Json, policy_version: int) -> int | None:
         if ready.update(state=State.RUNNING, lease=started["lease"], due_at=None):
             return log.append(Entry("call.started", started))
     return None
+
+
+def take_unattended() -> list[Ticket]:
+    """Each is handed to one process, once."""
+    with _changing():
+        due = list(Ticket.objects.filter(joinable=True, state=State.READY, unattended=True))
+        Ticket.objects.filter(pk__in=[ticket.pk for ticket in due]).update(unattended=False)
+    return due
 
 
 def _sealed(ticket: Ticket, answers: Sequence[Json]) -> list[Page]:
@@ -136,18 +161,17 @@ def refuse(ticket: Ticket, code: Code, details: Json | None = None, *, by: Actor
         )
         if not ended:
             return
-        approval = Approval.objects.get(pk=ticket.pk)
-        if approval.state == Approval.State.PENDING:
-            ending = APPROVAL_ENDINGS.get(code, Approval.State.WITHDRAWN)
-            with recorded_change(ending.value, approval, by=by, ticket=ticket.pk):
-                approval.state = ending
+        end_approval(ticket.pk, code, by=by)
         refusal = {"decision": "deny", "reason": code, "details": details or {}, "outcome": Outcome.REFUSED}
         log.append(Entry("call.refused", ticket.record | refusal | {"ticket": ticket.pk}))
 
 
-def withdraw_all(tickets: QuerySet[Ticket], *, by: Actor) -> None:
-    for ticket in tickets.filter(state__in=Ticket.WAITING):
-        refuse(ticket, Code.WITHDRAWN, by=by)
+def end_approval(approval_id: str, code: Code, *, by: Actor) -> None:
+    with recording():
+        if approval := Approval.objects.filter(pk=approval_id, state=Approval.State.PENDING).first():
+            ending = APPROVAL_ENDINGS.get(code, Approval.State.WITHDRAWN)
+            with recorded_change(ending.value, approval, by=by, ticket=approval_id):
+                approval.state = ending
 
 
 def expire(tickets: QuerySet[Ticket]) -> None:

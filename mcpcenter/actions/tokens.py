@@ -8,11 +8,12 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import tickets
+from mcpcenter.actions import approvals
 from mcpcenter.actions.changes import recorded_change
 from mcpcenter.actions.rows import write
-from mcpcenter.models import Token, User
+from mcpcenter.models import Approval, Token, User
 from mcpcenter.models.tokens import hash_of
+from mcpcenter.policy.decision import Code
 from mcpcenter.policy.masking import TOKEN_PREFIX
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
@@ -35,7 +36,7 @@ def revoke(token: Token, *, by: Actor) -> None:
         if Token.objects.filter(pk=token.pk, revoked_at=None).exists():
             with recorded_change("revoked", token, by=by):
                 token.revoked_at = now()
-            tickets.withdraw_all(token.tickets.all(), by=by)
+            approvals.end_all(Approval.objects.filter(ticket__token=token), Code.WITHDRAWN, by=by)
 
 
 def note_use(token_ids: Collection[int]) -> None:

@@ -11,11 +11,12 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import tickets, tokens
+from mcpcenter.actions import approvals, tokens
 from mcpcenter.actions.changes import record, recorded_change, subject_of
 from mcpcenter.actions.rows import write
 from mcpcenter.models import SignInLink, User
 from mcpcenter.models.tokens import hash_of
+from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import CENTER, Actor
 
@@ -80,7 +81,7 @@ def end_access(user: User, *, by: Actor) -> None:
     """For good: activating the user again brings none of this back."""
     for token in user.tokens.filter(revoked_at=None):
         tokens.revoke(token, by=by)
-    tickets.withdraw_all(user.tickets.all(), by=by)
+    approvals.end_all(user.requests.all(), Code.WITHDRAWN, by=by)
     SignInLink.objects.filter(user=user).delete()
     with recorded_change("sessions_ended", user, by=by):
         user.session_salt = secrets.token_hex(8)

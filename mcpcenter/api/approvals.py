@@ -4,27 +4,34 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.utils.functional import SimpleLazyObject
+from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
+from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import Serializer
 
-from mcpcenter.actions import approvals
-from mcpcenter.api import serializers
+from audit.log import recording
+from mcpcenter.actions import access, approvals
 from mcpcenter.api.base import Readable
+from mcpcenter.api.shapes import approvals as shapes
 from mcpcenter.models import Approval
 from mcpcenter.queries import snapshot
+from mcpcenter.queries.access import require
+from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.approvals import with_details
+from mcpcenter.queries.catalogue import role_or_tool
 
 
 class Approvals(Readable):
     """A held call's approval has its ticket's id."""
 
     model = Approval
-    serializer_class = serializers.ApprovalSerializer
+    serializer_class = shapes.ApprovalSerializer
     order = "-created_at"
     lookup_value_regex = r"\w+"
-    filterset_fields = ["state"]
+    filterset_fields = ["state", "kind"]
 
     def enrich(self, rows: QuerySet[Approval]) -> QuerySet[Approval]:
         return with_details(rows)
@@ -32,29 +39,62 @@ class Approvals(Readable):
     def get_serializer_context(self) -> dict[str, Any]:
         return {**super().get_serializer_context(), "policy": SimpleLazyObject(snapshot.current)}
 
-    def _reason(self) -> str:
-        verdict = serializers.VerdictSerializer(data=self.request.data)
-        verdict.is_valid(raise_exception=True)
-        return str(verdict.validated_data["reason"])
+    def _given(self, shape: type[Serializer[Any]]) -> dict[str, Any]:
+        given = shape(data=self.request.data)
+        given.is_valid(raise_exception=True)
+        return dict(given.validated_data)
 
-    @extend_schema(request=serializers.VerdictSerializer)
+    def _reviewer(self, given: dict[str, Any]) -> Actor:
+        return approvals.on_behalf_of(given["approver"], by=self.actor) if "approver" in given else self.actor
+
+    @extend_schema(request=shapes.AccessSerializer)
+    def create(self, request: Request) -> Response:
+        """Ask for a role or a tool, for some hours."""
+        given = self._given(shapes.AccessSerializer)
+        if (wanted := role_or_tool(given.get("role"), given.get("tool"))) is None:
+            raise ValidationError(_("Name one role or one tool of the catalogue."))
+        asked = access.ask(wanted, given["hours"], given["reason"], by=self.actor)
+        return Response(self.present(asked).data, status=201)
+
+    @extend_schema(request=shapes.VerdictSerializer)
     @action(["post"], detail=True)
     def approve(self, request: Request, pk: str) -> Response:
-        approval = self.get_object()
-        approvals.approve(approval, self._reason(), by=self.actor)
+        approval, given = self.get_object(), self._given(shapes.VerdictSerializer)
+        approvals.approve(approval, given["reason"], by=self._reviewer(given))
         return self.present(approval)
 
-    @extend_schema(request=serializers.VerdictSerializer)
+    @extend_schema(request=shapes.VerdictSerializer)
     @action(["post"], detail=True)
     def reject(self, request: Request, pk: str) -> Response:
         """The reason reaches the caller."""
-        approval = self.get_object()
-        approvals.reject(approval, self._reason(), by=self.actor)
+        approval, given = self.get_object(), self._given(shapes.VerdictSerializer)
+        approvals.reject(approval, given["reason"], by=self._reviewer(given))
         return self.present(approval)
+
+    @extend_schema(request=shapes.RejectionsSerializer, responses=shapes.ApprovalSerializer(many=True))
+    @action(["post"], detail=False, url_path="reject-many", pagination_class=None, filter_backends=[])
+    def reject_many(self, request: Request) -> Response:
+        """Answers with those that were rejected."""
+        given = self._given(shapes.RejectionsSerializer)
+        chosen = self.get_queryset().filter(pk__in=given["ids"])
+        rejected = approvals.reject_all(chosen, given["reason"], by=self._reviewer(given))
+        return Response(self.get_serializer(rejected, many=True).data)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)
     def withdraw(self, request: Request, pk: str) -> Response:
         approval = self.get_object()
         approvals.withdraw(approval, by=self.actor)
+        return self.present(approval)
+
+    @extend_schema(request=shapes.AmendmentSerializer)
+    @action(["post"], detail=True)
+    def amend(self, request: Request, pk: str) -> Response:
+        approval, given = self.get_object(), self._given(shapes.AmendmentSerializer)
+        require(self.actor, "amend", approval)
+        with recording():
+            if "note" in given:
+                approvals.add_note(approval, given["note"], by=self.actor)
+            if "run_when_approved" in given:
+                approvals.run_when_approved(approval, given["run_when_approved"], by=self.actor)
         return self.present(approval)

@@ -35,7 +35,7 @@ class Readable(viewsets.ReadOnlyModelViewSet[Any]):
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         if "dry_run" in request.query_params and not isinstance(self, Triable):  # Ignoring it would make the change.
-            raise ParseError("Only grants, memberships, rules and tools have a dry run.")
+            raise ParseError("Only grants, memberships, grades, rules and tools have a dry run.")
 
     def get_queryset(self) -> QuerySet[Any]:
         if getattr(self, "swagger_fake_view", False):
@@ -83,15 +83,9 @@ class WhollyTriable(Triable):
         return self._or_its_effect("destroy", request, *args, **kwargs)
 
 
-class Editable(mixins.UpdateModelMixin, mixins.DestroyModelMixin, Creatable):
-    def perform_create(self, serializer: BaseSerializer[Any]) -> None:
-        self._save(self.model(), serializer)
-
+class Changeable(mixins.UpdateModelMixin, Readable):
     def perform_update(self, serializer: BaseSerializer[Any]) -> None:
         self._save(serializer.instance, serializer)
-
-    def perform_destroy(self, instance: Any) -> None:
-        edits.delete(instance, by=self.actor)
 
     def saved(self, row: Any) -> None:
         """For slow work that follows a save, outside its transaction."""
@@ -102,3 +96,11 @@ class Editable(mixins.UpdateModelMixin, mixins.DestroyModelMixin, Creatable):
         edits.save(row, by=self.actor)
         self.saved(row)
         serializer.instance = self.reread(row)
+
+
+class Editable(Changeable, mixins.DestroyModelMixin, Creatable):
+    def perform_create(self, serializer: BaseSerializer[Any]) -> None:
+        self._save(self.model(), serializer)
+
+    def perform_destroy(self, instance: Any) -> None:
+        edits.delete(instance, by=self.actor)

@@ -3,8 +3,8 @@
 from django_filters import rest_framework as filters
 
 from audit.models import Event
-from mcpcenter.api import serializers
 from mcpcenter.api.base import Readable
+from mcpcenter.api.shapes import log as shapes
 from mcpcenter.models import Call
 
 
@@ -25,7 +25,7 @@ class CallFilter(EventFilter):
 
 class Events(Readable):
     model = Event
-    serializer_class = serializers.EventSerializer
+    serializer_class = shapes.EventSerializer
     filterset_class = EventFilter
     search_fields = ["body"]
     order = "-seq"

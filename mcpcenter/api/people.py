@@ -10,19 +10,19 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from mcpcenter.actions import tokens, users
-from mcpcenter.api import serializers
 from mcpcenter.api.base import Creatable, Editable, WhollyTriable
+from mcpcenter.api.shapes import people as shapes
 from mcpcenter.models import Approver, Grant, Membership, Role, Token, User
 
 
 class Users(Editable):
     model = User
-    serializer_class = serializers.UserSerializer
+    serializer_class = shapes.UserSerializer
     lookup_field = "username"
     lookup_value_regex = r"[\w.@+-]+"
     search_fields = ["username", "name", "email"]
 
-    @extend_schema(request=None, responses=serializers.LinkSerializer)
+    @extend_schema(request=None, responses=shapes.LinkSerializer)
     @action(["post"], detail=True)
     def link(self, request: Request, username: str) -> Response:
         """Make a one-time link with which the user chooses a password."""
@@ -31,7 +31,7 @@ class Users(Editable):
 
 class Roles(Editable):
     model = Role
-    serializer_class = serializers.RoleSerializer
+    serializer_class = shapes.RoleSerializer
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 
@@ -41,7 +41,7 @@ class Roles(Editable):
 
 class Memberships(WhollyTriable, Editable):
     model = Membership
-    serializer_class = serializers.MembershipSerializer
+    serializer_class = shapes.MembershipSerializer
 
     def enrich(self, rows: QuerySet[Membership]) -> QuerySet[Membership]:
         return rows.select_related("role", "member")
@@ -49,7 +49,7 @@ class Memberships(WhollyTriable, Editable):
 
 class Grants(WhollyTriable, Editable):
     model = Grant
-    serializer_class = serializers.GrantSerializer
+    serializer_class = shapes.GrantSerializer
 
     def enrich(self, rows: QuerySet[Grant]) -> QuerySet[Grant]:
         return rows.select_related("role", "member", "server")
@@ -57,7 +57,7 @@ class Grants(WhollyTriable, Editable):
 
 class Approvers(Editable):
     model = Approver
-    serializer_class = serializers.ApproverSerializer
+    serializer_class = shapes.ApproverSerializer
 
     def enrich(self, rows: QuerySet[Approver]) -> QuerySet[Approver]:
         return rows.select_related("role", "server")
@@ -65,7 +65,7 @@ class Approvers(Editable):
 
 class Tokens(Creatable):
     model = Token
-    serializer_class = serializers.TokenSerializer
+    serializer_class = shapes.TokenSerializer
     order = "-pk"
 
     def enrich(self, rows: QuerySet[Token]) -> QuerySet[Token]:

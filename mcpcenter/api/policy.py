@@ -6,9 +6,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from mcpcenter.api import serializers
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.base import Editable, WhollyTriable
+from mcpcenter.api.shapes import policy as shapes
 from mcpcenter.models import Limit, Rule
 from mcpcenter.queries.explain import explain
 from mcpcenter.queries.servers import with_tools
@@ -16,7 +16,7 @@ from mcpcenter.queries.servers import with_tools
 
 class Rules(WhollyTriable, Editable):
     model = Rule
-    serializer_class = serializers.RuleSerializer
+    serializer_class = shapes.RuleSerializer
 
     def enrich(self, rows: QuerySet[Rule]) -> QuerySet[Rule]:
         return with_tools(rows)
@@ -24,7 +24,7 @@ class Rules(WhollyTriable, Editable):
 
 class Limits(Editable):
     model = Limit
-    serializer_class = serializers.LimitSerializer
+    serializer_class = shapes.LimitSerializer
 
     def enrich(self, rows: QuerySet[Limit]) -> QuerySet[Limit]:
         return rows.select_related("server", "role")
@@ -33,10 +33,10 @@ class Limits(Editable):
 class Explain(APIView):
     """The decision on a call, and the grant or rule behind it. Nothing is called."""
 
-    @extend_schema(request=serializers.QuestionSerializer, responses=serializers.ExplanationSerializer)
+    @extend_schema(request=shapes.QuestionSerializer, responses=shapes.ExplanationSerializer)
     def post(self, request: Request) -> Response:
-        question = serializers.QuestionSerializer(data=request.data, context={"request": request})
+        question = shapes.QuestionSerializer(data=request.data, context={"request": request})
         question.is_valid(raise_exception=True)
         asked, actor = question.validated_data, actor_of(request)
         explanation = explain(asked.get("member", actor.user), asked["tool"], asked.get("arguments"), by=actor)
-        return Response(serializers.ExplanationSerializer(explanation).data)
+        return Response(shapes.ExplanationSerializer(explanation).data)

@@ -13,8 +13,8 @@ from rest_framework.serializers import BaseSerializer
 
 from audit.log import recording
 from mcpcenter.actions import edits, secrets, tools
-from mcpcenter.api import serializers
 from mcpcenter.api.base import Creatable, Editable, Triable
+from mcpcenter.api.shapes import registry as shapes
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Secret, Server, Tool
 from mcpcenter.queries.servers import with_status
@@ -24,7 +24,7 @@ class Servers(Editable):
     """Saving a server discovers its tools."""
 
     model = Server
-    serializer_class = serializers.ServerSerializer
+    serializer_class = shapes.ServerSerializer
     lookup_field = "slug"
     lookup_value_regex = r"[\w-]+"
     search_fields = ["slug", "title"]
@@ -54,7 +54,7 @@ class ToolFilter(filters.FilterSet):
 
 class Tools(Triable, mixins.UpdateModelMixin):
     model = Tool
-    serializer_class = serializers.ToolSerializer
+    serializer_class = shapes.ToolSerializer
     filterset_class = ToolFilter
     search_fields = ["exposed_name", "name"]
 
@@ -66,7 +66,7 @@ class Tools(Triable, mixins.UpdateModelMixin):
         judgement = tools.Judgement(
             tool.pk, given.get("grade", tool.grade) or "", given.get("seen_id"), not given.get("refuse")
         )
-        vars(tool).update({field: given[field] for field in ("description", "max_result_chars") if field in given})
+        vars(tool).update({field: given[field] for field in Tool.settable if field in given})
         with recording():
             edits.save(tool, by=self.actor)
             tools.review(tool.server, [judgement], by=self.actor)
@@ -77,7 +77,7 @@ class Secrets(mixins.DestroyModelMixin, Creatable):
     """Posting a name that exists replaces its value. No value is ever shown."""
 
     model = Secret
-    serializer_class = serializers.SecretSerializer
+    serializer_class = shapes.SecretSerializer
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 

@@ -12,7 +12,7 @@ from mcpcenter.calls.call import Call
 from mcpcenter.models import Ticket
 from mcpcenter.policy.decision import Code, Reason
 from mcpcenter.policy.words import Json, Kind
-from mcpcenter.queries.wording import failure_text, reason_text
+from mcpcenter.queries.wording import failure_text, held_text, reason_text
 from mcpcenter.upstream.failure import Cause, Failure
 
 TICKET = re.compile(r"(?P<id>[0-9a-f]{16})(?:-(?P<page>[1-9][0-9]{0,6}))?")
@@ -77,11 +77,13 @@ def held(call: Call, ticket: Ticket) -> Json:
         "link": f"{settings.PUBLIC_URL}/approvals/{ticket.id}/",
     }
     next_step = _('Tell the user. Once it is approved, call center_continue with {"ticket": "%(ticket)s"} to run it.')
+    if ticket.unattended:
+        next_step = _(
+            'Tell the user. It runs once approved: center_continue {"ticket": "%(ticket)s"} gives its result.'
+        )
     if call.kind is not Kind.TOOL:
         next_step = _("Once it is approved, make the same request again.")
-    why = reason_text(ticket.record["reason"], ticket.record.get("details"))
-    if "rule" in ticket.record:
-        why = _("Without approval, %(rule)s") % {"rule": why}
+    why = held_text(ticket.record)
     return _about_ticket(call, ticket, text, why, earlier.get(approval.earlier, ""), next_step % {"ticket": ticket.id})
 
 

@@ -95,7 +95,11 @@ async def _hold(
         too_few = denial(Code.TOO_FEW_APPROVERS, decision.source, needed=decision.approvals, approvers=approvers)
         return await refuse(runtime, snapshot, call, tool, too_few)
     asked = tickets.new_ticket(call, tool, fields)
-    ticket = await runtime.database(ticket_actions.hold, asked, call.arguments, decision.approvals, snapshot.version)
+    asked.unattended, terms = tool.run_when_approved, replace(snapshot.terms_of(tool), approvals=decision.approvals)
+    try:
+        ticket = await runtime.database(ticket_actions.hold, asked, call.arguments, terms, snapshot)
+    except ticket_actions.TooManyPending:
+        return await refuse(runtime, snapshot, call, tool, denial(Code.TOO_MANY_PENDING, most=snapshot.max_pending))
     return await tickets.follow(runtime, call, ticket.id, line)
 
 

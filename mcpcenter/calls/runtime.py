@@ -76,7 +76,7 @@ class Runtime:
             (10, runtime._write_checkpoint),
             (60, runtime._count_refusals),
         ]
-        repeating = [asyncio.create_task(_repeat(*chore)) for chore in chores]
+        repeating = [asyncio.create_task(repeat(*chore)) for chore in chores]
         try:
             yield runtime
         finally:
@@ -132,7 +132,7 @@ class Runtime:
         await self.database.close()
 
 
-async def _repeat(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
+async def repeat(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
     failing = False
     while True:
         await asyncio.sleep(seconds)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -73,10 +74,21 @@ async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
             return answer
 
 
+async def start(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> None:
+    """Run an approved ticket, and leave its result for the caller to collect."""
+    while (ticket := await runtime.database(_load, ticket_id, call.caller.member_id)) and ticket.state == State.READY:
+        with suppress(tickets.Stale):
+            await _step(runtime, await runtime.watcher.refresh(), call, ticket, 1, line)
+            return
+
+
 def _load(ticket_id: str, member_id: int) -> Ticket | None:
     own = Ticket.objects.filter(pk=ticket_id, member=member_id)
-    tickets.expire(own)
-    return own.select_related("approval").prefetch_related("approval__reviews").first()
+    ticket = own.select_related("approval").prefetch_related("approval__reviews").first()
+    if ticket and ticket.is_overdue:
+        tickets.expire(own)
+        return _load(ticket_id, member_id)
+    return ticket
 
 
 async def _step(
@@ -93,7 +105,7 @@ async def _step(
     decision = decide(snapshot, Request(call.caller, tool, arguments), facts(usage))
     if tool is None or decision.verdict is Verdict.DENY:
         return await refuse(runtime, snapshot, replace(call, name=ticket.record["name"]), tool, decision)
-    if ticket.state in Ticket.WAITING and _is_outdated(ticket, tool, decision):
+    if ticket.state in Ticket.WAITING and _is_outdated(snapshot, ticket, tool, decision):
         await runtime.database(lambda: tickets.refuse(ticket, Code.APPROVAL_OUTDATED, by=CENTER))
         return None
     if ticket.state == State.READY and arguments is not None:
@@ -107,9 +119,10 @@ async def _step(
     return await _collect(runtime, snapshot, call, ticket, page, line)
 
 
-def _is_outdated(ticket: Ticket, tool: Tool, decision: Decision) -> bool:
+def _is_outdated(snapshot: Snapshot, ticket: Ticket, tool: Tool, decision: Decision) -> bool:
     bound = (ticket.definition_id, ticket.address) == (tool.definition.fingerprint, tool.server.address)
-    return not bound or decision.approvals > ticket.approval.needed
+    needs_others = ticket.approval.requester_confirms and not snapshot.terms_of(tool).requester_confirms
+    return not bound or needs_others or decision.approvals > ticket.approval.needed
 
 
 async def _wait(runtime: Runtime, call: Call, ticket: Ticket, line: Line) -> Json | None:

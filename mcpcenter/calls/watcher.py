@@ -9,7 +9,7 @@ from mcpcenter.models import Ticket
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.snapshot import Snapshot
 
-Board = dict[str, tuple[str, str]]  # The joinable tickets, each with its state and digest.
+Board = dict[str, tuple[str, str, bool]]  # The joinable tickets: state, digest, and whether it runs unattended.
 
 
 class Watcher:
@@ -17,6 +17,7 @@ class Watcher:
 
     def __init__(self) -> None:
         self.begun: set[str] = set()  # The digests of joinable tickets that are past waiting for approval.
+        self.has_unattended = False  # Whether an approved ticket is to be run without its caller.
         self._database = Database(threads=1)
         self._board: Board = {}
         self._versions = (-1, -1)
@@ -60,7 +61,8 @@ class Watcher:
             if board is not None:
                 self._board = board
                 unbegun = (Ticket.State.HELD, Ticket.State.REFUSED)
-                self.begun = {digest for state, digest in board.values() if state not in unbegun}
+                self.begun = {digest for state, digest, _ in board.values() if state not in unbegun}
+                self.has_unattended = any(alone and state == Ticket.State.READY for state, _, alone in board.values())
                 for key, waiters in self._waiters.items():
                     for moved in () if self._stands(key) else waiters:
                         if not moved.done():
@@ -72,5 +74,5 @@ def _read_changes(known: tuple[int, int]) -> tuple[tuple[int, int], Snapshot | N
     policy = snapshot.current() if versions[0] != known[0] else None
     if versions[1] == known[1]:
         return versions, policy, None
-    joinable = Ticket.objects.filter(joinable=True).values_list("id", "state", "digest")
-    return versions, policy, {ticket_id: (state, digest) for ticket_id, state, digest in joinable}
+    joinable = Ticket.objects.filter(joinable=True).values_list("id", "state", "digest", "unattended")
+    return versions, policy, {row[0]: row[1:] for row in joinable}

@@ -1,7 +1,7 @@
-"""The approval queue."""
+"""All requests, past ones too."""
 
 from django.contrib import admin
-from django.db.models import Case, QuerySet, When
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
@@ -13,19 +13,16 @@ from mcpcenter.queries.approvals import with_details
 
 
 class ApprovalAdmin(ShownAdmin):
-    list_display = ["call", "requester", "graded", "status", "given", "created_at"]
-    list_filter = ["state"]
-    ordering = [Case(When(state=Approval.State.PENDING, then=0), default=1).asc(), "-created_at"]
+    list_display = ["name", "kind", "requester", "graded", "status", "given", "created_at"]
+    list_filter = ["state", "kind"]
+    search_fields = ["name", "requester__username", "id"]
+    ordering = ["-created_at"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
         return with_details(super().get_queryset(request))
 
     def show(self, request: HttpRequest, row: Approval) -> HttpResponse:
         return redirect("admin:approval", row.pk)
-
-    @admin.display(description=_("tool"))
-    def call(self, approval: Approval) -> str:
-        return str(approval.ticket.record["name"])
 
     @admin.display(description=_("grade"))
     def graded(self, approval: Approval) -> str:

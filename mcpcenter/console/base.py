@@ -88,7 +88,7 @@ class CenterAdmin(Governed, ModelAdmin):
         return may(actor_of(request), "delete", obj or self.model)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return [*self.readonly_fields, *(obj.fixed if obj else ())]
+        return [*self.readonly_fields, *getattr(obj, "fixed", ())]
 
     def row_or_404(self, request: HttpRequest, object_id: str) -> Any:
         if (row := self.get_object(request, object_id)) is None:

@@ -5,17 +5,38 @@ from typing import Any
 from django.db.models import Model
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from audit.models import Event
 from mcpcenter.console.base import actor_of
-from mcpcenter.models import Approval, Call, Limit, Role, Rule, Secret, Server, Token, Tool, User
+from mcpcenter.models import (
+    Call,
+    Channel,
+    Controls,
+    Delivery,
+    GradeTerms,
+    Limit,
+    Role,
+    Rule,
+    Secret,
+    Server,
+    Token,
+    Tool,
+    User,
+)
 from mcpcenter.queries.access import may
+from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.approvals import pending
 
 
-def pending_count(request: HttpRequest) -> int:
-    return pending(actor_of(request)).count()
+def count_badge(actor: Actor) -> str:
+    return format_html(
+        '<span id="pending-count" class="mc-count" hx-get="{}" hx-trigger="every 5s" hx-select="#pending-count" '
+        'hx-swap="outerHTML">{}</span>',
+        reverse("admin:pending_count"),
+        pending(actor).count() or "",
+    )
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
@@ -29,12 +50,11 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             title, icon, f"{model._meta.app_label}_{model._meta.model_name}_changelist", may(actor, "list", model)
         )
 
-    approvals = table(_("Approvals"), "approval", Approval)
-    if pending_count(request):
-        approvals["badge"] = f"{__name__}.pending_count"
+    approvals = page(format_html("{}{}", _("Approvals"), count_badge(actor)), "approval", "queue")
     groups = {
         "": [page(_("Overview"), "home", "index"), approvals],
         _("Use"): [
+            page(_("Catalogue"), "storefront", "catalogue"),
             page(_("Connect"), "cable", "connect"),
             page(_("Try it"), "play_circle", "try"),
             table(_("Tokens"), "key", Token),
@@ -53,6 +73,12 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             page(_("Matrix"), "grid_on", "matrix", may(actor, "inspect", Role)),
             table(_("Calls"), "receipt_long", Call),
             table(_("Events"), "history", Event),
+        ],
+        _("Settings"): [
+            table(_("Approval terms"), "gavel", GradeTerms),
+            table(_("Channels"), "notifications", Channel),
+            table(_("Deliveries"), "outbox", Delivery),
+            table(_("Center"), "tune", Controls),
         ],
     }
     return [{"title": title, "items": items} for title, items in groups.items()]

@@ -2,7 +2,7 @@
 
 from audit.models import Event
 from mcpcenter import models
-from mcpcenter.console import approvals, log, roles, rules, secrets, servers, tokens, tools, users
+from mcpcenter.console import approvals, channels, controls, log, roles, rules, secrets, servers, tokens, tools, users
 from mcpcenter.console.site import CenterSite
 
 site = CenterSite()
@@ -15,5 +15,9 @@ site.register(models.Limit, rules.LimitAdmin)
 site.register(models.User, users.UserAdmin)
 site.register(models.Token, tokens.TokenAdmin)
 site.register(models.Approval, approvals.ApprovalAdmin)
+site.register(models.GradeTerms, controls.TermsAdmin)
+site.register(models.Controls, controls.ControlsAdmin)
+site.register(models.Channel, channels.ChannelAdmin)
+site.register(models.Delivery, channels.DeliveryAdmin)
 site.register(models.Call, log.CallAdmin)
 site.register(Event, log.EventAdmin)

@@ -14,7 +14,8 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from mcpcenter.actions import edits
 from mcpcenter.calls.discovery import discover
-from mcpcenter.console.base import CenterAdmin, actor_of, page_of
+from mcpcenter.console.base import actor_of, page_of
+from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.fields import CommandField
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Server
@@ -37,7 +38,7 @@ CONNECTION_HELP = _(
 )
 
 
-class ServerAdmin(CenterAdmin):
+class ServerAdmin(StoppableAdmin):
     list_display = ["slug", "title", "owner", "highest_grade", "tool_count", "status"]
     search_fields = ["slug", "title"]
     ordering = ["slug"]
@@ -48,7 +49,7 @@ class ServerAdmin(CenterAdmin):
         return with_status(super().get_queryset(request))
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        about = (None, {"fields": ["slug", "title", "description", "docs", "owner", "enabled"]})
+        about = (None, {"fields": ["slug", "title", "description", "docs", "owner"]})
         if obj and not may(actor_of(request), "inspect", obj):
             return [about]
         return [

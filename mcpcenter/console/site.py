@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
-from mcpcenter.console.pages import approval, connect, explain, home, review, try_it
+from mcpcenter.console.pages import approval, catalogue, connect, explain, home, queue, review, try_it
 
 UNUSED = {"password_change_done", "view_on_site", "search"}
 
@@ -40,6 +40,10 @@ class CenterSite(UnfoldAdminSite):
             ("explain/", explain.Explain, "explain"),
             ("matrix/", explain.Matrix, "matrix"),
             ("try/", try_it.TryIt, "try"),
+            ("catalogue/", catalogue.Catalogue, "catalogue"),
+            ("catalogue/ask/", catalogue.AskForAccess, "ask"),
+            ("pending-count/", queue.Count, "pending_count"),
+            ("approvals/", queue.Queue, "queue"),
             ("approvals/<slug:ticket>/", approval.ApprovalPage, "approval"),
             ("servers/<slug:slug>/review/", review.Review, "review"),
         ]

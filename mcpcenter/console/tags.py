@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString, mark_safe
 from mcpcenter.models import Approval, Token
 from mcpcenter.models.base import GRADES
 from mcpcenter.policy.cautions import is_invisible
-from mcpcenter.queries.wording import OUTCOMES, TOOL_STATES, VERDICTS, some
+from mcpcenter.queries.wording import OUTCOMES, TOOL_STATES, VERDICTS, request_text, some
 
 register = template.Library()
 LABELS: dict[Any, Any] = {
@@ -47,6 +47,7 @@ def revealed(value: Any) -> SafeString:
 
 
 register.filter(some)
+register.filter(request_text)
 
 
 @register.filter

@@ -27,7 +27,7 @@ class ToolAdmin(CenterAdmin):
         return super().get_queryset(request).select_related("server", "reviewed", "seen")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["server", "description", "max_result_chars"] if may(actor_of(request), "inspect", obj) else ["server"]
+        return ["server", *Tool.settable] if may(actor_of(request), "inspect", obj) else ["server"]
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         tool = context["original"]

@@ -8,7 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.actions import users
-from mcpcenter.console.base import CenterAdmin, Inline, actor_of, page_of
+from mcpcenter.console.base import Inline, actor_of, page_of
+from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.roles import GrantInline
 from mcpcenter.models import Membership, User
 
@@ -25,11 +26,11 @@ class OwnGrantInline(GrantInline):
     verbose_name_plural = _("grants to this user alone")
 
 
-class UserAdmin(CenterAdmin):
+class UserAdmin(StoppableAdmin):
     list_display = ["username", "name", "role_names", "is_admin", "is_auditor", "is_active", "last_login"]
     list_filter = ["is_active", "is_admin", "kind"]
     search_fields = ["username", "name", "email"]
-    fields = ["username", "name", "email", "kind", "is_admin", "is_auditor", "is_active"]
+    fields = ["username", "name", "email", "chat_ids", "kind", "is_admin", "is_auditor", "relays", "is_active"]
     asks_first = True
     inlines = [RoleInline, OwnGrantInline]
     change_form_outer_before_template = "console/user_link.html"

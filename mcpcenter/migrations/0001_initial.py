@@ -1,4 +1,4 @@
-import datetime
+import uuid
 
 import django.contrib.auth.validators
 import django.core.validators
@@ -243,11 +243,145 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Channel",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=64,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A\\w[\\w.-]*\\Z", "Use letters, digits, dots, hyphens and underscores."
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("feishu", "Feishu"),
+                            ("dingtalk", "DingTalk"),
+                            ("wecom", "WeCom"),
+                            ("slack", "Slack"),
+                            ("teams", "Teams"),
+                            ("email", "e-mail"),
+                            ("webhook", "signed webhook"),
+                        ],
+                        max_length=16,
+                        verbose_name="kind",
+                    ),
+                ),
+                (
+                    "url",
+                    models.CharField(
+                        help_text="The group robot's webhook, or mailtos://user:password@host. It is moved to the secret store.",
+                        max_length=2000,
+                        verbose_name="address",
+                    ),
+                ),
+                (
+                    "key",
+                    models.CharField(
+                        blank=True,
+                        help_text="For a signed webhook, or a DingTalk robot.",
+                        max_length=500,
+                        verbose_name="signing key",
+                    ),
+                ),
+                ("proxy", models.CharField(blank=True, max_length=500, verbose_name="outbound proxy")),
+                (
+                    "roles",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="It hears of requests that these approve. Leave empty for all.",
+                        verbose_name="only for roles",
+                    ),
+                ),
+                (
+                    "language",
+                    models.CharField(
+                        choices=[("en", "English"), ("zh-hans", "简体中文")],
+                        default="en",
+                        max_length=8,
+                        verbose_name="language",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "channel",
+                "verbose_name_plural": "channels",
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
             name="Definition",
             fields=[
                 ("fingerprint", models.CharField(max_length=64, primary_key=True, serialize=False)),
                 ("text", models.TextField()),
             ],
+        ),
+        migrations.CreateModel(
+            name="GradeTerms",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "grade",
+                    models.CharField(
+                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
+                        max_length=8,
+                        unique=True,
+                        verbose_name="grade",
+                    ),
+                ),
+                (
+                    "approvals",
+                    models.PositiveSmallIntegerField(
+                        validators=[django.core.validators.MaxValueValidator(5)], verbose_name="approvals"
+                    ),
+                ),
+                (
+                    "minutes_to_decide",
+                    models.PositiveIntegerField(
+                        default=240,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(10080),
+                        ],
+                        verbose_name="minutes to decide",
+                    ),
+                ),
+                (
+                    "minutes_to_run",
+                    models.PositiveIntegerField(
+                        default=60,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(10080),
+                        ],
+                        verbose_name="minutes to run",
+                    ),
+                ),
+                (
+                    "requester_confirms",
+                    models.BooleanField(
+                        default=False,
+                        help_text="For a team of one: the requester counts as an approver, but only in a signed-in browser.",
+                        verbose_name="requester confirms",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "approval terms",
+                "verbose_name_plural": "approval terms",
+                "ordering": ["pk"],
+            },
         ),
         migrations.CreateModel(
             name="Lease",
@@ -401,6 +535,24 @@ class Migration(migrations.Migration):
                         verbose_name="active",
                     ),
                 ),
+                ("stopped", models.BooleanField(default=False, verbose_name="stopped")),
+                (
+                    "relays",
+                    models.BooleanField(
+                        default=False,
+                        help_text="This service account sees all requests, and can settle them in any approver's name.",
+                        verbose_name="relays verdicts",
+                    ),
+                ),
+                (
+                    "chat_ids",
+                    mcpcenter.models.base.PairsField(
+                        blank=True,
+                        default=dict,
+                        help_text="For @-mentions: feishu (open id), dingtalk (mobile number), wecom or slack (user id).",
+                        verbose_name="ids in chats",
+                    ),
+                ),
                 ("session_salt", models.CharField(blank=True, editable=False, max_length=16)),
             ],
             options={
@@ -412,7 +564,13 @@ class Migration(migrations.Migration):
                         django.db.models.functions.text.Lower("username"),
                         name="one_spelling",
                         violation_error_message="A user of that name exists already.",
-                    )
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("relays", True)),
+                        fields=("relays",),
+                        name="one_relay",
+                        violation_error_message="Another account relays verdicts already.",
+                    ),
                 ],
             },
         ),
@@ -445,6 +603,207 @@ class Migration(migrations.Migration):
                 to=settings.AUTH_USER_MODEL,
                 verbose_name="owner",
             ),
+        ),
+        migrations.CreateModel(
+            name="Approval",
+            fields=[
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "id",
+                    models.CharField(
+                        default=mcpcenter.models.tickets.new_ticket_id,
+                        max_length=16,
+                        primary_key=True,
+                        serialize=False,
+                        verbose_name="ticket",
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("call", "call"), ("tool", "tool"), ("role", "role")],
+                        default="call",
+                        max_length=8,
+                        verbose_name="kind",
+                    ),
+                ),
+                ("name", models.CharField(max_length=600, verbose_name="asked for")),
+                (
+                    "hours",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(720),
+                        ],
+                        verbose_name="hours",
+                    ),
+                ),
+                ("note", models.CharField(blank=True, max_length=1000, verbose_name="note")),
+                (
+                    "grade",
+                    models.CharField(
+                        blank=True,
+                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
+                        max_length=8,
+                        verbose_name="grade",
+                    ),
+                ),
+                ("needed", models.PositiveSmallIntegerField(default=1, verbose_name="approvals needed")),
+                ("requester_confirms", models.BooleanField(default=False)),
+                ("time_to_run", models.DurationField(blank=True, null=True)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("pending", "pending"),
+                            ("approved", "approved"),
+                            ("rejected", "rejected"),
+                            ("expired", "expired"),
+                            ("withdrawn", "withdrawn"),
+                        ],
+                        db_index=True,
+                        default="pending",
+                        max_length=16,
+                        verbose_name="state",
+                    ),
+                ),
+                (
+                    "earlier",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("held", "waiting for approval"),
+                            ("ready", "approved, not run yet"),
+                            ("running", "running"),
+                            ("done", "ran"),
+                            ("unknown", "outcome unknown"),
+                            ("refused", "refused"),
+                            ("withdrawn", "withdrawn"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "told",
+                    models.PositiveSmallIntegerField(
+                        choices=[(0, "Nothing"), (1, "Request"), (2, "Reminder"), (3, "Verdict")],
+                        db_index=True,
+                        default=0,
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name="asked"),
+                ),
+                ("decide_by", models.DateTimeField(verbose_name="decide by")),
+                (
+                    "requester",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="requests",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="requester",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="approvals",
+                        to="mcpcenter.role",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "approval",
+                "verbose_name_plural": "approvals",
+            },
+        ),
+        migrations.CreateModel(
+            name="Controls",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("stopped", models.BooleanField(default=False, verbose_name="stopped")),
+                (
+                    "max_pending",
+                    models.PositiveIntegerField(
+                        default=20,
+                        validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="pending requests for each member",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "center",
+                "verbose_name_plural": "center",
+                "constraints": [models.CheckConstraint(condition=models.Q(("id", 1)), name="one_center")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Delivery",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                (
+                    "occasion",
+                    models.CharField(
+                        choices=[
+                            ("request", "new request"),
+                            ("reminder", "reminder"),
+                            ("verdict", "verdict"),
+                            ("test", "test"),
+                        ],
+                        max_length=16,
+                        verbose_name="occasion",
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("waiting", "waiting"),
+                            ("sent", "sent"),
+                            ("failed", "failed"),
+                            ("dropped", "no longer needed"),
+                        ],
+                        default="waiting",
+                        max_length=8,
+                        verbose_name="state",
+                    ),
+                ),
+                ("attempts", models.PositiveSmallIntegerField(default=0, verbose_name="attempts")),
+                ("problem", models.TextField(blank=True, verbose_name="problem")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="time")),
+                ("due_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, null=True)),
+                (
+                    "approval",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="mcpcenter.approval",
+                        verbose_name="approval",
+                    ),
+                ),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="deliveries",
+                        to="mcpcenter.channel",
+                        verbose_name="channel",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "delivery",
+                "verbose_name_plural": "deliveries",
+            },
         ),
         migrations.CreateModel(
             name="Health",
@@ -728,6 +1087,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("due_at", models.DateTimeField(db_index=True, null=True)),
                 ("joinable", models.BooleanField(default=True)),
+                ("unattended", models.BooleanField(default=False)),
                 (
                     "definition",
                     models.ForeignKey(
@@ -742,78 +1102,16 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
-        migrations.CreateModel(
-            name="Approval",
-            fields=[
-                ("revision", models.PositiveIntegerField(default=0, editable=False)),
-                ("id", models.CharField(max_length=16, primary_key=True, serialize=False, verbose_name="ticket")),
-                (
-                    "grade",
-                    models.CharField(
-                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
-                        max_length=8,
-                        verbose_name="grade",
-                    ),
-                ),
-                ("needed", models.PositiveSmallIntegerField(verbose_name="approvals needed")),
-                ("time_to_run", models.DurationField(default=datetime.timedelta(seconds=3600))),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[
-                            ("pending", "pending"),
-                            ("approved", "approved"),
-                            ("rejected", "rejected"),
-                            ("expired", "expired"),
-                            ("withdrawn", "withdrawn"),
-                        ],
-                        db_index=True,
-                        default="pending",
-                        max_length=16,
-                        verbose_name="state",
-                    ),
-                ),
-                (
-                    "earlier",
-                    models.CharField(
-                        blank=True,
-                        choices=[
-                            ("held", "waiting for approval"),
-                            ("ready", "approved, not run yet"),
-                            ("running", "running"),
-                            ("done", "ran"),
-                            ("unknown", "outcome unknown"),
-                            ("refused", "refused"),
-                            ("withdrawn", "withdrawn"),
-                        ],
-                        max_length=16,
-                    ),
-                ),
-                (
-                    "created_at",
-                    models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name="asked"),
-                ),
-                ("decide_by", models.DateTimeField(verbose_name="decide by")),
-                (
-                    "requester",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="requests",
-                        to=settings.AUTH_USER_MODEL,
-                        verbose_name="requester",
-                    ),
-                ),
-                (
-                    "ticket",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="approval", to="mcpcenter.ticket"
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "approval",
-                "verbose_name_plural": "approvals",
-            },
+        migrations.AddField(
+            model_name="approval",
+            name="ticket",
+            field=models.OneToOneField(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="approval",
+                to="mcpcenter.ticket",
+            ),
         ),
         migrations.CreateModel(
             name="Token",
@@ -987,6 +1285,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "run_when_approved",
+                    models.BooleanField(
+                        default=False,
+                        help_text="An approved call then runs even if its caller has gone.",
+                        verbose_name="run when approved",
+                    ),
+                ),
+                (
                     "reviewed",
                     models.ForeignKey(
                         blank=True,
@@ -1028,13 +1334,25 @@ class Migration(migrations.Migration):
                 null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="tickets", to="mcpcenter.tool"
             ),
         ),
+        migrations.AddField(
+            model_name="approval",
+            name="tool",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="approvals",
+                to="mcpcenter.tool",
+            ),
+        ),
         migrations.CreateModel(
             name="Review",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("reviewer_name", models.CharField(max_length=150)),
+                ("via", models.CharField(blank=True, max_length=150)),
                 ("approves", models.BooleanField()),
-                ("reason", models.TextField(blank=True, max_length=1000, verbose_name="reason")),
+                ("reason", models.CharField(blank=True, max_length=1000, verbose_name="reason")),
                 ("at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "approval",

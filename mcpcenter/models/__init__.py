@@ -1,12 +1,14 @@
 """Tables, constraints and all validation."""
 
+from mcpcenter.models.approvals import Approval, Controls, GradeTerms, Review
 from mcpcenter.models.base import Recorded
 from mcpcenter.models.calls import Call, Lease
+from mcpcenter.models.channels import Channel, Delivery
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.rules import Limit, Rule, Usage
 from mcpcenter.models.secrets import Secret
 from mcpcenter.models.servers import Activity, Health, Server
-from mcpcenter.models.tickets import Approval, Page, Review, Ticket
+from mcpcenter.models.tickets import Page, Ticket
 from mcpcenter.models.tokens import Subscription, Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.users import SignInLink, User
@@ -16,7 +18,11 @@ __all__ = [
     "Approval",
     "Approver",
     "Call",
+    "Channel",
+    "Controls",
     "Definition",
+    "Delivery",
+    "GradeTerms",
     "Grant",
     "Health",
     "Lease",

@@ -13,6 +13,7 @@ from mcpcenter.policy.words import SECTIONS
 
 ALL_SERVERS = "*"
 MOST_APPROVALS = 5
+PLAIN_NAME = RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits, dots, hyphens and underscores."))
 SEARCH_HELP = _("Hosts list only the pinned tools, and find the others with center_find.")
 PINNED_HELP = _("Names as hosts see them; * stands for any text.")
 PATTERNS_HELP = _("The server's own names; * stands for any text.")
@@ -23,7 +24,7 @@ class Role(Recorded):
         _("name"),
         max_length=64,
         unique=True,
-        validators=[RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits, dots, hyphens and underscores."))],
+        validators=[PLAIN_NAME],
         help_text=_("It stands in the address of the role's config, and cannot be changed."),
     )
     description = models.CharField(_("description"), max_length=500, blank=True)

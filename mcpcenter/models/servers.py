@@ -197,6 +197,14 @@ class Server(Recorded):
         return digest([getattr(self, field) for field in (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS)])
 
     @property
+    def stopped(self) -> bool:
+        return not self.enabled
+
+    @stopped.setter
+    def stopped(self, value: bool) -> None:
+        self.enabled = not value
+
+    @property
     def secret_names(self) -> set[str]:
         texts = [self.url, self.proxy, *self.command, *self.headers.values(), *self.env.values()]
         return {name for text in texts for name in REFERENCE.findall(text)}

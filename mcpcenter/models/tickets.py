@@ -1,4 +1,4 @@
-"""Calls whose answer is not all there yet, and the approvals that they wait for."""
+"""Calls whose answer is not all there yet."""
 
 import secrets
 from datetime import timedelta
@@ -12,14 +12,11 @@ from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
 from audit import keyring
-from mcpcenter.models.base import GRADES, Recorded
 from mcpcenter.models.tokens import Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.users import User
 from mcpcenter.policy.words import Json
 
-TIME_TO_DECIDE = timedelta(hours=4)
-TIME_TO_RUN = timedelta(hours=1)
 TIME_TO_COLLECT = timedelta(hours=1)
 
 
@@ -57,6 +54,7 @@ class Ticket(models.Model):
     due_at = models.DateTimeField(null=True, db_index=True)
     # Until its end has been told to the caller, an identical call joins this one.
     joinable = models.BooleanField(default=True)
+    unattended = models.BooleanField(default=False)  # It is to run once approved, whether or not its caller is there.
 
     class Meta:
         indexes = [models.Index(fields=["digest"], condition=Q(joinable=True), name="ticket_joinable")]
@@ -102,58 +100,3 @@ class Page(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["ticket", "number"], name="one_page_per_number")]
-
-
-class Approval(Recorded):
-    class State(models.TextChoices):
-        PENDING = "pending", _("pending")
-        APPROVED = "approved", _("approved")
-        REJECTED = "rejected", _("rejected")
-        EXPIRED = "expired", _("expired")
-        WITHDRAWN = "withdrawn", _("withdrawn")
-
-    id = models.CharField(_("ticket"), primary_key=True, max_length=16)
-    ticket = models.OneToOneField(Ticket, models.CASCADE, related_name="approval")
-    requester = models.ForeignKey(User, models.CASCADE, related_name="requests", verbose_name=_("requester"))
-    grade = models.CharField(_("grade"), max_length=8, choices=GRADES)
-    needed = models.PositiveSmallIntegerField(_("approvals needed"))
-    time_to_run = models.DurationField(default=TIME_TO_RUN)
-    state = models.CharField(_("state"), max_length=16, choices=State, default=State.PENDING, db_index=True)
-    earlier = models.CharField(max_length=16, choices=Ticket.State, blank=True)  # How an identical call ended.
-    created_at = models.DateTimeField(_("asked"), default=now, db_index=True)
-    decide_by = models.DateTimeField(_("decide by"))
-
-    unrecorded = ("time_to_run", "created_at")
-    outside_policy = frozenset({"*"})
-
-    class Meta:
-        verbose_name = _("approval")
-        verbose_name_plural = _("approvals")
-
-    def __str__(self) -> str:
-        return f"{self.ticket.record['name']} ({self.id})"
-
-    @property
-    def server_slug(self) -> str:
-        return str(self.ticket.record["server"])
-
-    @property
-    def is_open(self) -> bool:
-        return self.state == self.State.PENDING and now() < self.decide_by
-
-    @property
-    def approved_by(self) -> list[str]:
-        return [review.reviewer_name for review in self.reviews.all() if review.approves]
-
-
-class Review(models.Model):
-    approval = models.ForeignKey(Approval, models.CASCADE, related_name="reviews")
-    reviewer = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
-    reviewer_name = models.CharField(max_length=150)
-    approves = models.BooleanField()
-    reason = models.TextField(_("reason"), max_length=1000, blank=True)
-    at = models.DateTimeField(default=now)
-
-    class Meta:
-        ordering = ["pk"]
-        constraints = [models.UniqueConstraint(fields=["approval", "reviewer"], name="one_review_per_person")]

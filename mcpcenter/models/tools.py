@@ -56,7 +56,11 @@ class Tool(Recorded):
         validators=[validate_page_size],
         help_text=_("Leave empty for the server's."),
     )
+    run_when_approved = models.BooleanField(
+        _("run when approved"), default=False, help_text=_("An approved call then runs even if its caller has gone.")
+    )
 
+    settable = ("description", "max_result_chars", "run_when_approved")
     fixed = ("server", "kind", "name", "exposed_name")
 
     class Meta:

@@ -1,5 +1,7 @@
 """People and service accounts, and the one-time links that let people in."""
 
+import re
+
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.core.exceptions import ValidationError
@@ -7,7 +9,10 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import Recorded
+from mcpcenter.models.base import PairsField, Recorded
+
+CHATS = ("feishu", "dingtalk", "wecom", "slack")
+CHAT_ID = re.compile(r"(?!all$)\w[\w.@-]{0,80}")  # "all" would mention everyone.
 
 
 class User(AbstractBaseUser, Recorded):
@@ -25,6 +30,16 @@ class User(AbstractBaseUser, Recorded):
     is_active = models.BooleanField(
         _("active"), default=True, help_text=_("Deactivating ends all of the user's tokens and sessions.")
     )
+    stopped = models.BooleanField(_("stopped"), default=False)
+    relays = models.BooleanField(
+        _("relays verdicts"),
+        default=False,
+        help_text=_("This service account sees all requests, and can settle them in any approver's name."),
+    )
+    chat_ids = PairsField(
+        _("ids in chats"),
+        help_text=_("For @-mentions: feishu (open id), dingtalk (mobile number), wecom or slack (user id)."),
+    )
     session_salt = models.CharField(max_length=16, blank=True, editable=False)
 
     objects = BaseUserManager["User"]()
@@ -33,7 +48,7 @@ class User(AbstractBaseUser, Recorded):
     EMAIL_FIELD = "email"
     unrecorded = ("password", "last_login", "session_salt")
     fixed = ("kind",)
-    outside_policy = frozenset({"name", "email", "is_admin", "is_auditor"})
+    outside_policy = frozenset({"name", "email", "is_admin", "is_auditor", "relays", "chat_ids"})
 
     class Meta:
         verbose_name = _("user")
@@ -42,7 +57,13 @@ class User(AbstractBaseUser, Recorded):
         constraints = [
             models.UniqueConstraint(
                 Lower("username"), name="one_spelling", violation_error_message=_("A user of that name exists already.")
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["relays"],
+                condition=models.Q(relays=True),
+                name="one_relay",
+                violation_error_message=_("Another account relays verdicts already."),
+            ),
         ]
 
     def __str__(self) -> str:
@@ -50,6 +71,13 @@ class User(AbstractBaseUser, Recorded):
 
     def clean(self) -> None:
         super().clean()
+        if self.relays and self.kind != self.Kind.SERVICE:
+            raise ValidationError({"relays": _("Only a service account can relay verdicts.")})
+        for chat, known_as in (self.chat_ids or {}).items():
+            if chat not in CHATS or not CHAT_ID.fullmatch(known_as):
+                raise ValidationError(
+                    {"chat_ids": _("Give an id for any of: %(chats)s.") % {"chats": ", ".join(CHATS)}}
+                )
         if not (self.is_admin and self.is_active) and self.is_last_administrator():
             raise ValidationError(_("%(user)s is the last administrator. Appoint another first.") % {"user": self})
 

@@ -12,7 +12,7 @@ from mcpcenter.policy.patterns import plain_uri
 from mcpcenter.policy.rules.arguments import values_at
 from mcpcenter.policy.rules.faults import Fault, Miss
 from mcpcenter.policy.snapshot import Grant, Member, Rule, Snapshot, Token, Tool
-from mcpcenter.policy.words import APPROVALS, RANK, SECTION, Grade, Json, Kind, ToolState, Verdict
+from mcpcenter.policy.words import RANK, SECTION, Grade, Json, Kind, ToolState, Verdict
 
 GRANTED = Reason(Code.GRANTED)
 MASK_SIGN = MASK.strip("[]").encode()
@@ -20,7 +20,7 @@ MASK_SIGN = MASK.strip("[]").encode()
 
 def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
     caller, tool = request.caller, request.tool
-    if code := caller_fault(snapshot, caller, facts):
+    if code := caller_fault(snapshot, caller, facts) or stop_on(snapshot, snapshot.members[caller.member_id]):
         return denial(code, role=caller.role)
     if tool is None:
         return denial(Code.NO_SUCH_TOOL)
@@ -92,11 +92,16 @@ def usable_tools(snapshot: Snapshot, caller: Caller, facts: Facts) -> Iterator[t
 
 def standing_of(snapshot: Snapshot, caller: Caller, facts: Facts) -> Hashable:
     """All that `decide` reads of a caller: two with the same standing get the same decisions."""
-    if code := caller_fault(snapshot, caller, facts):
+    if code := caller_fault(snapshot, caller, facts) or stop_on(snapshot, snapshot.members[caller.member_id]):
         return code
     token = snapshot.tokens.get(caller.token_id or 0)
     grants = frozenset(grant.id for grant in snapshot.grants_of(snapshot.members[caller.member_id], facts.now))
     return grants, caller.role, token and (token.roles, token.servers, token.tools.texts)
+
+
+def stop_on(snapshot: Snapshot, member: Member) -> Code | None:
+    """Unlike a caller's fault, a stop leaves hosts connected, so that they work again when it is lifted."""
+    return Code.CENTER_STOPPED if snapshot.stopped else Code.MEMBER_STOPPED if member.stopped else None
 
 
 def token_fault(snapshot: Snapshot, token: Token | None, facts: Facts) -> Code | None:
@@ -137,7 +142,7 @@ def _by_grants(snapshot: Snapshot, caller: Caller, tool: Tool, grade: Grade, uri
         if token and not _within_narrowing(token, grant, tool):
             narrowed = True
             continue
-        approvals = APPROVALS[grade] if grant.approvals is None else grant.approvals
+        approvals = snapshot.terms[grade].approvals if grant.approvals is None else grant.approvals
         if best is None or approvals < fewest:
             best, fewest = grant, approvals
     if best is None:

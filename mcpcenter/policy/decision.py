@@ -28,6 +28,8 @@ class Code(StrEnum):
     DENIED = auto()
     TOKEN_NARROWED = auto()
     SERVER_STOPPED = auto()
+    MEMBER_STOPPED = auto()
+    CENTER_STOPPED = auto()
     SERVER_LOCAL = auto()
     SUSPENDED = auto()
     GONE = auto()
@@ -39,6 +41,7 @@ class Code(StrEnum):
     OVER_BUDGET = auto()
 
     TOO_FEW_APPROVERS = auto()
+    TOO_MANY_PENDING = auto()
     NO_SUCH_TICKET = auto()
     REJECTED = auto()
     EXPIRED = auto()

@@ -17,6 +17,17 @@ ABSENT = (ToolState.EXPECTED, ToolState.GONE)
 
 
 @dataclass(frozen=True, slots=True)
+class Terms:
+    approvals: int = 0
+    minutes_to_decide: int = 240
+    minutes_to_run: int = 60
+    requester_confirms: bool = False
+
+
+USUAL_TERMS = {Grade.LOW: Terms(), Grade.MEDIUM: Terms(), Grade.HIGH: Terms(1), Grade.CRITICAL: Terms(2)}
+
+
+@dataclass(frozen=True, slots=True)
 class Server:
     slug: str
     enabled: bool = True
@@ -52,6 +63,7 @@ class Tool:
     limits: Sequence[Limit] = ()
     description: str = ""  # A reviewer's, in place of the server's.
     max_result_chars: int = 0
+    run_when_approved: bool = False
 
     @property
     def shown(self) -> Json:
@@ -85,6 +97,11 @@ class Member:
     is_person: bool = True
     roles: Mapping[str, float] = field(default_factory=dict)  # Each with the membership's expiry.
     grants: Sequence[Grant] = ()
+    stopped: bool = False
+
+    @property
+    def can_review(self) -> bool:
+        return self.active and self.is_person and not self.stopped
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +128,11 @@ class Snapshot:
     grants: Mapping[str, Sequence[Grant]]  # By role; every role has an entry.
     approvers: Sequence[Approver]
     pins: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)  # Of the roles in search mode.
+    terms: Mapping[Grade, Terms] = field(default_factory=USUAL_TERMS.copy, kw_only=True)
+    stopped: bool = field(default=False, kw_only=True)
+
+    def terms_of(self, tool: Tool) -> Terms:
+        return self.terms[tool.grade or Grade.LOW]
 
     @cached_property
     def _by_name(self) -> dict[tuple[Kind, str | None, str], Tool]:

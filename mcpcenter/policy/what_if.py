@@ -77,7 +77,7 @@ def _held(snapshot: Snapshot, member_id: int, facts: Facts) -> frozenset[Grant]:
 def shifts(before: Snapshot, after: Snapshot, facts: Facts) -> Iterator[Shift]:
     old, new = _by_key(before), _by_key(after)
     keys = sorted(old.keys() | new.keys())
-    changed = {key for key in keys if _gist(old.get(key)) != _gist(new.get(key))}
+    changed = {key for key in keys if _gist(before, old.get(key)) != _gist(after, new.get(key))}
     groups: dict[tuple[frozenset[Grant], frozenset[Grant]], list[Member]] = defaultdict(list)
     for member in {**before.members, **after.members}.values():
         groups[_held(before, member.id, facts), _held(after, member.id, facts)].append(member)
@@ -97,8 +97,8 @@ def shifts(before: Snapshot, after: Snapshot, facts: Facts) -> Iterator[Shift]:
     return iter(merged.values())
 
 
-def _gist(tool: Tool | None) -> object:
-    return tool and (tool.grade, tool.state, tool.server.enabled, tool.server.local, tool.definition.fingerprint)
+def _gist(snapshot: Snapshot, tool: Tool | None) -> object:
+    return tool and (tool.grade, snapshot.terms_of(tool), tool.state, tool.server, tool.definition.fingerprint)
 
 
 def replay(before: Snapshot, after: Snapshot, calls: Iterable[PastCall], facts: Facts) -> Replay:

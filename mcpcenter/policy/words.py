@@ -14,7 +14,6 @@ class Grade(StrEnum):
 
 
 RANK: dict[str, int] = {grade: rank for rank, grade in enumerate(Grade)}
-APPROVALS = {Grade.LOW: 0, Grade.MEDIUM: 0, Grade.HIGH: 1, Grade.CRITICAL: 2}
 
 
 def highest(*grades: str) -> Grade:

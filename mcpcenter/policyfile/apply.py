@@ -10,10 +10,10 @@ from django.utils.translation import gettext as _
 from audit.log import recording
 from mcpcenter.actions import edits
 from mcpcenter.actions.tools import take_catalog
-from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Server, User
+from mcpcenter.models import Approver, Channel, Grant, Limit, Membership, Recorded, Role, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.words import SECTIONS, Catalog, Json
-from mcpcenter.policyfile import grades, keys
+from mcpcenter.policyfile import approvals, grades, keys
 from mcpcenter.policyfile.nodes import Node
 from mcpcenter.policyfile.rules import read_limit, read_rule
 from mcpcenter.queries.actor import Actor
@@ -49,7 +49,7 @@ class _Matcher:
         self.roles = {role.name: role for role in Role.objects.all()}
 
     def match(self, root: Node) -> None:
-        sections = root.fields(["users", "servers", "roles", "limits"])
+        sections = root.fields(["users", "servers", "roles", "limits", *approvals.SECTIONS])
         if not sections:
             raise root.error(_("the file is empty. It needs at least one of users, servers and roles."))
         users, servers, roles = (
@@ -72,6 +72,10 @@ class _Matcher:
             self._rules(self.servers[slug], node.entries())
         if self.prune or "limits" in sections:
             self._limits(sections.get("limits"))
+        for channel in Channel.objects.exclude(name__in=approvals.named_channels(root)) if self.prune else ():
+            edits.delete(channel, by=self.by)
+        for wanted in approvals.wanted_rows(root, self.prune):
+            self._save(*wanted)
         granted = set(Grant.objects.values_list("member", flat=True))
         for name, node in users.items():
             if "grants" in node.entries() or self.users[name].pk in granted:

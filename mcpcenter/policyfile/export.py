@@ -10,6 +10,7 @@ from mcpcenter.models import Approver, Grant, Limit, Membership, Role, Server, U
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.words import Json
 from mcpcenter.policyfile import keys
+from mcpcenter.policyfile.approvals import written_sections
 from mcpcenter.policyfile.grades import written_grades
 from mcpcenter.policyfile.rules import written_limit, written_rule
 
@@ -25,7 +26,8 @@ def export() -> str:
         "servers": {server.slug: _server(server) for server in servers},
         "roles": {role.name: _role(role) for role in roles},
     }
-    document = _filled(document, limits=list(map(written_limit, Limit.objects.filter(server=None, role=None))))
+    limits = list(map(written_limit, Limit.objects.filter(server=None, role=None)))
+    document = _filled(document, limits=limits, **written_sections())
     yaml, text = YAML(typ="safe", pure=True), StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 120

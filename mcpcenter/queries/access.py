@@ -4,16 +4,32 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from audit.models import Event
-from mcpcenter.models import Approval, Approver, Call, Grant, Membership, Role, Rule, Server, Token, Tool, User
+from mcpcenter.models import (
+    Approval,
+    Approver,
+    Call,
+    Controls,
+    Delivery,
+    GradeTerms,
+    Grant,
+    Membership,
+    Role,
+    Rule,
+    Server,
+    Token,
+    Tool,
+    User,
+)
 from mcpcenter.policy.approvers import approves_as, approving_roles
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
 from mcpcenter.queries import snapshot
-from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.reviewers import counts
 
 M = TypeVar("M", bound=Model)
 OWNER_FIELDS = frozenset({"title", "description", "docs", "timeout"})
@@ -24,12 +40,12 @@ def _usable(user: User) -> list[int]:
 
 
 def _approvable(user: User) -> list[int]:
-    """The tools, among those with a ticket, whose calls this user approves."""
+    """The tools, among those ever asked for, whose calls this user approves."""
     policy, facts = snapshot.current(), snapshot.facts()
     member = policy.members[user.pk]
-    if not approves_as(member, {approver.role for approver in policy.approvers}, facts):
+    if not approves_as(member, frozenset(approver.role for approver in policy.approvers), facts):
         return []
-    asked = Tool.objects.filter(tickets__approval__isnull=False).values_list("pk", flat=True).distinct()
+    asked = Tool.objects.filter(Exists(Approval.objects.filter(tool=OuterRef("pk")))).values_list("pk", flat=True)
     tools = filter(None, map(policy.tools_by_id.get, asked))
     return [tool.id for tool in tools if approves_as(member, approving_roles(policy, tool), facts)]
 
@@ -54,7 +70,7 @@ OWN: dict[type[Model], Callable[[User], Q]] = {
     Grant: lambda user: Q(member=user) | Q(role__name__in=_own_roles(user)),
     Approver: lambda user: Q(role__name__in=_own_roles(user)),
     Rule: lambda user: Q(server__owner=user),
-    Approval: lambda user: Q(requester=user) | Q(ticket__tool__in=_approvable(user)),
+    Approval: lambda user: Q() if user.relays else Q(requester=user) | Q(tool__in=_approvable(user)),
     Event: _own_events,
     Call: _own_events,
 }
@@ -83,12 +99,10 @@ def _makes_token(actor: Actor, token: Token | None) -> bool:
 
 
 def _reviews(actor: Actor, approval: Approval) -> bool:
-    if actor.member is None or actor.member.pk == approval.requester_id:
+    # An agent may get hold of its member's API token, but not of their browser.
+    if actor.member is None or (_asked(actor, approval) and actor.door is not Door.CONSOLE):
         return False
-    policy = snapshot.current()
-    tool = policy.tools_by_id.get(approval.ticket.tool_id or 0)
-    member = policy.members[actor.member.pk]
-    return tool is not None and approves_as(member, approving_roles(policy, tool), snapshot.facts())
+    return counts(actor.member, approval, snapshot.current())
 
 
 def _asked(actor: Actor, approval: Approval) -> bool:
@@ -116,9 +130,15 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (Token, "delete"): _nobody,
     (Token, "revoke"): lambda actor, token: actor.is_admin or token.member == actor.member,
     (Approval, "review"): _reviews,
-    (Approval, "run"): _asked,
+    (Approval, "ask"): lambda actor, approval: actor.member is not None,
+    (Approval, "relay"): lambda actor, approval: bool(
+        actor.member and actor.member.relays and not actor.member.stopped
+    ),
+    (Approval, "run"): lambda actor, approval: _asked(actor, approval) and approval.ticket_id is not None,
+    (Approval, "amend"): _asked,
     (Approval, "withdraw"): _asked,
-    **{(model, verb): _nobody for model in (Event, Call, Approval) for verb in ("add", "change", "delete")},
+    **{(model, verb): _nobody for model in (Event, Call, Approval, Delivery) for verb in ("add", "change", "delete")},
+    **{(model, verb): _nobody for model in (Controls, GradeTerms) for verb in ("add", "delete")},
 }
 
 
@@ -129,6 +149,11 @@ def may(actor: Actor, verb: str, subject: Model | type[Model]) -> bool:
         return actor.sees_all or (actor.member is not None and model in OWN)
     right = RIGHTS.get((model, verb))
     return right(actor, row) if right else actor.is_admin
+
+
+def may_review_now(actor: Actor, approval: Approval) -> bool:
+    has_reviewed = any(actor.user and review.reviewer_id == actor.user.pk for review in approval.reviews.all())
+    return approval.is_open and not has_reviewed and may(actor, "review", approval)
 
 
 def may_set(actor: Actor, row: Model, field: str) -> bool:

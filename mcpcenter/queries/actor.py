@@ -24,6 +24,7 @@ class Actor:
     user: User | None = None
     token: Token | None = None
     source: str | None = None
+    via: str = ""  # The service account that relays this user's verdict.
 
     @classmethod
     def of(cls, request: HttpRequest, door: Door, token: Token | None = None) -> "Actor":
@@ -51,7 +52,7 @@ class Actor:
             fields |= {"actor": self.user.username, "actor_id": self.user.pk}
         if self.token:
             fields |= {"token": str(self.token), "token_id": self.token.pk}
-        return fields
+        return fields | {"via": self.via} if self.via else fields
 
 
 COMMAND = Actor(Door.COMMAND)

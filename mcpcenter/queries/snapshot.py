@@ -38,6 +38,7 @@ class Snapshot(policy.Snapshot):
     maskers: Mapping[str, Masker]  # By server, for its results.
     masker: Masker  # Of all secrets, for the log.
     definitions: Mapping[str, Definition]
+    max_pending: int
     listings: MutableMapping[Hashable, dict[Kind, bytes]] = field(
         default_factory=lambda: LRUCache(
             KEPT_LISTING_BYTES, getsizeof=lambda lists: min(sum(map(len, lists.values())), 1 << 20)
@@ -97,7 +98,7 @@ def _load(version: int) -> Snapshot:
     tools = load_tools(rows, roles, definitions)
     role_grants, member_grants = _grants(roles, slugs)
     members = _members(roles, member_grants)
-    tokens = _tokens()
+    tokens, controls = _tokens(), models.Controls.objects.get()
     return Snapshot(
         version=version,
         tools=tools,
@@ -109,6 +110,9 @@ def _load(version: int) -> Snapshot:
             for row in models.Approver.objects.all()
         ],
         pins=dict(models.Role.objects.filter(search=True).values_list("name", "pinned")),
+        terms={Grade(row.grade): row.terms for row in models.GradeTerms.objects.all()},
+        stopped=controls.stopped,
+        max_pending=controls.max_pending,
         tools_by_id={tool.id: tool for tool in tools},
         tokens_by_hash=tokens,
         endpoints={row.slug: endpoint_of(row, secrets) for row in rows},
@@ -143,9 +147,10 @@ def _members(roles: Mapping[int, str], grants: Mapping[int | None, list[policy.G
     held: dict[int, dict[str, float]] = defaultdict(dict)
     for member, role, expires_at in models.Membership.objects.values_list("member", "role", "expires_at"):
         held[member][roles[role]] = _until(expires_at)
+    person, users = models.User.Kind.PERSON, models.User.objects
     return {
-        pk: policy.Member(pk, name, active, kind == models.User.Kind.PERSON, held.get(pk, {}), grants.get(pk, ()))
-        for pk, name, active, kind in models.User.objects.values_list("pk", "username", "is_active", "kind")
+        pk: policy.Member(pk, name, active, kind == person, held.get(pk, {}), grants.get(pk, ()), stopped)
+        for pk, name, active, kind, stopped in users.values_list("pk", "username", "is_active", "kind", "stopped")
     }
 
 

@@ -17,18 +17,7 @@ from mcpcenter.policy.words import Grade, Kind
 T = TypeVar("T")
 ByServer = Mapping[int | None, list[tuple[Patterns, T]]]
 NO_DEFINITION = Definition({})
-COLUMNS = (
-    "pk",
-    "server",
-    "kind",
-    "name",
-    "exposed_name",
-    "grade",
-    "reviewed",
-    "seen",
-    "description",
-    "max_result_chars",
-)
+COLUMNS = ("pk", "server", "kind", "name", "exposed_name", "grade", "reviewed", "seen", *models.Tool.settable)
 
 
 def load_definitions(known: Mapping[str, Definition]) -> dict[str, Definition]:
@@ -44,9 +33,8 @@ def load_tools(
     servers = {row.pk: (_server(row), row.max_result_chars) for row in rows}
     rules, limits = _rules(roles), _limits(roles)
     tools = []
-    for pk, server, kind, name, exposed, grade, reviewed, seen, description, page in models.Tool.objects.order_by(
-        "pk"
-    ).values_list(*COLUMNS):
+    stored = models.Tool.objects.order_by("pk").values_list(*COLUMNS)
+    for pk, server, kind, name, exposed, grade, reviewed, seen, description, page, unattended in stored:
         accepted = definitions[reviewed] if reviewed else None
         tool = policy.Tool(
             id=pk,
@@ -61,6 +49,7 @@ def load_tools(
             limits=[limit for names, limit in limits[None] + limits[server] if not names or name in names],
             description=description,
             max_result_chars=servers[server][1] if page is None else page,
+            run_when_approved=unattended,
         )
         tools.append(tool)
     return tools

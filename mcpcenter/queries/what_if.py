@@ -78,7 +78,7 @@ class Effect:
 
 
 def effect_of(before: Snapshot, after: Snapshot, actor: Actor) -> Effect:
-    if (before.tools, before.grants, before.members) == (after.tools, after.grants, after.members):
+    if all(getattr(before, part) == getattr(after, part) for part in ("tools", "grants", "members", "terms")):
         return Effect([], what_if.Replay(), is_partial=False)
     calls = _past_calls(actor, before)
     replay = what_if.replay(before, after, islice(calls, MOST_CALLS), facts())

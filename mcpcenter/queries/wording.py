@@ -5,6 +5,7 @@ from typing import Any
 
 from django.utils.translation import gettext_lazy as _
 
+from mcpcenter.models import Approval
 from mcpcenter.policy.cautions import Caution
 from mcpcenter.policy.decision import Code, Decision
 from mcpcenter.policy.rules.faults import Fault
@@ -29,6 +30,8 @@ REASONS = {
     Code.DENIED: _("The policy denies it to you."),
     Code.TOKEN_NARROWED: _("This token is narrowed to other roles, servers or tools."),
     Code.SERVER_STOPPED: _('An administrator has stopped the server "%(server)s".'),
+    Code.MEMBER_STOPPED: _("An administrator has stopped all of your calls. Do not try again until they say so."),
+    Code.CENTER_STOPPED: _("An administrator has stopped all calls here. Do not try again until they say so."),
     Code.SERVER_LOCAL: _('The server "%(server)s" runs on members\' own machines, not through this address.'),
     Code.SUSPENDED: _("Its definition has changed, and the server's owner must review it again."),
     Code.GONE: _('The server "%(server)s" no longer offers it.'),
@@ -44,6 +47,7 @@ REASONS = {
         "It needs %(needed)s approval(s), and only %(approvers)s other member(s) may approve it. "
         "Ask an administrator to name more approvers."
     ),
+    Code.TOO_MANY_PENDING: _("You have %(most)s pending requests already. Wait for them, or withdraw some."),
     Code.NO_SUCH_TICKET: _("You have no ticket with that id."),
     Code.REJECTED: _("%(by)s rejected it. Their reason: %(why)s"),
     Code.EXPIRED: _("Its request expired before it was approved and run. Call the tool again to ask anew."),
@@ -179,6 +183,20 @@ TOOL_STATES = {
 def reason_text(code: str, details: Mapping[str, Any] | None = None) -> str:
     details = details or {}
     return str(FAULTS[Fault(details["fault"])] if code == Code.RULE_FAILED else REASONS[Code(code)]) % details
+
+
+def held_text(record: Mapping[str, Any]) -> str:
+    why = reason_text(record["reason"], record.get("details"))
+    return str(_("Without approval, %(rule)s")) % {"rule": why} if "rule" in record else why
+
+
+def request_text(approval: Approval, who: str = "", what: str = "") -> str:
+    text = {
+        "call": _("%(who)s asks to call %(what)s"),
+        "tool": _("%(who)s asks for the tool %(what)s for %(hours)s h"),
+        "role": _("%(who)s asks for the role %(what)s for %(hours)s h"),
+    }[approval.kind]
+    return str(text) % {"who": who or approval.requester, "what": what or approval.name, "hours": approval.hours}
 
 
 def decision_text(decision: Decision) -> str:

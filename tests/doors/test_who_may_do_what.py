@@ -92,14 +92,30 @@ WHO_MAY = {
     "mcpcenter/token/ID/revoke/": {"GET": NOBODY, "POST": "ma"},
     "api/v1/tokens/ID/revoke/": {"POST": "ma"},
     **both("approval", "approvals", see=SIGNED_IN, see_row="mpua"),
+    "api/v1/approvals/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     "api/v1/approvals/ID/approve/": {"POST": "p"},
     "api/v1/approvals/ID/reject/": {"POST": "p"},
     "api/v1/approvals/ID/withdraw/": {"POST": "m"},
+    "api/v1/approvals/ID/amend/": {"POST": "m"},
+    "api/v1/approvals/reject-many/": {"POST": SIGNED_IN},
+    "approvals/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    "pending-count/": {"GET": SIGNED_IN},
+    "catalogue/": {"GET": SIGNED_IN},
+    "catalogue/ask/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    **both("gradeterms", "grades", see="ua", see_row="ua", change="a"),
+    **table("controls", see="ua", see_row="ua", change="a"),
+    "api/v1/center/": {"GET": "ua", "PATCH": "a"},
+    **{f"mcpcenter/{name}/ID/stop/": {"GET": NOBODY, "POST": "a"} for name in ("controls", "server", "user")},
+    **both("channel", "channels", see="ua", see_row="ua", **BY_ADMIN),
+    "mcpcenter/channel/ID/test/": {"GET": NOBODY, "POST": "a"},
+    "api/v1/channels/ID/test/": {"POST": "a"},
+    **both("delivery", "deliveries", see="ua", see_row="ua"),
     **both("call", "calls", see=SIGNED_IN, see_row="moua"),
     **both("event", "events", app="audit", see=SIGNED_IN, see_row="moua"),
 }
 QUERIES = {
     "autocomplete/": "?app_label=mcpcenter&model_name=membership&field_name=member",
+    "catalogue/ask/": "?role=ops",
     "api/v1/config/ID/": "?role=developer",
 }
 
@@ -123,7 +139,10 @@ def ids(center):
     rule = models.Rule.objects.create(
         server=shop, tools=["echo"], argument="text", kind="in", settings={"values": ["x"]}
     )
+    channel = models.Channel.objects.create(name="hook", kind="webhook", url="${secret:absent}", key="k")
+    delivery = models.Delivery.objects.create(channel=channel).pk
     rows = {
+        "channel": (channel.pk, "hook"),
         "rule": [rule.pk] * 2,
         "limit": [models.Limit.objects.create(calls=5).pk] * 2,
         "server": (models.Server.objects.get().pk, "shop"),
@@ -140,7 +159,14 @@ def ids(center):
         "event": [held] * 2,
     }
     by_segment = {name: pk for name, (pk, _) in rows.items()} | {f"{name}s": key for name, (_, key) in rows.items()}
-    return by_segment | {"config": "codex", "link": "guessed", "": "mcpcenter"}
+    by_segment |= {"gradeterms": models.GradeTerms.objects.first().pk, "grades": "low", "controls": 1}
+    return by_segment | {
+        "delivery": delivery,
+        "deliveries": delivery,
+        "config": "codex",
+        "link": "guessed",
+        "": "mcpcenter",
+    }
 
 
 @pytest.mark.parametrize("who", USERS, ids=[f"{letter}-{name}" for letter, name in USERS.items()])

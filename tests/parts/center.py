@@ -10,6 +10,7 @@ from mcpcenter.actions.tokens import issue
 from mcpcenter.actions.tools import Judgement, review
 from mcpcenter.asgi import Application
 from mcpcenter.calls.discovery import discover
+from mcpcenter.calls.runtime import Runtime
 from mcpcenter.models import Server, Token, User
 from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse
@@ -58,6 +59,10 @@ class Center(Served, Doors):
             self.clients.close()
         finally:
             self.stop()
+
+    @property
+    def runtime(self):
+        return Runtime.serving
 
     def apply(self, policy, **options):
         return discover(apply_policy(policy, **options).to_discover, by=COMMAND)

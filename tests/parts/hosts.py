@@ -87,8 +87,8 @@ def envelope(method, params=None, capabilities=None):
 class Doors:
     """What a test does with any running center."""
 
-    def host(self, user=None, era=STATELESS, path="/mcp", token=None, **options):
-        opening = connected(self.url + path, token or self.token(user), era, **options)
+    def host(self, user=None, era=STATELESS, path="/mcp", token=None, url=None, **options):
+        opening = connected((url or self.url) + path, token or self.token(user), era, **options)
         return Host(self.portal, self.clients.enter_context(self.portal.wrap_async_context_manager(opening)))
 
     def http(self, token=None, path=""):

@@ -116,6 +116,6 @@ def test_those_who_name_a_tool_take_it_over():
     }
     approvers = [Approver("ops", "shop", Patterns()), Approver("finance", "shop", Patterns(["refund*"]))]
     snapshot = Snapshot(1, [], members, {}, {}, approvers)
-    assert approvers_of(snapshot, REFUND, None, NOW) == {2}
+    assert approvers_of(snapshot, REFUND, 1, NOW) == {2}
     assert approvers_of(snapshot, REFUND, 2, NOW) == set()
-    assert approvers_of(snapshot, replace(REFUND, name="ship"), None, NOW) == {1}
+    assert approvers_of(snapshot, replace(REFUND, name="ship"), 2, NOW) == {1}

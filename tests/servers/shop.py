@@ -32,7 +32,7 @@ class Shop:
     def __init__(self, sessions_only=False):
         self.sessions_only = sessions_only
         self.calls, self.headers, self.cancelled = [], [], []
-        self.gate_is_open = False
+        self.gate_is_open = self.is_stalling = False
         self.tools = {
             body["name"]: body
             for body in (
@@ -84,6 +84,8 @@ class Shop:
             except asyncio.CancelledError:
                 self.cancelled.append(name)
                 raise
+        while self.is_stalling:
+            await asyncio.sleep(0.01)
         return said(f"{name} done")
 
     async def answer(self, context):

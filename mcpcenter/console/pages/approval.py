@@ -1,5 +1,7 @@
 """One request: for its approvers to settle, and its requester to follow."""
 
+from typing import Any
+
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
@@ -13,9 +15,10 @@ from mcpcenter.models import Approval, Ticket
 from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.words import Json
 from mcpcenter.queries import snapshot
-from mcpcenter.queries.access import may, require, visible
-from mcpcenter.queries.approvals import shown_arguments, with_details
-from mcpcenter.queries.wording import reason_text
+from mcpcenter.queries.access import may, may_review_now, require, visible
+from mcpcenter.queries.approvals import earlier_decisions, preceding_calls, shown_arguments, with_details
+from mcpcenter.queries.reviewers import reviewers_of
+from mcpcenter.queries.wording import held_text
 
 
 class ApprovalPage(Page):
@@ -26,36 +29,49 @@ class ApprovalPage(Page):
 
     def get(self, request: HttpRequest, ticket: str, answer: Json | None = None) -> HttpResponse:
         approval = self._approval(ticket)
-        record, state = approval.ticket.record, approval.ticket.state
-        has_reviewed = any(review.reviewer_id == request.user.pk for review in approval.reviews.all())
-        is_requester = may(self.actor, "run", approval)
-        return self.render(
+        call, is_requester = approval.ticket, may(self.actor, "amend", approval)
+        return self.render_live(
             _("Approval"),
+            [approval.revision, approval.is_open, approval.approved_by, call and (call.state, call.unattended)],
             approval=approval,
-            record=record,
-            why=reason_text(record["reason"], record.get("details")),
-            description=approval.ticket.definition.parsed.description,
-            arguments=shown_arguments(approval.ticket, snapshot.current()),
-            may_review=approval.is_open and not has_reviewed and may(self.actor, "review", approval),
-            may_withdraw=is_requester and state in Ticket.WAITING,
-            may_run=is_requester and state == Ticket.State.READY,
-            may_collect=is_requester and state in (Ticket.State.RUNNING, Ticket.State.DONE),
+            reviewers=reviewers_of(approval, snapshot.current()) if approval.is_open else (),
+            earlier=earlier_decisions(approval, self.actor),
+            may_review=may_review_now(self.actor, approval),
+            may_note=is_requester and approval.is_open,
+            may_withdraw=is_requester and (call.state in Ticket.WAITING if call else approval.is_open),
             answer=answer,
+            **self._about_call(call, is_requester) if call else {},
         )
 
+    @staticmethod
+    def _about_call(call: Ticket, is_requester: bool) -> dict[str, Any]:
+        return {
+            "call": call,
+            "why": held_text(call.record),
+            "arguments": shown_arguments(call, snapshot.current()),
+            "preceding": preceding_calls(call),
+            "may_run": is_requester and call.state == Ticket.State.READY,
+            "may_collect": is_requester and call.state in (Ticket.State.RUNNING, Ticket.State.DONE),
+        }
+
     def post(self, request: HttpRequest, ticket: str) -> HttpResponse:
-        approval, reason = self._approval(ticket), request.POST.get("reason", "").replace("\0", "").strip()
+        approval = self._approval(ticket)
         try:
-            match request.POST.get("verb"):
+            match verb := request.POST.get("verb"):
                 case "approve":
-                    approvals.approve(approval, reason, by=self.actor)
+                    approvals.approve(approval, self.typed("reason"), by=self.actor)
                 case "reject":
-                    approvals.reject(approval, reason, by=self.actor)
+                    approvals.reject(approval, self.typed("reason"), by=self.actor)
                 case "withdraw":
                     approvals.withdraw(approval, by=self.actor)
+                case "note":
+                    approvals.add_note(approval, self.typed("note"), by=self.actor)
+                case "unattended" | "attended":
+                    approvals.run_when_approved(approval, verb == "unattended", by=self.actor)
                 case "run":
                     require(self.actor, "run", approval)
                     return self.get(request, ticket, call_tool(CONTINUE, {"ticket": ticket}, by=self.actor))
         except ValidationError as refusal:
             messages.error(request, " ".join(refusal.messages))
+            return self.get(request, ticket)
         return redirect(request.path)

@@ -1,5 +1,7 @@
 """What the workflow pages have in common."""
 
+import time
+from hashlib import sha256
 from typing import Any
 
 from django.contrib.admin import AdminSite
@@ -24,3 +26,13 @@ class Page(View):
         return TemplateResponse(
             self.request, self.template, self.site.each_context(self.request) | context | {"title": title}
         )
+
+    def render_live(self, title: Any, gist: object, **context: Any) -> HttpResponse:
+        """For a page that asks again and again. It is sent anew when its gist changes, and once a minute."""
+        seen = sha256(repr((gist, time.time() // 60)).encode()).hexdigest()[:16]
+        if self.request.GET.get("seen") == seen and "HX-Request" in self.request.headers:
+            return HttpResponse(status=204)
+        return self.render(title, seen=seen, **context)
+
+    def typed(self, name: str) -> str:
+        return self.request.POST.get(name, "").replace("\0", "").replace("\r\n", "\n").strip()

@@ -1,4 +1,4 @@
-// Copy and back buttons, and drop-downs that submit their form.
+// Copy, back and choose-all buttons, and drop-downs that submit their form.
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("[data-copy]");
@@ -14,4 +14,9 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("change", (event) => {
   if (event.target.matches("[data-submits]")) event.target.form.submit();
+});
+
+document.addEventListener("click", (event) => {
+  if (!event.target.matches("[data-choose-all]")) return;
+  for (const box of event.target.form.querySelectorAll("[type=checkbox]:enabled")) box.checked = true;
 });

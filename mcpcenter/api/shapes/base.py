@@ -1,0 +1,47 @@
+"""What all shapes share. They parse and present; the tables validate."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Model
+from django.utils.translation import gettext_lazy as _
+from rest_framework import serializers
+from rest_framework.fields import CharField, IntegerField
+from rest_framework.relations import SlugRelatedField
+
+from mcpcenter.api.authentication import actor_of
+from mcpcenter.models.base import PairsField, TextsField
+from mcpcenter.queries.access import visible
+
+
+class Strict(serializers.Serializer[Any]):
+    """A misspelt key is an error: ignoring `denny` would turn a deny into an allow."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := [key for key in data if key not in self.fields]):
+            raise serializers.ValidationError({key: [_("There is no such field.")] for key in unknown})
+        return super().to_internal_value(data)
+
+
+class Named(SlugRelatedField[Any]):
+    """Another row by its name, among those that the caller may see."""
+
+    def __init__(self, model: type[Model], slug_field: str, **options: Any) -> None:
+        super().__init__(slug_field, queryset=model._default_manager.none(), **options)
+        self._model = model
+
+    def get_queryset(self) -> Any:
+        return visible(actor_of(self.context["request"]), self._model)
+
+
+class Row(Strict, serializers.ModelSerializer[Any]):
+    revision = IntegerField(required=False, help_text="Send it back with an edit to be refused if the row has changed.")
+
+    def build_standard_field(self, field_name: str, model_field: Any) -> Any:
+        if isinstance(model_field, TextsField | PairsField):
+            kind = serializers.ListField if isinstance(model_field, TextsField) else serializers.DictField
+            return kind, {"child": CharField(allow_blank=True, trim_whitespace=False), "required": False}
+        return super().build_standard_field(field_name, model_field)
+
+    def get_validators(self) -> list[Any]:
+        return []

@@ -1,0 +1,89 @@
+"""Users, roles and tokens."""
+
+from rest_framework.fields import CharField, SerializerMethodField
+
+from mcpcenter.api.authentication import actor_of
+from mcpcenter.api.shapes.base import Named, Row, Strict
+from mcpcenter.models import (
+    Approver,
+    Grant,
+    Membership,
+    Role,
+    Server,
+    Token,
+    User,
+)
+from mcpcenter.queries.access import may
+
+
+class UserSerializer(Row):
+    class Meta:
+        model = User
+        fields = [
+            *("id", "username", "name", "email", "chat_ids", "kind", "is_admin", "is_auditor", "relays"),
+            *("is_active", "stopped", "revision"),
+        ]
+
+
+class MembershipSerializer(Row):
+    role = Named(Role, "name")
+    member = Named(User, "username")
+
+    class Meta:
+        model = Membership
+        fields = ["id", "role", "member", "source", "expires_at", "revision"]
+
+
+class GrantSerializer(Row):
+    role = Named(Role, "name", required=False, allow_null=True)
+    member = Named(User, "username", required=False, allow_null=True)
+    server = Named(Server, "slug", allow_null=True, help_text="null stands for all servers.")
+
+    class Meta:
+        model = Grant
+        fields = [
+            *("id", "role", "member", "server", "up_to", "tools", "resources", "prompts"),
+            *("deny", "approvals", "expires_at", "revision"),
+        ]
+
+
+class ApproverSerializer(Row):
+    role = Named(Role, "name")
+    server = Named(Server, "slug", allow_null=True, help_text="null stands for all servers.")
+
+    class Meta:
+        model = Approver
+        fields = ["id", "role", "server", "tools", "revision"]
+
+
+class RoleSerializer(Row):
+    members = SerializerMethodField()
+    grants = GrantSerializer(many=True, read_only=True)
+    approves = ApproverSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Role
+        fields = ["id", "name", "description", "search", "pinned", "members", "grants", "approves", "revision"]
+
+    def get_members(self, role: Role) -> list[str]:
+        actor = actor_of(self.context["request"])
+        members = [membership.member for membership in role.memberships.all()]
+        return sorted(member.username for member in members if may(actor, "inspect", role) or member == actor.user)
+
+
+class TokenSerializer(Row):
+    member = Named(User, "username", required=False)
+    state = CharField(read_only=True)
+    token = CharField(read_only=True, required=False, help_text="Only in the reply that makes it.")
+
+    class Meta:
+        model = Token
+        fields = [
+            *("id", "member", "kind", "host", "name", "hint", "state", "roles", "servers", "tools"),
+            *("wait_seconds", "search", "pinned"),
+            *("created_at", "expires_at", "revoked_at", "last_used_at", "revision", "token"),
+        ]
+
+
+class LinkSerializer(Strict):
+    link = CharField()

@@ -1,0 +1,98 @@
+"""Servers, tools and secrets."""
+
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.fields import CharField, ChoiceField, SerializerMethodField
+
+from mcpcenter.api.authentication import actor_of
+from mcpcenter.api.shapes.base import Named, Row, Strict
+from mcpcenter.models import (
+    Secret,
+    Server,
+    Tool,
+    User,
+)
+from mcpcenter.models.base import GRADES
+from mcpcenter.models.servers import CONNECTION_FIELDS
+from mcpcenter.policy.cautions import about_definition
+from mcpcenter.policy.changes import ABSENT, changes
+from mcpcenter.policy.definition import Definition
+from mcpcenter.policy.words import Json, Kind
+from mcpcenter.queries.access import may
+from mcpcenter.queries.wording import caution_texts, failure_text, suggestion_text
+
+
+class ServerSerializer(Row):
+    owner = Named(User, "username", required=False, allow_null=True)
+    grade = CharField(read_only=True, allow_null=True)
+    problem = SerializerMethodField(help_text="Why the last discovery failed, if it did.")
+
+    class Meta:
+        model = Server
+        fields = [
+            *("id", "slug", "title", "description", "docs", "owner", "grade", "enabled"),
+            *CONNECTION_FIELDS,
+            *("problem", "revision"),
+        ]
+
+    def get_problem(self, server: Any) -> str | None:
+        return failure_text(server.last_cause, server.last_detail) if server.last_cause else None
+
+    def to_representation(self, instance: Server) -> Json:
+        shown = super().to_representation(instance)
+        if may(actor_of(self.context["request"]), "inspect", instance):
+            return shown
+        return {key: value for key, value in shown.items() if key not in (*CONNECTION_FIELDS, "problem")}
+
+
+class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
+    server = CharField(source="server.slug", read_only=True)
+    state = CharField(read_only=True)
+    grade = ChoiceField(GRADES, allow_blank=True, allow_null=True)
+    definition = serializers.DictField(source="shown.body", read_only=True)
+    fingerprint = CharField(
+        source="seen_id", required=False, help_text="Of the last seen definition. Send it with a grade to accept that."
+    )
+    suggested_grade = CharField(source="suggestion.grade", read_only=True)
+    suggestion_reason = SerializerMethodField()
+    refuse = serializers.BooleanField(write_only=True, required=False, help_text="Refuse that fingerprint instead.")
+    changes = SerializerMethodField(help_text="Between the reviewed definition and the last seen.")
+    cautions = SerializerMethodField()
+
+    class Meta:
+        model = Tool
+        fields = [
+            *("id", "server", "kind", "name", "exposed_name", "state", "grade"),
+            *("suggested_grade", "suggestion_reason", "fingerprint", "refuse", "definition"),
+            *(*Tool.settable, "changes", "cautions"),
+        ]
+        read_only_fields = ["kind", "name", "exposed_name"]
+        validators: list[Any] = []
+
+    def get_suggestion_reason(self, tool: Tool) -> str:
+        return suggestion_text(tool.suggestion)
+
+    def _seen(self, tool: Tool) -> Definition | None:
+        """What has not been reviewed is for reviewers' eyes."""
+        return tool.seen.parsed if tool.seen and may(actor_of(self.context["request"]), "inspect", tool) else None
+
+    def get_changes(self, tool: Tool) -> list[Json]:
+        found = changes(tool.shown, seen) if tool.has_changed and (seen := self._seen(tool)) else []
+        return [
+            {"place": change.place, "breaking": change.is_breaking}
+            | {side: value for side in ("before", "after") if (value := getattr(change, side)) is not ABSENT}
+            for change in found
+        ]
+
+    def get_cautions(self, tool: Tool) -> list[str]:
+        return caution_texts(about_definition(Kind(tool.kind), seen)) if (seen := self._seen(tool)) else []
+
+
+class SecretSerializer(Strict, serializers.ModelSerializer[Secret]):
+    name = CharField()
+    value = CharField(write_only=True, trim_whitespace=False)
+
+    class Meta:
+        model = Secret
+        fields = ["name", "value", "changed_at"]

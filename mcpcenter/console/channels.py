@@ -1,0 +1,42 @@
+"""Notification channels, and the delivery log."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+
+from mcpcenter.console.base import CenterAdmin, actor_of, page_of
+from mcpcenter.models import Channel, Delivery
+from mcpcenter.notify import outbox
+
+
+class ChannelAdmin(CenterAdmin):
+    list_display = ["name", "kind", "language"]
+    fields = ["name", "kind", "url", "key", "proxy", "roles", "language"]
+    change_form_outer_before_template = "console/channel_test.html"
+    conditional_fields = {"key": "kind == 'webhook' || kind == 'dingtalk'", "proxy": "kind != 'email'"}
+
+    def get_urls(self) -> list[Any]:
+        return [self.verb_url("test", self._test), *super().get_urls()]
+
+    def after_saving(self, request: HttpRequest, row: Channel, response: HttpResponse) -> HttpResponse:
+        return redirect(page_of(row))
+
+    def _test(self, request: HttpRequest, channel: Channel) -> HttpResponse:
+        if problem := outbox.try_out(channel, by=actor_of(request)).problem:
+            messages.error(request, problem)
+        else:
+            messages.success(request, _("The test message was sent."))
+        return redirect(page_of(channel))
+
+
+class DeliveryAdmin(CenterAdmin):
+    list_display = fields = ["created_at", "channel", "occasion", "approval", "state", "attempts", "problem"]
+    list_filter = ["state", ("channel", admin.RelatedOnlyFieldListFilter)]
+    ordering = ["-pk"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
+        return super().get_queryset(request).select_related("channel", "approval")

@@ -1,0 +1,61 @@
+"""What there is, and asking for it."""
+
+from collections import Counter
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
+
+from mcpcenter.actions import access
+from mcpcenter.console.pages.base import Page
+from mcpcenter.models import Role, Server
+from mcpcenter.models.approvals import LONGEST_NOTE
+from mcpcenter.queries import snapshot
+from mcpcenter.queries.catalogue import is_listed, offer_of, role_or_tool
+
+DURATIONS = {1: _("1 hour"), 8: _("8 hours"), 24: _("1 day"), 168: _("7 days"), 720: _("30 days")}
+
+
+class Catalogue(Page):
+    template = "console/catalogue.html"
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        assert self.actor.member
+        policy, member_id, chosen = snapshot.current(), self.actor.member.pk, request.GET.get("server")
+        listed = list(filter(is_listed, policy.tools))
+        counts = Counter(tool.server.slug for tool in listed)
+        servers = [(row, counts[row.slug]) for row in Server.objects.select_related("owner") if counts[row.slug]]
+        held = self.actor.member.memberships.filter(expires_at=None).values("role")
+        return self.render(
+            _("Catalogue"),
+            servers=[(server, count) for server, count in servers if chosen in (None, server.slug)],
+            offers=[offer_of(policy, member_id, tool) for tool in listed if tool.server.slug == chosen],
+            roles=() if chosen else Role.objects.exclude(pk__in=held),
+        )
+
+
+class AccessForm(forms.Form):
+    hours = forms.TypedChoiceField(
+        label=_("For how long"), choices=DURATIONS, coerce=int, initial=8, widget=UnfoldAdminSelectWidget
+    )
+    reason = forms.CharField(label=_("Why"), max_length=LONGEST_NOTE, widget=UnfoldAdminTextareaWidget({"rows": 3}))
+
+
+class AskForAccess(Page):
+    template = "console/ask.html"
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        if (wanted := role_or_tool(request.GET.get("role"), request.GET.get("tool"))) is None:
+            raise Http404
+        form = AccessForm(request.POST or None)
+        if form.is_valid():
+            try:
+                return redirect("admin:approval", access.ask(wanted, **form.cleaned_data, by=self.actor).pk)
+            except ValidationError as refusal:
+                form.add_error(None, refusal)
+        return self.render(_("Ask for %(name)s") % {"name": wanted}, form=form)
+
+    post = get

@@ -1,0 +1,150 @@
+"""Requests that people review, for a held call or for access, and the terms that they are held on."""
+
+from datetime import timedelta
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils.timezone import now
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.models.base import GRADES, Recorded
+from mcpcenter.models.roles import MOST_APPROVALS, Role
+from mcpcenter.models.tickets import Ticket, new_ticket_id
+from mcpcenter.models.tools import Tool
+from mcpcenter.models.users import User
+from mcpcenter.policy.snapshot import USUAL_TERMS, Terms
+from mcpcenter.policy.words import Grade
+
+MINUTES = [MinValueValidator(1), MaxValueValidator(7 * 24 * 60)]
+LONGEST_ACCESS_HOURS = 30 * 24
+LONGEST_NOTE = 1000
+
+
+class GradeTerms(Recorded):
+    grade = models.CharField(_("grade"), max_length=8, choices=GRADES, unique=True)
+    approvals = models.PositiveSmallIntegerField(_("approvals"), validators=[MaxValueValidator(MOST_APPROVALS)])
+    minutes_to_decide = models.PositiveIntegerField(
+        _("minutes to decide"), default=Terms().minutes_to_decide, validators=MINUTES
+    )
+    minutes_to_run = models.PositiveIntegerField(
+        _("minutes to run"), default=Terms().minutes_to_run, validators=MINUTES
+    )
+    requester_confirms = models.BooleanField(
+        _("requester confirms"),
+        default=False,
+        help_text=_("For a team of one: the requester counts as an approver, but only in a signed-in browser."),
+    )
+
+    fixed = ("grade",)
+
+    class Meta:
+        verbose_name = verbose_name_plural = _("approval terms")
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.grade
+
+    @property
+    def usual_approvals(self) -> int:
+        return USUAL_TERMS[Grade(self.grade)].approvals
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.approvals, self.minutes_to_decide, self.minutes_to_run, self.requester_confirms)
+
+
+class Controls(Recorded):
+    """The one row of what holds for the whole center."""
+
+    stopped = models.BooleanField(_("stopped"), default=False)
+    max_pending = models.PositiveIntegerField(
+        _("pending requests for each member"), default=20, validators=[MinValueValidator(1)]
+    )
+
+    class Meta:
+        verbose_name = verbose_name_plural = _("center")
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_center")]
+
+    def __str__(self) -> str:
+        return "MCP Center"
+
+
+class Approval(Recorded):
+    class State(models.TextChoices):
+        PENDING = "pending", _("pending")
+        APPROVED = "approved", _("approved")
+        REJECTED = "rejected", _("rejected")
+        EXPIRED = "expired", _("expired")
+        WITHDRAWN = "withdrawn", _("withdrawn")
+
+    class Kind(models.TextChoices):
+        CALL = "call", _("call")
+        TOOL = "tool", _("tool")
+        ROLE = "role", _("role")
+
+    class Told(models.IntegerChoices):
+        NOTHING = 0
+        REQUEST = 1
+        REMINDER = 2
+        VERDICT = 3
+
+    id = models.CharField(_("ticket"), primary_key=True, max_length=16, default=new_ticket_id)
+    kind = models.CharField(_("kind"), max_length=8, choices=Kind, default=Kind.CALL)
+    name = models.CharField(_("asked for"), max_length=600)  # The tool's or role's, which outlives it.
+    ticket = models.OneToOneField(Ticket, models.CASCADE, null=True, blank=True, related_name="approval")
+    tool = models.ForeignKey(Tool, models.SET_NULL, null=True, blank=True, related_name="approvals")
+    role = models.ForeignKey(Role, models.SET_NULL, null=True, blank=True, related_name="approvals")
+    hours = models.PositiveIntegerField(
+        _("hours"), null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(LONGEST_ACCESS_HOURS)]
+    )
+    requester = models.ForeignKey(User, models.CASCADE, related_name="requests", verbose_name=_("requester"))
+    note = models.CharField(_("note"), max_length=LONGEST_NOTE, blank=True)
+    grade = models.CharField(_("grade"), max_length=8, choices=GRADES, blank=True)
+    needed = models.PositiveSmallIntegerField(_("approvals needed"), default=1)
+    requester_confirms = models.BooleanField(default=False)
+    time_to_run = models.DurationField(null=True, blank=True)
+    state = models.CharField(_("state"), max_length=16, choices=State, default=State.PENDING, db_index=True)
+    earlier = models.CharField(max_length=16, choices=Ticket.State, blank=True)  # How an identical call ended.
+    told = models.PositiveSmallIntegerField(choices=Told, default=Told.NOTHING, db_index=True)  # To the channels.
+    created_at = models.DateTimeField(_("asked"), default=now, db_index=True)
+    decide_by = models.DateTimeField(_("decide by"))
+
+    unrecorded = ("time_to_run", "created_at", "told")
+    outside_policy = frozenset({"*"})
+
+    class Meta:
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})"
+
+    @property
+    def server_slug(self) -> str | None:
+        return str(self.ticket.record["server"]) if self.ticket else self.tool.server_slug if self.tool else None
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == self.State.PENDING and now() < self.decide_by
+
+    @property
+    def approved_by(self) -> list[str]:
+        return [review.reviewer_name for review in self.reviews.all() if review.approves]
+
+    @property
+    def lasts(self) -> timedelta:
+        return timedelta(hours=self.hours or 0)
+
+
+class Review(models.Model):
+    approval = models.ForeignKey(Approval, models.CASCADE, related_name="reviews")
+    reviewer = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    reviewer_name = models.CharField(max_length=150)
+    via = models.CharField(max_length=150, blank=True)  # The service account that relayed it.
+    approves = models.BooleanField()
+    reason = models.CharField(_("reason"), max_length=LONGEST_NOTE, blank=True)
+    at = models.DateTimeField(default=now)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["approval", "reviewer"], name="one_review_per_person")]

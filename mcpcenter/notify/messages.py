@@ -1,0 +1,51 @@
+"""What a notification says: who, what and a link. Never an argument, a note or a reason."""
+
+import string
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+
+from mcpcenter.models import Approval, Delivery, User
+from mcpcenter.policy.words import Json
+from mcpcenter.queries import snapshot
+from mcpcenter.queries.reviewers import reviewers_of
+from mcpcenter.queries.wording import request_text
+
+LONGEST_NAME = 100
+# Full-width twins read the same, and are markup or a mention in no chat.
+INERT = {ord(mark): ord(mark) + 0xFEE0 for mark in string.punctuation if mark not in "_-."}
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    title: str
+    text: str
+    people: list[User]
+    data: Json  # The same, for a program.
+
+
+def _inert(name: str) -> str:
+    return "".join(filter(str.isprintable, name[:LONGEST_NAME])).translate(INERT)
+
+
+def message_for(delivery: Delivery) -> Message:
+    approval, occasion = delivery.approval, delivery.occasion
+    if approval is None:
+        return Message(f"[MCP Center] {_('This channel works.')}", settings.PUBLIC_URL, [], {"type": occasion})
+    if occasion == Delivery.Occasion.VERDICT:
+        opening, people = approval.get_state_display(), [approval.requester]
+    else:
+        opening, people = delivery.get_occasion_display(), _still_to_review(approval)
+    link = f"{settings.PUBLIC_URL}/approvals/{approval.pk}/"
+    asked = request_text(approval, _inert(str(approval.requester)), _inert(approval.name))
+    data = {key: getattr(approval, key) for key in ("id", "kind", "name", "grade", "state", "needed", "decide_by")}
+    data |= {"server": approval.server_slug, "requester": str(approval.requester), "link": link}
+    grade = f" ({approval.get_grade_display()})" if approval.grade else ""
+    about = {"type": occasion, "approval": data, "to": [person.username for person in people]}
+    return Message(f"[MCP Center] {opening}: {asked}{grade}", link, people, about)
+
+
+def _still_to_review(approval: Approval) -> list[User]:
+    done = {review.reviewer_id for review in approval.reviews.all()}
+    return [user for user in reviewers_of(approval, snapshot.current()) if user.pk not in done]

@@ -1,0 +1,37 @@
+"""What any member may know of, in order to ask for it."""
+
+from dataclasses import dataclass
+
+from mcpcenter import models
+from mcpcenter.policy.decide import decide
+from mcpcenter.policy.decision import Caller, Code, Request
+from mcpcenter.policy.patterns import is_pattern
+from mcpcenter.policy.snapshot import Tool
+from mcpcenter.policy.words import Kind, ToolState, Verdict
+from mcpcenter.queries.snapshot import Snapshot, current, facts
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    tool: Tool
+    is_granted: bool
+    can_be_asked_for: bool
+
+
+def is_listed(tool: Tool) -> bool:
+    return tool.kind is Kind.TOOL and tool.state in (ToolState.ACTIVE, ToolState.REWORDED)
+
+
+def offer_of(policy: Snapshot, member_id: int, tool: Tool) -> Offer:
+    decision = decide(policy, Request(Caller(member_id), tool), facts())
+    # A grant of a name with `*` in it would grant more than this tool.
+    can_ask = is_listed(tool) and decision.reason.code is Code.NOT_GRANTED and not is_pattern(tool.name)
+    return Offer(tool, decision.verdict is not Verdict.DENY, can_ask)
+
+
+def role_or_tool(role: str | None, tool: str | None) -> models.Role | models.Tool | None:
+    policy = current()
+    if role in policy.grants and not tool:
+        return models.Role.objects.filter(name=role).first()
+    found = policy.find(Kind.TOOL, tool) if tool and not role else None
+    return models.Tool.objects.filter(pk=found.id).first() if found and is_listed(found) else None

@@ -1,0 +1,171 @@
+import base64
+import hmac
+import json
+import socket
+from datetime import timedelta
+from email import message_from_bytes
+
+import pytest
+from aiosmtpd.controller import Controller
+from django.utils.timezone import now
+
+from audit.models import Event
+from mcpcenter.models import Approval, Delivery
+from mcpcenter.notify import outbox
+from mcpcenter.policyfile.export import export
+from mcpcenter.policyfile.nodes import PolicyError
+from tests.parts.center import apply_policy, browser_of
+from tests.parts.chats import ADDRESSES, SECRET, TOKEN, Chats
+from tests.parts.hosts import ticket_of
+from tests.parts.serving import free_port
+from tests.parts.waiting import until
+
+IDS = {"feishu": "ou_2", "dingtalk": "13800000002", "wecom": "wx2", "slack": "U2"}
+
+
+@pytest.fixture
+def chats(monkeypatch, tmp_path):
+    look_up = socket.getaddrinfo
+
+    def only_loopback(host, *args, **kwargs):
+        assert host == "127.0.0.1", "The proxy was passed by."
+        return look_up(host, *args, **kwargs)
+
+    with Chats() as stand_ins:
+        stand_ins.authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+        monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+        yield stand_ins
+        stand_ins.shutdown()
+
+
+def chat(chats, kind, **more):
+    signed = {"key": SECRET} if kind == "dingtalk" else {}
+    return {"channels": {"ops": {"kind": kind, "url": ADDRESSES[kind], "proxy": chats.url} | signed | more}}
+
+
+def hook(chats, **more):
+    return {"channels": {"hook": {"kind": "webhook", "url": f"{chats.url}/hook", "key": SECRET} | more}}
+
+
+def hold(center, user="ops1"):
+    return ticket_of(center.host(user).call("shop_refund", order="PRIVATE", amount=1))
+
+
+def sweep():
+    outbox.fill()
+    outbox.deliver()
+
+
+@pytest.mark.parametrize(
+    ("kind", "mention"),
+    [
+        ("feishu", '<at user_id=\\"ou_2\\">'),
+        ("dingtalk", '"atMobiles": ["13800000002"]'),
+        ("wecom", "<@wx2>"),
+        ("slack", "<@U2>"),
+        ("teams", "AdaptiveCard"),
+    ],
+)
+def test_a_chat_gets_a_link_and_a_mention_and_no_arguments(center, chats, kind, mention):
+    center.apply(chat(chats, kind) | {"users": {"ops2": {"chat_ids": IDS}}})
+    ticket = hold(center)
+    sweep()
+    assert list(Delivery.objects.values_list("state", "problem")) == [("sent", "")]
+    [sent] = map(json.dumps, chats.bodies())
+    assert f"{center.url}/approvals/{ticket}/" in sent
+    assert mention in sent
+    assert "PRIVATE" not in sent
+
+
+def test_a_name_cannot_mention_everyone(center, chats):
+    center.apply(chat(chats, "wecom") | {"users": {"@all": {"grants": [{"server": "shop", "up_to": "high"}]}}})
+    hold(center, "@all")
+    sweep()
+    assert "＠all asks to call shop_refund" in chats.bodies()[0]["text"]["content"]
+
+
+def test_a_webhook_hears_of_the_request_a_reminder_and_the_verdict_once_each(center, chats):
+    center.apply(hook(chats))
+    ticket = hold(center)
+    for step in (
+        lambda: None,
+        lambda: Approval.objects.update(created_at=now() - timedelta(minutes=31)),
+        lambda: center.approve(ticket, "ops2"),
+    ):
+        step()
+        sweep()
+        sweep()
+    approvers = ["ops2", "ops3"]
+    told = [(body["type"], body["to"]) for body in chats.bodies()]
+    assert told == [("request", approvers), ("reminder", approvers), ("verdict", ["ops1"])]
+    headers, raw = chats.received[0]
+    signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + raw
+    assert base64.b64decode(headers["webhook-signature"][3:]) == hmac.digest(SECRET.encode(), signed, "sha256")
+
+
+def test_e_mail_goes_to_the_approvers(center):
+    class Inbox(list):
+        async def handle_DATA(self, server, session, envelope):
+            self.append(envelope)
+            return "250 OK"
+
+    smtp = Controller(inbox := Inbox(), hostname="127.0.0.1", port=free_port())
+    smtp.start()
+    channel = {"kind": "email", "url": f"mailto://127.0.0.1:{smtp.port}?from=center@example.com"}
+    center.apply({"channels": {"mail": channel}, "users": {"ops2": {"email": "ops2@example.com"}}})
+    ticket = hold(center)
+    sweep()
+    smtp.stop()
+    assert [envelope.rcpt_tos for envelope in inbox] == [["ops2@example.com"]]
+    parts = [part.get_payload(decode=True) or b"" for part in message_from_bytes(inbox[0].content).walk()]
+    assert f"/approvals/{ticket}/".encode() in b"".join(parts)
+
+
+def test_a_failed_delivery_is_tried_again_until_it_is_sent_or_no_longer_needed(center, chats):
+    center.apply(hook(chats))
+    _, second = hold(center), hold(center, "ops2")
+    chats.is_up = False
+    sweep()
+    sweep()
+    assert list(Delivery.objects.values_list("attempts", "problem")) == [(1, "HTTP 503")] * 2
+    center.api("ops2").post(f"/approvals/{second}/withdraw/").raise_for_status()
+    chats.is_up = True
+    Delivery.objects.update(due_at=now())
+    sweep()
+    assert [row["state"] for row in center.api("auditor").get("/deliveries/").json()["results"]] == ["dropped", "sent"]
+
+
+def test_a_channel_for_other_roles_hears_nothing(center, chats):
+    center.apply(hook(chats, roles=["developer"]))
+    hold(center)
+    sweep()
+    assert (Approval.objects.get().told, chats.received) == (Approval.Told.REQUEST, [])
+
+
+def test_the_test_button_reports_a_refusal_that_comes_with_status_200(center, chats):
+    center.apply(chat(chats, "dingtalk", key="SECwrong"))
+    assert center.api("admin").post("/channels/ops/test/").json()["state"] == "failed"
+    center.apply(chat(chats, "dingtalk"))
+    delivery = Delivery.objects.get()
+    page = browser_of("admin").post(f"/mcpcenter/channel/{delivery.channel_id}/test/", follow=True)
+    assert "The test message was sent" in page.text
+    assert "310000" in delivery.problem
+
+
+def test_a_channel_s_address_is_a_secret(center, chats):
+    center.apply(chat(chats, "dingtalk"))
+    shown = (
+        export() + center.api("admin").get("/channels/").text + "".join(Event.objects.values_list("body", flat=True))
+    )
+    assert TOKEN not in shown and SECRET not in shown
+    assert apply_policy(chat(chats, "dingtalk")).changes == apply_policy(export(), prune=True).changes == []
+    with pytest.raises(PolicyError, match=r"must look like https://open\.feishu"):
+        apply_policy(chat(chats, "feishu", url=ADDRESSES["wecom"]))
+
+
+def test_serve_sends_by_itself(installed, shop, chats):
+    installed.apply(shop.policy() | hook(chats))
+    installed.serve()
+    ticket = hold(installed)
+    assert until(chats.bodies)[0]["approval"]["id"] == ticket

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
@@ -35,6 +35,7 @@ def on_behalf_of(username: str, *, by: Actor) -> Actor:
 def approve(approval: Approval, reason: str = "", *, by: Actor) -> None:
     with recording() as log:
         _review(approval, True, reason, by)
+        log.tickets_changed |= bool(Ticket.objects.filter(pk=approval.pk).update(verdicts=F("verdicts") + 1))
         policy, reviews = snapshot.current(), approval.reviews.select_related("reviewer")
         # Someone who has lost the right to approve since no longer counts.
         if sum(counts(review.reviewer, approval, policy) for review in reviews if review.reviewer) < approval.needed:
@@ -46,7 +47,6 @@ def approve(approval: Approval, reason: str = "", *, by: Actor) -> None:
         else:
             held = Ticket.objects.filter(pk=approval.pk, state=Ticket.State.HELD)
             held.update(state=Ticket.State.READY, due_at=now() + approval.time_to_run)
-            log.tickets_changed = True
 
 
 def reject(approval: Approval, reason: str, *, by: Actor) -> None:

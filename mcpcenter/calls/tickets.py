@@ -65,9 +65,10 @@ async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
     named = answers.TICKET.fullmatch(asked)
     page = int(named["page"] or 1) if named else 1
     while True:
-        ticket = await runtime.database(_load, named["id"], call.caller.member_id) if named else None
+        snapshot = await runtime.watcher.refresh()
+        ticket = await _own(runtime, named["id"], call.caller.member_id) if named else None
         try:
-            answer = await _step(runtime, await runtime.watcher.refresh(), call, ticket, page, line)
+            answer = await _step(runtime, snapshot, call, ticket, page, line)
         except tickets.Stale:
             continue
         if answer is not None:
@@ -80,6 +81,14 @@ async def start(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> Non
         with suppress(tickets.Stale):
             await _step(runtime, await runtime.watcher.refresh(), call, ticket, 1, line)
             return
+
+
+async def _own(runtime: Runtime, ticket_id: str, member_id: int) -> Ticket | None:
+    if (ticket := runtime.watcher.unmoved(ticket_id)) and ticket.member_id == member_id:
+        return ticket
+    if ticket := await runtime.database(_load, ticket_id, member_id):
+        runtime.watcher.remember(ticket)
+    return ticket
 
 
 def _load(ticket_id: str, member_id: int) -> Ticket | None:

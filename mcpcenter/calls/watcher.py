@@ -2,6 +2,10 @@
 
 import asyncio
 from collections import defaultdict
+from operator import attrgetter
+from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from audit import log
 from mcpcenter.calls.database import Database
@@ -9,7 +13,18 @@ from mcpcenter.models import Ticket
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.snapshot import Snapshot
 
-Board = dict[str, tuple[str, str, bool]]  # The joinable tickets: state, digest, and whether it runs unattended.
+KEPT_TICKET_BYTES = 64 << 20
+
+
+class Standing(NamedTuple):
+    state: str
+    digest: str
+    unattended: bool
+    verdicts: int
+
+
+Board = dict[str, Standing]  # The joinable tickets.
+_standing = attrgetter(*Standing._fields)
 
 
 class Watcher:
@@ -20,6 +35,7 @@ class Watcher:
         self.has_unattended = False  # Whether an approved ticket is to be run without its caller.
         self._database = Database(threads=1)
         self._board: Board = {}
+        self._held: LRUCache[str, Ticket] = LRUCache(KEPT_TICKET_BYTES, getsizeof=_size)
         self._versions = (-1, -1)
         self._waiters: dict[tuple[str, str], set[asyncio.Future[None]]] = defaultdict(set)
         self._reading = asyncio.Lock()
@@ -32,11 +48,24 @@ class Watcher:
         await asyncio.shield(self._next_read)
         return self.snapshot
 
+    def remember(self, ticket: Ticket) -> None:
+        """Waiting callers come back every few seconds, and mostly to a ticket that has not moved."""
+        if ticket.state == Ticket.State.HELD:
+            self._held[ticket.id] = ticket
+
+    def unmoved(self, ticket_id: str) -> Ticket | None:
+        ticket = self._held.get(ticket_id)
+        if ticket and not ticket.is_overdue and _standing(ticket) == self._board.get(ticket_id):
+            return ticket
+        self._held.pop(ticket_id, None)
+        return None
+
     async def ticket_moves(self, ticket: Ticket, or_else: asyncio.Future[bool], timeout: float) -> None:
-        await self.refresh()
         key = (ticket.id, ticket.state)
         if not self._stands(key):
-            return
+            await self.refresh()
+            if not self._stands(key):
+                return
         moved: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiters[key].add(moved)
         try:
@@ -61,8 +90,8 @@ class Watcher:
             if board is not None:
                 self._board = board
                 unbegun = (Ticket.State.HELD, Ticket.State.REFUSED)
-                self.begun = {digest for state, digest, _ in board.values() if state not in unbegun}
-                self.has_unattended = any(alone and state == Ticket.State.READY for state, _, alone in board.values())
+                self.begun = {each.digest for each in board.values() if each.state not in unbegun}
+                self.has_unattended = any(one.unattended and one.state == Ticket.State.READY for one in board.values())
                 for key, waiters in self._waiters.items():
                     for moved in () if self._stands(key) else waiters:
                         if not moved.done():
@@ -74,5 +103,9 @@ def _read_changes(known: tuple[int, int]) -> tuple[tuple[int, int], Snapshot | N
     policy = snapshot.current() if versions[0] != known[0] else None
     if versions[1] == known[1]:
         return versions, policy, None
-    joinable = Ticket.objects.filter(joinable=True).values_list("id", "state", "digest", "unattended")
-    return versions, policy, {row[0]: row[1:] for row in joinable}
+    joinable = Ticket.objects.filter(joinable=True).values_list("id", *Standing._fields)
+    return versions, policy, {row[0]: Standing(*row[1:]) for row in joinable}
+
+
+def _size(ticket: Ticket) -> int:
+    return 8000 + 3 * len(ticket.record_text) + len(ticket.sealed_arguments or b"")

@@ -1087,6 +1087,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("due_at", models.DateTimeField(db_index=True, null=True)),
                 ("joinable", models.BooleanField(default=True)),
+                ("verdicts", models.PositiveSmallIntegerField(default=0)),
                 ("unattended", models.BooleanField(default=False)),
                 (
                     "definition",

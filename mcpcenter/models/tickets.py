@@ -54,6 +54,7 @@ class Ticket(models.Model):
     due_at = models.DateTimeField(null=True, db_index=True)
     # Until its end has been told to the caller, an identical call joins this one.
     joinable = models.BooleanField(default=True)
+    verdicts = models.PositiveSmallIntegerField(default=0)  # So that a review shows on the ticket's own row.
     unattended = models.BooleanField(default=False)  # It is to run once approved, whether or not its caller is there.
 
     class Meta:

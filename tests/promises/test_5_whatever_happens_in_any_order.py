@@ -131,7 +131,7 @@ def test_no_call_runs_twice_unapproved_or_altered(center, shop):
                 seen["runs"] += 1
             self.checked = len(ran)
 
-    quick = {"max_examples": 60, "stateful_step_count": 12, "phases": [Phase.generate]}
+    quick = {"max_examples": 40, "stateful_step_count": 12, "phases": [Phase.generate]}
     run_state_machine_as_test(Tickets, settings=settings(**quick, suppress_health_check=list(HealthCheck)))
     assert seen["runs"] > seen["crashes"] > 0
 

@@ -89,8 +89,9 @@ def rows(options: Namespace) -> Iterator[Row]:
             target, done = center.driver_arguments("/servers/up/mcp"), Event()
 
             def figures() -> list[float]:
+                idle = psutil.Process(center.pid).cpu_percent(5)
                 turns = [load(*target, "--callers", "32", "--seconds", options.seconds) for _ in range(options.rounds)]
-                return [median(turn["per_s"] for turn in turns), _database_connections(center)]
+                return [median(turn["per_s"] for turn in turns), _database_connections(center), idle]
 
             before = figures()
             waiting = threads.submit(asyncio.run, _keep_waiting(center, done))
@@ -102,6 +103,7 @@ def rows(options: Namespace) -> Iterator[Row]:
     yield ["", "before", f"beside {WAITING:,} waiting callers", "after"]
     yield ["32 other callers, calls/s", before[0], beside[0], after[0]]
     yield ["database connections", before[1], beside[1], after[1]]
+    yield ["% of a core, with no other calls", before[2], beside[2], after[2]]
     yield [
         "ms from an approval in another process to the result: median, worst",
         f"{median(waking):g}, {max(waking):g}",

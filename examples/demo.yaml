@@ -25,6 +25,8 @@ servers:
     shared: true
     owner: ops2
     tools: {run_sql: low, api.verifyOrder: low, refund_order: high}
+    rules:
+      - {tool: run_sql, argument: sql, sql_read_only: {dialect: sqlite}}
 
 roles:
   developer:

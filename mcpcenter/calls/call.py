@@ -41,7 +41,7 @@ class Line:
         self.gone: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
 
     def wait(self, seconds: float, approval_seconds: float) -> None:
-        self.wait_seconds = seconds
+        self.wait_seconds, self.approval_seconds = seconds, approval_seconds
         self.deadline = time.monotonic() + seconds
         self.approval_deadline = time.monotonic() + approval_seconds
 

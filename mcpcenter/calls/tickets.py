@@ -65,7 +65,9 @@ async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
     named = answers.TICKET.fullmatch(asked)
     page = int(named["page"] or 1) if named else 1
     while True:
-        snapshot = await runtime.watcher.refresh()
+        # A caller who is about to wait, or has just waited, hears of any change from the watcher's own polling.
+        only_waits = named and line.approval_seconds and runtime.watcher.unmoved(named["id"])
+        snapshot = runtime.watcher.snapshot if only_waits else await runtime.watcher.refresh()
         ticket = await _own(runtime, named["id"], call.caller.member_id) if named else None
         try:
             answer = await _step(runtime, snapshot, call, ticket, page, line)

@@ -23,7 +23,7 @@ class Application:
         if scope["type"] == "lifespan":
             await self._live(receive, send)
         elif address := ADDRESS.fullmatch(scope["path"]):
-            await self._gateway(scope, receive, send, address["role"], address["server"])
+            await self._gateway(scope, receive, send, address)
         else:
             await self._django(scope, receive, send)
 

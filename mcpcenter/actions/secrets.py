@@ -1,14 +1,20 @@
 """Putting secrets in the store."""
 
 import re
+from collections.abc import Iterable
 from itertools import count
 
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
 from audit.log import recording
+from mcpcenter.actions.changes import record_change
 from mcpcenter.actions.rows import write
-from mcpcenter.models import Channel, Secret, Server
+from mcpcenter.models import Channel, Credential, Secret, Server
 from mcpcenter.models.base import check_forms
 from mcpcenter.policy.credentials import REFERENCE, lift_from_command, lift_from_url, lift_from_value
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.laptops import credentials_needed
 
 
 def store(name: str, value: str, *, by: Actor) -> Secret:
@@ -17,6 +23,27 @@ def store(name: str, value: str, *, by: Actor) -> Secret:
         secret.set_value(value)
         write(secret, by=by)
     return secret
+
+
+def store_own(name: str, value: str, *, by: Actor) -> None:
+    """An empty value removes it."""
+    assert by.member
+    if name not in credentials_needed(by):
+        raise ValidationError(_("None of your local servers needs this."))
+    with recording():
+        own = by.member.credentials.filter(name=name)
+        if value:
+            credential = own.first() or Credential(member=by.member, name=name)
+            credential.set_value(value)
+            write(credential, by=by)
+        else:
+            forget_own(own, by=by)
+
+
+def forget_own(credentials: Iterable[Credential], *, by: Actor) -> None:
+    for credential in credentials:
+        record_change("deleted", credential, credential.recorded_state(), None, by=by)
+        credential.delete()
 
 
 def users() -> list[Server | Channel]:

@@ -26,6 +26,8 @@ def issue(token: Token, *, by: Actor) -> str:
     with recording():
         if not User.objects.filter(pk=token.member_id, is_active=True).exists():
             raise ValidationError(_("%(user)s is deactivated.") % {"user": token.member})
+        if token.parent and Token.objects.get(pk=token.parent.pk).revoked_at:
+            raise ValidationError(_("The token was revoked. Make a new one in the console."))
         write(token, by=by)
     return text
 
@@ -37,6 +39,8 @@ def revoke(token: Token, *, by: Actor) -> None:
             with recorded_change("revoked", token, by=by):
                 token.revoked_at = now()
             approvals.end_all(Approval.objects.filter(ticket__token=token), Code.WITHDRAWN, by=by)
+            for made in token.made.all():
+                revoke(made, by=by)
 
 
 def note_use(token_ids: Collection[int]) -> None:

@@ -19,6 +19,9 @@ from mcpcenter.policy.words import SECTION, Catalog, Grade, Kind, highest
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
 
+MOST_PROPOSED = 300
+UNTIL_REVIEWED = "until reviewed"  # In place of an expected fingerprint, so that no definition matches.
+
 
 class Shelf:
     """One server's tools, changed in memory and then written together. Use it inside a recording."""
@@ -50,11 +53,30 @@ class Shelf:
             record_change(verb, tool, self._before.get(key), tool.recorded_state(), by=by)
 
 
-def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
-    found = {
+def _definitions(catalog: Catalog) -> dict[tuple[Kind, str], Definition]:
+    return {
         key: Definition(fingerprint=digest(body), text=msgspec.json.encode(body).decode())
         for key, body in catalog.items()
     }
+
+
+def propose(server: Server, catalog: Catalog, *, by: Actor) -> None:
+    """From a member's machine. It adds only tools that were never seen, and only a reviewer can accept them."""
+    with recording():
+        shelf = Shelf(server)
+        known = {key for key, tool in shelf.tools.items() if tool.seen_id or tool.reviewed_id}
+        new = [(key, body) for key, body in catalog.items() if key not in known][: max(MOST_PROPOSED - len(known), 0)]
+        found = _definitions(dict(new))
+        Definition.objects.bulk_create(found.values(), ignore_conflicts=True, batch_size=200)
+        for key, definition in found.items():
+            tool = shelf.get_or_add(*key)
+            tool.seen, tool.expected = definition, tool.expected or UNTIL_REVIEWED
+            set_grade(tool, tool.grade)
+        shelf.write("discovered", by=by)
+
+
+def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
+    found = _definitions(catalog)
     known = {
         (kind, name): seen for kind, name, seen in server.tools.exclude(seen=None).values_list("kind", "name", "seen")
     }
@@ -71,7 +93,7 @@ def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
                 tool.seen = None
         for (kind, name), definition in found.items():
             tool = shelf.get_or_add(kind, name)
-            tool.seen = definition
+            tool.seen, tool.expected = definition, tool.expected.replace(UNTIL_REVIEWED, "")
             set_grade(tool, tool.grade or _first_grade(tool, stored.first_grades.get(SECTION[kind], {})))
         shelf.write("discovered", by=by)
         if stored.first_discovered_at is None:

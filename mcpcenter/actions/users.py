@@ -14,6 +14,7 @@ from audit.log import recording
 from mcpcenter.actions import approvals, tokens
 from mcpcenter.actions.changes import record, recorded_change, subject_of
 from mcpcenter.actions.rows import write
+from mcpcenter.actions.secrets import forget_own
 from mcpcenter.models import SignInLink, User
 from mcpcenter.models.tokens import hash_of
 from mcpcenter.policy.decision import Code
@@ -82,6 +83,7 @@ def end_access(user: User, *, by: Actor) -> None:
     for token in user.tokens.filter(revoked_at=None):
         tokens.revoke(token, by=by)
     approvals.end_all(user.requests.all(), Code.WITHDRAWN, by=by)
+    forget_own(user.credentials.all(), by=by)
     SignInLink.objects.filter(user=user).delete()
     with recorded_change("sessions_ended", user, by=by):
         user.session_salt = secrets.token_hex(8)

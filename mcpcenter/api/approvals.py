@@ -10,12 +10,12 @@ from rest_framework.decorators import action
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.serializers import Serializer
 
 from audit.log import recording
 from mcpcenter.actions import access, approvals
 from mcpcenter.api.base import Readable
 from mcpcenter.api.shapes import approvals as shapes
+from mcpcenter.api.shapes.base import parsed
 from mcpcenter.models import Approval
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import require
@@ -39,18 +39,13 @@ class Approvals(Readable):
     def get_serializer_context(self) -> dict[str, Any]:
         return {**super().get_serializer_context(), "policy": SimpleLazyObject(snapshot.current)}
 
-    def _given(self, shape: type[Serializer[Any]]) -> dict[str, Any]:
-        given = shape(data=self.request.data)
-        given.is_valid(raise_exception=True)
-        return dict(given.validated_data)
-
     def _reviewer(self, given: dict[str, Any]) -> Actor:
         return approvals.on_behalf_of(given["approver"], by=self.actor) if "approver" in given else self.actor
 
     @extend_schema(request=shapes.AccessSerializer)
     def create(self, request: Request) -> Response:
         """Ask for a role or a tool, for some hours."""
-        given = self._given(shapes.AccessSerializer)
+        given = parsed(shapes.AccessSerializer, request)
         if (wanted := role_or_tool(given.get("role"), given.get("tool"))) is None:
             raise ValidationError(_("Name one role or one tool of the catalogue."))
         asked = access.ask(wanted, given["hours"], given["reason"], by=self.actor)
@@ -59,7 +54,7 @@ class Approvals(Readable):
     @extend_schema(request=shapes.VerdictSerializer)
     @action(["post"], detail=True)
     def approve(self, request: Request, pk: str) -> Response:
-        approval, given = self.get_object(), self._given(shapes.VerdictSerializer)
+        approval, given = self.get_object(), parsed(shapes.VerdictSerializer, request)
         approvals.approve(approval, given["reason"], by=self._reviewer(given))
         return self.present(approval)
 
@@ -67,7 +62,7 @@ class Approvals(Readable):
     @action(["post"], detail=True)
     def reject(self, request: Request, pk: str) -> Response:
         """The reason reaches the caller."""
-        approval, given = self.get_object(), self._given(shapes.VerdictSerializer)
+        approval, given = self.get_object(), parsed(shapes.VerdictSerializer, request)
         approvals.reject(approval, given["reason"], by=self._reviewer(given))
         return self.present(approval)
 
@@ -75,7 +70,7 @@ class Approvals(Readable):
     @action(["post"], detail=False, url_path="reject-many", pagination_class=None, filter_backends=[])
     def reject_many(self, request: Request) -> Response:
         """Answers with those that were rejected."""
-        given = self._given(shapes.RejectionsSerializer)
+        given = parsed(shapes.RejectionsSerializer, request)
         chosen = self.get_queryset().filter(pk__in=given["ids"])
         rejected = approvals.reject_all(chosen, given["reason"], by=self._reviewer(given))
         return Response(self.get_serializer(rejected, many=True).data)
@@ -90,7 +85,7 @@ class Approvals(Readable):
     @extend_schema(request=shapes.AmendmentSerializer)
     @action(["post"], detail=True)
     def amend(self, request: Request, pk: str) -> Response:
-        approval, given = self.get_object(), self._given(shapes.AmendmentSerializer)
+        approval, given = self.get_object(), parsed(shapes.AmendmentSerializer, request)
         require(self.actor, "amend", approval)
         with recording():
             if "note" in given:

@@ -1,7 +1,9 @@
 """Config download."""
 
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
+from django.utils.cache import get_conditional_response, set_response_etag
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
@@ -9,7 +11,7 @@ from rest_framework.views import APIView
 
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.hosts.formats import HOSTS
-from mcpcenter.queries.configs import config_for
+from mcpcenter.queries.configs import host_named, setup_for
 
 
 class Config(APIView):
@@ -18,10 +20,19 @@ class Config(APIView):
     permission_classes = [IsAuthenticated]
 
     @extend_schema(
-        parameters=[OpenApiParameter("host", str, "path", enum=list(HOSTS)), OpenApiParameter("role", str)],
+        parameters=[
+            OpenApiParameter("host", str, "path", enum=list(HOSTS)),
+            OpenApiParameter("role", str),
+            OpenApiParameter("file", str, enum=["permissions", "managed"], description="Where the host has one."),
+        ],
         responses={(200, "*/*"): str},
     )
     def get(self, request: Request, host: str) -> HttpResponse:
-        text = config_for(actor_of(request), host, request.query_params.get("role"))
-        disposition = content_disposition_header(True, HOSTS[host].file_name) or ""
-        return HttpResponse(text, HOSTS[host].media_type, headers={"Content-Disposition": disposition})
+        chosen, which = host_named(host), request.query_params.get("file", "")
+        if which and which not in chosen.more_files:
+            raise Http404(_("This host has no such file."))
+        name, text = chosen.file(setup_for(actor_of(request), request.query_params.get("role")), which)
+        headers = {"Content-Disposition": content_disposition_header(True, name) or "", "Cache-Control": "private"}
+        response = HttpResponse(text, f"application/{name.rpartition('.')[2]}", headers=headers)
+        set_response_etag(response)
+        return get_conditional_response(request, response["ETag"], response=response) or response

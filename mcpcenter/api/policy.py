@@ -9,6 +9,7 @@ from rest_framework.views import APIView
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.base import Editable, WhollyTriable
 from mcpcenter.api.shapes import policy as shapes
+from mcpcenter.api.shapes.base import parsed
 from mcpcenter.models import Limit, Rule
 from mcpcenter.queries.explain import explain
 from mcpcenter.queries.servers import with_tools
@@ -35,8 +36,7 @@ class Explain(APIView):
 
     @extend_schema(request=shapes.QuestionSerializer, responses=shapes.ExplanationSerializer)
     def post(self, request: Request) -> Response:
-        question = shapes.QuestionSerializer(data=request.data, context={"request": request})
-        question.is_valid(raise_exception=True)
-        asked, actor = question.validated_data, actor_of(request)
+        asked, actor = parsed(shapes.QuestionSerializer, request), actor_of(request)
+        assert actor.user
         explanation = explain(asked.get("member", actor.user), asked["tool"], asked.get("arguments"), by=actor)
         return Response(shapes.ExplanationSerializer(explanation).data)

@@ -2,7 +2,19 @@ from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
-from mcpcenter.api import approvals, config, controls, log, operations, people, policy, registry
+from mcpcenter.api import (
+    approvals,
+    client,
+    config,
+    controls,
+    directory,
+    importing,
+    log,
+    operations,
+    people,
+    policy,
+    registry,
+)
 
 router = SimpleRouter()
 for prefix, view_set in {
@@ -33,6 +45,15 @@ urlpatterns = [
     path("api/v1/explain/", policy.Explain.as_view(), name="explain"),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/v1/docs/", SpectacularSwaggerView.as_view(), name="docs"),
+    path("api/v1/import/", importing.Import.as_view(), name="import"),
+    path("api/v1/client/login/", client.Login.as_view()),
+    path("api/v1/client/setup/", client.Setup.as_view()),
+    path("api/v1/client/tokens/", client.HostTokens.as_view()),
+    path("api/v1/client/servers/<slug:slug>/", client.LocalServer.as_view()),
+    path("mcpcenter.pyz", client.download),
+    path("v0.1/servers", directory.Directory.as_view()),
+    path("v0.1/servers/<path:name>/versions", directory.Directory.as_view()),
+    path("v0.1/servers/<path:name>/versions/<str:version>", directory.Directory.as_view()),
     path("healthz", operations.healthz, name="healthz"),
     path("metrics", operations.Metrics.as_view(), name="metrics"),
 ]

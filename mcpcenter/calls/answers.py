@@ -48,7 +48,7 @@ def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
     why = reason_text(reason.code, reason.details)
     text = _("%(tool)s was refused: %(why)s") % {"tool": (name or call.name)[:200], "why": why}
     if reason.code in (Code.NO_SUCH_TOOL, Code.NO_SUCH_QUESTION):
-        about = {"uri": call.name} if call.kind is Kind.RESOURCE else None
+        about = {"uri": call.name} if call.kind is Kind.RESOURCE else {"reason": reason.code.value}
         return {"error": {"code": INVALID_PARAMS, "message": text, "data": about}}
     retry = {"mcpcenter/retry_after": reason.details["retry_after"]} if "retry_after" in reason.details else {}
     return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value} | retry, INVALID_PARAMS)

@@ -52,11 +52,14 @@ class Attendance(Relay):
     async def ask(self, requests: Mapping[str, Json]) -> Json:
         relaying.check_askable(requests, self.capabilities)
         self.asked.update(request["method"] for request in requests.values())
-        question = Question(self._masker.value(requests), asyncio.get_running_loop().create_future())
+        answers: Json = relaying.screened(await self.hand_over(self._masker.value(requests)), self._endpoint)
+        return answers
+
+    def hand_over(self, requests: Mapping[str, Json]) -> asyncio.Future[Json]:
+        question = Question(requests, asyncio.get_running_loop().create_future())
         self._unput.append(question)
         self.stir()
-        answers: Json = relaying.screened(await question.answers, self._endpoint)
-        return answers
+        return question.answers
 
     def stir(self, _cause: object = None) -> None:
         if self._stirred and not self._stirred.done():
@@ -78,6 +81,8 @@ class Attendance(Relay):
             while not work.done() and not line.gone.done():
                 while self._unput:
                     question = self._unput.pop(0)
+                    if question.answers.done():
+                        continue  # Nobody waits for its answer any more.
                     if line.stateless:
                         return question
                     asking.add(_put(question, line))

@@ -1,8 +1,12 @@
 """Finding the member behind a token."""
 
+from contextlib import suppress
+
+from audit.log import Entry
 from mcpcenter.actions import tokens
 from mcpcenter.calls import record
 from mcpcenter.calls.call import Refusal
+from mcpcenter.calls.recorder import LogUnavailable
 from mcpcenter.calls.runtime import Runtime, run_sync
 from mcpcenter.models import Token
 from mcpcenter.models.tokens import hash_of
@@ -12,12 +16,12 @@ from mcpcenter.policy.words import Json
 from mcpcenter.queries.snapshot import Snapshot, current, facts
 
 
-async def authenticate(runtime: Runtime, authorization: str, role: str | None, origin: Json) -> Caller:
+async def authenticate(runtime: Runtime, authorization: str, role: str | None, is_local: bool, origin: Json) -> Caller:
     """A host that passes here is checked again, against the committed policy, by whatever it asks for."""
     snapshot = runtime.watcher.snapshot
-    caller = _identify(snapshot, authorization, role)
+    caller = _identify(snapshot, authorization, role, is_local)
     if caller is None or caller_fault(snapshot, caller, facts()):
-        caller = _identify(await runtime.watcher.refresh(), authorization, role)
+        caller = _identify(await runtime.watcher.refresh(), authorization, role, is_local)
         if caller is None:
             raise await _turn_away(runtime, None, _nobody(authorization), origin)
         await confirm(runtime, caller, origin)
@@ -33,15 +37,25 @@ async def confirm(runtime: Runtime, caller: Caller, origin: Json) -> Snapshot:
     return snapshot
 
 
+async def note_connection(runtime: Runtime, caller: Caller, origin: Json) -> None:
+    """At most once an hour for each token, since some hosts connect anew for every call."""
+    if caller.token_id not in runtime.connected:
+        runtime.connected[caller.token_id] = True
+        fields = record.caller_fields(runtime.watcher.snapshot, caller) | origin | {"role": caller.role}
+        with suppress(LogUnavailable):
+            await runtime.recorder.append(Entry("token.connected", fields))
+
+
 def authenticate_any(authorization: str, origin: Json) -> Token:
-    """A live token of either kind, from a thread."""
+    """A live token of any kind, from a thread."""
     snapshot = current()
-    caller = _identify(snapshot, authorization, None)
+    caller = _identify(snapshot, authorization, None, False)
     fault = token_fault(snapshot, snapshot.tokens[caller.token_id or 0], facts()) if caller else _nobody(authorization)
     if fault or caller is None:
         raise run_sync(lambda runtime: _turn_away(runtime, caller, fault or Code.TOKEN_UNKNOWN, origin))
     token = Token.objects.select_related("member").get(pk=caller.token_id or 0)
-    if token.last_used_at is None or facts().now - token.last_used_at.timestamp() > 60:
+    # A host token's last use says that its host has connected, which a request here does not show.
+    if not token.is_host and (token.last_used_at is None or facts().now - token.last_used_at.timestamp() > 60):
         tokens.note_use([token.pk])
     return token
 
@@ -55,9 +69,9 @@ def _nobody(authorization: str) -> Code:
     return Code.TOKEN_UNKNOWN if _bearer(authorization) else Code.TOKEN_MISSING
 
 
-def _identify(snapshot: Snapshot, authorization: str, role: str | None) -> Caller | None:
+def _identify(snapshot: Snapshot, authorization: str, role: str | None, is_local: bool) -> Caller | None:
     token = snapshot.tokens_by_hash.get(hash_of(_bearer(authorization)))
-    return Caller(token.member_id, token.id, role) if token else None
+    return Caller(token.member_id, token.id, role, is_local) if token else None
 
 
 async def _turn_away(runtime: Runtime, caller: Caller | None, code: Code, origin: Json) -> Refusal:

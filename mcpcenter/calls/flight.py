@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
-from mcpcenter.calls import answers, record
+from mcpcenter.calls import answers, laptops, record
 from mcpcenter.calls.attendance import Attendance
 from mcpcenter.calls.call import Call, Line, owner_of
 from mcpcenter.calls.guards import Guarded, guard
@@ -42,7 +42,8 @@ class Flight:
         self._runtime = runtime
         self._snapshot = snapshot
         self._endpoint = snapshot.endpoints[tool.server.slug]
-        self._attendance = Attendance(line, self._endpoint, snapshot.maskers[tool.server.slug])
+        self._masker = snapshot.masker_for(tool.server.slug, call.caller.member_id)
+        self._attendance = Attendance(line, self._endpoint, self._masker)
         self._slot = Slot(runtime.slots_taken, runtime.pools.of(self._endpoint), owner_of(call.caller))
         self._cancelled = False
 
@@ -89,7 +90,10 @@ class Flight:
         began, cause = time.perf_counter(), None
         try:
             errand = errand_for(self.call, self.tool, self._endpoint, self.fields, self._attendance)
-            result = await self._slot.pool.request(errand)
+            if self.tool.server.local:
+                result = await laptops.request(self._attendance, errand, self._endpoint.timeout)
+            else:
+                result = await self._slot.pool.request(errand)
             outcome, answer = Outcome.ERROR if result.get("isError") else Outcome.OK, {"result": result}
         except MCPError as error:
             outcome, answer = Outcome.ERROR, {"error": error.error.model_dump(exclude_none=True)}
@@ -116,7 +120,7 @@ class Flight:
         return Outcome.UNKNOWN if failure.reached else Outcome.FAILED
 
     def _finish(self, outcome: Outcome, answer: Json, closing: Json) -> Ending:
-        guarded = guard(answer, self.tool, self._snapshot.maskers[self.tool.server.slug])
+        guarded = guard(answer, self.tool, self._masker)
         closing |= guarded.fields | {"outcome": outcome, "summary": record.summary(self._snapshot, guarded.masked)}
         if self._attendance.asked:
             closing["asked"] = sorted(self._attendance.asked)

@@ -14,7 +14,7 @@ def call_tool(name: str, arguments: Json, *, by: Actor) -> Json:
     """A held call answers with its ticket at once, since a page can show the wait."""
     assert by.member and by.token is None
     origin = {"door": by.door, "source": by.source, "host": "console", "trace_id": record.trace_id()}
-    call = Call(Caller(by.member.pk), Kind.TOOL, name, arguments, origin)
+    call = Call(Caller(by.member.pk, is_local=False), Kind.TOOL, name, arguments, origin)
 
     async def run(runtime: Runtime) -> Json:
         return await path.run(runtime, call, Line(settings.WAIT_SECONDS, approval_seconds=0))

@@ -9,7 +9,7 @@ from django.db import Error
 
 from audit.log import Entry
 from mcpcenter.actions import tickets as ticket_actions
-from mcpcenter.calls import answers, record, tickets
+from mcpcenter.calls import answers, laptops, record, tickets
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.authentication import confirm
 from mcpcenter.calls.call import Call, Line
@@ -127,7 +127,9 @@ async def _resume(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) 
         return await refuse(runtime, snapshot, flight.call, tool, decision)
     del runtime.questions[question.id]
     if not question.answers.done():
-        question.answers.set_result(call.extras.get("inputResponses") or {})
+        question.answers.set_result(
+            call.extras.get(laptops.ANSWER_KEY if call.caller.is_local else "inputResponses") or {}
+        )
     if ticket := flight.fields.get("ticket"):
         return await tickets.follow(runtime, call, ticket, line)
     return await _see_through(runtime, flight, line)

@@ -63,7 +63,7 @@ def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     fields: Json = {"arguments_size": len(exact), "arguments_digest": digest}
     masked = mask_named(snapshot.masker.value(call.arguments, exact))
     if tool:
-        masked = snapshot.maskers[tool.server.slug].value(masked, exact)
+        masked = snapshot.masker_for(tool.server.slug, call.caller.member_id).value(masked, exact)
     if masked != call.arguments:
         fields["arguments_masked"] = True
     text = msgspec.json.encode(masked)

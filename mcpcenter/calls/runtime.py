@@ -46,6 +46,7 @@ class Runtime:
         self.watcher = Watcher()
         self.lease = Lease(id=secrets.token_hex(6))
         self.used_tokens: set[int] = set()
+        self.connected: TTLCache[int | None, bool] = TTLCache(100_000, ttl=3600)
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self.rediscovery = Rediscovery()
         self.audience = Audience(self.watcher, self.rediscovery.ask)

@@ -28,7 +28,7 @@ async def _run(runtime: Runtime, ticket: Ticket) -> None:
     """One attempt, under the token that asked. If it is refused, the ticket goes on waiting for its caller."""
     record = ticket.record
     origin = {key: record[key] for key in ORIGIN if key in record} | {"door": "center"}
-    caller = Caller(ticket.member_id, ticket.token_id, record.get("role"))
+    caller = Caller(ticket.member_id, ticket.token_id, record.get("role"), is_local=False)
     with suppress(Refusal):
         await tickets.start(
             runtime, Call(caller, Kind.TOOL, record["name"], {}, origin), ticket.id, Line(LONGEST_QUEUE_SECONDS, 0)

@@ -61,6 +61,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         ],
         _("Govern"): [
             table(_("Servers"), "dns", Server),
+            page(_("Import"), "upload_file", "import", may(actor, "add", Server)),
             table(_("Tools"), "build", Tool),
             table(_("Roles"), "groups", Role),
             table(_("Rules"), "rule", Rule),

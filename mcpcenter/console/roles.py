@@ -10,7 +10,8 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from mcpcenter.console.base import CenterAdmin, Inline, actor_of
-from mcpcenter.hosts.limits import ADVISED_TOOLS, HOST_LIMITS
+from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.hosts.limits import ADVISED_TOOLS, ListSize
 from mcpcenter.models import Approver, Grant, Membership, Role, Server
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.queries.access import visible
@@ -85,7 +86,11 @@ class RoleAdmin(CenterAdmin):
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         if role := context["original"]:
             size = list_size(role.name)
-            limits = [(host, limit, size.exceeds(limit)) for host, limit in HOST_LIMITS.items()]
+            limits = [
+                (each.title, each.limit, size.exceeds(each.limit))
+                for each in HOSTS.values()
+                if each.limit != ListSize()
+            ]
             context |= {"size": size, "advised": ADVISED_TOOLS, "host_limits": limits}
         return super().render_change_form(request, context, *args, **kwargs)
 

@@ -8,7 +8,18 @@ from django.shortcuts import redirect
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
-from mcpcenter.console.pages import approval, catalogue, connect, explain, home, queue, review, try_it
+from mcpcenter.console.pages import (
+    approval,
+    catalogue,
+    client_login,
+    connect,
+    explain,
+    home,
+    importing,
+    queue,
+    review,
+    try_it,
+)
 
 UNUSED = {"password_change_done", "view_on_site", "search"}
 
@@ -37,6 +48,8 @@ class CenterSite(UnfoldAdminSite):
     def get_urls(self) -> list[Any]:
         pages = [
             ("connect/", connect.Connect, "connect"),
+            ("connect/client/", client_login.ClientLogin, "client_login"),
+            ("import/", importing.Import, "import"),
             ("explain/", explain.Explain, "explain"),
             ("matrix/", explain.Matrix, "matrix"),
             ("try/", try_it.TryIt, "try"),

@@ -16,7 +16,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminI
 from mcpcenter.actions import tokens
 from mcpcenter.console.base import CenterAdmin, actor_of, page_of
 from mcpcenter.console.tags import badge
-from mcpcenter.hosts.formats import TOKEN_VARIABLE
+from mcpcenter.hosts.host import TOKEN_VARIABLE
 from mcpcenter.models import Role, Server, Token
 from mcpcenter.models.tokens import LIFETIME
 from mcpcenter.queries.access import may, visible
@@ -87,7 +87,7 @@ class TokenAdmin(CenterAdmin):
         row.text = tokens.issue(row, by=actor_of(request))
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> HttpResponse:
-        if obj.kind == Token.Kind.API:
+        if not obj.is_host:
             return self.show_once(request, _("Your new token"), obj.text, _("Send it as a bearer token."), page_of(obj))
         advice = _("Set the environment variable %(name)s to it where the host runs.") % {"name": TOKEN_VARIABLE}
         return self.show_once(

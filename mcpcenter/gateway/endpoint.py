@@ -1,5 +1,7 @@
 """The MCP endpoint over HTTP, for both eras. The SDK classifies and validates each message."""
 
+import re
+
 from django.db import Error
 from mcp.server.runner import modern_error_data
 from mcp.shared.exceptions import MCPError
@@ -16,7 +18,7 @@ from msgspec import UNSET
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from mcpcenter.calls.authentication import authenticate, confirm
+from mcpcenter.calls.authentication import authenticate, confirm, note_connection
 from mcpcenter.calls.call import Refusal, owner_of
 from mcpcenter.calls.relaying import relayable
 from mcpcenter.calls.runtime import Runtime
@@ -42,7 +44,8 @@ class Gateway:
         self._runtime = runtime
         self._sessions = Sessions()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send, role: str | None, server: str | None) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send, address: re.Match[str]) -> None:
+        role, server, is_local = address["role"], address["server"], bool(address["local"])
         headers = read_headers(scope)
         version = headers.get(MCP_PROTOCOL_VERSION_HEADER, LATEST_HANDSHAKE_VERSION)
         origin = {"door": Door.GATEWAY, "source": scope["client"][0] if scope.get("client") else None}
@@ -51,8 +54,10 @@ class Gateway:
         )
         try:
             check_site(headers)
-            caller = await authenticate(self._runtime, headers.get("authorization", ""), role, origin)
-            message = await read_message(headers, receive) if scope["method"] == "POST" else None
+            if is_local and not exchange.stateless:
+                raise Rejection(400, "This address is for the center's client. Have the host start its `run`.")
+            caller = await authenticate(self._runtime, headers.get("authorization", ""), role, is_local, origin)
+            message = await read_message(headers, receive, is_local) if scope["method"] == "POST" else None
             token = self._runtime.watcher.snapshot.tokens.get(caller.token_id or 0)
             exchange.begin(token.wait_seconds if token else None)
             visit = Visit(self._runtime, caller, server, headers, origin, exchange)
@@ -143,6 +148,9 @@ async def _answer(visit: Visit, method: str, params: Json | None, version: str) 
         else:
             await confirm(visit.runtime, visit.caller, visit.origin)
             result = await handshake.answer(visit, method, params, version)
+            await note_connection(
+                visit.runtime, visit.caller, host_fields((params or {}).get("clientInfo")) | visit.origin
+            )
     except (MCPError, ValidationError) as failure:
         error = modern_error_data(failure)
         # With this code a status of 400 means a malformed request, which a server's own error is not.

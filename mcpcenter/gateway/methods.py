@@ -26,7 +26,7 @@ async def list_all(kind: Kind, visit: Visit, params: Json) -> Json:
 async def call_tool(visit: Visit, params: Json) -> Json:
     arguments = params.get("arguments") or {}
     tool = visit.runtime.watcher.snapshot.find(Kind.TOOL, params["name"], visit.server)
-    if visit.exchange.stateless and tool and tool.definition.has_header_arguments:
+    if visit.exchange.stateless and tool and tool.definition.has_header_arguments and not visit.caller.is_local:
         schema = tool.definition.body["inputSchema"]
         if mismatch := validate_mcp_param_headers(schema, arguments, visit.headers):
             raise MCPError(mismatch.code, mismatch.message)

@@ -13,8 +13,9 @@ from starlette.types import Receive, Scope
 from mcpcenter.policy.words import Json
 
 LARGEST_REQUEST = 4 << 20
+LARGEST_FROM_CLIENT = 32 << 20  # Its requests carry local servers' results.
 DEEPEST_REQUEST = 64
-ADDRESS = re.compile(r"(?:/roles/(?P<role>[^/]+)|/servers/(?P<server>[^/]+))?/mcp/?")
+ADDRESS = re.compile(r"(?:/roles/(?P<role>[^/]+)|/(?:servers|(?P<local>local))/(?P<server>[^/]+))?/mcp/?")
 
 
 class Rejection(Exception):
@@ -60,10 +61,11 @@ def check_site(headers: dict[str, str]) -> None:
         raise Rejection(403, "Requests from other web sites are refused.")
 
 
-async def read_message(headers: dict[str, str], receive: Receive) -> Message:
+async def read_message(headers: dict[str, str], receive: Receive, is_local: bool) -> Message:
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise Rejection(415, "The Content-Type must be application/json.")
-    body = await _read_body(int(headers.get("content-length", 0)), receive)
+    largest = LARGEST_FROM_CLIENT if is_local else LARGEST_REQUEST
+    body = await _read_body(int(headers.get("content-length", 0)), largest, receive)
     try:
         message = _decoder.decode(body)
     except msgspec.ValidationError as error:
@@ -77,14 +79,14 @@ async def read_message(headers: dict[str, str], receive: Receive) -> Message:
     return message
 
 
-async def _read_body(declared: int, receive: Receive) -> bytearray:
+async def _read_body(declared: int, largest: int, receive: Receive) -> bytearray:
     body, more = bytearray(), True
-    while more and max(declared, len(body)) <= LARGEST_REQUEST:
+    while more and max(declared, len(body)) <= largest:
         event = await receive()
         body += event.get("body", b"")
         more = event.get("more_body", False)
-    if max(declared, len(body)) > LARGEST_REQUEST:
-        raise Rejection(413, f"The request is over the limit of {LARGEST_REQUEST >> 20} MiB.")
+    if max(declared, len(body)) > largest:
+        raise Rejection(413, f"The request is over the limit of {largest >> 20} MiB.")
     return body
 
 

@@ -1,66 +1,221 @@
-"""The hosts, and the config file that points each of them at the center."""
+"""The hosts. Adding one is one entry here."""
 
 import json
+import shlex
+from base64 import b64encode
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import Any
+from urllib.parse import quote
 
-import tomlkit
-
-ENTRY_NAME = "mcp-center"
-TOKEN_VARIABLE = "MCPCENTER_TOKEN"
+from mcpcenter.hosts.host import ENTRY_NAME, TOKEN_VARIABLE, File, Host, Json, Setup, nested
+from mcpcenter.hosts.limits import ListSize
 
 
-@dataclass(frozen=True, slots=True)
-class Host:
-    name: str
-    title: str
-    path: str
-    section: str
-    entry: Callable[[str], dict[str, Any]]
-
-    @property
-    def file_name(self) -> str:
-        return PurePosixPath(self.path).name
-
-    @property
-    def media_type(self) -> str:
-        return "application/toml" if self.path.endswith(".toml") else "application/json"
-
-    def config(self, url: str) -> str:
-        """It names the variable that holds the token, and never a token, so a team can commit it."""
-        document = {self.section: {ENTRY_NAME: self.entry(url)}}
-        return tomlkit.dumps(document) if self.path.endswith(".toml") else json.dumps(document, indent=2) + "\n"
+def _plain(key: str = "url", **more: str) -> Callable[[Setup, Json], Json]:
+    return lambda setup, headers: {**more, key: setup.url, "headers": headers}
 
 
-def _bearer(variable: str) -> dict[str, str]:
-    return {"Authorization": "Bearer " + variable % TOKEN_VARIABLE}
+def _timed(key: str = "url", **more: str) -> Callable[[Setup, Json], Json]:
+    return lambda setup, headers: {**more, key: setup.url, "headers": headers, "timeout": setup.seconds * 1000}
 
 
-HOSTS = {
-    host.name: host
-    for host in (
-        Host(
-            "claude-code",
-            "Claude Code",
-            ".mcp.json",
-            "mcpServers",
-            lambda url: {"type": "http", "url": url, "headers": _bearer("${%s}")},
+def _compact(value: Json) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _encoded(text: str) -> str:
+    return quote(b64encode(text.encode()), safe="")
+
+
+def _codex(setup: Setup, headers: Json) -> Json:
+    bearer: Json = {"http_headers": headers} if setup.token else {"bearer_token_env_var": TOKEN_VARIABLE}
+    tools = {"tools": {name: {"approval_mode": "approve"} for name in setup.quiet}} if setup.quiet else {}
+    return {"url": setup.url} | bearer | {"tool_timeout_sec": setup.seconds} | tools
+
+
+def _mcp_remote(setup: Setup, headers: Json) -> Json:
+    """Windows mangles an argument with a space in it, so the header's value goes by a variable."""
+    arguments = ["-y", "mcp-remote@0.18.3", setup.url, "--header", "Authorization:${AUTH}", "--transport", "http-only"]
+    insecure = ["--allow-http"] if setup.url.startswith("http:") else []
+    return {"command": "npx", "args": arguments + insecure, "env": {"AUTH": headers["Authorization"]}}
+
+
+def _system_settings(linux: str, macos: str) -> dict[str, File]:
+    folders = (f"/etc/{linux}/", f"/Library/Application Support/{macos}/", f"C:\\ProgramData\\{linux}\\")
+    return {
+        "managed": File(
+            tuple(folder + "settings.json" for folder in folders),
+            lambda setup, entry: {"mcpServers": {ENTRY_NAME: entry}, "mcp": {"allowed": [ENTRY_NAME]}},
+        )
+    }
+
+
+CLAUDE_FOLDERS = ("/etc/claude-code/", "/Library/Application Support/ClaudeCode/", "C:\\Program Files\\ClaudeCode\\")
+_HOSTS = (
+    Host(
+        "claude-code",
+        "Claude Code",
+        _timed(type="http"),
+        ("~/.claude.json",),
+        ".mcp.json",
+        "${%s}",
+        more_files={
+            "permissions": File(
+                (".claude/settings.json",),
+                lambda setup, entry: nested(
+                    "permissions.allow", [f"mcp__{ENTRY_NAME}__{name}" for name in setup.quiet]
+                ),
+            ),
+            "managed": File(
+                tuple(folder + "managed-mcp.json" for folder in CLAUDE_FOLDERS),
+                lambda setup, entry: {"mcpServers": {ENTRY_NAME: entry}},
+            ),
+        },
+        install=lambda entry: shlex.join(["claude", "mcp", "add-json", "--scope", "user", ENTRY_NAME, _compact(entry)]),
+        limit=ListSize(longest=2048),
+    ),
+    Host(
+        "claude-desktop", "Claude Desktop", _mcp_remote, ("APP/Claude/claude_desktop_config.json",), needs_bridge=True
+    ),
+    Host(
+        "cursor",
+        "Cursor",
+        _plain(),
+        ("~/.cursor/mcp.json",),
+        ".cursor/mcp.json",
+        "${env:%s}",
+        more_files={
+            "permissions": File(
+                (".cursor/permissions.json",),
+                lambda setup, entry: {"mcpAllowlist": [f"{ENTRY_NAME}:{name}" for name in setup.quiet]},
+            )
+        },
+        install=lambda entry: (
+            f"cursor://anysphere.cursor-deeplink/mcp/install?name={ENTRY_NAME}&config={_encoded(_compact(entry))}"
         ),
-        Host(
-            "cursor",
-            "Cursor",
-            ".cursor/mcp.json",
-            "mcpServers",
-            lambda url: {"url": url, "headers": _bearer("${env:%s}")},
+    ),
+    Host(
+        "codex",
+        "Codex",
+        _codex,
+        ("~/.codex/config.toml",),
+        variable="%s",
+        section="mcp_servers",
+        more_files={
+            "managed": File(
+                ("/etc/codex/requirements.toml", "%ProgramData%\\OpenAI\\Codex\\requirements.toml"),
+                lambda setup, entry: nested(f"mcp_servers.{ENTRY_NAME}.identity.url", setup.url),
+            )
+        },
+    ),
+    Host(
+        "vscode",
+        "VS Code",
+        _plain(type="http"),
+        ("APP/Code/User/mcp.json",),
+        ".vscode/mcp.json",
+        "${env:%s}",
+        "servers",
+        install=lambda entry: "vscode:mcp/install?" + quote(_compact({"name": ENTRY_NAME} | entry), safe=""),
+        limit=ListSize(tools=128),
+    ),
+    Host(
+        "trae",
+        "Trae",
+        lambda setup, headers: {"url": setup.url, "headers": headers | {"RUN_MCP_TIMEOUT_MS": f"{setup.seconds}000"}},
+        ("APP/Trae CN/User/mcp.json", "APP/Trae/User/mcp.json"),
+        install=lambda entry: (
+            f"trae-cn://trae.ai-ide/mcp-import?type=http&name={ENTRY_NAME}&config={_encoded(_compact(entry))}"
         ),
-        Host(
-            "codex",
-            "Codex",
-            "~/.codex/config.toml",
-            "mcp_servers",
-            lambda url: {"url": url, "bearer_token_env_var": TOKEN_VARIABLE},
+        limit=ListSize(tools=40, characters=8000),
+    ),
+    Host(
+        "lingma",
+        "Lingma / Qoder",
+        _plain(),
+        ("APP/Lingma/SharedClientCache/mcp.json", "APP/Qoder/SharedClientCache/mcp.json"),
+        needs_bridge=True,  # Lingma's guide knows no Streamable HTTP.
+        install=lambda entry: (
+            f"qoder://aicoding.aicoding-deeplink/mcp/add?name={ENTRY_NAME}"
+            f"&config={_encoded(quote(_compact(entry), safe=''))}"
         ),
-    )
-}
+    ),
+    Host(
+        "gemini",
+        "Gemini CLI",
+        _timed("httpUrl"),
+        ("~/.gemini/settings.json",),
+        ".gemini/settings.json",
+        "${%s}",
+        more_files=_system_settings("gemini-cli", "GeminiCli"),
+    ),
+    Host(
+        "qwen",
+        "Qwen Code",
+        _timed("httpUrl"),
+        ("~/.qwen/settings.json",),
+        ".qwen/settings.json",
+        "${%s}",
+        more_files=_system_settings("qwen-code", "QwenCode"),
+    ),
+    Host(
+        "opencode",
+        "OpenCode",
+        lambda setup, headers: _timed(type="remote")(setup, headers) | {"oauth": False},
+        ("~/.config/opencode/opencode.json",),
+        "opencode.json",
+        "{env:%s}",
+        "mcp",
+        stdio=lambda command: {"type": "local", "command": list(command)},
+        beside=lambda setup: {
+            "permission": {f"{ENTRY_NAME}_*": "ask"} | {f"{ENTRY_NAME}_{name}": "allow" for name in setup.quiet}
+        },
+    ),
+    Host(
+        "windsurf",
+        "Windsurf",
+        _plain("serverUrl"),
+        ("~/.codeium/windsurf/mcp_config.json",),
+        variable="${env:%s}",
+        limit=ListSize(tools=100),
+    ),
+    Host(
+        "cline",
+        "Cline",
+        lambda setup, headers: (
+            _plain(type="streamableHttp")(setup, headers) | {"timeout": setup.seconds, "autoApprove": list(setup.quiet)}
+        ),
+        (
+            "~/.cline/data/settings/cline_mcp_settings.json",
+            "APP/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+        ),
+        variable="${env:%s}",
+    ),
+    Host(
+        "zed",
+        "Zed",
+        _plain(),
+        ("~/.config/zed/settings.json",),
+        section="context_servers",
+        beside=lambda setup: (
+            {"context_server_timeout": min(setup.seconds, 600)}
+            | nested(
+                "agent.tool_permissions.tools",
+                {f"mcp:{ENTRY_NAME}:{name}": {"default": "allow"} for name in setup.quiet},
+            )
+        ),
+        windows_file="APP/Zed/settings.json",
+    ),
+    Host(
+        "cherry-studio",
+        "Cherry Studio",
+        lambda setup, headers: (
+            _plain("baseUrl", type="streamableHttp")(setup, headers)
+            | {"isActive": True, "timeout": setup.seconds, "disabledAutoApproveTools": list(setup.prompted)}
+        ),
+        install=lambda entry: (
+            "cherrystudio://mcp/install?servers=" + _encoded(_compact({"mcpServers": {ENTRY_NAME: entry}}))
+        ),
+    ),
+    Host("generic", "Another host", _plain(type="http")),
+)
+HOSTS = {host.name: host for host in _HOSTS}

@@ -14,11 +14,3 @@ class ListSize:
     def exceeds(self, limit: "ListSize") -> bool:
         pairs = ((self.tools, limit.tools), (self.characters, limit.characters), (self.longest, limit.longest))
         return any(size and most and size > most for size, most in pairs)
-
-
-HOST_LIMITS = {
-    "Trae": ListSize(tools=40, characters=8000),
-    "Windsurf": ListSize(tools=100),
-    "VS Code": ListSize(tools=128),
-    "Claude Code": ListSize(longest=2048),
-}

@@ -440,6 +440,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("sealed", models.BinaryField()),
+                (
+                    "changed_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, editable=False, verbose_name="last changed"
+                    ),
+                ),
                 (
                     "name",
                     models.CharField(
@@ -452,13 +459,6 @@ class Migration(migrations.Migration):
                             )
                         ],
                         verbose_name="name",
-                    ),
-                ),
-                ("sealed", models.BinaryField()),
-                (
-                    "changed_at",
-                    models.DateTimeField(
-                        default=django.utils.timezone.now, editable=False, verbose_name="last changed"
                     ),
                 ),
             ],
@@ -1122,7 +1122,7 @@ class Migration(migrations.Migration):
                 (
                     "kind",
                     models.CharField(
-                        choices=[("host", "host token"), ("api", "API token")],
+                        choices=[("host", "host token"), ("api", "API token"), ("client", "client token")],
                         default="host",
                         help_text="A host token calls tools. An API token has your console powers, and cannot call tools.",
                         max_length=8,
@@ -1204,6 +1204,17 @@ class Migration(migrations.Migration):
                         related_name="tokens",
                         to=settings.AUTH_USER_MODEL,
                         verbose_name="member",
+                    ),
+                ),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        blank=True,
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="made",
+                        to="mcpcenter.token",
                     ),
                 ),
             ],
@@ -1345,6 +1356,33 @@ class Migration(migrations.Migration):
                 related_name="approvals",
                 to="mcpcenter.tool",
             ),
+        ),
+        migrations.CreateModel(
+            name="Credential",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("sealed", models.BinaryField()),
+                (
+                    "changed_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, editable=False, verbose_name="last changed"
+                    ),
+                ),
+                ("name", models.CharField(max_length=120)),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="credentials",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "credential",
+                "constraints": [models.UniqueConstraint(fields=("member", "name"), name="one_credential_per_name")],
+            },
         ),
         migrations.CreateModel(
             name="Review",

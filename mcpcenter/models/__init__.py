@@ -6,7 +6,7 @@ from mcpcenter.models.calls import Call, Lease
 from mcpcenter.models.channels import Channel, Delivery
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.rules import Limit, Rule, Usage
-from mcpcenter.models.secrets import Secret
+from mcpcenter.models.secrets import Credential, Secret
 from mcpcenter.models.servers import Activity, Health, Server
 from mcpcenter.models.tickets import Page, Ticket
 from mcpcenter.models.tokens import Subscription, Token
@@ -20,6 +20,7 @@ __all__ = [
     "Call",
     "Channel",
     "Controls",
+    "Credential",
     "Definition",
     "Delivery",
     "GradeTerms",

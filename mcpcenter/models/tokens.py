@@ -35,6 +35,7 @@ class Token(Recorded):
     class Kind(models.TextChoices):
         HOST = "host", _("host token")
         API = "api", _("API token")
+        CLIENT = "client", _("client token")
 
     class State(models.TextChoices):
         LIVE = "live", _("live")
@@ -49,6 +50,8 @@ class Token(Recorded):
         default=Kind.HOST,
         help_text=_("A host token calls tools. An API token has your console powers, and cannot call tools."),
     )
+    # The client token that made it. Revoking that one, as for a lost laptop, revokes this one too.
+    parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, editable=False, related_name="made")
     host = models.CharField(_("host"), max_length=32, choices=host_choices, blank=True)
     name = models.CharField(_("name"), max_length=80, blank=True, help_text=_("Such as the machine that it is for."))
     hash = models.CharField(max_length=64, unique=True, editable=False)
@@ -82,7 +85,7 @@ class Token(Recorded):
     def clean(self) -> None:
         if self.expires_at and self.expires_at <= now():
             raise ValidationError({"expires_at": _("This lies in the past.")})
-        if self.kind == self.Kind.API and (self.roles or self.servers or self.tools):
+        if not self.is_host and (self.roles or self.servers or self.tools):
             raise ValidationError(_("Only a host token can be narrowed."))
         for field, known in (
             ("roles", Role.objects.values_list("name")),
@@ -91,6 +94,10 @@ class Token(Recorded):
             for name in getattr(self, field):
                 if (name,) not in known:
                     raise ValidationError({field: _('"%(name)s" does not exist.') % {"name": name}})
+
+    @property
+    def is_host(self) -> bool:
+        return self.kind == self.Kind.HOST
 
     @property
     def state(self) -> State:

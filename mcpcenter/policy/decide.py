@@ -32,7 +32,7 @@ def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
     decision = _by_grants(snapshot, caller, tool, tool.grade, uri, facts)
     if decision.verdict is Verdict.DENY:
         return decision
-    if code := _tool_fault(tool):
+    if code := _tool_fault(tool, caller):
         return denial(code, server=tool.server.slug)
     if request.arguments is None:
         return decision
@@ -96,7 +96,7 @@ def standing_of(snapshot: Snapshot, caller: Caller, facts: Facts) -> Hashable:
         return code
     token = snapshot.tokens.get(caller.token_id or 0)
     grants = frozenset(grant.id for grant in snapshot.grants_of(snapshot.members[caller.member_id], facts.now))
-    return grants, caller.role, token and (token.roles, token.servers, token.tools.texts)
+    return grants, caller.role, caller.is_local, token and (token.roles, token.servers, token.tools.texts)
 
 
 def stop_on(snapshot: Snapshot, member: Member) -> Code | None:
@@ -171,11 +171,11 @@ def _within_narrowing(token: Token, grant: Grant, tool: Tool) -> bool:
     )
 
 
-def _tool_fault(tool: Tool) -> Code | None:
+def _tool_fault(tool: Tool, caller: Caller) -> Code | None:
     if not tool.server.enabled:
         return Code.SERVER_STOPPED
-    if tool.server.local:
-        return Code.SERVER_LOCAL
+    if caller.is_local not in (None, tool.server.local) or (tool.server.local and tool.kind is not Kind.TOOL):
+        return Code.SERVER_LOCAL if tool.server.local else Code.NO_SUCH_TOOL
     if tool.state is ToolState.SUSPENDED:
         return Code.SUSPENDED
     if tool.state is ToolState.GONE:

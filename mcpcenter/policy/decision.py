@@ -73,6 +73,7 @@ class Caller:
     member_id: int
     token_id: int | None = None
     role: str | None = None
+    is_local: bool | None = None  # Whether it comes through the client, for a local server. None asks about either.
 
 
 @dataclass(frozen=True, slots=True)

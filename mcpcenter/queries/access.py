@@ -13,6 +13,7 @@ from mcpcenter.models import (
     Approver,
     Call,
     Controls,
+    Credential,
     Delivery,
     GradeTerms,
     Grant,
@@ -92,6 +93,8 @@ def _manages(actor: Actor, server: Server) -> bool:
 
 
 def _makes_token(actor: Actor, token: Token | None) -> bool:
+    if token and token.parent:
+        return token.parent == actor.token and token.member == actor.user and token.is_host
     if token is None or token.member == actor.user:
         return actor.member is not None
     # A person's token is theirs to make, or an administrator could quietly approve in their name.
@@ -107,6 +110,10 @@ def _reviews(actor: Actor, approval: Approval) -> bool:
 
 def _asked(actor: Actor, approval: Approval) -> bool:
     return actor.member is not None and actor.member.pk == approval.requester_id
+
+
+def _runs_here(approval: Approval) -> bool:
+    return approval.ticket_id is not None and not (approval.tool and approval.tool.server.local)
 
 
 def _nobody(actor: Actor, row: Any) -> bool:
@@ -125,6 +132,7 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (Tool, "inspect"): lambda actor, tool: actor.sees_all or _owns(actor, tool.server),
     (User, "explain"): lambda actor, user: actor.sees_all or user == actor.member,
     (Role, "inspect"): lambda actor, role: actor.sees_all,
+    **{(Credential, verb): lambda actor, row: row.member == actor.member for verb in ("add", "change")},
     (Token, "add"): _makes_token,
     (Token, "change"): _nobody,
     (Token, "delete"): _nobody,
@@ -134,7 +142,7 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (Approval, "relay"): lambda actor, approval: bool(
         actor.member and actor.member.relays and not actor.member.stopped
     ),
-    (Approval, "run"): lambda actor, approval: _asked(actor, approval) and approval.ticket_id is not None,
+    (Approval, "run"): lambda actor, approval: _asked(actor, approval) and _runs_here(approval),
     (Approval, "amend"): _asked,
     (Approval, "withdraw"): _asked,
     **{(model, verb): _nobody for model in (Event, Call, Approval, Delivery) for verb in ("add", "change", "delete")},

@@ -5,6 +5,7 @@ from django.utils.timezone import now
 
 from audit.models import Event
 from mcpcenter.models import Approval, Call, Ticket
+from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
@@ -26,7 +27,8 @@ def shown_arguments(ticket: Ticket, policy: Snapshot) -> Json | str:
     """Exactly what would run, but for the center's own secrets. Once the call has ended, what the log kept."""
     exact = ticket.arguments if ticket.state in Ticket.WAITING else None
     shown: Json | str = ticket.record["arguments"] if exact is None else policy.masker.value(exact)
-    return shown
+    masked: Json | str = Masker(policy.credentials.get(ticket.member_id, {}).values()).value(shown)
+    return masked
 
 
 def preceding_calls(ticket: Ticket) -> list[Json]:

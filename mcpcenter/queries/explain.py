@@ -1,6 +1,6 @@
 """Why a call would be allowed, held or refused."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcpcenter import models
 from mcpcenter.hosts.limits import ListSize
@@ -41,8 +41,9 @@ def matrix(policy: snapshot.Snapshot, tools: list[Tool], roles: list[str]) -> li
     return [(tool, [decide(alone, Request(caller, tool), facts) for alone, caller in callers]) for tool in tools]
 
 
-def list_size(role: str) -> ListSize:
-    alone, caller = as_role(snapshot.current(), role)
-    listed = builtins.lists(alone, caller, None, snapshot.facts())[Kind.TOOL]
+def list_size(role: str | None, member_id: int = 0) -> ListSize:
+    """Of one role or, without one, of all the member's."""
+    view, caller = as_role(snapshot.current(), role) if role else (snapshot.current(), Caller(member_id))
+    listed = builtins.lists(view, replace(caller, is_local=False), None, snapshot.facts())[Kind.TOOL]
     lengths = [len(tool.get("description") or "") for tool in listed]
     return ListSize(len(listed), sum(lengths), max(lengths))

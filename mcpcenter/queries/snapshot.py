@@ -3,10 +3,11 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from math import inf
 
 from cachetools import LRUCache
@@ -39,11 +40,16 @@ class Snapshot(policy.Snapshot):
     masker: Masker  # Of all secrets, for the log.
     definitions: Mapping[str, Definition]
     max_pending: int
+    credentials: Mapping[int, Mapping[str, str]]  # Members' own, for local servers.
+    own_masker: Callable[[str, int], Masker]
     listings: MutableMapping[Hashable, dict[Kind, bytes]] = field(
         default_factory=lambda: LRUCache(
             KEPT_LISTING_BYTES, getsizeof=lambda lists: min(sum(map(len, lists.values())), 1 << 20)
         )
     )
+
+    def masker_for(self, server: str, member_id: int) -> Masker:
+        return self.own_masker(server, member_id) if member_id in self.credentials else self.maskers[server]
 
 
 _latest: Snapshot | None = None
@@ -99,7 +105,17 @@ def _load(version: int) -> Snapshot:
     role_grants, member_grants = _grants(roles, slugs)
     members = _members(roles, member_grants)
     tokens, controls = _tokens(), models.Controls.objects.get()
+    by_slug, credentials = {row.slug: row for row in rows}, defaultdict[int, dict[str, str]](dict)
+    for own in models.Credential.objects.all():
+        credentials[own.member_id][own.name] = own.reveal()
+
+    @lru_cache(maxsize=1024)
+    def own_masker(slug: str, member_id: int) -> Masker:
+        return result_masker_of(by_slug[slug], credentials[member_id] if by_slug[slug].local else secrets)
+
     return Snapshot(
+        credentials=dict(credentials),
+        own_masker=own_masker,
         version=version,
         tools=tools,
         members=members,
@@ -115,7 +131,7 @@ def _load(version: int) -> Snapshot:
         max_pending=controls.max_pending,
         tools_by_id={tool.id: tool for tool in tools},
         tokens_by_hash=tokens,
-        endpoints={row.slug: endpoint_of(row, secrets) for row in rows},
+        endpoints={row.slug: endpoint_of(row, {} if row.local else secrets) for row in rows},
         maskers={row.slug: result_masker_of(row, secrets) for row in rows},
         masker=Masker(secrets.values()),
         definitions=definitions,
@@ -160,7 +176,7 @@ def _tokens() -> dict[str, policy.Token]:
             id=row.pk,
             member_id=row.member_id,
             label=str(row),
-            is_host=row.kind == models.Token.Kind.HOST,
+            is_host=row.is_host,
             revoked=row.revoked_at is not None,
             expires=_until(row.expires_at),
             roles=frozenset(row.roles),

@@ -49,7 +49,7 @@ def load_tools(
             limits=[limit for names, limit in limits[None] + limits[server] if not names or name in names],
             description=description,
             max_result_chars=servers[server][1] if page is None else page,
-            run_when_approved=unattended,
+            run_when_approved=unattended and not servers[server][0].local,
         )
         tools.append(tool)
     return tools

@@ -21,7 +21,7 @@ REASONS = {
     Code.TOKEN_UNKNOWN: _("The token is not known here. Check that MCPCENTER_TOKEN is set where the host runs."),
     Code.TOKEN_EXPIRED: _("The token has expired. Make a new one in the console."),
     Code.TOKEN_REVOKED: _("The token was revoked. Make a new one in the console."),
-    Code.TOKEN_NOT_FOR_HOSTS: _("An API token cannot call tools. Use a host token."),
+    Code.TOKEN_NOT_FOR_HOSTS: _("Only a host token can call tools, and this is not one."),
     Code.MEMBER_INACTIVE: _("The token's member is deactivated, so the token is revoked."),
     Code.NO_SUCH_TOOL: _("Nothing of that name is offered here. List the tools again."),
     Code.UNREVIEWED: _("It has not been reviewed yet. The server's owner can grade it in the console."),

@@ -1,14 +1,12 @@
 """The main job from end to end, with nothing but real parts."""
 
-import json
-import os
 import shlex
-import subprocess
 
 from playwright.sync_api import expect
 
 from tests.browser.steps import add, add_row, choose_password, go, save
 from tests.parts.hosts import SESSIONS, refusal_of, text_of, ticket_of
+from tests.parts.laptop import Laptop
 from tests.parts.programs import need_sandbox, node_program
 from tests.parts.waiting import until
 
@@ -49,17 +47,6 @@ def make_token(page):
     return page.inner_text("#once")
 
 
-def claude_code_lists(project, token):
-    (project / "home" / ".claude").mkdir(parents=True)
-    (project / "home" / ".claude" / "settings.json").write_text(json.dumps({"enabledMcpjsonServers": ["mcp-center"]}))
-    environment = {"PATH": os.environ["PATH"], "HOME": str(project / "home"), "MCPCENTER_TOKEN": token}
-    environment |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_COLOR": "1"}
-    command = [node_program("claude"), "mcp", "list"]
-    return subprocess.check_output(
-        command, cwd=project, env=environment, stdin=subprocess.DEVNULL, text=True, timeout=90
-    )
-
-
 def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tmp_path):
     folder, project = tmp_path / "files", tmp_path / "project"
     need_sandbox()
@@ -88,7 +75,7 @@ def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tm
     with dev.expect_download() as download:
         dev.get_by_role("link", name="Download").click()
     download.value.save_as(project / ".mcp.json")
-    assert "/roles/developer/mcp (HTTP) - ✔ Connected" in claude_code_lists(project, token)
+    assert "/roles/developer/mcp (HTTP) - ✔ Connected" in Laptop(project, installed.url, token).lists("claude-code")
     api = installed.api("admin")
     until(
         lambda: [row for row in api.get("/tokens/").json()["results"] if row["member"] == "dev" and row["last_used_at"]]

@@ -45,6 +45,15 @@ BY_ADMIN = {"add": "a", "change": "a", "delete": "a"}
 WHO_MAY = {
     "": {"GET": SIGNED_IN},
     "connect/": {"GET": SIGNED_IN},
+    "connect/client/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    "import/": {"GET": "a", "POST": "a"},
+    "api/v1/import/": {"POST": "a"},
+    "mcpcenter.pyz": {"GET": EVERYONE},
+    "api/v1/client/login/": {"POST": EVERYONE},
+    **{f"api/v1/client/{name}/": {"GET": NOBODY, "POST": NOBODY} for name in ("setup", "tokens", "servers/ID")},
+    "v0.1/servers": {"GET": SIGNED_IN + "h"},
+    "v0.1/servers/ID/versions": {"GET": NOBODY},  # No server is named so.
+    "v0.1/servers/ID/versions/ID": {"GET": NOBODY},
     "try/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     "approvals/ID/": {"GET": "mpua"},
     "servers/ID/review/": {"GET": "oa", "POST": "oa"},
@@ -164,6 +173,7 @@ def ids(center):
         "delivery": delivery,
         "deliveries": delivery,
         "config": "codex",
+        "versions": "latest",
         "link": "guessed",
         "": "mcpcenter",
     }

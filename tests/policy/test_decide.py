@@ -33,7 +33,7 @@ def grant(server="shop", tools=None, **fields):
 
 def decision(grants, tool=REFUND, arguments=None):
     snapshot = Snapshot(1, [tool], {1: Member(1, "me", roles={"role": inf})}, {}, {"role": grants}, [])
-    return decide(snapshot, Request(Caller(1), tool, arguments), NOW)
+    return decide(snapshot, Request(Caller(1, is_local=False), tool, arguments), NOW)
 
 
 @pytest.mark.parametrize(

@@ -56,4 +56,4 @@ def test_a_narrowed_token_cannot_reach_the_rest_of_its_members_tools(center, sho
 def test_an_api_token_cannot_call_tools(center, shop):
     reply = center.post(center.token("ops1", api=True), "tools/call", {"name": "shop_get_env"})
     assert (reply.status_code, shop.calls) == (403, [])
-    assert "API token cannot call tools" in reply.text
+    assert "Only a host token can call tools" in reply.text

@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from rest_framework import serializers
 from rest_framework.fields import CharField, IntegerField
 from rest_framework.relations import SlugRelatedField
+from rest_framework.request import Request
 
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.models.base import PairsField, TextsField
@@ -45,3 +46,9 @@ class Row(Strict, serializers.ModelSerializer[Any]):
 
     def get_validators(self) -> list[Any]:
         return []
+
+
+def parsed(shape: type[Strict], request: Request) -> dict[str, Any]:
+    given = shape(data=request.data, context={"request": request})
+    given.is_valid(raise_exception=True)
+    return dict(given.validated_data)

@@ -40,13 +40,14 @@ class ApprovalPage(Page):
             may_note=is_requester and approval.is_open,
             may_withdraw=is_requester and (call.state in Ticket.WAITING if call else approval.is_open),
             answer=answer,
-            **self._about_call(call, is_requester) if call else {},
+            **self._about_call(call, may(self.actor, "run", approval)) if call else {},
         )
 
     @staticmethod
     def _about_call(call: Ticket, is_requester: bool) -> dict[str, Any]:
         return {
             "call": call,
+            "may_start": is_requester,
             "why": held_text(call.record),
             "arguments": shown_arguments(call, snapshot.current()),
             "preceding": preceding_calls(call),

@@ -1,24 +1,72 @@
 """Connecting a host."""
 
+from dataclasses import replace
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
+from mcpcenter.actions import secrets, tokens
 from mcpcenter.console.pages.base import Page
-from mcpcenter.hosts.formats import HOSTS, TOKEN_VARIABLE
-from mcpcenter.queries.configs import config_for, roles_with_config
+from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.hosts.host import SYSTEMS, TOKEN_VARIABLE, Host, Setup
+from mcpcenter.models import Token
+from mcpcenter.queries.configs import host_named, roles_with_config, setup_for
+from mcpcenter.queries.explain import list_size
+from mcpcenter.queries.laptops import credentials_needed
 
 
 class Connect(Page):
     template = "console/connect.html"
 
-    def get(self, request: HttpRequest) -> HttpResponse:
-        host, role = request.GET.get("host") or next(iter(HOSTS)), request.GET.get("role", "")
-        return self.render(
+    def _chosen(self) -> tuple[Host, str]:
+        return host_named(self.request.GET.get("host") or next(iter(HOSTS))), self.request.GET.get("role", "")
+
+    def get(self, request: HttpRequest, token: str | None = None) -> HttpResponse:
+        assert self.actor.member
+        (host, role), member = self._chosen(), self.actor.member
+        used = member.tokens.filter(host=host.name, revoked_at=None).aggregate(at=Max("last_used_at"))["at"]
+        stored = set(member.credentials.values_list("name", flat=True))
+        return self.render_live(
             _("Connect a host"),
-            config=config_for(self.actor, host, role),
-            host=HOSTS[host],
+            used,
+            **self._files(host, replace(setup_for(self.actor, role), token=token)),
+            host=host,
             hosts=HOSTS.values(),
             role=role,
             roles=roles_with_config(self.actor),
+            is_too_large=(size := list_size(role or None, member.pk)).exceeds(host.limit),
+            size=size,
             variable=TOKEN_VARIABLE,
+            center=settings.PUBLIC_URL,
+            is_personal=bool(token),
+            used=used,
+            credentials=[(name, server, name in stored) for name, server in credentials_needed(self.actor).items()],
         )
+
+    def _files(self, host: Host, setup: Setup) -> dict[str, Any]:
+        install = host.install(host.entry(setup)) if host.install and (host.variable or setup.token) else ""
+        return {
+            "config": host.file(setup)[1],
+            "places": [(title, files) for system, title in SYSTEMS.items() if (files := host.files_on(system))],
+            "more_files": [each for each in host.more_files.items() if each[0] != "managed" or self.actor.is_admin],
+            "command" if " " in install else "link": install,
+        }
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        assert self.actor.member
+        host, role = self._chosen()
+        try:
+            if name := self.typed("credential"):
+                secrets.store_own(name, self.typed("value"), by=self.actor)
+                return redirect(request.get_full_path())
+            token = Token(member=self.actor.member, host=host.name, roles=[role] if role else [])
+            return self.get(request, tokens.issue(token, by=self.actor))
+        except ValidationError as refusal:
+            messages.error(request, " ".join(refusal.messages))
+            return self.get(request)

@@ -20,7 +20,7 @@ class TryIt(Page):
 
     def get(self, request: HttpRequest) -> HttpResponse:
         assert self.actor.user
-        usable = usable_tools(snapshot.current(), Caller(self.actor.user.pk), snapshot.facts())
+        usable = usable_tools(snapshot.current(), Caller(self.actor.user.pk, is_local=False), snapshot.facts())
         tools = {tool.exposed_name: (tool, decision) for tool, decision in usable if tool.kind is Kind.TOOL}
         tool, decision = tools.get(request.GET.get("tool", ""), (None, None))
         posted = request.POST if request.method == "POST" and "ticket" not in request.POST else None

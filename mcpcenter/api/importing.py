@@ -1,0 +1,34 @@
+"""Importing a host's config."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.exceptions import ValidationError
+from rest_framework.fields import BooleanField, CharField
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from mcpcenter.actions.importing import entries_in, import_entries
+from mcpcenter.api.authentication import actor_of
+from mcpcenter.api.base import DRY_RUN
+from mcpcenter.api.shapes.base import Strict, parsed
+from mcpcenter.hosts.documents import Unreadable
+from mcpcenter.models import Server
+from mcpcenter.queries.access import require
+
+
+class ImportSerializer(Strict):
+    text = CharField(trim_whitespace=False, help_text="Any host's config file, or a server.json.")
+
+
+class Import(APIView):
+    @extend_schema(request=ImportSerializer, responses=dict, parameters=[DRY_RUN])
+    def post(self, request: Request) -> Response:
+        require(actor_of(request), "add", Server)
+        try:
+            entries = entries_in(parsed(ImportSerializer, request)["text"])
+        except Unreadable as error:
+            raise ValidationError({"text": [str(error)]}) from None
+        dry_run = BooleanField().run_validation(request.query_params.get("dry_run", False))
+        imported = import_entries(entries, dry_run=dry_run, by=actor_of(request))
+        servers = [each.described() | {"slug": each.slug, "new": each.is_new, "note": each.note} for each in imported]
+        return Response({"servers": servers})

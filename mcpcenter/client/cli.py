@@ -1,0 +1,94 @@
+"""The client's commands."""
+
+import argparse
+import io
+import os
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+from mcpcenter.client import center, servers
+from mcpcenter.client.bridge import bridge
+from mcpcenter.client.doctor import doctor
+from mcpcenter.client.governed import Governed
+from mcpcenter.client.home import Account, Trouble, install_self
+from mcpcenter.client.pipes import Pipes
+from mcpcenter.client.sync import sync
+from mcpcenter.client.web import Web, bearer
+from mcpcenter.hosts.formats import HOSTS
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("mcpcenter.pyz", description="Connects this machine's AI hosts to MCP Center.")
+    add = parser.add_subparsers(dest="command", required=True).add_parser
+    login = add("login", help="sign in through the browser")
+    login.add_argument("url", nargs="?", help="the center; by default, the one that served this program")
+    login.add_argument("--ca", type=Path, help="the PEM file of a private CA")
+    login.add_argument("--token", action="store_true", help="read a client token from standard input instead")
+    add("sync", help="add the center to each installed host").add_argument("--dry-run", action="store_true")
+    add("doctor", help="say why a host cannot connect")
+    add("discover", help="as a reviewer, tell the center what a local server offers now").add_argument("server")
+    run = add("run", help="serve a local server over stdio, as the center decides")
+    run.add_argument("server")
+    for serving in (run, add("connect", help="serve the center over stdio")):
+        serving.add_argument("--host", choices=HOSTS, default="generic", metavar="HOST")
+    return parser
+
+
+def main(origin: str) -> None:
+    options = _parser().parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = 0 if _do(options, origin) else 1
+    except (Trouble, OSError) as trouble:
+        again = " Run `login`." if getattr(trouble, "status", None) == 401 else ""
+        print(f"MCP Center: {trouble}{again}", file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.stdout.flush()
+    os._exit(status)  # Threads may still be blocked on pipes.
+
+
+def _login(account: Account, *, by_token: bool = False) -> Account:
+    if by_token:
+        account.credential = sys.stdin.readline().strip()
+    else:
+        center.sign_in(account)
+    print(f"You are signed in to {account.center} as {center.api(account).json('setup/')['member']}.")
+    account.save()
+    return account
+
+
+def _do(options: argparse.Namespace, origin: str) -> bool:
+    if options.command == "login":
+        ca_file = str(options.ca.resolve()) if options.ca else ""
+        _login(Account((options.url or origin).rstrip("/"), ca_file), by_token=options.token)
+        return True
+    account = Account.load() or (_login(Account(origin)) if options.command == "sync" else None)
+    if account is None:
+        raise Trouble("You are not signed in.", 401)
+    if options.command == "sync":
+        if not options.dry_run:
+            install_self()
+        return sync(account, dry_run=options.dry_run)
+    if options.command == "doctor":
+        return doctor(account)
+    host = Pipes(sys.stdin.buffer, sys.stdout.buffer)
+
+    def gateway(path: str) -> Web:
+        return Web(account.center + path, bearer(center.token_for(account, options.host)), account.ca_file)
+
+    if options.command == "connect":
+        bridge(host, gateway("/mcp"))
+        return True
+    address = f"servers/{quote(options.server)}/"
+    with servers.started(center.api(account).json(address)) as server:
+        tools, is_discovery = server.tools(), options.command == "discover"
+        differing = center.api(account).json(address, {"tools": tools, "replace": is_discovery})["differing"]
+        if is_discovery:
+            print(f"It offers {len(tools)} tools. Review them at {account.center}/servers/{options.server}/review/")
+        else:
+            host.serve(Governed(gateway(f"/local/{options.server}/mcp"), server, differing).handle)
+    return True

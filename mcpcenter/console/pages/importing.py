@@ -1,0 +1,36 @@
+"""Pasting a host's config, to register its servers."""
+
+from cryptography.exceptions import InvalidTag
+from django.core.exceptions import BadRequest
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from audit import keyring
+from mcpcenter.actions.importing import entries_in, import_entries
+from mcpcenter.console.pages.base import Page
+from mcpcenter.hosts.documents import Unreadable
+from mcpcenter.models import Server
+from mcpcenter.queries.access import require
+
+
+class Import(Page):
+    """What was pasted holds secrets, so no page repeats it: the preview carries it sealed, and errors come in place."""
+
+    template = "console/import.html"
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        require(self.actor, "add", Server)
+        return self.render(_("Import servers"))
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        require(self.actor, "add", Server)
+        purpose, sealed = f"import:{request.user.pk}", request.POST.get("sealed")
+        try:
+            text = keyring.unseal(bytes.fromhex(sealed), purpose).decode() if sealed else request.POST.get("text", "")
+            imported = import_entries(entries_in(text), dry_run=not sealed, by=self.actor)
+        except Unreadable as error:
+            return self.render(_("Import servers"), error=error)
+        except (ValueError, InvalidTag):
+            raise BadRequest from None
+        again = None if sealed else keyring.seal(text.encode(), purpose).hex()
+        return self.render(_("Import servers"), imported=imported, sealed=again)

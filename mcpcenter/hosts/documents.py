@@ -1,0 +1,57 @@
+"""From a file, or from what someone pasted, to its settings."""
+
+import json
+import re
+import tomllib
+from typing import Any
+
+from mcpcenter.hosts import jsonc
+
+LARGEST_FILE = 16 << 20
+FENCE = re.compile(r"^[ \t]*```[^\n]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
+TOML_LINE = re.compile(r"\s*(?:#[^\n]*\n\s*)*+(?:\[+[\w\"']|[\w.-]+\s*=)")
+
+
+class Unreadable(Exception):
+    """It says where and why, and never quotes the file, which holds secrets."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(f"line {line}: {cause}" if line else cause)
+
+
+def decoded(content: bytes) -> str:
+    if len(content) > LARGEST_FILE:
+        raise Unreadable(f"the file is over the limit of {LARGEST_FILE >> 20} MiB.")
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Unreadable("this is not UTF-8 text. Save the file as UTF-8.", line) from None
+
+
+def documents(text: str) -> list[Any]:
+    """One for each code fence if there are any, since a chat message may hold several."""
+    text = re.sub(r"\r\n?", "\n", text).removeprefix("\ufeff")
+    fenced = [(fence[1], text.count("\n", 0, fence.start(1))) for fence in FENCE.finditer(text)]
+    blocks = [(block, above) for block, above in fenced if TOML_LINE.match(block) or '":' in block]
+    return [_parsed("\n" * above + block) for block, above in blocks or [(text, 0)]]
+
+
+def _parsed(text: str) -> Any:
+    try:
+        if TOML_LINE.match(text):
+            return tomllib.loads(text)
+        # Web pages and Chinese keyboards indent with these.
+        text = re.sub(r"(?m)^[ \t\xa0\u3000]+", lambda indent: jsonc.blank(indent[0]), text)
+        plain = jsonc.strict(text)
+        if plain.lstrip().startswith('"'):  # Entries that were copied without the braces around them.
+            plain = jsonc.strict("{" + plain + "}")
+        return json.loads(plain.rstrip() or "{}")
+    except tomllib.TOMLDecodeError as error:
+        raise Unreadable(f"this is not valid TOML: {error}.") from None
+    except json.JSONDecodeError as error:
+        is_cut = error.msg.startswith("Unterminated") or error.pos >= len(error.doc)
+        cause = "the file is cut off." if is_cut else f"this is not valid JSON: {error.msg.removesuffix(' at')}."
+        raise Unreadable(cause, error.lineno) from None
+    except (RecursionError, ValueError):
+        raise Unreadable("it is nested too deeply, or holds too long a number.") from None

@@ -1,0 +1,46 @@
+import json
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from mcpcenter.actions.importing import entries_in, import_entries
+from mcpcenter.hosts.documents import LARGEST_FILE, Unreadable, decoded
+from mcpcenter.hosts.entries import Entry
+from mcpcenter.management.base import CenterCommand
+from mcpcenter.queries.actor import COMMAND
+
+
+class Command(CenterCommand):
+    help = "Register the servers in existing host configs. No command is started."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("files", nargs="+", metavar="FILE", help="a host's config, or - for standard input")
+        parser.add_argument("--dry-run", action="store_true", help="show what would be registered")
+        parser.add_argument("--json", action="store_true", dest="as_json", help="print the servers as JSON")
+
+    def handle(self, *args: Any, files: list[str], dry_run: bool, as_json: bool, **options: Any) -> None:
+        imported = import_entries([entry for file in files for entry in _read(file)], dry_run=dry_run, by=COMMAND)
+        report = self.stderr if as_json else self.stdout
+        for each in imported:
+            line = (
+                f"{'+' if each.is_new else '='} {each.slug or '-'}: {json.dumps(each.entry.name, ensure_ascii=False)}"
+            )
+            report.write(f"{line} ({each.entry.transport}) {each.note}".rstrip(), style_func=str)
+        if dry_run:
+            report.write("This was a dry run: nothing was changed.", style_func=str)
+        if as_json:
+            once = {each.slug or index: each.described() for index, each in reversed(list(enumerate(imported)))}
+            self.stdout.write(json.dumps({"servers": list(once.values())[::-1]}, indent=2))
+
+
+def _read(file: str) -> list[Entry]:
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
+            return entries_in(decoded(source.read(LARGEST_FILE + 1)))
+    except OSError as error:
+        raise CommandError(f"{file}: {error.strerror}.") from None
+    except Unreadable as error:
+        raise CommandError(f"{file}: {error}\nNothing was imported.") from None

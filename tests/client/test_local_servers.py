@@ -1,0 +1,106 @@
+from mcpcenter.actions.secrets import store
+from mcpcenter.client import governed
+from mcpcenter.client.servers import started
+from mcpcenter.client.web import Web, bearer
+from mcpcenter.models import Tool
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.center import browser_of, event
+from tests.parts.hosts import refusal_of, text_of, ticket_of
+from tests.parts.programs import node_program, system_program
+from tests.servers import shop as shop_server
+
+GRADES = {"echo": "low", "get_env": "low", "get_when_open": "low", "refund": "high"}
+
+
+def register(center, laptop_of, **server):
+    center.apply({"servers": {"mine": {"local": True, "owner": "owner", "tools": GRADES} | server}})
+    done = laptop_of("owner").run("discover", "mine")
+    assert done.returncode == 0, done.stderr
+
+
+def test_playwright_is_held_approved_run_and_recorded(center, laptop_of, through, tmp_path):
+    browser = ["--headless", "--isolated", "--no-sandbox", "--executable-path", system_program("chromium")]
+    command = [node_program("playwright-mcp"), *browser, "--output-dir", str(tmp_path)]
+    register(center, laptop_of, command=command, tools={"browser_navigate": "high", "browser_snapshot": "low"})
+    host = through(laptop_of("ops1"), "run", "mine")
+    assert sorted(host.names()) == ["browser_navigate", "browser_snapshot", "center_continue"]
+    ticket = ticket_of(host.call("browser_navigate", url="data:text/html,<h1>已批准</h1><meta charset=utf-8>"))
+    center.approve(ticket, "ops2")
+    assert refusal_of(center.host("ops1").resume(ticket)) == "server_local"
+    assert not host.resume(ticket).is_error
+    assert [event("call.finished")[key] for key in ("tool", "outcome", "approvers")] == [
+        "browser_navigate",
+        "ok",
+        ["ops2"],
+    ]
+    assert "已批准" in host.text("browser_snapshot")
+
+
+def test_grants_rules_and_guards_hold_and_an_unreachable_center_refuses(center, shop, laptop_of, through):
+    rule = {"tool": "echo", "argument": "text", "not_matches": "bad"}
+    register(center, laptop_of, url=shop.url, rules=[rule], max_result_chars=1000)
+    host = through(laptop_of("dev"), "run", "mine")
+    assert sorted(host.names()) == ["center_continue", "echo", "get_env", "get_when_open"]
+    assert refusal_of(host.call("refund", order="a", amount=1)) == "not_granted"
+    assert refusal_of(host.call("echo", text="bad")) == "rule_failed"
+    assert "page 2 of" in text_of(host.resume(ticket_of(host.call("echo", text="字" * 2000))))
+    assert "mine_echo" not in center.host("dev").names()
+    center.stop()
+    assert "did not run" in text_of(host.call("echo", text="a"))
+    assert len(shop.calls) == 1
+
+
+def test_only_the_member_s_own_credential_reaches_the_laptop(center, laptop_of, through):
+    store("key", "the-shared-value-1", by=COMMAND)
+    register(center, laptop_of, command=shop_server.COMMAND)
+    script = 'test "$KEY" = my-own-value-22 && exec "$@"'
+    server = {"command": ["sh", "-c", script, "sh", *shop_server.COMMAND], "env": {"KEY": "${secret:key}"}}
+    center.apply({"servers": {"mine": {"local": True, "tools": GRADES} | server}})
+    laptop = laptop_of("dev")
+    assert "Store your own key" in laptop.run("run", "mine").stderr
+    browser_of("dev").post("/connect/", {"credential": "key", "value": "my-own-value-22"})
+    environment = through(laptop, "run", "mine").text("get_env")
+    assert '"KEY"' in environment and "-value-" not in environment
+    assert "not granted to you" in laptop_of("outsider").run("run", "mine").stderr
+
+
+def test_a_laptop_whose_version_differs_affects_only_itself(center, shop, laptop_of, through):
+    register(center, laptop_of, url=shop.url)
+    usual = through(laptop_of("ops1"), "run", "mine")
+    shop.tools["echo"] = shop_server.tool("echo", text="string", to="string")
+    through(laptop_of("admin"), "run", "mine")
+    other = through(laptop_of("dev"), "run", "mine")
+    assert "echo" not in other.names()
+    assert "differs" in text_of(other.call("echo", text="a"))
+    assert usual.text("echo", text="a") == "a"
+
+
+def test_what_a_member_s_laptop_finds_waits_for_a_reviewer(center, shop, laptop_of, through):
+    policy = {"servers": {"mine": {"local": True, "url": shop.url, "tools": GRADES | {"*": "low"}}}}
+    center.apply(policy)
+    laptop = laptop_of("dev")
+    host = through(laptop, "run", "mine")
+    center.apply(policy)
+    assert host.names() == ["center_continue"]
+    assert "owner or an administrator" in laptop.run("discover", "mine").stderr
+    echo = Tool.objects.get(server__slug="mine", name="echo")
+    center.api("admin").patch(f"/tools/{echo.pk}/", json={"fingerprint": echo.seen_id}).raise_for_status()
+    assert host.text("echo", text="a") == "a"
+
+
+def test_a_slow_local_call_gets_a_ticket_and_runs_once(center, shop, laptop_of, monkeypatch):
+    register(center, laptop_of, url=shop.url)
+    monkeypatch.setattr(governed, "WAIT_SECONDS", 0.3)
+    with started({"transport": "http", "url": shop.url, "headers": {}, "timeout": 30}) as server:
+        client = governed.Governed(Web(f"{center.url}/local/mine/mcp", bearer(center.token("dev"))), server, [])
+
+        def call(name, **arguments):
+            answer = client.handle({"method": "tools/call", "params": {"name": name, "arguments": arguments}})
+            return answer["result"]["content"][0]["text"]
+
+        told = call("get_when_open")
+        assert call("get_when_open") == told
+        shop.gate_is_open = True
+        event("call.finished")
+        assert call("center_continue", ticket=told.split()[1].rstrip(":")) == "get_when_open done"
+    assert len(shop.calls) == 1

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 from django.conf import settings
@@ -29,22 +30,24 @@ def _sign(key_id: int, seq: int, event_hash: str) -> str:
     return link(keyring.by_id(key_id), event_hash, b"checkpoint %d" % seq)
 
 
+def of_head() -> Checkpoint:
+    head, (key_id, _key) = Head.objects.get(), keyring.current(Key.Purpose.CHAIN)
+    return Checkpoint(head.seq, head.hash, key_id, _sign(key_id, head.seq, head.hash))
+
+
 def write(unless_at: int = 0) -> int:
     """Note the head, unless it is still at the given number. Returns its number."""
-    head = Head.objects.get()
-    if head.seq != unless_at:
-        key_id, _key = keyring.current(Key.Purpose.CHAIN)
-        checkpoint = Checkpoint(head.seq, head.hash, key_id, _sign(key_id, head.seq, head.hash))
+    if (checkpoint := of_head()).seq != unless_at:
         with settings.CHECKPOINT_FILE.open("ab") as file:
             file.write(msgspec.json.encode(checkpoint) + b"\n")
-    return head.seq
+    return checkpoint.seq
 
 
-def read() -> Iterator[tuple[int, Checkpoint | None]]:
+def read(path: Path) -> Iterator[tuple[int, Checkpoint | None]]:
     """Each line's number and checkpoint, or None for a line that is not a genuine one."""
-    if not settings.CHECKPOINT_FILE.exists():
+    if not path.exists():
         return
-    with settings.CHECKPOINT_FILE.open("rb") as file:
+    with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
                 checkpoint = msgspec.json.decode(line, type=Checkpoint)

@@ -67,6 +67,7 @@ class Event(models.Model):
             _where_set("server", "seq"),
             _where_set("subject", "seq"),
             _where_set("ticket"),
+            models.Index(fields=["seq"], condition=Q(subject__isnull=False), name="event_changes"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["closes"], condition=Q(closes__isnull=False), name="closed_once")

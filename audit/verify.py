@@ -1,19 +1,22 @@
 """Checking the chain, and locating what was edited, removed or reordered."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from django.conf import settings
 from django.db import connection
 from django.utils.translation import gettext as _
 
-from audit import checkpoints, keyring
+from audit import archive, checkpoints, keyring
 from audit.chain import COLUMNS, copies, link
 from audit.models import Event, Head, Key
 
 PAGE = 2000  # Short reads, because a long one makes SQLite's write-ahead log grow.
+Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,28 +25,46 @@ class Fault:
     text: str
 
 
-def faults(progress: Callable[[int, int], None] = lambda done, total: None) -> Iterator[Fault]:
-    """Everything that is wrong with the log. It may be written to meanwhile."""
-    yield from _checkpoint_faults()
-    last_stored = Event.objects.order_by("-seq").values_list("seq", flat=True).first() or 0
-    head = Head.objects.get()
-    if last_stored > head.seq:
-        yield Fault(head.seq + 1, _("The events from %(seq)d on lie beyond the log's head.") % {"seq": head.seq + 1})
-    seq, last_hash = 0, ""
-    for row in _rows(head.seq, progress):
-        if row[0] != seq + 1:
-            yield _missing(seq + 1, row[0] - 1)
-        elif problem := _problem(row, last_hash):
-            yield Fault(row[0], problem % {"seq": row[0]})
-        seq, last_hash = row[0], row[2]
-    if seq < head.seq:
-        yield _missing(seq + 1, head.seq)
-    elif last_hash != head.hash:
-        yield Fault(seq, _("Event %(seq)d is not the one that the log's head names.") % {"seq": seq})
+@dataclass(slots=True)
+class Chain:
+    """How far the log has been followed."""
+
+    seq: int = 0
+    hash: str = ""
+
+    def follow(self, rows: Iterable[tuple[Any, ...]]) -> Iterator[Fault]:
+        for row in rows:
+            if row[0] != self.seq + 1:
+                yield _missing(self.seq + 1, row[0] - 1)
+            elif problem := _problem(row, self.hash):
+                yield Fault(row[0], problem % {"seq": row[0]})
+            self.seq, self.hash = row[0], row[2]
 
 
-def _rows(last: int, progress: Callable[[int, int], None]) -> Iterator[tuple[Any, ...]]:
-    after = -(2**63)
+def faults(progress: Progress = lambda done, total: None, more_checkpoints: Iterable[Path] = ()) -> Iterator[Fault]:
+    """Everything that is wrong with the log and its archive. It may be written to meanwhile."""
+    with archive.lock():
+        chain = Chain()
+        for file in archive.files():
+            try:
+                yield from chain.follow(archive.read(file))
+            except archive.DAMAGE:
+                text = _("The archive %(file)s is damaged from event %(seq)d on.")
+                yield Fault(chain.seq + 1, text % {"file": file.name, "seq": chain.seq + 1})
+        yield from checkpoint_faults(chain.seq, more_checkpoints)
+        last_stored = Event.objects.order_by("-seq").values_list("seq", flat=True).first() or 0
+        head = Head.objects.get()
+        if last_stored > head.seq:
+            text = _("The events from %(seq)d on lie beyond the log's head.")
+            yield Fault(head.seq + 1, text % {"seq": head.seq + 1})
+        yield from chain.follow(stored_rows(chain.seq or -(2**63), head.seq, progress))
+        if chain.seq < head.seq:
+            yield _missing(chain.seq + 1, head.seq)
+        elif chain.hash != head.hash:
+            yield Fault(chain.seq, _("Event %(seq)d is not the one that the log's head names.") % {"seq": chain.seq})
+
+
+def stored_rows(after: int, last: int, progress: Progress = lambda done, total: None) -> Iterator[tuple[Any, ...]]:
     while True:
         with connection.cursor() as cursor:
             cursor.execute(
@@ -58,6 +79,10 @@ def _rows(last: int, progress: Callable[[int, int], None]) -> Iterator[tuple[Any
         progress(after, last)
 
 
+def utc(stored: datetime) -> datetime:
+    return stored if stored.tzinfo else stored.replace(tzinfo=UTC)
+
+
 def _missing(first: int, last: int) -> Fault:
     if first >= last:
         return Fault(first, _("Event %(seq)d is missing.") % {"seq": first})
@@ -65,7 +90,7 @@ def _missing(first: int, last: int) -> Fault:
 
 
 def _problem(row: tuple[Any, ...], previous_hash: str) -> str | None:
-    seq, text, stored_hash, at = row[:4]
+    seq, text, stored_hash = row[:3]
     try:
         body = text.encode()
         record = msgspec.json.decode(body)
@@ -73,19 +98,25 @@ def _problem(row: tuple[Any, ...], previous_hash: str) -> str | None:
             return _("Event %(seq)d is out of its place.")
         if link(keyring.by_id(record["key"]), previous_hash, body) != stored_hash:
             return _("Event %(seq)d was edited: its hash does not match.")
-        stored_time = at if at.tzinfo else at.replace(tzinfo=UTC)
-        if copies(record, body) != row[4:] or datetime.fromisoformat(record["at"]) != stored_time:
+        has_columns = len(row) > 3  # The archive keeps none.
+        if has_columns and (copies(record, body) != row[4:] or datetime.fromisoformat(record["at"]) != utc(row[3])):
             return _("Event %(seq)d was edited: its search columns differ from its record.")
     except (ValueError, LookupError, TypeError, AttributeError, Key.DoesNotExist):
         return _("Event %(seq)d was edited: it can no longer be read.")
     return None
 
 
-def _checkpoint_faults() -> Iterator[Fault]:
-    for line, checkpoint in checkpoints.read():
-        if checkpoint is None:
-            yield Fault(0, _("Line %(line)d of the checkpoint file is not signed by this center.") % {"line": line})
-        elif not Event.objects.filter(seq=checkpoint.seq, hash=checkpoint.hash).exists():
-            text = _("A checkpoint names event %(seq)d, which is gone or replaced: the log was cut or rewritten.")
-            yield Fault(checkpoint.seq, text % {"seq": checkpoint.seq})
-            return  # Every later checkpoint of a cut log would say the same.
+def checkpoint_faults(archived: int, more: Iterable[Path] = ()) -> Iterator[Fault]:
+    """Those up to `archived` were checked before their events left the database."""
+    for file in (settings.CHECKPOINT_FILE, *more):
+        for line, checkpoint in checkpoints.read(file):
+            if checkpoint is None:
+                text = _("Line %(line)d of %(file)s is not signed by this center.")
+                yield Fault(0, text % {"line": line, "file": file.name})
+            elif (
+                checkpoint.seq > archived
+                and not Event.objects.filter(seq=checkpoint.seq, hash=checkpoint.hash).exists()
+            ):
+                text = _("A checkpoint names event %(seq)d, which is gone or replaced: the log was cut or rewritten.")
+                yield Fault(checkpoint.seq, text % {"seq": checkpoint.seq})
+                break  # Every later checkpoint of a cut log would say the same.

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import alarms, approvals, gateways, hanging, policy, side_by_side
+from bench import alarms, approvals, gateways, hanging, log, policy, side_by_side
 from bench.measuring import Row
 
 PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
@@ -12,6 +12,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
     "hanging": hanging.rows,
     "policy": policy.rows,
     "alarms": alarms.rows,
+    "log": log.rows,
     "approvals": approvals.rows,
 }
 

@@ -32,12 +32,12 @@ META = {
 }
 
 
-def _host(center: Center, token: str) -> aiohttp.ClientSession:
+def host_of(center: Center, token: str) -> aiohttp.ClientSession:
     headers = {"Authorization": f"Bearer {token}", "MCP-Protocol-Version": driver.STATELESS, "Mcp-Method": "tools/call"}
     return aiohttp.ClientSession(center.url, headers=headers, connector=aiohttp.TCPConnector(limit=0))
 
 
-async def _call(host: aiohttp.ClientSession, name: str, arguments: Json) -> Json:
+async def call(host: aiohttp.ClientSession, name: str, arguments: Json) -> Json:
     params = {"name": name, "arguments": arguments, "_meta": META}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     async with host.post("/mcp", json=body, headers={"Mcp-Name": name, "Accept": "application/json"}) as reply:
@@ -46,9 +46,9 @@ async def _call(host: aiohttp.ClientSession, name: str, arguments: Json) -> Json
 
 async def _waking_ms(center: Center, other: Center) -> list[float]:
     api, taken = other.api(), []
-    async with _host(center, center.manage("token", "bench")) as host:
+    async with host_of(center, center.manage("token", "bench")) as host:
         for number in range(40):
-            waiting = asyncio.create_task(_call(host, "held_echo", {"text": f"wake {number}"}))
+            waiting = asyncio.create_task(call(host, "held_echo", {"text": f"wake {number}"}))
             await asyncio.sleep(0.3 + random.random() / 10)
             [request] = api.get("/approvals/?state=pending").json()["results"]
             began = time.perf_counter()
@@ -63,11 +63,11 @@ async def _keep_waiting(center: Center, done: Event) -> None:
 
     async def caller(number: int) -> None:
         await asyncio.sleep(number / WAITING * WAIT_SECONDS)
-        answer = await _call(host, "held_echo", {"text": str(number)})
+        answer = await call(host, "held_echo", {"text": str(number)})
         while not done.is_set():
-            answer = await _call(host, "center_continue", {"ticket": answer["_meta"]["mcpcenter/ticket"]})
+            answer = await call(host, "center_continue", {"ticket": answer["_meta"]["mcpcenter/ticket"]})
 
-    async with _host(center, center.manage("token", "bench")) as host:
+    async with host_of(center, center.manage("token", "bench")) as host:
         await asyncio.gather(*map(caller, range(WAITING)))
 
 

@@ -31,6 +31,10 @@ RESERVE_BYTES: int = env.int("RESERVE_MIB", 64) << 20
 MASTER_KEY: str = env.str("SECRET_KEY", "")
 MASTER_KEY_FILE = DATA_DIR / "master.key"
 CHECKPOINT_FILE = DATA_DIR / "checkpoints.jsonl"
+ARCHIVE_DIR = DATA_DIR / "archive"
+RETENTION_DAYS: int = env.int("RETENTION_DAYS", 180)
+if RETENTION_DAYS < 0:
+    raise ImproperlyConfigured("MCPCENTER_RETENTION_DAYS must be a number of days, or 0 to archive nothing.")
 SECRET_KEY = lazy(signing_secret, str)()
 
 GIVEN_PUBLIC_URL: str = env.str("PUBLIC_URL", "").rstrip("/")
@@ -173,8 +177,13 @@ UNFOLD = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {"()": "mcpcenter.logs.JsonFormatter"},
+    },
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "json" if env.bool("JSON_LOGS", False) else "plain"}
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Django warns of every 4xx with its path, which may be a sign-in link.
     "loggers": {"django": {"handlers": [], "level": "ERROR"}},

@@ -12,14 +12,14 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from mcpcenter.actions import access, approvals, subscriptions
+from mcpcenter.actions import access, approvals, digest, subscriptions, upkeep
 from mcpcenter.calls.discovery import discover
-from mcpcenter.notify import outbox
+from mcpcenter.notify import alerts, outbox
 from mcpcenter.queries.actor import CENTER
 from mcpcenter.queries.health import due_for_check
 
 app = Celery("mcpcenter")
-SWEEPS = {"check_servers": 10, "expire": 30, "notify": 2}
+SWEEPS = {"check_servers": 10, "expire": 30, "notify": 2, "take_in": 5, "watch": 30, "maintain": 600}
 app.conf.update(
     broker_url=settings.BROKER_URL or "filesystem://localhost//",
     broker_connection_retry_on_startup=True,
@@ -68,9 +68,27 @@ def notify() -> None:
 def expire() -> None:
     approvals.expire()
     access.remove_expired()
-    outbox.forget_old()
+    upkeep.forget_results()
     subscriptions.forget_old()
     call_command("clearsessions")
+
+
+@sweep
+def take_in() -> None:
+    digest.catch_up()
+
+
+@sweep
+def watch() -> None:
+    alerts.check()
+
+
+@sweep
+def maintain() -> None:
+    alerts.send_checkpoint()
+    outbox.forget_old()
+    digest.forget_old()
+    upkeep.daily()
 
 
 def work() -> None:

@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -41,6 +42,7 @@ def portal():
 def database(transactional_db, settings):
     """An empty installation."""
     settings.CHECKPOINT_FILE.unlink(missing_ok=True)
+    shutil.rmtree(settings.ARCHIVE_DIR, ignore_errors=True)
     snapshot.forget()
     cache.clear()
     prepare()

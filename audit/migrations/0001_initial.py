@@ -59,6 +59,7 @@ class Migration(migrations.Migration):
                         condition=models.Q(("subject__isnull", False)), fields=["subject", "seq"], name="event_subject"
                     ),
                     models.Index(condition=models.Q(("ticket__isnull", False)), fields=["ticket"], name="event_ticket"),
+                    models.Index(condition=models.Q(("subject__isnull", False)), fields=["seq"], name="event_changes"),
                 ],
                 "constraints": [
                     models.UniqueConstraint(

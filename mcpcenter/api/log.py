@@ -1,11 +1,28 @@
 """The audit log, which can only be read."""
 
+from typing import Any
+
+from django.http import StreamingHttpResponse
 from django_filters import rest_framework as filters
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.decorators import action
+from rest_framework.exceptions import ValidationError
+from rest_framework.fields import IntegerField
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
 
 from audit.models import Event
+from mcpcenter.actions.changes import record
+from mcpcenter.actions.upkeep import read_result
 from mcpcenter.api.base import Readable
+from mcpcenter.api.pagination import NextPagination
 from mcpcenter.api.shapes import log as shapes
-from mcpcenter.models import Call
+from mcpcenter.models import Call, Change
+from mcpcenter.queries import search
+from mcpcenter.queries.exports import FORMATS
+
+CRITERIA = [OpenApiParameter(name, str) for name in search.Criteria.base_fields]
 
 
 class EventFilter(filters.FilterSet):
@@ -18,21 +35,55 @@ class EventFilter(filters.FilterSet):
         fields = ["kind", "subject", "server", "tool", "grade", "outcome", "host", "session", "trace_id", "ticket"]
 
 
-class CallFilter(EventFilter):
+class ChangeFilter(EventFilter):
     class Meta(EventFilter.Meta):
-        model = Call
+        model = Change
 
 
 class Events(Readable):
-    model = Event
+    model: type[Event] = Event
     serializer_class = shapes.EventSerializer
     filterset_class = EventFilter
     search_fields = ["body"]
     order = "-seq"
 
 
-class Calls(Events):
+class Changes(Events):
+    model = Change
+    filterset_class = ChangeFilter
+
+
+class Calls(Readable):
     """One line for each call that finished, was refused or was held."""
 
     model = Call
-    filterset_class = CallFilter
+    serializer_class = shapes.EventSerializer
+    filter_backends = []
+
+    def _criteria(self) -> dict[str, Any]:
+        if not (form := search.Criteria(self.request.query_params)).is_valid():
+            raise ValidationError(dict(form.errors))
+        return form.cleaned_data
+
+    @extend_schema(parameters=[*CRITERIA, OpenApiParameter("cursor", exclude=True)])
+    def list(self, request: Request) -> Response:
+        """A page may be short, or empty, and still have a next one."""
+        size = IntegerField(min_value=1).run_validation(request.query_params.get("limit", NextPagination.page_size))
+        found = search.page(self.actor, self._criteria(), min(size, NextPagination.max_page_size))
+        sequel = found.before and replace_query_param(request.build_absolute_uri(), "before", found.before)
+        return Response({"next": sequel, "results": self.get_serializer(found.calls, many=True).data})
+
+    @extend_schema(parameters=CRITERIA, responses={(200, "*/*"): str})
+    @action(["get"], detail=False, url_path=r"export/(?P<form>csv|jsonl)")
+    def export(self, request: Request, form: str) -> StreamingHttpResponse:
+        (write, media_type), criteria = FORMATS[form], self._criteria()
+        record("calls.exported", by=self.actor, criteria={name: value for name, value in criteria.items() if value})
+        stretches = (texts for _first, texts in search.matches(self.actor, criteria))
+        headers = {"Content-Disposition": f'attachment; filename="calls.{form}"'}
+        return StreamingHttpResponse(write(stretches), media_type, headers=headers)
+
+    @extend_schema(request=None, responses=dict)
+    @action(["post"], detail=True)
+    def result(self, request: Request, pk: str) -> Response:
+        """The full result, if its server keeps them. Reading it is recorded."""
+        return Response(read_result(self.get_object(), by=self.actor))

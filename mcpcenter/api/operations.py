@@ -15,8 +15,10 @@ from rest_framework.views import APIView
 from audit.models import Head
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.calls.runtime import Runtime
-from mcpcenter.models import Approval, Server
+from mcpcenter.models import Alert, Approval, Server
+from mcpcenter.models.insight import MINUTES_5
 from mcpcenter.queries.access import require
+from mcpcenter.queries.figures import by_server
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
@@ -35,6 +37,19 @@ class Figures(Collector):
         for labels, count in dict(Runtime.serving.outcomes if Runtime.serving else {}).items():
             calls.add_metric(labels, count)
         yield calls
+        recent = by_server(MINUTES_5, 3)
+        for name, figure in (("p95_milliseconds", "p95_ms"), ("success_percent", "success")):
+            gauge = GaugeMetricFamily(
+                f"mcpcenter_{name}", "Of all processes' last 10 to 15 minutes.", labels=["server"]
+            )
+            for server, figures in recent.items():
+                if server and (value := getattr(figures, figure)) is not None:
+                    gauge.add_metric([server], value)
+            yield gauge
+        alerts = GaugeMetricFamily("mcpcenter_alert", "Conditions that hold.", labels=["condition", "about"])
+        for alert in Alert.objects.all():
+            alerts.add_metric([alert.condition, alert.about], 1)
+        yield alerts
         pending = Approval.objects.filter(state=Approval.State.PENDING).count()
         yield GaugeMetricFamily("mcpcenter_pending_approvals", "Requests that wait for approvers.", pending)
 

@@ -34,6 +34,7 @@ for prefix, view_set in {
     "channels": controls.Channels,
     "deliveries": controls.Deliveries,
     "calls": log.Calls,
+    "changes": log.Changes,
     "events": log.Events,
 }.items():
     router.register(prefix, view_set, basename=prefix)

@@ -5,11 +5,14 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
+from django.db import Error
 from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
+from mcpcenter.actions.upkeep import keep_result
 from mcpcenter.calls import answers, laptops, record
 from mcpcenter.calls.attendance import Attendance
 from mcpcenter.calls.call import Call, Line, owner_of
@@ -127,7 +130,13 @@ class Flight:
         self._count(closing["result_tokens"], budgets=True)
         self._runtime.recorder.append_soon(Entry("call.finished", self.fields | closing))
         self._runtime.outcomes[self.tool.server.slug, outcome] += 1
+        if self.tool.server.keep_results_minutes:
+            self._runtime.start(self._keep(closing["closes"], guarded.masked))
         return Ending(outcome, guarded)
+
+    async def _keep(self, started: int, answer: Json) -> None:
+        with suppress(Error):  # It is a convenience, and not the record.
+            await self._runtime.database(keep_result, started, answer, self.tool.server.keep_results_minutes)
 
 
 def _as_failure(error: BaseException) -> Failure:

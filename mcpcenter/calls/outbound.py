@@ -1,5 +1,6 @@
 """The request that a call becomes for its server."""
 
+import random
 from urllib.parse import quote
 
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
@@ -27,7 +28,9 @@ def errand_for(call: Call, tool: Tool, endpoint: Endpoint, fields: Json, relay: 
         params = {"name": tool.name, "arguments": call.arguments}
     else:
         params = {"uri": call.arguments["uri"]}
-    extras = call.extras
+    # A caller's own `traceparent` goes on as it is.
+    made = {"traceparent": f"00-{fields['trace_id']}-{random.getrandbits(64) | 1:016x}-01"}
+    extras = call.extras | {"_meta": made | call.extras.get("_meta", {})}
     if "inputResponses" in extras:
         extras = extras | {"inputResponses": relaying.screened(extras["inputResponses"], endpoint)}
     headers = {}

@@ -179,7 +179,7 @@ class CenterAdmin(Governed, ModelAdmin):
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         subject = subject_of(self.row_or_404(request, object_id))
-        return redirect(f"{reverse('admin:audit_event_changelist')}?{urlencode({'subject': subject})}")
+        return redirect(f"{reverse('admin:mcpcenter_change_changelist')}?{urlencode({'subject': subject})}")
 
     def _keep_no_second_log(self, *args: Any, **kwargs: Any) -> Any:
         """The audit log has it all."""

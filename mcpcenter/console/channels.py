@@ -15,9 +15,13 @@ from mcpcenter.notify import outbox
 
 class ChannelAdmin(CenterAdmin):
     list_display = ["name", "kind", "language"]
-    fields = ["name", "kind", "url", "key", "proxy", "roles", "language"]
+    fields = ["name", "kind", "url", "key", "proxy", "roles", "language", "alerts", "checkpoints"]
     change_form_outer_before_template = "console/channel_test.html"
-    conditional_fields = {"key": "kind == 'webhook' || kind == 'dingtalk'", "proxy": "kind != 'email'"}
+    conditional_fields = {
+        "key": "kind == 'webhook' || kind == 'dingtalk'",
+        "proxy": "kind != 'email'",
+        "checkpoints": "kind == 'webhook'",
+    }
 
     def get_urls(self) -> list[Any]:
         return [self.verb_url("test", self._test), *super().get_urls()]

@@ -3,19 +3,22 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils import dateformat, timezone
 from django.utils.text import Truncator
+from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 from unfold.paginator import InfinitePaginator
 
 from audit.models import Event
+from mcpcenter.actions.upkeep import read_result
 from mcpcenter.console.base import ShownAdmin, actor_of
 from mcpcenter.console.tags import badge, revealed
-from mcpcenter.models.base import GRADES
-from mcpcenter.queries.access import visible
-from mcpcenter.queries.wording import OUTCOMES, reason_text
+from mcpcenter.models import KeptResult, Session
+from mcpcenter.queries import search
+from mcpcenter.queries.access import may, visible
+from mcpcenter.queries.sessions import MOST_SHOWN, session_of, timeline
+from mcpcenter.queries.wording import reason_text
 
 SHOWN_FIELDS = {
     "actor": _("Member"),
@@ -40,21 +43,6 @@ SHOWN_FIELDS = {
     "suspect": _("Reads as instructions"),
     "repeats": _("Repeats in that minute"),
 }
-
-
-def choice_filter(column: str, heading: Any, choices: Any) -> type[admin.SimpleListFilter]:
-    """The admin's own filter would read the whole log to learn its choices."""
-
-    class Filter(admin.SimpleListFilter):
-        title, parameter_name = heading, column
-
-        def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-            return choices
-
-        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-            return queryset.filter(**{column: self.value()}) if self.value() else queryset
-
-    return Filter
 
 
 def _why(event: Event) -> str:
@@ -96,17 +84,54 @@ class EventAdmin(ShownAdmin):
         return badge(event.outcome)
 
 
+class ChangeAdmin(EventAdmin):
+    list_display = ["time", "kind", "actor", "about", "difference"]
+
+    @admin.display(description=_("before → after"))
+    def difference(self, event: Event) -> str:
+        before, after = event.record.get("before") or {}, event.record.get("after") or {}
+        changed = (f"{field}: {before[field]} → {after[field]}" for field in before if field in after)
+        return revealed(Truncator("; ".join(changed)).chars(100))
+
+
 class CallAdmin(EventAdmin):
-    list_display = ["time", "actor", "host", "about", "graded", "result", "duration_ms", "in_short"]
-    list_filter = [
-        choice_filter("outcome", _("outcome"), list(OUTCOMES.items())),
-        choice_filter("grade", _("grade"), GRADES),
-    ]
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        form = search.Criteria(request.GET)
+        found = search.page(actor_of(request), form.cleaned_data, self.list_per_page) if form.is_valid() else None
+        return self.render(request, "console/calls.html", title=_("Calls"), form=form, found=found)
 
-    @admin.display(description=_("grade"))
-    def graded(self, event: Event) -> str:
-        return badge(event.grade)
+    def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
+        is_kept = KeptResult.objects.filter(started=row.closes or 0, expires_at__gt=now()).exists()
+        return super().page_context(request, row) | {
+            "session": session_of(row, actor_of(request)),
+            "may_read": is_kept and may(actor_of(request), "read_result", row),
+            "answer": getattr(request, "answer", None),
+        }
 
-    @admin.display(description=_("summary"))
-    def in_short(self, event: Event) -> str:
-        return revealed(Truncator(event.record["summary"] if "summary" in event.record else _why(event)).chars(60))
+    def get_urls(self) -> list[Any]:
+        return [self.verb_url("result", self._read_result), *super().get_urls()]
+
+    def _read_result(self, request: Any, call: Event) -> HttpResponse:
+        request.answer = read_result(call, by=actor_of(request))
+        return self.show(request, call)
+
+
+class SessionAdmin(ShownAdmin):
+    list_display = ["began_at", "actor", "host", "calls", "tokens"]
+    ordering = ["-id"]
+    sortable_by = ()
+    paginator = InfinitePaginator
+    page_template = "console/session.html"
+
+    def page_context(self, request: HttpRequest, row: Session) -> dict[str, Any]:
+        after = request.GET.get("after", "")
+        events = timeline(row, int(after[:18]) if after.isdecimal() else 0)
+        calls = [event.seq for event in events if event.outcome]
+        return {"events": events, "after": calls[-1] if len(calls) == MOST_SHOWN else None}
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        return self.show(request, self.row_or_404(request, object_id))
+
+    @admin.display(description=_("time"))
+    def began_at(self, session: Session) -> str:
+        return dateformat.format(timezone.localtime(session.began_at), "Y-m-d H:i:s")

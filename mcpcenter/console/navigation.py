@@ -12,6 +12,7 @@ from audit.models import Event
 from mcpcenter.console.base import actor_of
 from mcpcenter.models import (
     Call,
+    Change,
     Channel,
     Controls,
     Delivery,
@@ -21,6 +22,7 @@ from mcpcenter.models import (
     Rule,
     Secret,
     Server,
+    Session,
     Token,
     Tool,
     User,
@@ -73,6 +75,8 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             page(_("Explain"), "help", "explain"),
             page(_("Matrix"), "grid_on", "matrix", may(actor, "inspect", Role)),
             table(_("Calls"), "receipt_long", Call),
+            table(_("Sessions"), "timeline", Session),
+            table(_("Changes"), "difference", Change),
             table(_("Events"), "history", Event),
         ],
         _("Settings"): [

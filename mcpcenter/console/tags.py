@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString, mark_safe
 from mcpcenter.models import Approval, Token
 from mcpcenter.models.base import GRADES
 from mcpcenter.policy.cautions import is_invisible
-from mcpcenter.queries.wording import OUTCOMES, TOOL_STATES, VERDICTS, request_text, some
+from mcpcenter.queries.wording import OUTCOMES, TOOL_STATES, VERDICTS, reason_text, request_text, some
 
 register = template.Library()
 LABELS: dict[Any, Any] = {
@@ -44,6 +44,18 @@ def revealed(value: Any) -> SafeString:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
     marks = {ord(char): f"<mark>U+{ord(char):04X}</mark>" for char in set(text) if is_invisible(char)}
     return mark_safe(escape(text).translate(marks))
+
+
+@register.filter
+def can_run_again(record: dict[str, Any]) -> bool:
+    return record.get("type") == "tool" and not record.keys() & {"arguments_masked", "arguments_cut"}
+
+
+@register.filter
+def gist(record: dict[str, Any]) -> str:
+    if "summary" in record or "reason" not in record:
+        return str(record.get("summary") or record.get("note") or "")
+    return reason_text(record["reason"], record.get("details"))
 
 
 register.filter(some)

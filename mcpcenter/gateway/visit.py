@@ -11,6 +11,7 @@ from mcpcenter.policy.words import Json, Kind
 
 # Parameters that the center reads, in any spelling, are never passed on beside what it made of them.
 READ_PARAMETERS = frozenset({"name", "arguments", "uri", "ref", "argument", "context", "_meta", "task"})
+TRACE_KEY = "mcpcenter/trace_id"
 HOP_META = ("io.modelcontextprotocol/", "mcpcenter/", "progressToken")
 
 
@@ -35,4 +36,6 @@ class Visit:
         self.exchange.progress_token = meta.get("progressToken")
         origin = self.origin | {"trace_id": record.trace_id(meta.get("traceparent") or self.headers.get("traceparent"))}
         call = Call(self.caller, kind, name, arguments, origin, self.server, extras, aside)
-        return answers.unwrap(await path.run(self.runtime, call, self.exchange))
+        result = answers.unwrap(await path.run(self.runtime, call, self.exchange))
+        given = result.get("_meta", {})
+        return result | {"_meta": given | {TRACE_KEY: origin["trace_id"]}} if isinstance(given, dict) else result

@@ -233,6 +233,16 @@ class Migration(migrations.Migration):
                         blank=True, default=list, help_text="RE2 expressions.", verbose_name="own patterns to mask"
                     ),
                 ),
+                (
+                    "keep_results_minutes",
+                    models.PositiveIntegerField(
+                        default=0,
+                        help_text="Encrypted, for its owner and auditors to read.",
+                        validators=[django.core.validators.MaxValueValidator(1440)],
+                        verbose_name="keep full results (minutes)",
+                    ),
+                ),
+                ("p95_limit_ms", models.PositiveIntegerField(default=2000, verbose_name="alert when p95 is over (ms)")),
                 ("first_grades", models.JSONField(blank=True, default=dict, editable=False)),
                 ("first_discovered_at", models.DateTimeField(blank=True, editable=False, null=True)),
             ],
@@ -241,6 +251,16 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "servers",
                 "ordering": ["slug"],
             },
+        ),
+        migrations.CreateModel(
+            name="Block",
+            fields=[
+                ("last", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("first", models.BigIntegerField()),
+                ("earliest", models.FloatField()),
+                ("latest", models.FloatField()),
+                ("digest", models.BigIntegerField()),
+            ],
         ),
         migrations.CreateModel(
             name="Channel",
@@ -310,6 +330,15 @@ class Migration(migrations.Migration):
                         default="en",
                         max_length=8,
                         verbose_name="language",
+                    ),
+                ),
+                ("alerts", models.BooleanField(default=True, verbose_name="alerts")),
+                (
+                    "checkpoints",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Kept by the receiver, they show a log whose end was cut off.",
+                        verbose_name="checkpoints",
                     ),
                 ),
             ],
@@ -384,11 +413,26 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="KeptResult",
+            fields=[
+                ("started", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("sealed", models.BinaryField()),
+                ("expires_at", models.DateTimeField(db_index=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Lease",
             fields=[
                 ("id", models.CharField(max_length=32, primary_key=True, serialize=False)),
                 ("expires_at", models.DateTimeField()),
                 ("floor", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Progress",
+            fields=[
+                ("name", models.CharField(max_length=16, primary_key=True, serialize=False)),
+                ("seq", models.BigIntegerField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -477,11 +521,33 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Verification",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("events", models.BigIntegerField()),
+                ("fault", models.TextField(blank=True)),
+                ("is_scheduled", models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Call",
             fields=[],
             options={
                 "verbose_name": "call",
                 "verbose_name_plural": "calls",
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("audit.event",),
+        ),
+        migrations.CreateModel(
+            name="Change",
+            fields=[],
+            options={
+                "verbose_name": "change",
+                "verbose_name_plural": "changes",
                 "proxy": True,
                 "indexes": [],
                 "constraints": [],
@@ -605,6 +671,18 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Alert",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("condition", models.CharField(max_length=16)),
+                ("about", models.CharField(blank=True, max_length=200)),
+                ("since", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("condition", "about"), name="one_alert")],
+            },
+        ),
+        migrations.CreateModel(
             name="Approval",
             fields=[
                 ("revision", models.PositiveIntegerField(default=0, editable=False)),
@@ -724,6 +802,21 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="BlockTerms",
+            fields=[
+                (
+                    "block",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="mcpcenter.block",
+                    ),
+                ),
+                ("bits", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Controls",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -756,12 +849,15 @@ class Migration(migrations.Migration):
                             ("request", "new request"),
                             ("reminder", "reminder"),
                             ("verdict", "verdict"),
+                            ("alert", "alert"),
+                            ("checkpoint", "checkpoint"),
                             ("test", "test"),
                         ],
                         max_length=16,
                         verbose_name="occasion",
                     ),
                 ),
+                ("data", models.JSONField(default=dict)),
                 (
                     "state",
                     models.CharField(
@@ -1037,6 +1133,29 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Session",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("key", models.TextField()),
+                ("actor", models.TextField(verbose_name="member")),
+                ("actor_id", models.BigIntegerField(db_index=True)),
+                ("token_id", models.BigIntegerField(null=True)),
+                ("session", models.TextField(null=True)),
+                ("host", models.TextField(verbose_name="host")),
+                ("began", models.FloatField()),
+                ("ended", models.FloatField()),
+                ("last", models.BigIntegerField()),
+                ("calls", models.BigIntegerField(verbose_name="calls")),
+                ("tokens", models.BigIntegerField(verbose_name="result tokens")),
+                ("scopes", models.TextField()),
+            ],
+            options={
+                "verbose_name": "session",
+                "verbose_name_plural": "sessions",
+                "indexes": [models.Index(fields=["key", "id"], name="mcpcenter_s_key_e7f427_idx")],
+            },
+        ),
+        migrations.CreateModel(
             name="SignInLink",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -1052,6 +1171,23 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("id", models.TextField(primary_key=True, serialize=False)),
+                ("span", models.IntegerField()),
+                ("start", models.BigIntegerField()),
+                ("server", models.TextField()),
+                ("tool", models.TextField()),
+                ("figures", models.TextField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["span", "server", "start"], name="mcpcenter_t_span_c2d75f_idx"),
+                    models.Index(fields=["span", "tool", "start"], name="mcpcenter_t_span_71c722_idx"),
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Ticket",

@@ -2,8 +2,9 @@
 
 from mcpcenter.models.approvals import Approval, Controls, GradeTerms, Review
 from mcpcenter.models.base import Recorded
-from mcpcenter.models.calls import Call, Lease
+from mcpcenter.models.calls import Call, Change, Lease
 from mcpcenter.models.channels import Channel, Delivery
+from mcpcenter.models.insight import Alert, Block, BlockTerms, KeptResult, Progress, Session, Tally, Verification
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.rules import Limit, Rule, Usage
 from mcpcenter.models.secrets import Credential, Secret
@@ -15,9 +16,13 @@ from mcpcenter.models.users import SignInLink, User
 
 __all__ = [
     "Activity",
+    "Alert",
     "Approval",
     "Approver",
+    "Block",
+    "BlockTerms",
     "Call",
+    "Change",
     "Channel",
     "Controls",
     "Credential",
@@ -26,21 +31,26 @@ __all__ = [
     "GradeTerms",
     "Grant",
     "Health",
+    "KeptResult",
     "Lease",
     "Limit",
     "Membership",
     "Page",
+    "Progress",
     "Recorded",
     "Review",
     "Role",
     "Rule",
     "Secret",
     "Server",
+    "Session",
     "SignInLink",
     "Subscription",
+    "Tally",
     "Ticket",
     "Token",
     "Tool",
     "Usage",
     "User",
+    "Verification",
 ]

@@ -27,6 +27,20 @@ class Call(Event):
         return f"#{self.seq} {self.tool or self.record['reason']}"
 
 
+class ChangeManager(models.Manager["Change"]):
+    def get_queryset(self) -> models.QuerySet["Change"]:
+        return super().get_queryset().filter(subject__isnull=False)
+
+
+class Change(Event):
+    objects: ClassVar[ChangeManager] = ChangeManager()
+
+    class Meta:
+        proxy = True
+        verbose_name = _("change")
+        verbose_name_plural = _("changes")
+
+
 class Lease(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     expires_at = models.DateTimeField()

@@ -43,6 +43,10 @@ class Channel(Recorded):
         _("only for roles"), help_text=_("It hears of requests that these approve. Leave empty for all.")
     )
     language = models.CharField(_("language"), max_length=8, choices=settings.LANGUAGES, default="en")
+    alerts = models.BooleanField(_("alerts"), default=True)
+    checkpoints = models.BooleanField(
+        _("checkpoints"), default=False, help_text=_("Kept by the receiver, they show a log whose end was cut off.")
+    )
 
     fixed = ("name",)
     outside_policy = frozenset({"*"})
@@ -67,6 +71,8 @@ class Channel(Recorded):
     def clean(self) -> None:
         if self.kind == "webhook" and not self.key:
             raise ValidationError({"key": _("A webhook needs a key to sign with.")})
+        if self.checkpoints and self.kind != "webhook":
+            raise ValidationError({"checkpoints": _("Only a webhook takes checkpoints.")})
         if self.key and self.kind not in ("webhook", "dingtalk"):
             raise ValidationError({"key": _("This kind is not signed. In Feishu, use the keyword MCP Center instead.")})
         if self.proxy and (self.kind == "email" or not self.proxy.startswith(("http://", "https://", "${"))):
@@ -93,12 +99,15 @@ class Delivery(models.Model):
         REQUEST = "request", _("new request")
         REMINDER = "reminder", _("reminder")
         VERDICT = "verdict", _("verdict")
+        ALERT = "alert", _("alert")
+        CHECKPOINT = "checkpoint", _("checkpoint")
         TEST = "test", _("test")
 
     uid = models.UUIDField(default=uuid.uuid4)  # The same on each attempt, so that a receiver can tell a repeat.
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="deliveries", verbose_name=_("channel"))
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="+", verbose_name=_("approval"))
     occasion = models.CharField(_("occasion"), max_length=16, choices=Occasion)
+    data = models.JSONField(default=dict)  # Of an alert or a checkpoint.
     state = models.CharField(_("state"), max_length=8, choices=State, default=State.WAITING)
     attempts = models.PositiveSmallIntegerField(_("attempts"), default=0)
     problem = models.TextField(_("problem"), blank=True)

@@ -21,8 +21,8 @@ from mcpcenter.upstream.steps import is_down
 ADDRESS_FIELDS = ("transport", "url", "headers", "command", "env", "local")
 SANDBOX_FIELDS = ("sandbox", "folders", "read_folders", "memory_mib")
 NETWORK_FIELDS = ("ca_file", "proxy", "send_identity")
-LIMIT_FIELDS = ("timeout", "concurrency", "retries", "shared", "max_sessions", "sampling")
-GUARD_FIELDS = ("max_result_chars", "max_images", "max_image_kib", "mask", "mask_patterns")
+LIMIT_FIELDS = ("timeout", "concurrency", "retries", "shared", "max_sessions", "sampling", "p95_limit_ms")
+GUARD_FIELDS = ("max_result_chars", "max_images", "max_image_kib", "mask", "mask_patterns", "keep_results_minutes")
 CONNECTION_FIELDS = (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS, *LIMIT_FIELDS, *GUARD_FIELDS)
 SMALLEST_PAGE = 100
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -131,6 +131,13 @@ class Server(Recorded):
     max_image_kib = models.PositiveIntegerField(_("largest image (KiB)"), null=True, blank=True)
     mask = TextsField(_("personal data to mask"))
     mask_patterns = TextsField(_("own patterns to mask"), help_text=_("RE2 expressions."))
+    keep_results_minutes = models.PositiveIntegerField(
+        _("keep full results (minutes)"),
+        default=0,
+        validators=[MaxValueValidator(24 * 60)],
+        help_text=_("Encrypted, for its owner and auditors to read."),
+    )
+    p95_limit_ms = models.PositiveIntegerField(_("alert when p95 is over (ms)"), default=2000)
     # Patterns from a policy file, by section, that wait for the first discovery.
     first_grades = models.JSONField(default=dict, blank=True, editable=False)
     first_discovered_at = models.DateTimeField(null=True, blank=True, editable=False)

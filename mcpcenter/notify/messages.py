@@ -10,7 +10,7 @@ from mcpcenter.models import Approval, Delivery, User
 from mcpcenter.policy.words import Json
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.reviewers import reviewers_of
-from mcpcenter.queries.wording import request_text
+from mcpcenter.queries.wording import alert_text, request_text
 
 LONGEST_NAME = 100
 # Full-width twins read the same, and are markup or a mention in no chat.
@@ -32,7 +32,7 @@ def _inert(name: str) -> str:
 def message_for(delivery: Delivery) -> Message:
     approval, occasion = delivery.approval, delivery.occasion
     if approval is None:
-        return Message(f"[MCP Center] {_('This channel works.')}", settings.PUBLIC_URL, [], {"type": occasion})
+        return Message(f"[MCP Center] {_news(delivery)}", settings.PUBLIC_URL, [], {"type": occasion} | delivery.data)
     if occasion == Delivery.Occasion.VERDICT:
         opening, people = approval.get_state_display(), [approval.requester]
     else:
@@ -44,6 +44,13 @@ def message_for(delivery: Delivery) -> Message:
     grade = f" ({approval.get_grade_display()})" if approval.grade else ""
     about = {"type": occasion, "approval": data, "to": [person.username for person in people]}
     return Message(f"[MCP Center] {opening}: {asked}{grade}", link, people, about)
+
+
+def _news(delivery: Delivery) -> str:
+    if delivery.occasion != Delivery.Occasion.ALERT:
+        return _("This channel works.") if delivery.occasion == Delivery.Occasion.TEST else delivery.occasion
+    text = _("Alert: %(what)s") if delivery.data["state"] == "started" else _("No longer so: %(what)s")
+    return text % {"what": alert_text(delivery.data["condition"], _inert(delivery.data["about"]))}
 
 
 def _still_to_review(approval: Approval) -> list[User]:

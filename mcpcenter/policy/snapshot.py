@@ -35,6 +35,7 @@ class Server:
     address: str = ""  # A digest of where calls go, to which approvals are bound.
     max_images: float = inf
     max_image_kib: float = inf
+    keep_results_minutes: int = 0
 
 
 @dataclass(frozen=True, slots=True)

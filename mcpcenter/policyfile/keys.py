@@ -49,12 +49,14 @@ SERVER = {
     **{key: Key(Node.texts) for key in ("folders", "read_folders")},
 }
 SERVER |= {key: Key(Node.whole_number) for key in ("max_result_chars", "max_images", "max_image_kib")}
+SERVER |= {key: Key(Node.whole_number) for key in ("keep_results_minutes", "p95_limit_ms")}
 SERVER |= {key: Key(Node.one_or_more) for key in ("mask", "mask_patterns")}
 TOOL = {"description": Key(Node.text), "max_result_chars": Key(Node.whole_number), "run_when_approved": Key(Node.flag)}
 TERMS = {key: Key(Node.whole_number) for key in ("approvals", "minutes_to_decide", "minutes_to_run")}
 TERMS["requester_confirms"] = Key(Node.flag)
 CENTER = {"max_pending": Key(Node.whole_number), "stopped": Key(Node.flag, sticky=True)}
 CHANNEL = {key: Key(Node.text) for key in ("kind", "url", "key", "proxy", "language")} | {"roles": Key(Node.texts)}
+CHANNEL |= {key: Key(Node.flag) for key in ("alerts", "checkpoints")}
 RULE = {
     "tool": Key(Node.one_or_more, "tools"),
     "argument": Key(Node.text),

@@ -12,6 +12,7 @@ from mcpcenter.models import (
     Approval,
     Approver,
     Call,
+    Change,
     Controls,
     Credential,
     Delivery,
@@ -21,6 +22,7 @@ from mcpcenter.models import (
     Role,
     Rule,
     Server,
+    Session,
     Token,
     Tool,
     User,
@@ -74,6 +76,8 @@ OWN: dict[type[Model], Callable[[User], Q]] = {
     Approval: lambda user: Q() if user.relays else Q(requester=user) | Q(tool__in=_approvable(user)),
     Event: _own_events,
     Call: _own_events,
+    Change: _own_events,
+    Session: lambda user: Q(actor_id=user.pk),
 }
 
 
@@ -131,6 +135,9 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (Tool, "change"): lambda actor, tool: _manages(actor, tool.server) if tool else actor.is_admin,
     (Tool, "inspect"): lambda actor, tool: actor.sees_all or _owns(actor, tool.server),
     (User, "explain"): lambda actor, user: actor.sees_all or user == actor.member,
+    (Call, "read_result"): lambda actor, call: (
+        actor.sees_all or actor.member.servers.filter(slug=call.server).exists() if actor.member else False
+    ),
     (Role, "inspect"): lambda actor, role: actor.sees_all,
     **{(Credential, verb): lambda actor, row: row.member == actor.member for verb in ("add", "change")},
     (Token, "add"): _makes_token,
@@ -145,7 +152,11 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (Approval, "run"): lambda actor, approval: _asked(actor, approval) and _runs_here(approval),
     (Approval, "amend"): _asked,
     (Approval, "withdraw"): _asked,
-    **{(model, verb): _nobody for model in (Event, Call, Approval, Delivery) for verb in ("add", "change", "delete")},
+    **{
+        (model, verb): _nobody
+        for model in (Event, Call, Change, Session, Approval, Delivery)
+        for verb in ("add", "change", "delete")
+    },
     **{(model, verb): _nobody for model in (Controls, GradeTerms) for verb in ("add", "delete")},
 }
 

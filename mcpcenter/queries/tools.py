@@ -56,8 +56,8 @@ def load_tools(
 
 
 def _server(row: models.Server) -> policy.Server:
-    caps = (inf if cap is None else cap for cap in (row.max_images, row.max_image_kib))
-    return policy.Server(row.slug, row.enabled, row.local, row.address, *caps)
+    images, kib = (inf if cap is None else cap for cap in (row.max_images, row.max_image_kib))
+    return policy.Server(row.slug, row.enabled, row.local, row.address, images, kib, row.keep_results_minutes)
 
 
 def _rules(roles: Mapping[int, str]) -> ByServer[policy.Rule]:

@@ -185,6 +185,18 @@ def reason_text(code: str, details: Mapping[str, Any] | None = None) -> str:
     return str(FAULTS[Fault(details["fault"])] if code == Code.RULE_FAILED else REASONS[Code(code)]) % details
 
 
+def alert_text(condition: str, about: str) -> str:
+    text = {
+        "down": _("%(about)s does not answer"),
+        "failing": _("Under 99%% of the calls to %(about)s succeed"),
+        "slow": _("The p95 of %(about)s is over its limit"),
+        "refusals": _("Many calls are being refused"),
+        "budget": _("The budget %(about)s is used up"),
+        "tampering": _("The audit log failed its verification"),
+    }[condition]
+    return str(text) % {"about": about}
+
+
 def held_text(record: Mapping[str, Any]) -> str:
     why = reason_text(record["reason"], record.get("details"))
     return str(_("Without approval, %(rule)s")) % {"rule": why} if "rule" in record else why

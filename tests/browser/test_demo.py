@@ -24,7 +24,7 @@ def test_a_newcomer_sees_a_held_call_without_a_host(installed, new_page):
     call(dev, "repo_search_code", text="退款").to_contain_text("notes/refunds.md:5")
     call(dev, "repo_read_file", path="../demo.yaml").to_contain_text("has no file")
     call(dev, "orders_run_sql", sql="SELECT item FROM orders").to_contain_text("显示器")
-    call(dev, "orders_run_sql", sql="DELETE FROM orders").to_contain_text("not authorized")
+    call(dev, "orders_run_sql", sql="DELETE FROM orders").to_contain_text("must only read")
     call(dev, "orders_api_verify_order").to_contain_text('"orderId" is missing')
     call(dev, "repo_create_merge_request", title="Fix", source_branch="fix").to_contain_text("waits for approval")
     dev.get_by_role("link", name="Open the request").click()

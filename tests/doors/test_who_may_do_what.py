@@ -8,7 +8,9 @@ from django.urls import get_resolver
 
 from audit.models import Event
 from mcpcenter import models
+from mcpcenter.actions import digest
 from mcpcenter.actions.secrets import store
+from mcpcenter.actions.upkeep import keep_result
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import browser_of, event
 from tests.parts.hosts import ticket_of
@@ -120,6 +122,11 @@ WHO_MAY = {
     "api/v1/channels/ID/test/": {"POST": "a"},
     **both("delivery", "deliveries", see="ua", see_row="ua"),
     **both("call", "calls", see=SIGNED_IN, see_row="moua"),
+    "mcpcenter/call/ID/result/": {"GET": NOBODY, "POST": "oua"},
+    "api/v1/calls/ID/result/": {"POST": "oua"},
+    "api/v1/calls/export/ID/": {"GET": SIGNED_IN},
+    **both("change", "changes", see=SIGNED_IN, see_row="oua"),
+    **table("session", see=SIGNED_IN, see_row="mua"),
     **both("event", "events", app="audit", see=SIGNED_IN, see_row="moua"),
 }
 QUERIES = {
@@ -144,6 +151,8 @@ def ids(center):
     center.apply({"users": {"dev": {"grants": [{"server": "shop", "tools": ["refund"]}]}}})
     ticket = ticket_of(center.host("dev").call("shop_refund", order="1", amount=1))
     held = event("call.held")["seq"]
+    digest.catch_up()
+    keep_result(0, {}, 5)
     shop = models.Server.objects.get()
     rule = models.Rule.objects.create(
         server=shop, tools=["echo"], argument="text", kind="in", settings={"values": ["x"]}
@@ -166,6 +175,8 @@ def ids(center):
         "approval": [ticket] * 2,
         "call": [held] * 2,
         "event": [held] * 2,
+        "change": [event("server.added")["seq"]] * 2,
+        "session": [held] * 2,
     }
     by_segment = {name: pk for name, (pk, _) in rows.items()} | {f"{name}s": key for name, (_, key) in rows.items()}
     by_segment |= {"gradeterms": models.GradeTerms.objects.first().pk, "grades": "low", "controls": 1}
@@ -174,6 +185,7 @@ def ids(center):
         "deliveries": delivery,
         "config": "codex",
         "versions": "latest",
+        "export": "csv",
         "link": "guessed",
         "": "mcpcenter",
     }

@@ -9,12 +9,13 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.utils.timezone import now
 
-from audit.models import Event
-from mcpcenter.models import Approval, Delivery
-from mcpcenter.notify import outbox
+from audit.models import Event, Head
+from mcpcenter.actions import digest, upkeep
+from mcpcenter.models import Approval, Delivery, Usage
+from mcpcenter.notify import alerts, outbox
 from mcpcenter.policyfile.export import export
 from mcpcenter.policyfile.nodes import PolicyError
-from tests.parts.center import apply_policy, browser_of
+from tests.parts.center import apply_policy, browser_of, event
 from tests.parts.chats import ADDRESSES, SECRET, TOKEN, Chats
 from tests.parts.hosts import ticket_of
 from tests.parts.serving import free_port
@@ -169,3 +170,46 @@ def test_serve_sends_by_itself(installed, shop, chats):
     installed.serve()
     ticket = hold(installed)
     assert until(chats.bodies)[0]["approval"]["id"] == ticket
+
+
+def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop, chats):
+    center.apply(shop.policy(p95_limit_ms=0) | hook(chats) | {"limits": [{"result_tokens": 10, "tool": "echo"}]})
+    host = center.host("dev")
+    for _ in range(20):
+        host.call("shop_get_reply", result={"content": [], "isError": True})
+    for _ in range(105):
+        host.call("shop_echo", text="a" * 100)
+    center.runtime.loop.call_soon_threadsafe(center.runtime.refusals.end_minute)
+    until(lambda: "repeats" in event("call.refused") and Usage.objects.exists())
+    shop.served.stop()
+    center.rediscover()
+    Event.objects.filter(seq=1).update(actor="someone")
+    upkeep.verify()
+    digest.catch_up()
+    for _ in range(2):
+        alerts.check()
+    sweep()
+    started = sorted(body["condition"] for body in chats.bodies())
+    assert started == ["budget", "down", "failing", "refusals", "slow", "tampering"]
+    assert (
+        'mcpcenter_alert{about="shop",condition="down"}'
+        in center.http(center.token("auditor", api=True)).get("/metrics").text
+    )
+    shop.served.start()
+    center.rediscover()
+    alerts.check()
+    sweep()
+    assert [body["text"] for body in chats.bodies()[6:]] == ["[MCP Center] No longer so: shop does not answer"]
+
+
+def test_a_checkpoint_at_a_webhook_shows_a_cut_end(center, chats, settings, tmp_path):
+    center.apply(hook(chats, checkpoints=True))
+    center.stop()
+    alerts.send_checkpoint()
+    sweep()
+    (tmp_path / "kept").write_bytes(chats.received[0][1] + b"\n")
+    Event.objects.filter(seq__gt=5).delete()
+    Head.objects.update(seq=5, hash=Event.objects.get(seq=5).hash)
+    settings.CHECKPOINT_FILE.unlink()
+    assert not upkeep.verify().fault
+    assert "was cut" in upkeep.verify(more_checkpoints=[tmp_path / "kept"]).fault

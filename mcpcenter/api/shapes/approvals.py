@@ -76,7 +76,7 @@ class CenterSerializer(Row):
 class ChannelSerializer(Row):
     class Meta:
         model = Channel
-        fields = ["name", "kind", "url", "key", "proxy", "roles", "language", "revision"]
+        fields = ["name", "kind", "url", "key", "proxy", "roles", "language", "alerts", "checkpoints", "revision"]
 
 
 class DeliverySerializer(serializers.ModelSerializer[Delivery]):

@@ -46,6 +46,15 @@ class ArgumentsForm(forms.Form):
             field.label = escape(name + " *" * (name in self._required))
             field.help_text = escape(schema.get("description", "") if isinstance(schema, dict) else "")
 
+    def start_with(self, arguments: Json) -> None:
+        for name in self.fields.keys() & arguments.keys():
+            field, self.initial[name] = self.fields[name], arguments[name]
+            if isinstance(field, forms.TypedChoiceField):
+                offered: Any = field.choices
+                self.initial[name] = next(
+                    (key for key, _ in offered if key and field.coerce(key) == arguments[name]), ""
+                )
+
     def arguments(self) -> Json:
         given = {name: value for name, value in self.cleaned_data.items() if self[name].data not in (None, "", "null")}
         # Browsers send every line break as CRLF.

@@ -1,19 +1,33 @@
-"""The first page: what needs attention, and what to do next."""
+"""The first page: the figures, and what needs attention."""
 
+from collections.abc import Iterator
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
+from mcpcenter.actions.tools import Judgement, review
+from mcpcenter.console.base import page_of
+from mcpcenter.console.charts import charts
 from mcpcenter.console.pages.base import Page
-from mcpcenter.models import Call, Controls, Rule, Server
+from mcpcenter.models import Alert, Controls, Rule, Server, Token, Tool, Verification
+from mcpcenter.models.insight import DAY, HOUR
 from mcpcenter.policy.approvers import gaps
-from mcpcenter.queries import snapshot
+from mcpcenter.queries import figures, search, snapshot
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
 from mcpcenter.queries.servers import flawed_rules, with_status
+from mcpcenter.queries.wording import alert_text, request_text, some
 from mcpcenter.upstream.steps import is_down
+
+RANGES = {"1": (HOUR, 24), "7": (DAY, 7), "30": (DAY, 30)}
+MOST = 10
 
 
 class Home(Page):
@@ -21,15 +35,69 @@ class Home(Page):
 
     def get(self, request: HttpRequest) -> HttpResponse:
         servers: list[Any] = list(with_status(visible(self.actor, Server)))
-        managed = [server for server in servers if may(self.actor, "review", server)]
+        server, tool = (request.GET.get(name, "").replace("\0", "") for name in ("server", "tool"))
+        inspected = [each.slug for each in servers if may(self.actor, "inspect", each)]
+        if server and server not in inspected:
+            raise PermissionDenied
+        context = self._figures(inspected, server, tool if server else "") if inspected else {}
+        if server:
+            return self.render(f"{server} {tool}".strip(), **context)
+        managed = [each for each in servers if may(self.actor, "review", each)]
         return self.render(
             _("Overview"),
-            approvals=with_details(pending(self.actor)).order_by("created_at")[:10],
-            failing=[server for server in managed if is_down(server.last_cause)],
-            unreviewed=[server for server in managed if server.unreviewed],
-            flawed=flawed_rules(visible(self.actor, Rule)),
-            gaps=list(islice(gaps(snapshot.current(), snapshot.facts()), 10)) if self.actor.sees_all else (),
+            **context,
+            attention=list(self._attention(managed)),
+            unused=figures.unused(Tool.objects.filter(server__in=managed), MOST),
+            verification=Verification.objects.last() if self.actor.sees_all else None,
             controls=Controls.objects.get(),
-            calls=visible(self.actor, Call).order_by("-seq")[:10],
+            calls=search.page(self.actor, {}, 5).calls,
             may_register=not servers and may(self.actor, "add", Server),
         )
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        tool = get_object_or_404(visible(self.actor, Tool), kind="tool", exposed_name=self.typed("retire"))
+        review(tool.server, [Judgement(tool.pk, "")], by=self.actor)
+        return redirect("admin:index")
+
+    def _figures(self, inspected: list[str], server: str, tool: str) -> dict[str, Any]:
+        days = asked if (asked := self.request.GET.get("days", "")) in RANGES else "1"
+        span = RANGES[days]
+        parts = {} if tool else figures.by_tool(*span, server) if server else figures.by_server(*span)
+        rows = sorted(
+            ((name, each) for name, each in parts.items() if server or name in inspected),
+            key=lambda row: (not row[1].is_slow, -row[1].failures, -row[1].judged),
+        )
+        shown = figures.series(*span, server, tool) if server or self.actor.sees_all else None
+        causes = sorted(shown.whole.causes.items(), key=lambda cause: -cause[1]) if shown else ()
+        about = {"server": server, "tool": tool, "days": days, "ranges": RANGES, "causes": causes, "has_figures": True}
+        return about | {"rows": rows[:100], "whole": shown and shown.whole, "charts": shown and charts(shown)}
+
+    def _attention(self, managed: list[Any]) -> Iterator[tuple[str, str, str]]:
+        """Each with its badge and its link."""
+        actor = self.actor
+        for alert in Alert.objects.exclude(condition="down")[:MOST] if actor.sees_all else ():
+            yield _("alert"), alert_text(alert.condition, alert.about), reverse("admin:mcpcenter_call_changelist")
+        for approval in with_details(pending(actor)).order_by("created_at")[:MOST]:
+            yield approval.grade or "pending", request_text(approval), reverse("admin:approval", args=[approval.pk])
+        for server in managed:
+            if is_down(server.last_cause):
+                yield "failed", alert_text("down", server.slug), page_of(server)
+            if server.unreviewed:
+                text = _("%(server)s has %(number)s to review") % {"server": server, "number": server.unreviewed}
+                yield "unreviewed", text, reverse("admin:review", args=[server.slug])
+        for rule, flaw in flawed_rules(visible(actor, Rule)):
+            yield _("rule"), flaw, page_of(rule)
+        for gap in islice(gaps(snapshot.current(), snapshot.facts()), MOST) if actor.sees_all else ():
+            text = _("%(tool)s needs %(needed)s approval(s), and %(member)s has %(approvers)s approver(s)")
+            told = {
+                "tool": gap.tool.exposed_name,
+                "needed": gap.needed,
+                "member": gap.member,
+                "approvers": gap.approvers,
+            }
+            yield _("too few approvers"), text % told, reverse("admin:mcpcenter_role_changelist")
+        if ownerless := [server for server in managed if server.owner_id is None]:
+            yield _("no owner"), some([server.slug for server in ownerless], MOST), page_of(ownerless[0])
+        soon = visible(actor, Token).filter(revoked_at=None, expires_at__range=(now(), now() + timedelta(days=7)))
+        for token in soon.select_related("member").order_by("expires_at")[:MOST]:
+            yield _("expires soon"), f"{token.member}: {token}", page_of(token)

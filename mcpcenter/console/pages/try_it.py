@@ -1,18 +1,21 @@
 """Calling a tool from the console, by the same path as a host."""
 
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
 from mcpcenter.calls.answers import ticket_of
 from mcpcenter.calls.in_person import call_tool
 from mcpcenter.console.pages.arguments import ArgumentsForm
 from mcpcenter.console.pages.base import Page
-from mcpcenter.models import Approval
+from mcpcenter.console.tags import can_run_again
+from mcpcenter.models import Approval, Call
 from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries import snapshot
+from mcpcenter.queries.access import visible
 
 
 class TryIt(Page):
@@ -25,6 +28,9 @@ class TryIt(Page):
         tool, decision = tools.get(request.GET.get("tool", ""), (None, None))
         posted = request.POST if request.method == "POST" and "ticket" not in request.POST else None
         form = ArgumentsForm(tool.definition, posted) if tool else None
+        if form and (again := request.GET.get("again", "")).isdecimal():
+            record = get_object_or_404(visible(self.actor, Call), pk=again[:18]).record
+            form.start_with(record["arguments"] if can_run_again(record) else {})
         answer: Json | None = None
         if "ticket" in request.POST:
             answer = call_tool(CONTINUE, {"ticket": request.POST["ticket"]}, by=self.actor)
@@ -35,6 +41,7 @@ class TryIt(Page):
             _("Try it"),
             tools=[tool for tool, _decision in tools.values()],
             tool=tool,
+            is_withheld=request.GET.get("tool") and not tool,
             decision=decision,
             form=form,
             answer=answer,

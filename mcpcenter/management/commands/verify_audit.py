@@ -1,24 +1,30 @@
-from itertools import islice
+from argparse import ArgumentParser
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
 
-from audit.models import Head
-from audit.verify import faults
+from mcpcenter.actions.upkeep import verify
 from mcpcenter.management.base import CenterCommand
 
-MOST_SHOWN = 50
+BAR = 40
 
 
 class Command(CenterCommand):
-    help = "Check the audit log's chain and checkpoints. Exits with 0 only if all is well."
+    help = "Check the audit log's chain, archive and checkpoints. Exits with 0 only if all is well."
 
-    def handle(self, *args: Any, **options: Any) -> None:
-        events = Head.objects.get().seq
-        if found := [fault.text for fault in islice(faults(self._show_progress), MOST_SHOWN)]:
-            raise CommandError("\n".join(["The audit log was tampered with.", *found]))
-        self.stdout.write(f"The audit log is intact: {events} events.")
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--checkpoints", type=Path, nargs="+", default=[], help="copies that were kept elsewhere")
+
+    def handle(self, *args: Any, checkpoints: list[Path], **options: Any) -> None:
+        if missing := [file for file in checkpoints if not file.is_file()]:
+            raise CommandError(f"There is no file {missing[0]}.")
+        verification = verify(self._show_progress, checkpoints)
+        if verification.fault:
+            raise CommandError(f"The audit log was tampered with.\n{verification.fault}")
+        self.stdout.write(f"The audit log is intact: {verification.events} events.")
 
     def _show_progress(self, done: int, total: int) -> None:
         if self.stderr.isatty():
-            self.stderr.write(f"{done * 100 // total:3}%" if done < total else "    ", str, ending="\r")
+            bar = f"[{'#' * (done * BAR // total):{BAR}}] {done * 100 // total:3}%"
+            self.stderr.write(bar if done < total else " " * len(bar), str, ending="\r")

@@ -1,0 +1,56 @@
+"""Old events as compressed files. Each line holds an event's hash and its text, unchanged."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+from django.conf import settings
+from filelock import FileLock
+
+Row = tuple[int, str, str]  # Number, text and hash.
+DAMAGE = (OSError, EOFError, ValueError, zlib.error)
+
+
+class _Line(msgspec.Struct):
+    seq: int
+    hash: str
+    event: msgspec.Raw
+
+
+def lock() -> FileLock:
+    """Events must not move into the archive while the log is being verified."""
+    return FileLock(settings.DATA_DIR / "archive.lock")
+
+
+def files() -> list[Path]:
+    return sorted(settings.ARCHIVE_DIR.glob("*.jsonl.gz"))
+
+
+def read(file: Path) -> Iterator[Row]:
+    with gzip.open(file) as lines:
+        for line in map(msgspec.json.Decoder(_Line).decode, lines):
+            yield line.seq, bytes(line.event).decode(), line.hash
+
+
+def draft(rows: Iterable[Row]) -> Path:
+    settings.ARCHIVE_DIR.mkdir(mode=0o700, exist_ok=True)
+    path: Path = settings.ARCHIVE_DIR / "draft"
+    with path.open("wb") as file:
+        with gzip.open(file, "wb", compresslevel=5) as lines:
+            for seq, text, stored_hash in rows:
+                lines.write(msgspec.json.encode(_Line(seq, stored_hash, msgspec.Raw(text))) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+    return path
+
+
+def keep(drafted: Path, first: int, last: int) -> None:
+    drafted.replace(settings.ARCHIVE_DIR / f"{first:015}-{last:015}.jsonl.gz")
+    folder = os.open(settings.ARCHIVE_DIR, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,27 @@
+"""A Bloom filter: it says that a term is certainly absent, or may be there."""
+
+from collections.abc import Collection
+from zlib import crc32
+
+BITS_PER_TERM, PROBES = 16, 4
+LARGEST = 256 << 10
+
+
+def probes(term: str) -> range:
+    first = crc32(term.encode(errors="replace"))
+    step = (first * 0x9E3779B97F4A7C15 >> 29) & 0xFFFFFFFF | 1
+    return range(first, first + PROBES * step, step)
+
+
+def made_of(terms: Collection[str]) -> bytes:
+    bits = bytearray(min(len(terms) * BITS_PER_TERM // 8 + 1, LARGEST))
+    size = len(bits) * 8
+    for term in terms:
+        for probe in probes(term):
+            bits[probe % size >> 3] |= 1 << (probe & 7)
+    return bytes(bits)
+
+
+def may_hold(bits: bytes, term: range) -> bool:
+    size = len(bits) * 8
+    return all(bits[probe % size >> 3] >> (probe & 7) & 1 for probe in term)

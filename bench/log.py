@@ -1,0 +1,88 @@
+"""The log's pages, export and verification, with 100,000 and then 1,000,000 calls recorded, beside a live caller."""
+
+import asyncio
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from math import inf
+from threading import Event, Thread
+
+import psutil
+
+from bench import approvals, gateways
+from bench.gateways import Center
+from bench.measuring import Row, median_ms
+
+SIZES = (100_000, 1_000_000)
+CALLS = "/mcpcenter/call/?"
+PAGES = {
+    "dashboard, ms": ["/", "/?days=30", "/?server=up&days=30"],
+    "filtered page, ms": [
+        CALLS + query
+        for query in (
+            *("", "member=user7", "token=9", "host=none", "server=s3&tool=tool5", "outcome=timeout", "grade=critical"),
+            *("approver=user3", "session=s12", f"trace_id={777:032x}", "until=2020-01-01"),
+        )
+    ],
+    "text search, ms": [CALLS + "search=" + text for text in ("退款", "A-0000777", "no such text", "src/app")],
+    "changes and sessions, ms": ["/mcpcenter/change/", "/mcpcenter/session/"],
+}
+
+
+@contextmanager
+def _live_caller(center: Center) -> Iterator[list[float]]:
+    """Each call's milliseconds. A refusal ends the measurement."""
+    taken, done = list[float](), Event()
+
+    async def call_on() -> None:
+        async with approvals.host_of(center, center.manage("token", "bench")) as host:
+            while not done.is_set():
+                began = time.perf_counter()
+                is_refused = (await approvals.call(host, "up_echo", {"text": "live"})).get("isError")
+                taken.append(inf if is_refused else (time.perf_counter() - began) * 1000)
+                await asyncio.sleep(0.02)
+
+    (caller := Thread(target=asyncio.run, args=[call_on()])).start()
+    while len(taken) < 5:
+        time.sleep(0.1)
+    taken.clear()
+    try:
+        yield taken
+    finally:
+        done.set()
+        caller.join()
+
+
+def _export(center: Center) -> tuple[int, int]:
+    process, began, most, lines = psutil.Process(center.pid), time.perf_counter(), 0, 0
+    with center.api().stream("GET", "/calls/export/csv/") as reply:
+        for chunk in reply.iter_bytes(1 << 20):
+            lines, most = lines + chunk.count(b"\n"), max(most, process.memory_info().rss)
+    return round(lines / (time.perf_counter() - began)), most >> 20
+
+
+def _verify(center: Center) -> tuple[int, int]:
+    began, most = time.perf_counter(), 0
+    with gateways.running([*gateways.MANAGE, "verify_audit"], center.env) as process:
+        while process.poll() is None:
+            most = max(most, psutil.Process(process.pid).memory_info().rss)
+            time.sleep(0.05)
+        events = int(gateways.first_line(process).split()[-2])
+    return round(events / (time.perf_counter() - began)), most >> 20
+
+
+def rows(options: Namespace) -> Iterator[Row]:
+    columns = []
+    with gateways.upstream() as url, gateways.center({"up": {"url": url, "tools": {"*": "low"}}}) as center:
+        console = center.console()
+        for first, last in zip((0, *SIZES), SIZES, strict=False):
+            center.manage("shell", "-c", f"from bench.seeding import seed; seed({first}, {last})")
+            with _live_caller(center) as taken:
+                slowest = [max(median_ms(partial(console, path), 5) for path in paths) for paths in PAGES.values()]
+                columns.append([*slowest, *_export(center), *_verify(center), round(max(taken), 1)])
+    titles = [f"slowest {title}" for title in PAGES] + ["CSV export, calls/s", "the center's memory meanwhile, MiB"]
+    titles += ["verification, events/s", "its memory, MiB", "slowest live call meanwhile, ms"]
+    yield ["", *(f"{size:,} calls" for size in SIZES)]
+    yield from map(list, zip(titles, *columns, strict=True))

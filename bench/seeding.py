@@ -1,0 +1,42 @@
+"""Recording many calls quickly, as the gateway would. It runs in the center's `shell`."""
+
+import random
+
+from audit.log import Entry, recording
+from mcpcenter.actions import digest
+
+BATCH = 2000
+
+
+def seed(first: int, last: int) -> None:
+    pick = random.Random(first)
+    for start in range(first, last, BATCH):
+        with recording() as log:
+            for number in range(start, start + BATCH):
+                visit = number // 2000 * 20 + pick.randrange(20)
+                member, server = visit % 500, ("up" if visit % 50 == 0 else f"s{visit % 50}")
+                note = "申请退款" if number % 50_000 == 1 else "查询订单"
+                call = {
+                    "actor": f"user{member}",
+                    "actor_id": 100 + member,
+                    "token_id": member,
+                    "host": "claude-code",
+                    "session": f"s{visit}",
+                    "trace_id": f"{number:032x}",
+                    "door": "gateway",
+                    "source": "10.0.0.1",
+                    "server": server,
+                    "tool": f"tool{pick.randrange(10)}",
+                    "name": "tool",
+                    "type": "tool",
+                    "grade": "low",
+                    "decision": "allow",
+                    "reason": "granted",
+                    "arguments_digest": "0" * 32,
+                    "arguments": {"order": f"A-{number:07}", "path": f"src/app/{pick.randrange(999)}.py", "note": note},
+                }
+                started = log.append(Entry("call.started", call))
+                ending = {"closes": started, "duration_ms": round(pick.lognormvariate(4, 1), 2), "summary": "done " * 9}
+                ending |= {"outcome": "timeout" if number % 5000 == 0 else "ok", "result_tokens": pick.randrange(900)}
+                log.append(Entry("call.finished", call | ending | ({"approvers": ["user3"]} if number == 5 else {})))
+    digest.catch_up()

@@ -1,0 +1,37 @@
+"""Calls as CSV or JSON Lines, a stretch at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+COLUMNS = (
+    *("seq", "at", "actor", "token", "host", "source", "server", "tool", "grade", "outcome", "reason", "approvers"),
+    *("duration_ms", "result_tokens", "repeats", "session", "trace_id", "ticket", "arguments", "summary"),
+)
+# A spreadsheet would take these for a formula, or round them as a number.
+NOT_TEXT = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]|[\d.eE/:,% -]+\Z")
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return "'" + value if NOT_TEXT.match(value) else value
+    return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else value
+
+
+def as_csv(stretches: Iterable[list[str]]) -> Iterator[str]:
+    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"  # Without the mark, Excel reads it in the system's code page.
+    for texts in stretches:
+        records = map(msgspec.json.decode, texts)
+        csv.writer(lines := io.StringIO()).writerows(map(_cell, map(record.get, COLUMNS)) for record in records)
+        yield lines.getvalue()
+
+
+def as_jsonl(stretches: Iterable[list[str]]) -> Iterator[str]:
+    return ("".join(text + "\n" for text in texts) for texts in stretches)
+
+
+FORMATS = {"csv": (as_csv, "text/csv; charset=utf-8"), "jsonl": (as_jsonl, "application/jsonl")}

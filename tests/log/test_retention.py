@@ -1,0 +1,63 @@
+import gzip
+from datetime import timedelta
+
+import pytest
+from django.utils.timezone import now
+
+from audit import archive, checkpoints, retention
+from audit.log import Entry, recording
+from audit.models import Event
+from audit.verify import faults
+
+TOMORROW = now() + timedelta(days=1)
+
+
+@pytest.fixture(autouse=True)
+def thirty_events(database, monkeypatch):
+    monkeypatch.setattr(retention, "EVENTS_PER_FILE", 10)
+    for _ in range(30):
+        with recording() as log:
+            log.append(Entry("test.noted", {"text": "退款 1.10"}))
+        checkpoints.write()
+
+
+def archive_all():
+    return [retention.archive_before(TOMORROW, below=26) for _ in range(4)]
+
+
+def test_old_events_move_to_files_that_still_verify():
+    assert retention.archive_before(now() - timedelta(days=1), below=26) == 0
+    assert archive_all() == [10, 10, 5, 0]
+    assert list(Event.objects.order_by("seq").values_list("seq", flat=True)) == [26, 27, 28, 29, 30]
+    assert list(faults()) == []
+
+
+def edit(file):
+    lines = gzip.decompress(file.read_bytes()).splitlines(keepends=True)
+    lines[2] = lines[2].replace(b"1.10", b"9.10")
+    file.write_bytes(gzip.compress(b"".join(lines)))
+
+
+@pytest.mark.parametrize(
+    ("tamper", "place"), [(edit, 13), (lambda file: file.unlink(), 11), (lambda file: file.write_bytes(b"x"), 11)]
+)
+def test_tampering_with_the_archive_is_located(tamper, place):
+    archive_all()
+    tamper(archive.files()[1])
+    assert next(faults()).seq == place
+
+
+def test_what_does_not_verify_stays_in_the_database():
+    Event.objects.filter(seq=4).update(body="{}")
+    with pytest.raises(retention.Unsound, match="Event 4"):
+        archive_all()
+    assert (Event.objects.count(), archive.files()) == (30, [])
+
+
+def test_a_crash_between_archiving_and_deleting_loses_nothing():
+    rows = list(Event.objects.filter(seq__range=(5, 10)))
+    retention.archive_before(TOMORROW, below=26)
+    Event.objects.bulk_create(rows)
+    assert list(faults()) == []
+    archive_all()
+    assert (Event.objects.count(), list(faults())) == (5, [])

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: run demo install test lint bench requirements
+.PHONY: run demo install test lint bench messages requirements
 
 run: install
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -23,6 +23,11 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench $(ARGS)
+
+# The compiled catalog is committed, so that installing needs no gettext.
+messages: install
+	$(BIN)/python manage.py makemessages -l zh_Hans --no-location --no-wrap --no-obsolete -i tests -i bench -i examples
+	cd mcpcenter/locale/zh_Hans/LC_MESSAGES && msgfmt --check-format -o django.mo django.po
 
 requirements: .venv/installed-dev
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --custom-compile-command "make requirements" \

@@ -1,11 +1,13 @@
 """The log's pages, export and verification, with 100,000 and then 1,000,000 calls recorded, beside a live caller."""
 
 import asyncio
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from math import inf
 from threading import Event, Thread
 
@@ -74,15 +76,19 @@ def _verify(center: Center) -> tuple[int, int]:
 
 
 def rows(options: Namespace) -> Iterator[Row]:
-    columns = []
+    columns, pages = [], []
     with gateways.upstream() as url, gateways.center({"up": {"url": url, "tools": {"*": "low"}}}) as center:
         console = center.console()
         for first, last in zip((0, *SIZES), SIZES, strict=False):
             center.manage("shell", "-c", f"from bench.seeding import seed; seed({first}, {last})")
             with _live_caller(center) as taken:
-                slowest = [max(median_ms(partial(console, path), 5) for path in paths) for paths in PAGES.values()]
-                columns.append([*slowest, *_export(center), *_verify(center), round(max(taken), 1)])
-    titles = [f"slowest {title}" for title in PAGES] + ["CSV export, calls/s", "the center's memory meanwhile, MiB"]
+                pages.append({path: median_ms(partial(console, path), 9) for path in chain(*PAGES.values())})
+                print(pages[-1], file=sys.stderr, flush=True)
+                slowest = [max(pages[-1][path] for path in paths) for paths in PAGES.values()]
+                growth = round(max(pages[-1][path] / pages[0][path] for path in pages[0]), 1)
+                columns.append([*slowest, growth, *_export(center), *_verify(center), round(max(taken), 1)])
+    titles = [f"slowest {title}" for title in PAGES] + ["most that any page has slowed, times"]
+    titles += ["CSV export, calls/s", "the center's memory meanwhile, MiB"]
     titles += ["verification, events/s", "its memory, MiB", "slowest live call meanwhile, ms"]
     yield ["", *(f"{size:,} calls" for size in SIZES)]
     yield from map(list, zip(titles, *columns, strict=True))

@@ -21,7 +21,7 @@ from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.wording import OUTCOMES
 
-BLOCK_EVENTS = 4096
+BLOCK_EVENTS = 1024
 PATIENCE_SECONDS, PATIENCE_FOR_TEXT = 0.2, 0.8
 COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:]}
 _filters: LRUCache[tuple[int, int], bytes] = LRUCache(64 << 20, getsizeof=len)
@@ -129,4 +129,4 @@ def _filter_of(last: int, digest: int) -> bytes:
 
 def _loaded(last: int) -> list[tuple[tuple[int, int], bytes]]:
     rows = BlockTerms.objects.filter(block__lte=last).order_by("-block").values_list("block", "block__digest", "bits")
-    return [((block, digest), bytes(bits)) for block, digest, bits in rows[:50]]
+    return [((block, digest), bytes(bits)) for block, digest, bits in rows[:200]]

@@ -53,6 +53,7 @@ def test_definitions_requests_results_and_errors_arrive_as_they_were_sent(center
     result = ask("tools/call", call)["result"]
     if stateless:  # That era's own envelope.
         assert result.pop("resultType") == "complete" and result["_meta"].pop("io.modelcontextprotocol/serverInfo")
+    assert result["_meta"].pop("mcpcenter/trace_id")
     assert repr(result) == repr(RICH_RESULT)
     assert (server.calls[0]["novel"], server.calls[0]["_meta"]["example.com/sent"]) == (2, 1)
 
@@ -63,7 +64,9 @@ def test_definitions_requests_results_and_errors_arrive_as_they_were_sent(center
 def test_they_arrive_intact_over_stdio_too(center):
     center.add("rich", command=[*COMMAND, "--sessions-only"])
     call = {"name": "get_reply", "arguments": {"result": RICH_RESULT}}
-    assert repr(asker(center, stateless=False)("tools/call", call)["result"]) == repr(RICH_RESULT)
+    result = asker(center, stateless=False)("tools/call", call)["result"]
+    assert result["_meta"].pop("mcpcenter/trace_id")
+    assert repr(result) == repr(RICH_RESULT)
 
 
 def test_a_result_says_when_something_in_it_was_masked(center, shop):
@@ -73,7 +76,7 @@ def test_a_result_says_when_something_in_it_was_masked(center, shop):
         "arguments": {"result": {"content": [], "structuredContent": {"key": "a-very-Secret-1"}}},
     }
     result = asker(center, stateless=False)("tools/call", call)["result"]
-    assert result["_meta"] == {"mcpcenter/masked": True} and "masked" in result["content"][0]["text"]
+    assert result["_meta"]["mcpcenter/masked"] is True and "masked" in result["content"][0]["text"]
 
 
 def test_arguments_that_travel_in_headers_are_checked_and_passed_on(center, shop):

@@ -1,0 +1,37 @@
+import gettext
+import io
+import os
+import shutil
+import subprocess
+import sys
+
+from tests.parts.center import browser_of
+from tests.parts.hosts import ticket_of
+from tests.parts.programs import ROOT, system_program
+
+CATALOG = "mcpcenter/locale/zh_Hans/LC_MESSAGES/django"
+
+
+def test_every_string_is_translated_and_the_compiled_catalog_is_current(tmp_path):
+    system_program("msgfmt")
+    for name in ("audit", "mcpcenter", "templates"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "manage.py", tmp_path)
+    extract = [sys.executable, "manage.py", "makemessages", "-l", "zh_Hans"]
+    subprocess.run(extract, cwd=tmp_path, check=True, env=os.environ | {"DJANGO_SETTINGS_MODULE": "mcpcenter.settings"})
+    compiling = ["msgfmt", "--check-format", "--statistics", "-o", "fresh.mo", f"{CATALOG}.po"]
+    report = subprocess.run(
+        compiling, cwd=tmp_path, check=True, capture_output=True, text=True, env={"PATH": os.environ["PATH"]}
+    ).stderr
+    assert "fuzzy" not in report and "untranslated" not in report
+    fresh, shipped = (
+        gettext.GNUTranslations(io.BytesIO(file.read_bytes()))._catalog
+        for file in (tmp_path / "fresh.mo", ROOT / f"{CATALOG}.mo")
+    )
+    assert fresh | {"": ""} == shipped | {"": ""}
+
+
+def test_a_chinese_browser_gets_chinese(center):
+    ticket = ticket_of(center.host("ops1").call("shop_refund", order="a", amount=1))
+    page = browser_of("ops2").get(f"/approvals/{ticket}/", headers={"Accept-Language": "zh-CN"})
+    assert "ops1 申请调用 shop_refund" in page.text

@@ -22,6 +22,10 @@ def made_of(terms: Collection[str]) -> bytes:
     return bytes(bits)
 
 
-def may_hold(bits: bytes, term: range) -> bool:
+def may_hold(bits: bytes, terms: list[range]) -> bool:
     size = len(bits) * 8
-    return all(bits[probe % size >> 3] >> (probe & 7) & 1 for probe in term)
+    for term in terms:
+        for probe in term:
+            if not bits[probe % size >> 3] >> (probe & 7) & 1:
+                return False
+    return True

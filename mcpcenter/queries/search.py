@@ -1,13 +1,11 @@
 """Searching calls. The log is read in stretches, and those that cannot match are passed by."""
 
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from cachetools import LRUCache
 from django import forms
 from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
@@ -24,8 +22,8 @@ from mcpcenter.queries.wording import OUTCOMES
 BLOCK_EVENTS = 1024
 PATIENCE_SECONDS, PATIENCE_FOR_TEXT = 0.2, 0.8
 COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:]}
-_filters: LRUCache[tuple[int, int], bytes] = LRUCache(64 << 20, getsizeof=len)
-_caching = threading.Lock()
+KEPT_FILTER_BYTES = 64 << 20
+_filters: dict[tuple[int, int], bytes] = {}  # They never change.
 
 
 def _text(label: Any) -> forms.CharField:
@@ -82,6 +80,8 @@ def matches(actor: Actor, criteria: Mapping[str, Any], most: int | None = None) 
     times = {f"at__{how}": given[name] for name, how in (("since", "gte"), ("until", "lt")) if name in given}
     calls: QuerySet[Call] = visible(actor, Call).filter(**columns, **times)
     approver, needle = given.get("approver"), msgspec.json.encode(given.get("search", "")).decode()[1:-1].casefold()
+    if needle and needle == needle.upper() and "\\" not in needle:  # With no case to fold, the database can look.
+        calls = calls.filter(body__contains=needle)
     terms = [f"{name}={value}" for name, value in columns.items()] + [f"approver={approver}"] * bool(approver)
     for first, last in _stretches([*terms, *recorded.grams(needle)], _own_terms(actor), given):
         texts = recorded.bodies(calls, first, last, None if approver or needle else most)
@@ -109,24 +109,20 @@ def _stretches(all_of: list[str], any_of: list[str], given: Mapping[str, Any]) -
     since, until = (
         given[name].timestamp() if name in given else none for name, none in (("since", 0), ("until", 1e18))
     )
-    needed, either = list(map(bloom.probes, all_of)), list(map(bloom.probes, any_of))
+    choices = [list(map(bloom.probes, all_of + own)) for own in [[term] for term in any_of] or [[]]]
     for last, digest, first, earliest, latest in blocks:
         if latest >= since and earliest <= until:
-            bits = _filter_of(last, digest) if needed or either else b""
-            if all(bloom.may_hold(bits, term) for term in needed) and (
-                not either or any(bloom.may_hold(bits, term) for term in either)
-            ):
-                yield first, min(last, top)
+            bits = (_filters.get((last, digest)) or _load_filters(last, digest)) if choices[0] else b""
+            for terms in choices:
+                if bloom.may_hold(bits, terms):
+                    yield first, min(last, top)
+                    break
 
 
-def _filter_of(last: int, digest: int) -> bytes:
-    with _caching:
-        if (last, digest) not in _filters:
-            for key, bits in _loaded(last):
-                _filters[key] = bits
-        return _filters.get((last, digest), b"\xff")
-
-
-def _loaded(last: int) -> list[tuple[tuple[int, int], bytes]]:
+def _load_filters(last: int, digest: int) -> bytes:
+    """With those just before it, which the search will want next."""
+    if sum(map(len, list(_filters.values()))) > KEPT_FILTER_BYTES:
+        _filters.clear()
     rows = BlockTerms.objects.filter(block__lte=last).order_by("-block").values_list("block", "block__digest", "bits")
-    return [((block, digest), bytes(bits)) for block, digest, bits in rows[:200]]
+    _filters.update({(block, its_digest): bytes(bits) for block, its_digest, bits in rows[:200]})
+    return _filters.get((last, digest), b"\xff")

@@ -44,24 +44,33 @@ class Chain:
 def faults(progress: Progress = lambda done, total: None, more_checkpoints: Iterable[Path] = ()) -> Iterator[Fault]:
     """Everything that is wrong with the log and its archive. It may be written to meanwhile."""
     with archive.lock():
-        chain = Chain()
-        for file in archive.files():
-            try:
-                yield from chain.follow(archive.read(file))
-            except archive.DAMAGE:
-                text = _("The archive %(file)s is damaged from event %(seq)d on.")
-                yield Fault(chain.seq + 1, text % {"file": file.name, "seq": chain.seq + 1})
-        yield from checkpoint_faults(chain.seq, more_checkpoints)
+        archived, chain = Chain(), Chain()
+        yield from _archive_faults(archived, chain)
+        yield from checkpoint_faults(archived.seq, more_checkpoints)
         last_stored = Event.objects.order_by("-seq").values_list("seq", flat=True).first() or 0
         head = Head.objects.get()
         if last_stored > head.seq:
             text = _("The events from %(seq)d on lie beyond the log's head.")
             yield Fault(head.seq + 1, text % {"seq": head.seq + 1})
-        yield from chain.follow(stored_rows(chain.seq or -(2**63), head.seq, progress))
+        yield from chain.follow(stored_rows(-(2**63), head.seq, progress))
         if chain.seq < head.seq:
             yield _missing(chain.seq + 1, head.seq)
         elif chain.hash != head.hash:
             yield Fault(chain.seq, _("Event %(seq)d is not the one that the log's head names.") % {"seq": chain.seq})
+
+
+def _archive_faults(archived: Chain, stored: Chain) -> Iterator[Fault]:
+    """It moves `stored` to just before the database's first event, which after a crash is in the archive too."""
+    first_stored = Event.objects.order_by("seq").values_list("seq", flat=True).first() or 2**63
+    for file in archive.files():
+        try:
+            for row in archive.read(file):
+                yield from archived.follow([row])
+                if archived.seq < first_stored:
+                    stored.seq, stored.hash = archived.seq, archived.hash
+        except archive.DAMAGE:
+            text = _("The archive %(file)s is damaged from event %(seq)d on.")
+            yield Fault(archived.seq + 1, text % {"file": file.name, "seq": archived.seq + 1})
 
 
 def stored_rows(after: int, last: int, progress: Progress = lambda done, total: None) -> Iterator[tuple[Any, ...]]:

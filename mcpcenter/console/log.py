@@ -90,7 +90,7 @@ class ChangeAdmin(EventAdmin):
     @admin.display(description=_("before → after"))
     def difference(self, event: Event) -> str:
         before, after = event.record.get("before") or {}, event.record.get("after") or {}
-        changed = (f"{field}: {before[field]} → {after[field]}" for field in before if field in after)
+        changed = (f"{field}: {before[field]!s:.24} → {after[field]!s:.24}" for field in before if field in after)
         return revealed(Truncator("; ".join(changed)).chars(100))
 
 

@@ -49,9 +49,11 @@ def gaps(snapshot: Snapshot, facts: Facts) -> Iterator[Gap]:
     alike = {(tuple(snapshot.grants_of(one, facts.now)), one.is_person, frozenset(one.roles)): one for one in working}
     most_by_grants = max((grant.approvals or 0 for key in alike for grant in key[0]), default=0)
     for tool in snapshot.tools:
-        terms, holders = snapshot.terms_of(tool), holders_of(approving_roles(snapshot, tool))
+        terms = snapshot.terms_of(tool)
         most = max([terms.approvals, most_by_grants, *(rule.approvals or 0 for rule in tool.rules)])
-        for member in alike.values() if most and most >= len(holders) else ():
+        if not most or len(holders := holders_of(approving_roles(snapshot, tool))) > most:
+            continue
+        for member in alike.values():
             decision = decide(snapshot, Request(Caller(member.id), tool), facts)
             by_rules = (rule.approvals or 0 for rule in tool.rules if rule.role in (None, *member.roles))
             needed = max([decision.approvals, *by_rules])

@@ -61,3 +61,9 @@ def test_a_crash_between_archiving_and_deleting_loses_nothing():
     assert list(faults()) == []
     archive_all()
     assert (Event.objects.count(), list(faults())) == (5, [])
+
+
+def test_an_event_slipped_in_below_the_archive_s_end_is_found():
+    archive_all()
+    Event.objects.create(**Event.objects.values().get(seq=26) | {"seq": 7})
+    assert next(faults()).seq == 7

@@ -17,6 +17,7 @@ from mcpcenter.hosts.documents import Unreadable
 from mcpcenter.hosts.entries import Entry, read_entries
 from mcpcenter.hosts.host import ENTRY_NAME, LOCAL_PREFIX
 from mcpcenter.models import Secret, Server
+from mcpcenter.models.base import is_storable
 from mcpcenter.policy.credentials import (
     PLACEHOLDER,
     REFERENCE,
@@ -139,7 +140,7 @@ def _server_for(entry: Entry, slug: str) -> Server:
     return Server(
         slug=slug,
         title=entry.name[:120],
-        description=entry.description[:2000],
+        description="".join(filter(is_storable, entry.description[:2000])),
         transport=entry.transport,
         url=url,
         command=list(map(filled, entry.command)),

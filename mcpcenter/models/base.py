@@ -75,6 +75,8 @@ class PairsField(models.JSONField[Any, Any]):
 def check_forms(row: models.Model) -> None:
     """Django skips a field's validators for any empty value, so it would take `{}` for an empty list."""
     for field in row._meta.fields:
+        if isinstance(text := getattr(row, field.attname), str) and not is_storable(text):
+            raise ValidationError({field.name: _("This holds a character that cannot be stored, such as NUL.")})
         if isinstance(field, TextsField | PairsField):
             try:
                 field.check_form(getattr(row, field.name))

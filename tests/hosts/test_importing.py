@@ -83,3 +83,10 @@ def test_a_server_json_with_a_package():
     [entry] = read_entries(json.dumps({"name": "com.example/notes", "version": "1.2.3", "packages": [package]}))
     assert (entry.name, entry.env) == ("notes", {"NOTES_KEY": "${NOTES_KEY}"})
     assert entry.command == ["npx", "-y", "@example/notes@1.2.3", "--mode", "read"]
+
+
+def test_text_that_no_database_holds_is_named(database, tmp_path):
+    entry = {"url": "https://a.example.com/mcp", "description": "Notes\0"}
+    (tmp_path / "file").write_text(json.dumps({"notes": entry, "odd\0": {"command": "a"}}))
+    assert "cannot be stored" in imported(tmp_path / "file")[1]
+    assert Server.objects.get().description == "Notes"

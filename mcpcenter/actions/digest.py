@@ -50,7 +50,7 @@ def forget_old() -> None:
 
 
 def _calls(after: int, last: int) -> Iterator[Recorded]:
-    for text in reversed(recorded.bodies(Call.objects.all(), after + 1, last)):
+    for text in reversed(recorded.reader(Call.objects.all())(after + 1, last)):
         with suppress(ValueError):  # Verification reports an edited event. It must not stop all figures.
             yield recorded.decode(text)
 

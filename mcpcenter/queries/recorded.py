@@ -1,13 +1,15 @@
 """Calls as the log has them, read without model instances."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 import msgspec
+from django.db import connection
 from django.db.models import QuerySet
 
 from mcpcenter.models import Call
 
+FIRST, LAST = -2, -1  # They stand for the bounds, and equal no other parameter.
 FIELDS = (
     "actor",
     "actor_id",
@@ -66,6 +68,14 @@ def grams(text: str) -> set[str]:
     return found
 
 
-def bodies(calls: QuerySet[Call], first: int, last: int, most: int | None = None) -> list[str]:
-    """Newest first."""
-    return list(calls.filter(seq__range=(first, last)).order_by("-seq").values_list("body", flat=True)[:most])
+def reader(calls: QuerySet[Call], most: int | None = None) -> Callable[[int, int], list[str]]:
+    """Gives the records in a stretch, newest first. The query is built once, which costs more than a run."""
+    stretch = calls.filter(seq__range=(FIRST, LAST)).order_by("-seq").values_list("body")[:most]
+    sql, parameters = stretch.query.sql_with_params()
+
+    def read(first: int, last: int) -> list[str]:
+        with connection.cursor() as cursor:
+            cursor.execute(sql, [first if each == FIRST else last if each == LAST else each for each in parameters])
+            return [row[0] for row in cursor.fetchall()]
+
+    return read

@@ -83,8 +83,9 @@ def matches(actor: Actor, criteria: Mapping[str, Any], most: int | None = None) 
     if needle and needle == needle.upper() and "\\" not in needle:  # With no case to fold, the database can look.
         calls = calls.filter(body__contains=needle)
     terms = [f"{name}={value}" for name, value in columns.items()] + [f"approver={approver}"] * bool(approver)
+    texts_in = recorded.reader(calls, None if approver or needle else most)
     for first, last in _stretches([*terms, *recorded.grams(needle)], _own_terms(actor), given):
-        texts = recorded.bodies(calls, first, last, None if approver or needle else most)
+        texts = texts_in(first, last)
         if approver or needle:
             read = zip(texts, map(recorded.decode, texts), strict=True)
             texts = [text for text, call in read if needle in call.text and approver in (None, *call.approvers)]

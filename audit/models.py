@@ -76,6 +76,11 @@ class Event(models.Model):
     def __str__(self) -> str:
         return f"#{self.seq} {self.kind}"
 
+    @staticmethod
+    def oldest_seq() -> int | None:
+        """Of those in the database, since retention moves the first ones out."""
+        return Event.objects.order_by("seq").values_list("seq", flat=True).first()
+
     @cached_property
     def record(self) -> dict[str, Any]:
         return msgspec.json.decode(self.body, type=dict[str, Any])

@@ -61,7 +61,7 @@ def faults(progress: Progress = lambda done, total: None, more_checkpoints: Iter
 
 def _archive_faults(archived: Chain, stored: Chain) -> Iterator[Fault]:
     """It moves `stored` to just before the database's first event, which after a crash is in the archive too."""
-    first_stored = Event.objects.order_by("seq").values_list("seq", flat=True).first() or 2**63
+    first_stored = Event.oldest_seq() or 2**63
     for file in archive.files():
         try:
             for row in archive.read(file):

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from audit.log import recording
 from mcpcenter.actions import access, tickets
-from mcpcenter.actions.changes import record, recorded_change, subject_of
+from mcpcenter.actions.changes import about, record, recorded_change
 from mcpcenter.actions.rows import Conflict
 from mcpcenter.models import Approval, Review, Ticket, User
 from mcpcenter.policy.decision import Code
@@ -116,8 +116,7 @@ def _check_unended(approval: Approval) -> None:
 
 
 def _about(approval: Approval) -> Json:
-    about = {"subject": subject_of(approval), "title": str(approval), "server": approval.server_slug}
-    return about | {"ticket": approval.pk}
+    return about(approval) | {"ticket": approval.pk}
 
 
 def _review(approval: Approval, approves: bool, reason: str, by: Actor) -> None:

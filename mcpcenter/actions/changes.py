@@ -15,6 +15,11 @@ def subject_of(row: Recorded) -> str:
     return f"{row._meta.model_name}:{row.pk}"
 
 
+def about(row: Recorded) -> State:
+    """The fields by which an event names its row."""
+    return {"subject": subject_of(row), "title": str(row), "server": row.server_slug}
+
+
 def record(kind: str, *, by: Actor, **fields: Any) -> None:
     with recording() as log:
         log.append(Entry(kind, by.event_fields() | fields))
@@ -34,8 +39,7 @@ def record_change(
     with recording() as log:
         if "*" not in row.outside_policy and not row.outside_policy.issuperset(after or before or ()):
             log.policy_changed = True
-        about = {"subject": subject_of(row), "title": str(row), "server": row.server_slug}
-        record(f"{row._meta.model_name}.{verb}", by=by, **about, before=before, after=after, **more)
+        record(f"{row._meta.model_name}.{verb}", by=by, **about(row), before=before, after=after, **more)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def catch_up() -> None:
 
 
 def forget_old() -> None:
-    oldest = Event.objects.order_by("seq").values_list("seq", flat=True).first() or 0
+    oldest = Event.oldest_seq() or 0
     outdated = [Tally.objects.filter(span=span, start__lt=time.time() - kept) for span, kept in KEPT_SECONDS.items()]
     for rows in (
         *outdated,

@@ -7,7 +7,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils.translation import gettext as _
 
 from mcpcenter.actions import tokens, tools
-from mcpcenter.actions.changes import record, subject_of
+from mcpcenter.actions.changes import about, record
 from mcpcenter.models import Server, Token, User
 from mcpcenter.models.base import is_storable
 from mcpcenter.models.tokens import hash_of
@@ -50,8 +50,7 @@ def hand_out(server: Server, *, by: Actor) -> Json:
     if endpoint.missing_secret:
         text = _("Store your own %(names)s in the console, under Connect, and start the host again.")
         raise ValidationError(text % {"names": endpoint.missing_secret})
-    about = {"subject": subject_of(server), "title": str(server), "server": server.slug}
-    record("server.handed_out", by=by, **about, credentials=sorted(server.secret_names))
+    record("server.handed_out", by=by, **about(server), credentials=sorted(server.secret_names))
     return {key: getattr(endpoint, key) for key in ("transport", "url", "headers", "command", "env", "timeout")}
 
 

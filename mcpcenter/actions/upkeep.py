@@ -48,7 +48,7 @@ def keep_result(started: int, answer: Json, minutes: int) -> None:
 
 def read_result(call: Event, *, by: Actor) -> Json:
     require(by, "read_result", call)
-    if (kept := KeptResult.objects.filter(started=call.closes or 0, expires_at__gt=now()).first()) is None:
+    if (kept := KeptResult.unexpired(call.closes).first()) is None:
         raise Http404
     record("result.read", by=by, subject=f"call:{call.seq}", title=str(call), server=call.server)
     return msgspec.json.decode(keyring.unseal(kept.sealed, f"result:{kept.started}"), type=Json)

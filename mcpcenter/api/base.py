@@ -22,6 +22,10 @@ from mcpcenter.queries.actor import Actor
 DRY_RUN = OpenApiParameter("dry_run", bool, description="Answer with the change's effect, and do not make it.")
 
 
+def is_dry_run(request: Request) -> bool:
+    return bool(BooleanField().run_validation(request.query_params.get("dry_run", False)))
+
+
 class Readable(viewsets.ReadOnlyModelViewSet[Any]):
     model: type[Model]
     order = "pk"
@@ -64,7 +68,7 @@ class Triable(Readable):
 
     def _or_its_effect(self, verb: str, request: Request, *args: Any, **kwargs: Any) -> Response:
         change: Callable[[], Response] = partial(getattr(super(), verb), request, *args, **kwargs)
-        if BooleanField().run_validation(request.query_params.get("dry_run", False)):
+        if is_dry_run(request):
             return Response(try_out(change, by=self.actor).described())
         return change()
 

@@ -2,14 +2,14 @@
 
 from drf_spectacular.utils import extend_schema
 from rest_framework.exceptions import ValidationError
-from rest_framework.fields import BooleanField, CharField
+from rest_framework.fields import CharField
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from mcpcenter.actions.importing import entries_in, import_entries
 from mcpcenter.api.authentication import actor_of
-from mcpcenter.api.base import DRY_RUN
+from mcpcenter.api.base import DRY_RUN, is_dry_run
 from mcpcenter.api.shapes.base import Strict, parsed
 from mcpcenter.hosts.documents import Unreadable
 from mcpcenter.models import Server
@@ -28,7 +28,6 @@ class Import(APIView):
             entries = entries_in(parsed(ImportSerializer, request)["text"])
         except Unreadable as error:
             raise ValidationError({"text": [str(error)]}) from None
-        dry_run = BooleanField().run_validation(request.query_params.get("dry_run", False))
-        imported = import_entries(entries, dry_run=dry_run, by=actor_of(request))
+        imported = import_entries(entries, dry_run=is_dry_run(request), by=actor_of(request))
         servers = [each.described() | {"slug": each.slug, "new": each.is_new, "note": each.note} for each in imported]
         return Response({"servers": servers})

@@ -3,7 +3,6 @@
 import re
 
 import msgspec
-from django.conf import settings
 from django.utils.translation import gettext as _
 from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
@@ -74,7 +73,7 @@ def held(call: Call, ticket: Ticket) -> Json:
         "tool": ticket.record["name"],
         "given": len(approval.approved_by),
         "needed": approval.needed,
-        "link": f"{settings.PUBLIC_URL}/approvals/{ticket.id}/",
+        "link": approval.link,
     }
     next_step = _('Tell the user. Once it is approved, call center_continue with {"ticket": "%(ticket)s"} to run it.')
     if ticket.unattended:

@@ -1,12 +1,12 @@
 """The audit log, which can only be read."""
 
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.utils import dateformat, timezone
 from django.utils.text import Truncator
-from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 from unfold.paginator import InfinitePaginator
 
@@ -49,12 +49,24 @@ def _why(event: Event) -> str:
     return reason_text(event.record["reason"], event.record.get("details")) if "reason" in event.record else ""
 
 
-class EventAdmin(ShownAdmin):
+def _to_the_second(moment: datetime) -> str:
+    return dateformat.format(timezone.localtime(moment), "Y-m-d H:i:s")
+
+
+class LogAdmin(ShownAdmin):
+    """A table too long to count or sort, whose rows have no history but themselves."""
+
+    sortable_by = ()
+    paginator = InfinitePaginator
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        return self.show(request, self.row_or_404(request, object_id))
+
+
+class EventAdmin(LogAdmin):
     list_display = ["time", "kind", "actor", "about", "result"]
     search_fields = ["body"]
     ordering = ["-seq"]
-    sortable_by = ()
-    paginator = InfinitePaginator
     page_template = "console/event.html"
 
     def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
@@ -68,12 +80,9 @@ class EventAdmin(ShownAdmin):
             "related": related,
         }
 
-    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        return self.show(request, self.row_or_404(request, object_id))
-
     @admin.display(description=_("time"))
     def time(self, event: Event) -> str:
-        return dateformat.format(timezone.localtime(event.at), "Y-m-d H:i:s")
+        return _to_the_second(event.at)
 
     @admin.display(description=_("about"))
     def about(self, event: Event) -> str:
@@ -101,7 +110,7 @@ class CallAdmin(EventAdmin):
         return self.render(request, "console/calls.html", title=_("Calls"), form=form, found=found)
 
     def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
-        is_kept = KeptResult.objects.filter(started=row.closes or 0, expires_at__gt=now()).exists()
+        is_kept = KeptResult.unexpired(row.closes).exists()
         return super().page_context(request, row) | {
             "session": session_of(row, actor_of(request)),
             "may_read": is_kept and may(actor_of(request), "read_result", row),
@@ -116,11 +125,9 @@ class CallAdmin(EventAdmin):
         return self.show(request, call)
 
 
-class SessionAdmin(ShownAdmin):
+class SessionAdmin(LogAdmin):
     list_display = ["began_at", "actor", "host", "calls", "tokens"]
     ordering = ["-id"]
-    sortable_by = ()
-    paginator = InfinitePaginator
     page_template = "console/session.html"
 
     def page_context(self, request: HttpRequest, row: Session) -> dict[str, Any]:
@@ -129,9 +136,6 @@ class SessionAdmin(ShownAdmin):
         calls = [event.seq for event in events if event.outcome]
         return {"events": events, "after": calls[-1] if len(calls) == MOST_SHOWN else None}
 
-    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        return self.show(request, self.row_or_404(request, object_id))
-
     @admin.display(description=_("time"))
     def began_at(self, session: Session) -> str:
-        return dateformat.format(timezone.localtime(session.began_at), "Y-m-d H:i:s")
+        return _to_the_second(session.began_at)

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils.timezone import now
@@ -122,6 +123,10 @@ class Approval(Recorded):
     @property
     def server_slug(self) -> str | None:
         return str(self.ticket.record["server"]) if self.ticket else self.tool.server_slug if self.tool else None
+
+    @property
+    def link(self) -> str:
+        return f"{settings.PUBLIC_URL}/approvals/{self.id}/"
 
     @property
     def is_open(self) -> bool:

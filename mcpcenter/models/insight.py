@@ -92,6 +92,10 @@ class KeptResult(models.Model):
     sealed = models.BinaryField()
     expires_at = models.DateTimeField(db_index=True)
 
+    @classmethod
+    def unexpired(cls, started: int | None) -> models.QuerySet["KeptResult"]:
+        return cls.objects.filter(started=started or 0, expires_at__gt=now())
+
 
 class Verification(models.Model):
     at = models.DateTimeField(default=now)

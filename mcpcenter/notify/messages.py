@@ -37,13 +37,12 @@ def message_for(delivery: Delivery) -> Message:
         opening, people = approval.get_state_display(), [approval.requester]
     else:
         opening, people = delivery.get_occasion_display(), _still_to_review(approval)
-    link = f"{settings.PUBLIC_URL}/approvals/{approval.pk}/"
     asked = request_text(approval, _inert(str(approval.requester)), _inert(approval.name))
     data = {key: getattr(approval, key) for key in ("id", "kind", "name", "grade", "state", "needed", "decide_by")}
-    data |= {"server": approval.server_slug, "requester": str(approval.requester), "link": link}
+    data |= {"server": approval.server_slug, "requester": str(approval.requester), "link": approval.link}
     grade = f" ({approval.get_grade_display()})" if approval.grade else ""
     about = {"type": occasion, "approval": data, "to": [person.username for person in people]}
-    return Message(f"[MCP Center] {opening}: {asked}{grade}", link, people, about)
+    return Message(f"[MCP Center] {opening}: {asked}{grade}", approval.link, people, about)
 
 
 def _news(delivery: Delivery) -> str:

@@ -101,7 +101,7 @@ def _own_terms(actor: Actor) -> list[str]:
 
 def _stretches(all_of: list[str], any_of: list[str], given: Mapping[str, Any]) -> Iterator[tuple[int, int]]:
     top = min(Head.objects.get().seq, given.get("before", 2**62) - 1)
-    oldest = Event.objects.order_by("seq").values_list("seq", flat=True).first() or top + 1
+    oldest = Event.oldest_seq() or top + 1
     known = Block.objects.filter(first__lte=top, last__gte=oldest).order_by("-last")
     blocks = list(known.values_list("last", "digest", "first", "earliest", "latest"))
     indexed = blocks[0][0] if blocks else oldest - 1

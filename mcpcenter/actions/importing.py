@@ -15,7 +15,7 @@ from mcpcenter.actions import edits
 from mcpcenter.actions.trial import rolled_back
 from mcpcenter.hosts.documents import Unreadable
 from mcpcenter.hosts.entries import Entry, read_entries
-from mcpcenter.hosts.host import ENTRY_NAME, LOCAL_PREFIX
+from mcpcenter.hosts.host import is_centers_own
 from mcpcenter.models import Secret, Server
 from mcpcenter.models.base import is_storable
 from mcpcenter.policy.credentials import (
@@ -60,8 +60,9 @@ def import_entries(entries: Iterable[Entry], *, dry_run: bool, by: Actor) -> lis
 
     def register_all() -> list[Imported]:
         with recording():
-            known = {_identity(server): server.slug for server in Server.objects.all()}
-            return [_register(entry, known, by) for entry in entries]
+            servers = Server.objects.all()
+            known, taken = {_identity(server): server.slug for server in servers}, set(map(str, servers))
+            return [_register(entry, known, taken, by) for entry in entries]
 
     return rolled_back(register_all) if dry_run else register_all()
 
@@ -87,21 +88,18 @@ def _identity(server: Server) -> str:
     return REFERENCE.sub(HIDDEN, repr(parts))
 
 
-def _register(entry: Entry, known: dict[str, str], by: Actor) -> Imported:
+def _register(entry: Entry, known: dict[str, str], taken: set[str], by: Actor) -> Imported:
     shown = replace(entry, **_hidden(entry))
-    if (
-        entry.url.startswith(settings.PUBLIC_URL + "/")
-        or entry.name == ENTRY_NAME
-        or entry.name.startswith(LOCAL_PREFIX)
-    ):
+    if entry.url.startswith(settings.PUBLIC_URL + "/") or is_centers_own(entry.name, entry.command):
         return Imported(shown, note=_("This is the center itself."))
-    server = _server_for(entry, _slug(entry, set(Server.objects.values_list("slug", flat=True))))
+    server = _server_for(entry, _slug(entry, taken))
     if slug := known.get(identity := _identity(server)):
         return Imported(shown, slug, note=_("It is registered already, and keeps the credential that it has."))
     try:
         edits.save(server, by=by)
     except ValidationError as error:
         return Imported(shown, note=_("It was left out: %(why)s") % {"why": " ".join(error.messages)})
+    taken.add(server.slug)
     known[identity], names = server.slug, server.secret_names
     if server.local:
         note = names and _("Each member stores their own: %(names)s.")

@@ -16,7 +16,7 @@ from mcpcenter.hosts import jsonc
 from mcpcenter.hosts.documents import Unreadable, decoded, documents
 from mcpcenter.hosts.entries import read_entries
 from mcpcenter.hosts.formats import HOSTS
-from mcpcenter.hosts.host import ENTRY_NAME, LOCAL_PREFIX, Host, Json, Setup
+from mcpcenter.hosts.host import ENTRY_NAME, LOCAL_PREFIX, Host, Json, Setup, is_centers_own
 
 NEW_TOKEN = "<a new token>"
 
@@ -36,7 +36,7 @@ def own_entries(host: Host, text: str) -> Json:
     return {
         name: entry
         for name, entry in (section.items() if isinstance(section, dict) else ())
-        if name == ENTRY_NAME or (name.startswith(LOCAL_PREFIX) and "mcpcenter.pyz" in str(entry))
+        if is_centers_own(name, entry)
     }
 
 

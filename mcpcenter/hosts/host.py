@@ -84,6 +84,10 @@ class Host:
         return PurePosixPath(path).name, text
 
 
+def is_centers_own(name: str, entry: object) -> bool:
+    return name == ENTRY_NAME or (name.startswith(LOCAL_PREFIX) and "mcpcenter.pyz" in str(entry))
+
+
 def spelled(path: str, system: str) -> str:
     path = path.replace("APP/", APP_FOLDERS[system] + "/", 1) if path.startswith("APP/") else path
     return path.replace("~", "%USERPROFILE%", 1).replace("/", "\\") if system == "win32" else path

@@ -6,9 +6,11 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from audit.models import Event
-from mcpcenter.hosts.entries import read_entries
+from mcpcenter.actions.importing import import_entries
+from mcpcenter.hosts.entries import Entry, read_entries
 from mcpcenter.models import Secret, Server
 from mcpcenter.policyfile.export import export
+from mcpcenter.queries.actor import COMMAND
 
 SAMPLES = Path(__file__).parent / "samples"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -90,3 +92,9 @@ def test_text_that_no_database_holds_is_named(database, tmp_path):
     (tmp_path / "file").write_text(json.dumps({"notes": entry, "odd\0": {"command": "a"}}))
     assert "cannot be stored" in imported(tmp_path / "file")[1]
     assert Server.objects.get().description == "Notes"
+
+
+def test_only_the_clients_own_entries_are_taken_for_the_center(database):
+    commands = {"center-db": ["db-server"], "center-files": ["python3", "/opt/mcpcenter.pyz", "run", "files"]}
+    entries = [Entry(name, "stdio", command=command) for name, command in commands.items()]
+    assert [each.slug for each in import_entries(entries, dry_run=False, by=COMMAND)] == ["center-db", ""]

@@ -4,8 +4,10 @@ import pytest
 from django.utils.timezone import now
 
 from mcpcenter.actions import access, approvals
-from mcpcenter.models import Approval, Grant, Membership, Server, Ticket, User
+from mcpcenter.actions.tools import Judgement, review
+from mcpcenter.models import Approval, Grant, Membership, Server, Ticket, Tool, User
 from mcpcenter.policyfile.export import export
+from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import apply_policy, browser_of, event, events
 from tests.parts.hosts import refusal_of, text_of, ticket_of
 from tests.parts.waiting import until
@@ -159,3 +161,13 @@ def test_no_file_lifts_a_stop_unasked(center, shop):
     center.api("admin").patch("/center/", json={"stopped": True}).raise_for_status()
     center.apply(shop.policy() | {"center": {}}, prune=True)
     assert refusal_of(center.host("dev").call("shop_echo", text="a")) == "center_stopped"
+
+
+def test_the_page_describes_the_definition_that_the_ticket_is_bound_to(center, shop):
+    ticket = ticket_of(center.host("ops1").call("shop_refund", order="1", amount=1))
+    shop.tools["refund"]["description"] = "Pays twice."
+    center.rediscover()
+    tool = Tool.objects.get(name="refund")
+    review(tool.server, [Judgement(tool.pk, "high", tool.seen_id)], by=COMMAND)
+    page = browser_of("ops2").get(f"/approvals/{ticket}/").text
+    assert "A tool." in page and "Pays twice." not in page

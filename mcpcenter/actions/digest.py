@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
-from zlib import crc32
 
 import msgspec
 from django.db import connection
@@ -14,7 +13,7 @@ from django.db.models import Model
 from audit import bloom
 from audit.log import recording
 from audit.models import Event, Head
-from mcpcenter.models import Block, BlockTerms, Call, Progress, Session, Tally
+from mcpcenter.models import Block, Call, Progress, Session, Tally
 from mcpcenter.models.insight import DAY, HOUR, MINUTES_5, SPANS
 from mcpcenter.policy.figures import Figures, of_call
 from mcpcenter.queries import recorded
@@ -70,12 +69,10 @@ def _index(done: int, last: int) -> None:
         terms |= recorded.grams(text)
     bits = b"\xff" if len(terms) > bloom.LARGEST * 4 else bloom.made_of(terms)  # Too full to rule anything out.
     times = [call.at.timestamp() for call in calls] or [0]
+    its_hash = Event.objects.filter(seq=last).values_list("hash", flat=True).first() or ""
     with recording():
         if _advance("search", done, last):
-            block = Block.objects.create(
-                last=last, first=done + 1, earliest=min(times), latest=max(times), digest=crc32(bits)
-            )
-            BlockTerms.objects.create(block=block, bits=bits)
+            Block(last, done + 1, min(times), max(times), its_hash, bits).save(force_insert=True)
 
 
 class _Sessions:

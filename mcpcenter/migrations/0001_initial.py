@@ -259,7 +259,8 @@ class Migration(migrations.Migration):
                 ("first", models.BigIntegerField()),
                 ("earliest", models.FloatField()),
                 ("latest", models.FloatField()),
-                ("digest", models.BigIntegerField()),
+                ("hash", models.TextField()),
+                ("bits", models.BinaryField()),
             ],
         ),
         migrations.CreateModel(
@@ -800,21 +801,6 @@ class Migration(migrations.Migration):
                 "verbose_name": "approval",
                 "verbose_name_plural": "approvals",
             },
-        ),
-        migrations.CreateModel(
-            name="BlockTerms",
-            fields=[
-                (
-                    "block",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        serialize=False,
-                        to="mcpcenter.block",
-                    ),
-                ),
-                ("bits", models.BinaryField()),
-            ],
         ),
         migrations.CreateModel(
             name="Controls",

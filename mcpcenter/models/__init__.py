@@ -4,7 +4,7 @@ from mcpcenter.models.approvals import Approval, Controls, GradeTerms, Review
 from mcpcenter.models.base import Recorded
 from mcpcenter.models.calls import Call, Change, Lease
 from mcpcenter.models.channels import Channel, Delivery
-from mcpcenter.models.insight import Alert, Block, BlockTerms, KeptResult, Progress, Session, Tally, Verification
+from mcpcenter.models.insight import Alert, Block, KeptResult, Progress, Session, Tally, Verification
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.rules import Limit, Rule, Usage
 from mcpcenter.models.secrets import Credential, Secret
@@ -20,7 +20,6 @@ __all__ = [
     "Approval",
     "Approver",
     "Block",
-    "BlockTerms",
     "Call",
     "Change",
     "Channel",

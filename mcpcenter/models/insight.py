@@ -79,11 +79,7 @@ class Block(models.Model):
     first = models.BigIntegerField()
     earliest = models.FloatField()
     latest = models.FloatField()
-    digest = models.BigIntegerField()
-
-
-class BlockTerms(models.Model):
-    block = models.OneToOneField(Block, models.CASCADE, primary_key=True)
+    hash = models.TextField()  # Of its last event.
     bits = models.BinaryField()
 
 

@@ -3,27 +3,28 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache, cached
 from django import forms
 from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
 
 from audit import bloom
 from audit.models import Event, Head
-from mcpcenter.models import Block, BlockTerms, Call
+from mcpcenter.models import Block, Call
 from mcpcenter.models.base import GRADES
 from mcpcenter.queries import recorded
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.wording import OUTCOMES
 
-BLOCK_EVENTS = 1024
+BLOCK_EVENTS, SHELF_EVENTS, UNINDEXED_AT_ONCE = 256, 32_768, 1024
 PATIENCE_SECONDS, PATIENCE_FOR_TEXT = 0.2, 0.8
 COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:]}
-KEPT_FILTER_BYTES = 64 << 20
-_filters: dict[tuple[int, int], bytes] = {}  # They never change.
+KEPT_FILTER_BYTES = 128 << 20
 
 
 def _text(label: Any) -> forms.CharField:
@@ -102,28 +103,28 @@ def _own_terms(actor: Actor) -> list[str]:
 def _stretches(all_of: list[str], any_of: list[str], given: Mapping[str, Any]) -> Iterator[tuple[int, int]]:
     top = min(Head.objects.get().seq, given.get("before", 2**62) - 1)
     oldest = Event.oldest_seq() or top + 1
-    known = Block.objects.filter(first__lte=top, last__gte=oldest).order_by("-last")
-    blocks = list(known.values_list("last", "digest", "first", "earliest", "latest"))
-    indexed = blocks[0][0] if blocks else oldest - 1
-    for last in range(top, indexed, -BLOCK_EVENTS):
-        yield max(last - BLOCK_EVENTS, indexed) + 1, last
+    newest = Block.objects.order_by("-last").values_list("last", "hash").first()
+    indexed = max(newest[0] if newest else 0, oldest - 1)
+    for last in range(top, indexed, -UNINDEXED_AT_ONCE):
+        yield max(last - UNINDEXED_AT_ONCE, indexed) + 1, last
     since, until = (
         given[name].timestamp() if name in given else none for name, none in (("since", 0), ("until", 1e18))
     )
     choices = [list(map(bloom.probes, all_of + own)) for own in [[term] for term in any_of] or [[]]]
-    for last, digest, first, earliest, latest in blocks:
-        if latest >= since and earliest <= until:
-            bits = (_filters.get((last, digest)) or _load_filters(last, digest)) if choices[0] else b""
-            for terms in choices:
-                if bloom.may_hold(bits, terms):
-                    yield first, min(last, top)
-                    break
+    while newest and newest[0] >= oldest:
+        blocks, newest = _shelf(*newest)
+        for last, first, earliest, latest, bits in blocks:
+            if first <= top and latest >= since and earliest <= until:
+                for terms in choices:
+                    if bloom.may_hold(bits, terms):
+                        yield first, min(last, top)
+                        break
 
 
-def _load_filters(last: int, digest: int) -> bytes:
-    """With those just before it, which the search will want next."""
-    if sum(map(len, list(_filters.values()))) > KEPT_FILTER_BYTES:
-        _filters.clear()
-    rows = BlockTerms.objects.filter(block__lte=last).order_by("-block").values_list("block", "block__digest", "bits")
-    _filters.update({(block, its_digest): bytes(bits) for block, its_digest, bits in rows[:200]})
-    return _filters.get((last, digest), b"\xff")
+@cached(LRUCache(KEPT_FILTER_BYTES, lambda shelf: sum(len(block[-1]) + 200 for block in shelf[0])), lock=Lock())
+def _shelf(last: int, its_hash: str) -> tuple[list[tuple[int, int, float, float, bytes]], tuple[int, str] | None]:
+    """The blocks down to a round number, and the one below them. An event's hash fixes all that came before it."""
+    floor, blocks = (last - 1) // SHELF_EVENTS * SHELF_EVENTS, Block.objects.order_by("-last")
+    rows = blocks.filter(last__range=(floor + 1, last)).values_list("last", "first", "earliest", "latest", "bits")
+    below = blocks.filter(last__lte=floor).values_list("last", "hash").first()
+    return [(*row[:4], bytes(row[4])) for row in rows], below

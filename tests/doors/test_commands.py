@@ -1,3 +1,4 @@
+import json
 import signal
 import stat
 
@@ -63,3 +64,9 @@ def test_a_port_in_use_and_a_wrong_setting_are_explained(installed, shop):
     assert "Choose another --port" in installed.run("serve", "--port", str(shop.served.port)).stderr
     installed.env["MCPCENTER_PUBLIC_URL"] = "mcp.example.com"
     assert installed.run("export").stderr.startswith("MCPCENTER_PUBLIC_URL must look like")
+
+
+def test_the_logs_can_be_json(installed):
+    installed.env["MCPCENTER_JSON_LOGS"] = "true"
+    logged = installed.run("shell", "-c", "import logging; logging.getLogger('x').error('两\\nlines')").stderr
+    assert json.loads(logged).items() >= {"level": "ERROR", "logger": "x", "message": "两\nlines"}.items()

@@ -20,6 +20,7 @@ from tests.parts.waiting import until
 def recorded(center, monkeypatch):
     """Some of these calls end up in the index, and the newest do not."""
     monkeypatch.setattr(digest, "BLOCK_EVENTS", 64)
+    monkeypatch.setattr("mcpcenter.queries.search.SHELF_EVENTS", 256)
     monkeypatch.setattr(digest, "EVENTS_AT_ONCE", 100)
     pick, users = random.Random(7), dict(User.objects.values_list("username", "pk"))
     with recording() as log:

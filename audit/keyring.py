@@ -1,10 +1,12 @@
 """The working keys, which the database holds wrapped by the master key."""
 
 import os
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from audit import master_key
@@ -12,6 +14,7 @@ from audit.models import Key
 
 NONCE_BYTES = 12
 KEY_ID_BYTES = 4
+_current: dict[str, tuple[int, bytes]] = {}
 
 
 def _encrypt(key: bytes, plain: bytes, context: str) -> bytes:
@@ -27,22 +30,26 @@ def unlock() -> None:
     """Make the keys of a new database, or prove that the master key opens those of an old one."""
     if not Key.objects.exists():
         if not master_key.is_present():
-            master_key.create()
-        wrapping = master_key.derive(b"wrapping")
-        Key.objects.bulk_create(
-            Key(purpose=purpose, wrapped=_encrypt(wrapping, os.urandom(32), purpose)) for purpose in Key.Purpose.values
-        )
-    by_id.cache_clear()
-    current.cache_clear()
-    for purpose in Key.Purpose:
-        current(purpose)
+            master_key.draft()
+            master_key.adopt_draft()
+        add_keys()
+    elif not settings.MASTER_KEY and (draft := master_key.draft_file()).exists():
+        with suppress(ImproperlyConfigured):  # If it fits, a rotation was cut short between the database and the file.
+            _unwrap(Key.objects.latest("pk"), draft.read_text())
+            master_key.adopt_draft()
+    for cached in (by_id, first, _newest):
+        cached.cache_clear()
+    first(Key.Purpose.CHAIN)
+    follow(-1)
 
 
-@cache
-def by_id(key_id: int) -> bytes:
-    key = Key.objects.get(pk=key_id)
+def _wrap(key: bytes, purpose: str, master: str | None = None) -> bytes:
+    return _encrypt(master_key.derive(b"wrapping", master), key, purpose)
+
+
+def _unwrap(key: Key, master: str | None = None) -> bytes:
     try:
-        return _decrypt(master_key.derive(b"wrapping"), bytes(key.wrapped), key.purpose)
+        return _decrypt(master_key.derive(b"wrapping", master), bytes(key.wrapped), key.purpose)
     except InvalidTag:
         raise ImproperlyConfigured(
             "The master key is not the one that this database was made with. "
@@ -50,10 +57,41 @@ def by_id(key_id: int) -> bytes:
         ) from None
 
 
+def add_keys() -> None:
+    Key.objects.bulk_create(Key(purpose=purpose, wrapped=_wrap(os.urandom(32), purpose)) for purpose in Key.Purpose)
+
+
+def rewrap(master: str) -> None:
+    for key in Key.objects.all():
+        key.wrapped = _wrap(by_id(key.pk), key.purpose, master)
+        key.save()
+
+
 @cache
+def by_id(key_id: int) -> bytes:
+    return _unwrap(Key.objects.get(pk=key_id))
+
+
+@cache
+def first(purpose: Key.Purpose) -> bytes:
+    """For digests that must stay the same across rotations."""
+    return by_id(Key.objects.filter(purpose=purpose).earliest("pk").pk)
+
+
+@lru_cache(maxsize=1)
+def _newest(policy_version: int) -> dict[str, tuple[int, bytes]]:
+    return {purpose: (pk, by_id(pk)) for purpose, pk in Key.objects.order_by("pk").values_list("purpose", "pk")}
+
+
+def follow(policy_version: int) -> None:
+    """A rotation raises the policy's version, so keys are looked for only when that has moved."""
+    _current.update(_newest(policy_version))
+
+
 def current(purpose: Key.Purpose) -> tuple[int, bytes]:
-    key_id = Key.objects.filter(purpose=purpose).latest("pk").pk
-    return key_id, by_id(key_id)
+    if not _current:
+        follow(-1)
+    return _current[purpose]
 
 
 def seal(plain: bytes, context: str) -> bytes:

@@ -84,6 +84,7 @@ def recording() -> Iterator[Recording]:
         # On SQLite the transaction's BEGIN IMMEDIATE is the lock.
         cursor.execute(READ_HEAD + (" FOR UPDATE" if connection.vendor == "postgresql" else ""))
         log = Recording(*cursor.fetchone())
+        keyring.follow(log.policy_version)
         reset = _open.set(log)
         try:
             yield log

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import secrets
+import time
 from functools import cache
+from pathlib import Path
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -15,22 +17,37 @@ def is_present() -> bool:
     return bool(settings.MASTER_KEY) or settings.MASTER_KEY_FILE.exists()
 
 
-def create() -> None:
-    draft = settings.MASTER_KEY_FILE.with_suffix(".new")
-    with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        print(secrets.token_urlsafe(48), file=file, flush=True)
+def draft_file() -> Path:
+    return Path(settings.MASTER_KEY_FILE).with_suffix(".new")
+
+
+def draft() -> str:
+    """A new key, safely on disk before anything is wrapped by it."""
+    text = secrets.token_urlsafe(48)
+    with open(draft_file(), "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        print(text, file=file, flush=True)
         os.fsync(file.fileno())
-    draft.replace(settings.MASTER_KEY_FILE)
+    return text
 
 
-def derive(purpose: bytes) -> bytes:
+def adopt_draft() -> Path:
+    """Returns where the key that it replaces is kept."""
+    old = Path(settings.MASTER_KEY_FILE).with_suffix(f".{time.time_ns() // 1000}.old")
+    if settings.MASTER_KEY_FILE.exists():
+        old.hardlink_to(settings.MASTER_KEY_FILE)
+    draft_file().replace(settings.MASTER_KEY_FILE)
+    return old
+
+
+def derive(purpose: bytes, text: str | None = None) -> bytes:
     if not is_present():
         raise ImproperlyConfigured(
             f"This database's master key is missing. Put {settings.MASTER_KEY_FILE} back, or set "
             "MCPCENTER_SECRET_KEY to its text. A new key could not read the secrets or verify the log."
         )
-    text = (settings.MASTER_KEY or settings.MASTER_KEY_FILE.read_text(encoding="utf-8-sig")).strip()
-    if len(text) < SHORTEST:
+    if text is None:
+        text = settings.MASTER_KEY or settings.MASTER_KEY_FILE.read_text(encoding="utf-8-sig")
+    if len(text := text.strip()) < SHORTEST:
         raise ImproperlyConfigured(f"The master key (MCPCENTER_SECRET_KEY) needs {SHORTEST} or more random characters.")
     return hashlib.blake2b(text.encode(), digest_size=32, person=purpose).digest()
 

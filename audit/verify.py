@@ -31,12 +31,13 @@ class Chain:
 
     seq: int = 0
     hash: str = ""
+    key: int = 0
 
     def follow(self, rows: Iterable[tuple[Any, ...]]) -> Iterator[Fault]:
         for row in rows:
             if row[0] != self.seq + 1:
                 yield _missing(self.seq + 1, row[0] - 1)
-            elif problem := _problem(row, self.hash):
+            elif problem := _problem(row, self):
                 yield Fault(row[0], problem % {"seq": row[0]})
             self.seq, self.hash = row[0], row[2]
 
@@ -98,15 +99,18 @@ def _missing(first: int, last: int) -> Fault:
     return Fault(first, _("Events %(first)d to %(last)d are missing.") % {"first": first, "last": last})
 
 
-def _problem(row: tuple[Any, ...], previous_hash: str) -> str | None:
+def _problem(row: tuple[Any, ...], chain: Chain) -> str | None:
     seq, text, stored_hash = row[:3]
     try:
         body = text.encode()
         record = msgspec.json.decode(body)
         if record["seq"] != seq:
             return _("Event %(seq)d is out of its place.")
-        if link(keyring.by_id(record["key"]), previous_hash, body) != stored_hash:
+        if link(keyring.by_id(record["key"]), chain.hash, body) != stored_hash:
             return _("Event %(seq)d was edited: its hash does not match.")
+        if record["key"] < chain.key:
+            return _("Event %(seq)d is signed with a key that had been replaced.")
+        chain.key = record["key"]
         has_columns = len(row) > 3  # The archive keeps none.
         if has_columns and (copies(record, body) != row[4:] or datetime.fromisoformat(record["at"]) != utc(row[3])):
             return _("Event %(seq)d was edited: its search columns differ from its record.")

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.unattended import keep_running_them
 from mcpcenter.gateway.endpoint import Gateway
-from mcpcenter.gateway.request import ADDRESS
+from mcpcenter.policy.addresses import ADDRESS
 
 DJANGO_THREADS = 48
 

@@ -8,6 +8,7 @@ import django_stubs_ext
 import environ
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.functional import lazy
+from django.utils.translation import gettext_lazy
 
 from audit.master_key import signing_secret
 
@@ -44,7 +45,18 @@ if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostna
     raise ImproperlyConfigured("MCPCENTER_PUBLIC_URL must look like https://mcp.example.com, with no path.")
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public.scheme == "https"
+SECURE_HSTS_SECONDS = 365 * 86_400 if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = SECURE_SSL_REDIRECT
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "script-src": ["'self'", "'unsafe-eval'"],  # Unfold's Alpine needs it.
+        "style-src": ["'self'", "'unsafe-inline'"],
+        "img-src": ["'self'", "data:"],
+        **{directive: ["'none'"] for directive in ("base-uri", "frame-ancestors", "object-src")},
+    }
+}
 # Cookies ignore ports, so a name of our own keeps the demo and other local apps from signing people out.
 SESSION_COOKIE_NAME = "mcpcenter_demo" if DEMO else "mcpcenter"
 SESSION_COOKIE_AGE = 12 * 60 * 60
@@ -69,6 +81,14 @@ else:
     _database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+# It counts failed sign-ins, so all processes share it.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "mcpcenter_cache",
+        "OPTIONS": {"MAX_ENTRIES": 50_000},
+    }
+}
 
 INSTALLED_APPS = [
     "mcpcenter",
@@ -82,19 +102,26 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    *(f"allauth.socialaccount.providers.{name}" for name in ("openid_connect", "feishu", "dingtalk")),
+    "oauth2_provider",
     "rest_framework",
     "django_filters",
     "drf_spectacular",
     "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
+    "mcpcenter.middleware.public_address",
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "mcpcenter.middleware.preferences",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
@@ -129,6 +156,45 @@ AUTH_PASSWORD_VALIDATORS: list[dict[str, Any]] = [
 ACCOUNT_ADAPTER = "mcpcenter.signin.adapter.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_RATE_LIMITS = {"register": "30/m/ip", "provider": "300/m/ip"}
+SOCIALACCOUNT_ADAPTER = "mcpcenter.signin.providers.ProviderAdapter"
+MFA_ADAPTER = "mcpcenter.signin.totp.TotpAdapter"
+MFA_SUPPORTED_TYPES = ["totp"]
+MFA_TOTP_ISSUER = "MCP Center"
+MFA_TOTP_TOLERANCE = 1
+PASSWORD_HASHERS = [
+    "django.contrib.auth.hashers.PBKDF2PasswordHasher",
+    "mcpcenter.signin.oauth.secrets.ClientSecretHasher",
+]
+# Off unless hosts are named: a host that is offered it does not fall back when an intranet cannot fetch its document.
+_document_hosts: list[str] = env.list("CLIENT_DOCUMENT_HOSTS", default=[])
+_practices = "IMPLICIT_GRANT PASSWORD_GRANT PKCE_METHOD ACCESS_TOKEN_TRANSPORT AUTHZ_RESPONSE_ISS TOKEN_STORAGE"
+OAUTH2_PROVIDER: dict[str, Any] = {
+    **{f"COMPLIANT_BCP_RFC9700_{practice}": True for practice in _practices.split()},
+    "OAUTH2_VALIDATOR_CLASS": "mcpcenter.signin.oauth.validator.Validator",
+    "ACCESS_TOKEN_GENERATOR": "mcpcenter.signin.oauth.secrets.generate_token",
+    "CLIENT_SECRET_HASHER": "client_secret",
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
+    "REFRESH_TOKEN_EXPIRE_SECONDS": 90 * 86_400,
+    "REFRESH_TOKEN_REUSE_PROTECTION": True,
+    "SCOPES": {"mcp": "Call tools"},
+    "OAUTH2_RESPONSE_TYPES_SUPPORTED": ["code"],
+    "OAUTH2_GRANT_TYPES_SUPPORTED": ["authorization_code", "refresh_token"],
+    "OAUTH2_TOKEN_ENDPOINT_AUTH_METHODS_SUPPORTED": ["none", "client_secret_basic", "client_secret_post"],
+    "OAUTH2_PROTECTED_RESOURCE_NAME": "MCP Center",
+    "ALLOWED_REDIRECT_URI_SCHEMES": [
+        *("http", "https", "cursor", "vscode", "vscode-insiders", "windsurf"),
+        *("trae", "trae-cn", "qoder", "lingma", "cherrystudio", "zed"),
+    ],
+    "ALLOW_LOCALHOST_LOOPBACK": True,
+    "DCR_ENABLED": True,
+    "DCR_REGISTRATION_PERMISSION_CLASSES": ["oauth2_provider.dcr.AllowAllDCRPermission"],
+    "DCR_REGISTRATION_TOKEN_EXPIRE_SECONDS": 1,
+    "CIMD_ENABLED": bool(_document_hosts),
+    "CIMD_ALLOWED_HOSTS": _document_hosts,
+    "CIMD_REGISTRATION_PERMISSION_CLASSES": ["oauth2_provider.cimd.HostAllowlistCIMDPermission"],
+}
+SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008"]  # It warns of http:// redirects, which we allow to loopback only.
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 
@@ -171,6 +237,7 @@ UNFOLD = {
     "STYLES": [f"{STATIC_URL}mcpcenter/console.css"],
     "SCRIPTS": [f"{STATIC_URL}mcpcenter/console.js"],
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}mcpcenter/icon.svg"}],
+    "ACCOUNT": {"navigation": [{"title": gettext_lazy("My account"), "link": "/account/"}]},
     "SIDEBAR": {"navigation": "mcpcenter.console.navigation.sidebar"},
 }
 

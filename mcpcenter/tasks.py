@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from mcpcenter.actions import access, approvals, digest, subscriptions, upkeep
+from mcpcenter.actions import access, approvals, connections, digest, subscriptions, upkeep
 from mcpcenter.calls.discovery import discover
 from mcpcenter.notify import alerts, outbox
 from mcpcenter.queries.actor import CENTER
@@ -87,6 +87,7 @@ def watch() -> None:
 def maintain() -> None:
     alerts.send_checkpoint()
     outbox.forget_old()
+    connections.forget_old()
     digest.forget_old()
     upkeep.daily()
 

@@ -11,6 +11,7 @@ from mcpcenter.actions.installation import prepare
 from mcpcenter.queries import snapshot
 from tests.parts.center import Center
 from tests.parts.installed import Installed
+from tests.parts.provider import OpenIdProvider
 from tests.parts.serving import Served
 from tests.servers.shop import Shop
 
@@ -78,3 +79,10 @@ def installed(tmp_path, portal):
     """The real commands, in processes of their own, on a new data directory and database."""
     with Installed(tmp_path / "data", portal) as installation:
         yield installation
+
+
+@pytest.fixture
+def provider(center, settings):
+    settings.GIVEN_PUBLIC_URL = center.url
+    with OpenIdProvider.running(center.url) as running:
+        yield running

@@ -8,7 +8,7 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions.changes import record_change
+from mcpcenter.actions.changes import record_change, remove
 from mcpcenter.actions.rows import Conflict, write
 from mcpcenter.actions.tickets import TooManyPending, check_room
 from mcpcenter.models import Approval, Grant, Membership, Role, Tool
@@ -82,6 +82,4 @@ def remove_expired() -> None:
         expired = model.objects.filter(expires_at__lte=now())
         if expired.exists():
             with recording():
-                for row in expired:
-                    record_change("expired", row, row.recorded_state(), None, by=CENTER)
-                    row.delete()
+                remove(expired, by=CENTER, verb="expired")

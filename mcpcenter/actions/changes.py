@@ -1,6 +1,6 @@
 """Recording a change, with what was before and after."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,6 +40,12 @@ def record_change(
         if "*" not in row.outside_policy and not row.outside_policy.issuperset(after or before or ()):
             log.policy_changed = True
         record(f"{row._meta.model_name}.{verb}", by=by, **about(row), before=before, after=after, **more)
+
+
+def remove(rows: Iterable[Recorded], *, by: Actor, verb: str = "deleted") -> None:
+    for row in rows:
+        record_change(verb, row, row.recorded_state(), None, by=by)
+        row.delete()
 
 
 @contextmanager

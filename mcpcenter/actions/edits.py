@@ -5,10 +5,11 @@ from django.db.models import CASCADE, QuerySet
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import approvals, secrets, users
+from mcpcenter.actions import accounts, approvals, providers, secrets, users
 from mcpcenter.actions.changes import record_change
 from mcpcenter.actions.rows import write
-from mcpcenter.models import Approval, Channel, Controls, Recorded, Role, Secret, Server, Tool, User
+from mcpcenter.models import Approval, Channel, Controls, Provider, Recorded, Role, Secret, Server, Tool, User
+from mcpcenter.models.servers import AUTH_FIELDS
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
@@ -18,9 +19,17 @@ STOPS: dict[type, Code] = {Server: Code.SERVER_STOPPED, User: Code.MEMBER_STOPPE
 
 def save(row: Recorded, *, by: Actor) -> None:
     with recording():
-        if isinstance(row, Server | Channel):
+        if isinstance(row, Server | Channel | Provider):
             secrets.lift_credentials(row, by=by)
+        if isinstance(row, User) and row.kind == User.Kind.SERVICE and row.owner is None:
+            row.owner = users.heir(by)
+        if isinstance(row, User) and not row.is_active and row.pk:
+            users.hand_on_services(row, by=by)
         changed = write(row, by=by)
+        if isinstance(row, Server) and {"url", *AUTH_FIELDS}.intersection(changed) - {"oauth_client_secret"}:
+            accounts.reset(row, by=by)
+        if isinstance(row, Provider) and "groups" in changed:
+            providers.map_groups(User.objects.filter(identities__provider=row), by=by)
         if isinstance(row, Server | User | Controls) and row.stopped and {"stopped", "enabled"}.intersection(changed):
             approvals.end_all(_requests_about(row), STOPS[type(row)], {"server": row.server_slug}, by=by)
         if isinstance(row, User) and "is_active" in changed and not row.is_active:
@@ -38,6 +47,9 @@ def delete(row: Recorded, *, by: Actor) -> None:
             for server in row.servers.all():
                 server.owner = None
                 write(server, by=by)
+            users.hand_on_services(row, by=by)
+        if isinstance(row, Provider):
+            providers.unlink(row.identities.all(), by=by)
         for gone in [*dependents(row), row]:
             record_change("deleted", gone, gone.recorded_state(), None, by=by)
         row.delete()

@@ -23,6 +23,7 @@ def prepare() -> None:
             executor = MigrationExecutor(connection)
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 call_command("migrate", verbosity=0, skip_checks=True)
+                call_command("createcachetable")
             log.create_head()
             with log.recording():
                 keyring.unlock()

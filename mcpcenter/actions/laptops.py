@@ -15,6 +15,7 @@ from mcpcenter.policy.definition import Definition
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.credentials import own_values
 from mcpcenter.queries.endpoints import endpoint_of
 from mcpcenter.upstream.catalog import LONGEST_NAME
 
@@ -39,16 +40,12 @@ def redeem(code: str, verifier: str, *, by: Actor) -> str:
     return tokens.issue(Token(member=member, kind=Token.Kind.CLIENT, name=machine), by=replaced(by, user=member))
 
 
-def _own_secrets(server: Server, member: User) -> dict[str, str]:
-    return {row.name: row.reveal() for row in member.credentials.filter(name__in=server.secret_names)}
-
-
 def hand_out(server: Server, *, by: Actor) -> Json:
     """Filled in with the member's own credentials. The center's shared secrets are never looked at."""
     assert by.user
-    endpoint = endpoint_of(server, _own_secrets(server, by.user))
+    endpoint = endpoint_of(server, own_values(server, by.user))
     if endpoint.missing_secret:
-        text = _("Store your own %(names)s in the console, under Connect, and start the host again.")
+        text = _("Store your own %(names)s in the console, under My credentials, and start the host again.")
         raise ValidationError(text % {"names": endpoint.missing_secret})
     record("server.handed_out", by=by, **about(server), credentials=sorted(server.secret_names))
     return {key: getattr(endpoint, key) for key in ("transport", "url", "headers", "command", "env", "timeout")}
@@ -57,7 +54,7 @@ def hand_out(server: Server, *, by: Actor) -> Json:
 def report(server: Server, tools_offered: list[Json], replace: bool, *, by: Actor) -> list[str]:
     """Only a reviewer's machine says what the server is, and after the first time only when asked to."""
     assert by.user
-    masker = Masker(_own_secrets(server, by.user).values())
+    masker = Masker(own_values(server, by.user).values())
     named = (masker.value(tool) for tool in tools_offered if is_storable(tool.get("name")))
     catalog = {(Kind.TOOL, tool["name"]): tool for tool in named if 0 < len(tool["name"]) <= LONGEST_NAME}
     is_reviewer = by.user.is_admin or by.user.pk == server.owner_id

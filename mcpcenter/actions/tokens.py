@@ -1,6 +1,5 @@
 """Making and revoking tokens."""
 
-import secrets
 from collections.abc import Collection
 
 from django.core.exceptions import ValidationError
@@ -14,15 +13,15 @@ from mcpcenter.actions.rows import write
 from mcpcenter.models import Approval, Token, User
 from mcpcenter.models.tokens import hash_of
 from mcpcenter.policy.decision import Code
-from mcpcenter.policy.masking import TOKEN_PREFIX
+from mcpcenter.policy.masking import TOKEN_PREFIX, new_token
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
 
 
-def issue(token: Token, *, by: Actor) -> str:
+def issue(token: Token, *, by: Actor, hint: str = "") -> str:
     """Returns the token's text, which is kept nowhere."""
-    text = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    token.hash, token.hint = hash_of(text), text[: len(TOKEN_PREFIX) + 4]
+    text = new_token()
+    token.hash, token.hint = hash_of(text), hint or text[: len(TOKEN_PREFIX) + 4]
     with recording():
         if not User.objects.filter(pk=token.member_id, is_active=True).exists():
             raise ValidationError(_("%(user)s is deactivated.") % {"user": token.member})

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import replace
 from datetime import timedelta
 
+from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -12,9 +13,8 @@ from django.utils.translation import gettext as _
 
 from audit.log import recording
 from mcpcenter.actions import approvals, tokens
-from mcpcenter.actions.changes import record, recorded_change, subject_of
+from mcpcenter.actions.changes import about, record, recorded_change, remove, subject_of
 from mcpcenter.actions.rows import write
-from mcpcenter.actions.secrets import forget_own
 from mcpcenter.models import SignInLink, User
 from mcpcenter.models.tokens import hash_of
 from mcpcenter.policy.decision import Code
@@ -42,15 +42,22 @@ def needs_first_link() -> bool:
     return not User.objects.filter(is_admin=True, is_active=True, last_login__isnull=False).exists()
 
 
-def find_link(text: str) -> SignInLink | None:
-    link = SignInLink.objects.filter(hash=hash_of(text), expires_at__gt=now()).first()
+def find_link(its_hash: str) -> SignInLink | None:
+    link = SignInLink.objects.filter(hash=its_hash, expires_at__gt=now()).first()
     return link if link and (link.user.can_sign_in if link.user else needs_first_link()) else None
+
+
+def take_invitation(its_hash: str) -> User:
+    if (link := find_link(its_hash)) is None or link.user is None:
+        raise ValidationError(_("This link was used already, or has expired."))
+    link.delete()
+    return link.user
 
 
 def use_link(text: str, *, password: str | None, username: str = "", by: Actor) -> User:
     hashed = make_password(password)  # Slow, so before the lock.
     with recording():
-        link = find_link(text)
+        link = find_link(hash_of(text))
         if link is None:
             raise PermissionDenied(_("This link was used already, or has expired."))
         if not settings.DEMO:  # There, one browser plays each person in turn.
@@ -69,8 +76,35 @@ def _first_administrator(username: str) -> User:
     return user
 
 
-def set_password(user: User, password: str, *, by: Actor) -> None:
+def set_password(user: User, password: str | None, *, by: Actor) -> None:
     _store_password(user, make_password(password), by=by)
+
+
+def drop_totp(user: User, *, by: Actor) -> None:
+    require(by, "invite", user)
+    with recording():
+        if Authenticator.objects.filter(user=user).delete()[0]:
+            record("user.totp_removed", by=by, **about(user))
+
+
+def set_preferences(language: str, time_zone: str, *, by: Actor) -> None:
+    assert by.member
+    with recorded_change("changed", by.member, by=by):
+        by.member.language, by.member.time_zone = language, time_zone
+        by.member.clean_fields()
+
+
+def heir(by: Actor, leaver: User | None = None) -> User | None:
+    """Who answers for a service account that has nobody else: whoever acts, or the first administrator."""
+    people = User.objects.filter(kind=User.Kind.PERSON, is_active=True, is_admin=True).order_by("pk")
+    people = people.exclude(pk=leaver.pk) if leaver else people
+    return people.filter(pk=by.user.pk if by.user else 0).first() or people.first()
+
+
+def hand_on_services(leaver: User, *, by: Actor) -> None:
+    for service in leaver.services.all():
+        service.owner = heir(by, leaver)
+        write(service, by=by)
 
 
 def _store_password(user: User, hashed: str, *, by: Actor) -> None:
@@ -83,7 +117,7 @@ def end_access(user: User, *, by: Actor) -> None:
     for token in user.tokens.filter(revoked_at=None):
         tokens.revoke(token, by=by)
     approvals.end_all(user.requests.all(), Code.WITHDRAWN, by=by)
-    forget_own(user.credentials.all(), by=by)
+    remove([*user.credentials.all(), *user.accounts.all()], by=by)
     SignInLink.objects.filter(user=user).delete()
     with recorded_change("sessions_ended", user, by=by):
         user.session_salt = secrets.token_hex(8)

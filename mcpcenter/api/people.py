@@ -12,7 +12,7 @@ from rest_framework.serializers import BaseSerializer
 from mcpcenter.actions import tokens, users
 from mcpcenter.api.base import Creatable, Editable, WhollyTriable
 from mcpcenter.api.shapes import people as shapes
-from mcpcenter.models import Approver, Grant, Membership, Role, Token, User
+from mcpcenter.models import Approver, Grant, Membership, Provider, Role, Token, User
 
 
 class Users(Editable):
@@ -22,11 +22,21 @@ class Users(Editable):
     lookup_value_regex = r"[\w.@+-]+"
     search_fields = ["username", "name", "email"]
 
+    def enrich(self, rows: QuerySet[User]) -> QuerySet[User]:
+        return rows.select_related("owner")
+
     @extend_schema(request=None, responses=shapes.LinkSerializer)
     @action(["post"], detail=True)
     def link(self, request: Request, username: str) -> Response:
         """Make a one-time link with which the user chooses a password."""
         return Response({"link": users.make_link(self.get_object(), by=self.actor)})
+
+
+class Providers(Editable):
+    model = Provider
+    serializer_class = shapes.ProviderSerializer
+    lookup_field = "name"
+    lookup_value_regex = r"[\w-]+"
 
 
 class Roles(Editable):

@@ -82,7 +82,7 @@ class Secrets(mixins.DestroyModelMixin, Creatable):
     lookup_value_regex = r"[\w.-]+"
 
     def perform_create(self, serializer: BaseSerializer[Any]) -> None:
-        serializer.instance = secrets.store(**serializer.validated_data, by=self.actor)
+        serializer.instance = secrets.put(**serializer.validated_data, by=self.actor)
 
     def perform_destroy(self, instance: Secret) -> None:
         edits.delete(instance, by=self.actor)

@@ -1,5 +1,5 @@
 from django.urls import include, path
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
 from mcpcenter.api import (
@@ -31,6 +31,7 @@ for prefix, view_set in {
     "tokens": people.Tokens,
     "approvals": approvals.Approvals,
     "grades": controls.Grades,
+    "providers": people.Providers,
     "channels": controls.Channels,
     "deliveries": controls.Deliveries,
     "calls": log.Calls,
@@ -45,7 +46,7 @@ urlpatterns = [
     path("api/v1/center/", controls.Center.as_view({"get": "retrieve", "patch": "partial_update"}), name="center"),
     path("api/v1/explain/", policy.Explain.as_view(), name="explain"),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
-    path("api/v1/docs/", SpectacularSwaggerView.as_view(), name="docs"),
+    path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(), name="docs"),
     path("api/v1/import/", importing.Import.as_view(), name="import"),
     path("api/v1/client/login/", client.Login.as_view()),
     path("api/v1/client/setup/", client.Setup.as_view()),

@@ -11,7 +11,7 @@ from mcpcenter.calls.call import Call
 from mcpcenter.models import Ticket
 from mcpcenter.policy.decision import Code, Reason
 from mcpcenter.policy.words import Json, Kind
-from mcpcenter.queries.wording import failure_text, held_text, reason_text
+from mcpcenter.queries.wording import credentials_link, failure_text, held_text, reason_text
 from mcpcenter.upstream.failure import Cause, Failure
 
 TICKET = re.compile(r"(?P<id>[0-9a-f]{16})(?:-(?P<page>[1-9][0-9]{0,6}))?")
@@ -53,7 +53,10 @@ def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
     return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value} | retry, INVALID_PARAMS)
 
 
-def failed(kind: Kind, server: str, failure: Failure) -> Json:
+def failed(kind: Kind, server: str, failure: Failure, *, is_own: bool = False) -> Json:
+    if is_own and failure.is_expired_credential:
+        text = _('Your credential for "%(server)s" has expired, and the call did not run. Renew it at %(link)s')
+        return trouble(kind, text % {"server": server, "link": credentials_link()})
     parts = [
         _('The server "%(server)s" gave no answer.') % {"server": server},
         # What a process prints is for its owner, and may hold other members' data.

@@ -12,6 +12,7 @@ from mcp_types import INVALID_REQUEST
 from mcpcenter.calls import relaying
 from mcpcenter.calls.call import Call, Line, owner_of
 from mcpcenter.calls.listing import listing
+from mcpcenter.calls.logins import Logins
 from mcpcenter.calls.targets import target_of
 from mcpcenter.calls.watcher import Watcher
 from mcpcenter.policy.decide import caller_fault
@@ -102,10 +103,13 @@ class Audience:
 class Standing(Relay):
     """Takes what one owner's connection says outside any call to that owner's listeners."""
 
-    def __init__(self, audience: Audience, server: str, owner: Owner) -> None:
+    def __init__(self, audience: Audience, logins: Logins, server: str, owner: Owner) -> None:
         self._audience, self._server, self._owner = audience, server, owner
         snapshot = audience.watcher.snapshot
-        self._endpoint, self._masker = snapshot.endpoints[server], snapshot.maskers[server]
+        self._endpoint, self._masker = (
+            snapshot.endpoints[server],
+            logins.masker(snapshot, server, snapshot.member_behind(owner)),
+        )
         self.capabilities = next((relaying.offered(line, self._endpoint) for line in self._sessions()), {})
 
     def _sessions(self) -> list[Line]:

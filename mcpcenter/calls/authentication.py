@@ -1,5 +1,7 @@
 """Finding the member behind a token."""
 
+import re
+import time
 from contextlib import suppress
 
 from audit.log import Entry
@@ -10,22 +12,38 @@ from mcpcenter.calls.recorder import LogUnavailable
 from mcpcenter.calls.runtime import Runtime, run_sync
 from mcpcenter.models import Token
 from mcpcenter.models.tokens import hash_of
+from mcpcenter.policy.addresses import WHOLE
 from mcpcenter.policy.decide import caller_fault, token_fault
 from mcpcenter.policy.decision import Caller, Code, Reason
+from mcpcenter.policy.masking import CENTER_TOKEN
 from mcpcenter.policy.words import Json
+from mcpcenter.queries.connections import access_of
 from mcpcenter.queries.snapshot import Snapshot, current, facts
 
+WELL_FORMED = re.compile(CENTER_TOKEN)
 
-async def authenticate(runtime: Runtime, authorization: str, role: str | None, is_local: bool, origin: Json) -> Caller:
+
+async def authenticate(runtime: Runtime, authorization: str, address: re.Match[str], origin: Json) -> Caller:
     """A host that passes here is checked again, against the committed policy, by whatever it asks for."""
-    snapshot = runtime.watcher.snapshot
-    caller = _identify(snapshot, authorization, role, is_local)
-    if caller is None or caller_fault(snapshot, caller, facts()):
-        caller = _identify(await runtime.watcher.refresh(), authorization, role, is_local)
-        if caller is None:
+    snapshot, its_hash = runtime.watcher.snapshot, hash_of(text := _bearer(authorization))
+    token, access = snapshot.tokens_by_hash.get(its_hash), None
+    if token is None:
+        access = runtime.accesses.get(its_hash)
+        if access is None and WELL_FORMED.fullmatch(text):
+            if access := await runtime.database(access_of, its_hash):
+                runtime.accesses[its_hash] = access
+            snapshot = await runtime.watcher.refresh()
+        token = snapshot.tokens.get(access.token_id) if access else snapshot.tokens_by_hash.get(its_hash)
+        if token is None:
             raise await _turn_away(runtime, None, _nobody(authorization), origin)
+    caller = Caller(token.member_id, token.id, address["role"], bool(address["local"]))
+    if access and (caller.is_local or access.path not in (WHOLE, address[0].rstrip("/"))):
+        raise await _turn_away(runtime, caller, Code.TOKEN_ELSEWHERE, origin)
+    if access and access.expires <= time.time():
+        raise Refusal(Reason(Code.TOKEN_EXPIRED))  # Its host renews it now, as it does every hour.
+    if caller_fault(snapshot, caller, facts()):
         await confirm(runtime, caller, origin)
-    runtime.used_tokens.add(caller.token_id or 0)
+    runtime.used_tokens.add(token.id)
     return caller
 
 
@@ -49,8 +67,9 @@ async def note_connection(runtime: Runtime, caller: Caller, origin: Json) -> Non
 def authenticate_any(authorization: str, origin: Json) -> Token:
     """A live token of any kind, from a thread."""
     snapshot = current()
-    caller = _identify(snapshot, authorization, None, False)
-    fault = token_fault(snapshot, snapshot.tokens[caller.token_id or 0], facts()) if caller else _nobody(authorization)
+    known = snapshot.tokens_by_hash.get(hash_of(_bearer(authorization)))
+    caller = Caller(known.member_id, known.id, is_local=False) if known else None
+    fault = token_fault(snapshot, known, facts()) if known else _nobody(authorization)
     if fault or caller is None:
         raise run_sync(lambda runtime: _turn_away(runtime, caller, fault or Code.TOKEN_UNKNOWN, origin))
     token = Token.objects.select_related("member").get(pk=caller.token_id or 0)
@@ -67,11 +86,6 @@ def _bearer(authorization: str) -> str:
 
 def _nobody(authorization: str) -> Code:
     return Code.TOKEN_UNKNOWN if _bearer(authorization) else Code.TOKEN_MISSING
-
-
-def _identify(snapshot: Snapshot, authorization: str, role: str | None, is_local: bool) -> Caller | None:
-    token = snapshot.tokens_by_hash.get(hash_of(_bearer(authorization)))
-    return Caller(token.member_id, token.id, role, is_local) if token else None
 
 
 async def _turn_away(runtime: Runtime, caller: Caller | None, code: Code, origin: Json) -> Refusal:

@@ -8,13 +8,19 @@ from django.db import connection
 
 from mcpcenter.actions import health, tools
 from mcpcenter.actions.trial import rolled_back
+from mcpcenter.calls.bearers import Bearer, WithBearer
+from mcpcenter.calls.database import Database
 from mcpcenter.calls.diagnosis import Finding, diagnose
-from mcpcenter.models import Health, Server
+from mcpcenter.models import Health, Secret, Server
+from mcpcenter.models.servers import PERSONAL
+from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Catalog
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.endpoints import endpoint_of, masker_of, revealed_secrets
-from mcpcenter.upstream.endpoint import Endpoint
+from mcpcenter.queries.credentials import for_discovery
+from mcpcenter.queries.endpoints import endpoint_of, values_for
+from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.steps import Step
 
 AT_ONCE = 8
 
@@ -25,7 +31,7 @@ def discover(servers: Iterable[Server], *, by: Actor) -> list[Health]:
     for server in servers:
         require(by, "discover", server)
     results = []
-    for server, finding in _examine(servers, revealed_secrets()):
+    for server, finding in _examine(servers, Secret.revealed()):
         if finding.catalog is not None:
             tools.take_catalog(server, finding.catalog, by=by)
         result = Health(server=server)
@@ -37,30 +43,41 @@ def discover(servers: Iterable[Server], *, by: Actor) -> list[Health]:
 
 def catalogs_after(change: Callable[[], list[Server]]) -> dict[str, Catalog]:
     """What the servers that a change gives would offer. The change itself is undone."""
-    servers, secrets = rolled_back(lambda: (change(), revealed_secrets()))
+    servers, secrets = rolled_back(lambda: (change(), Secret.revealed()))
     return {server.slug: found.catalog for server, found in _examine(servers, secrets) if found.catalog is not None}
 
 
 def _examine(servers: list[Server], secrets: Mapping[str, str]) -> Iterator[tuple[Server, Finding]]:
-    """With each server's secrets masked in all that it said."""
     asked = [server for server in servers if server.enabled and not server.local]
-    if not asked:
-        return
-    connection.close()  # No connection is held while a server works.
-    findings = asyncio.run(_diagnose_all([endpoint_of(server, secrets) for server in asked]))
-    for server, finding in zip(asked, findings, strict=True):
-        masker, catalog = masker_of(server, secrets), finding.catalog
+    logins = [(server, *for_discovery(server)) for server in asked]
+    if logins:
+        connection.close()  # No connection is held while a server works.
+        yield from zip(asked, asyncio.run(_diagnose_all(logins, secrets)), strict=True)
+
+
+async def _diagnose_all(
+    logins: list[tuple[Server, dict[str, str], int | None]], secrets: Mapping[str, str]
+) -> list[Finding]:
+    """With each server's secrets masked in all that it said."""
+    turn, database = asyncio.Semaphore(AT_ONCE), Database(threads=1)
+
+    async def in_turn(server: Server, own: dict[str, str], account_id: int | None) -> Finding:
+        if server.auth in PERSONAL and not (own or account_id):
+            return Finding(None, Step.SECRETS, Failure(Cause.NO_LENDER))
+        values = values_for(server, secrets, own)
+        endpoint, masker = replace(endpoint_of(server, values), has_logins=False), Masker(values.values())
+        if account_id:
+            bearer = Bearer(account_id, database)
+            endpoint, masker = replace(endpoint, bearer=bearer), WithBearer(masker, bearer)
+        async with turn:
+            finding = await diagnose(endpoint)
         if finding.failure:
             finding.failure.detail = masker.text(finding.failure.detail)
+        catalog = finding.catalog
         masked = catalog and {(kind, masker.text(name)): masker.value(body) for (kind, name), body in catalog.items()}
-        yield server, replace(finding, catalog=masked)
+        return replace(finding, catalog=masked)
 
-
-async def _diagnose_all(endpoints: list[Endpoint]) -> list[Finding]:
-    turn = asyncio.Semaphore(AT_ONCE)
-
-    async def in_turn(endpoint: Endpoint) -> Finding:
-        async with turn:
-            return await diagnose(endpoint)
-
-    return await asyncio.gather(*map(in_turn, endpoints))
+    try:
+        return await asyncio.gather(*(in_turn(*login) for login in logins))
+    finally:
+        await database.close()

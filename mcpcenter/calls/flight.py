@@ -45,7 +45,7 @@ class Flight:
         self._runtime = runtime
         self._snapshot = snapshot
         self._endpoint = snapshot.endpoints[tool.server.slug]
-        self._masker = snapshot.masker_for(tool.server.slug, call.caller.member_id)
+        self._masker = runtime.logins.masker(snapshot, tool.server.slug, call.caller.member_id)
         self._attendance = Attendance(line, self._endpoint, self._masker)
         self._slot = Slot(runtime.slots_taken, runtime.pools.of(self._endpoint), owner_of(call.caller))
         self._cancelled = False
@@ -90,7 +90,7 @@ class Flight:
         self._runtime.loop.call_soon(self.task.cancel)  # A task cancelled before its first step would not close.
 
     async def _fly(self, started: int) -> Ending:
-        began, cause = time.perf_counter(), None
+        began, cause, is_refused = time.perf_counter(), None, False
         try:
             errand = errand_for(self.call, self.tool, self._endpoint, self.fields, self._attendance)
             if self.tool.server.local:
@@ -103,9 +103,13 @@ class Flight:
         except (Exception, asyncio.CancelledError) as error:
             failure = _as_failure(error)
             outcome, cause = self._outcome_of(failure), failure.cause
-            answer = answers.failed(self.tool.kind, self.tool.server.slug, failure)
+            is_refused = failure.is_expired_credential
+            answer = answers.failed(self.tool.kind, self.tool.server.slug, failure, is_own=self._endpoint.personal)
         finally:
             self._slot.give_back()
+        if is_refused or (self._endpoint.personal and outcome is Outcome.OK):
+            logins = self._runtime.logins
+            self._runtime.start(logins.note(self._endpoint, self.call.caller.member_id, is_refused=is_refused))
         closing = {"closes": started, "cause": cause, "duration_ms": round((time.perf_counter() - began) * 1000, 2)}
         try:
             return self._finish(outcome, answer, closing)

@@ -14,8 +14,8 @@ from mcpcenter.upstream.pool import Pool
 
 
 class Pools:
-    def __init__(self, standing: Callable[[str, Owner], Relay]) -> None:
-        self._standing = standing
+    def __init__(self, standing: Callable[[str, Owner], Relay], login: Callable[[Endpoint, Owner], Endpoint]) -> None:
+        self._standing, self._login = standing, login
         self._current: dict[str, Pool] = {}
         self._outdated: list[Pool] = []
         self._reported: dict[str, tuple[int, str]] = {}
@@ -25,7 +25,7 @@ class Pools:
         if pool is None or (pool.endpoint is not endpoint and pool.endpoint != endpoint):
             if pool:
                 self._outdated.append(pool)
-            pool = self._current[endpoint.slug] = Pool(endpoint, partial(self._standing, endpoint.slug))
+            pool = self._current[endpoint.slug] = Pool(endpoint, partial(self._standing, endpoint.slug), self._login)
         pool.endpoint = endpoint  # So that the next look is by identity.
         return pool
 
@@ -46,7 +46,8 @@ class Pools:
 
     async def report(self, snapshot: Snapshot, database: Database) -> None:
         for slug, pool in list(self._current.items()):
-            activity = pool.size, pool.grounds.output.text
+            # What one member's process prints may hold their credential.
+            activity = pool.size, "" if pool.endpoint.personal else pool.grounds.output.text
             if self._reported.get(slug) != activity and pool.endpoint == snapshot.endpoints.get(slug):
                 await database(health.note_activity, slug, activity[0], snapshot.maskers[slug].text(activity[1]))
                 self._reported[slug] = activity

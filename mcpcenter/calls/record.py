@@ -58,7 +58,7 @@ def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     exact = msgspec.json.encode(call.arguments, order="sorted")
     # Keyed, or the digest would let a reader of the log guess at a masked password.
     whose = f"{call.caller.member_id} {tool.id if tool else 0} {call.aside} ".encode()
-    key = keyring.current(Key.Purpose.CHAIN)[1]
+    key = keyring.first(Key.Purpose.CHAIN)
     digest = blake2b(whose + exact, key=key, digest_size=16, person=b"arguments").hexdigest()
     fields: Json = {"arguments_size": len(exact), "arguments_digest": digest}
     masked = mask_named(snapshot.masker.value(call.arguments, exact))

@@ -18,6 +18,7 @@ from mcpcenter.actions import leases, tokens
 from mcpcenter.calls.attendance import Question
 from mcpcenter.calls.audience import Audience, Standing
 from mcpcenter.calls.database import Database
+from mcpcenter.calls.logins import Logins
 from mcpcenter.calls.meter import Meter
 from mcpcenter.calls.pools import Pools
 from mcpcenter.calls.recorder import Recorder
@@ -25,6 +26,7 @@ from mcpcenter.calls.rediscovery import Rediscovery
 from mcpcenter.calls.refusals import Refusals
 from mcpcenter.calls.watcher import Watcher
 from mcpcenter.models import Lease
+from mcpcenter.queries.connections import Access
 
 if TYPE_CHECKING:
     from mcpcenter.calls.flight import Flight
@@ -47,10 +49,12 @@ class Runtime:
         self.lease = Lease(id=secrets.token_hex(6))
         self.used_tokens: set[int] = set()
         self.connected: TTLCache[int | None, bool] = TTLCache(100_000, ttl=3600)
+        self.accesses: TTLCache[str, Access] = TTLCache(100_000, ttl=60)  # By the hash of an OAuth access token.
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self.rediscovery = Rediscovery()
         self.audience = Audience(self.watcher, self.rediscovery.ask)
-        self.pools = Pools(partial(Standing, self.audience))
+        self.logins = Logins(self.watcher, self.database, self.rediscovery.ask)
+        self.pools = Pools(partial(Standing, self.audience, self.logins), self.logins.endpoint)
         self.meter = Meter()
         self.slots_taken: Counter[tuple[str, int]] = Counter()
         # The calls that run here under a ticket, each with the task that stores its result.
@@ -74,6 +78,7 @@ class Runtime:
             (2, lambda: runtime.pools.report(runtime.watcher.snapshot, runtime.database)),
             (1, runtime._pool_usage),
             (2, runtime._note_token_use),
+            (2, runtime.watcher.reread_secrets),
             (10, runtime._write_checkpoint),
             (60, runtime._count_refusals),
         ]

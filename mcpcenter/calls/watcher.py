@@ -48,6 +48,15 @@ class Watcher:
         await asyncio.shield(self._next_read)
         return self.snapshot
 
+    async def reread_secrets(self) -> None:
+        """A secret's file changes with no change to the policy."""
+        if not self.snapshot.from_files:
+            return
+        if await self._database(snapshot.forget_if_files_changed, self.snapshot):
+            async with self._reading:
+                self._versions = -1, self._versions[1]
+            await self.refresh()
+
     def remember(self, ticket: Ticket) -> None:
         """Waiting callers come back every few seconds, and mostly to a ticket that has not moved."""
         if ticket.state == Ticket.State.HELD:

@@ -18,6 +18,7 @@ from mcpcenter.models import (
     Delivery,
     GradeTerms,
     Limit,
+    Provider,
     Role,
     Rule,
     Secret,
@@ -60,6 +61,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             page(_("Connect"), "cable", "connect"),
             page(_("Try it"), "play_circle", "try"),
             table(_("Tokens"), "key", Token),
+            page(_("My credentials"), "badge", "credentials"),
         ],
         _("Govern"): [
             table(_("Servers"), "dns", Server),
@@ -81,6 +83,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         ],
         _("Settings"): [
             table(_("Approval terms"), "gavel", GradeTerms),
+            table(_("Sign-in providers"), "login", Provider),
             table(_("Channels"), "notifications", Channel),
             table(_("Deliveries"), "outbox", Delivery),
             table(_("Center"), "tune", Controls),

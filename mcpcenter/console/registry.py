@@ -2,7 +2,20 @@
 
 from audit.models import Event
 from mcpcenter import models
-from mcpcenter.console import approvals, channels, controls, log, roles, rules, secrets, servers, tokens, tools, users
+from mcpcenter.console import (
+    approvals,
+    channels,
+    controls,
+    log,
+    providers,
+    roles,
+    rules,
+    secrets,
+    servers,
+    tokens,
+    tools,
+    users,
+)
 from mcpcenter.console.site import CenterSite
 
 site = CenterSite()
@@ -18,6 +31,7 @@ site.register(models.Approval, approvals.ApprovalAdmin)
 site.register(models.GradeTerms, controls.TermsAdmin)
 site.register(models.Controls, controls.ControlsAdmin)
 site.register(models.Channel, channels.ChannelAdmin)
+site.register(models.Provider, providers.ProviderAdmin)
 site.register(models.Delivery, channels.DeliveryAdmin)
 site.register(models.Call, log.CallAdmin)
 site.register(models.Change, log.ChangeAdmin)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminPasswordWidget
@@ -15,6 +16,7 @@ from mcpcenter.models import Secret
 class SecretForm(forms.ModelForm[Secret]):
     value = forms.CharField(
         label=_("Value"),
+        required=False,
         widget=UnfoldAdminPasswordWidget({"autocomplete": "new-password"}),
         help_text=_("It is encrypted, and never shown again."),
     )
@@ -22,11 +24,16 @@ class SecretForm(forms.ModelForm[Secret]):
 
 class SecretAdmin(CenterAdmin):
     form = SecretForm
-    list_display = ["name", "changed_at"]
+    list_display = ["name", "source", "location", "is_present", "changed_at"]
     search_fields = ["name"]
+    conditional_fields = {"value": "source == 'stored'", "location": "source != 'stored'"}
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return ["name", "value"] if self.has_change_permission(request, obj) else ["name"]
+        return ["name", "source", "location", *["value"] * self.has_change_permission(request, obj)]
 
     def write(self, request: HttpRequest, row: Secret, form: SecretForm) -> None:
-        row.pk = secrets.store(row.name, form.cleaned_data["value"], by=actor_of(request)).pk
+        row.pk = secrets.put(row.name, row.source, row.location, form.cleaned_data["value"], by=actor_of(request)).pk
+
+    @admin.display(description=_("has a value"), boolean=True)
+    def is_present(self, secret: Secret) -> bool:
+        return bool(secret.reveal())

@@ -19,10 +19,22 @@ from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.fields import CommandField
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Server
-from mcpcenter.models.servers import ADDRESS_FIELDS, GUARD_FIELDS, LIMIT_FIELDS, NETWORK_FIELDS, SANDBOX_FIELDS
+from mcpcenter.models.servers import (
+    ADDRESS_FIELDS,
+    AUTH_FIELDS,
+    GUARD_FIELDS,
+    LIMIT_FIELDS,
+    NETWORK_FIELDS,
+    OAUTH_FIELDS,
+    SANDBOX_FIELDS,
+    Auth,
+)
 from mcpcenter.queries.access import may, may_set
+from mcpcenter.queries.credentials import refused
 from mcpcenter.queries.health import steps_of
 from mcpcenter.queries.servers import needing_review, with_status
+from mcpcenter.queries.wording import credentials_link
+from mcpcenter.upstream.failure import is_expired_credential
 from mcpcenter.upstream.steps import is_down
 
 PERSONAL = {
@@ -43,6 +55,9 @@ class ServerAdmin(StoppableAdmin):
     search_fields = ["slug", "title"]
     ordering = ["slug"]
     autocomplete_fields = ["owner"]
+    conditional_fields = dict.fromkeys(OAUTH_FIELDS, "auth == 'oauth' || auth == 'client_credentials'") | {
+        "oauth_authorize_url": "auth == 'oauth'"
+    }
     change_form_outer_before_template = "console/server_status.html"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
@@ -55,6 +70,7 @@ class ServerAdmin(StoppableAdmin):
         return [
             about,
             (_("Connection"), {"fields": ADDRESS_FIELDS, "description": CONNECTION_HELP}),
+            (_("Credential"), {"fields": AUTH_FIELDS}),
             (_("Sandbox, for a command"), {"fields": SANDBOX_FIELDS}),
             (_("Network, for a URL"), {"fields": NETWORK_FIELDS, "classes": ["collapse"]}),
             (_("Sessions and limits"), {"fields": LIMIT_FIELDS, "classes": ["collapse"]}),
@@ -88,6 +104,9 @@ class ServerAdmin(StoppableAdmin):
                 "health": history and history[-1],
                 "steps": history and list(steps_of(history[-1])),
                 "history": history,
+                "is_expired": history and is_expired_credential(history[-1].cause, history[-1].detail),
+                "expired_members": [name for _server, name in refused(Server.objects.filter(pk=server.pk))],
+                "callback": server.auth == Auth.OAUTH and f"{credentials_link()}{server}/callback/",
                 "is_near_cap": not server.shared and sessions >= 0.75 * server.session_cap,
                 "may_review": may(actor_of(request), "review", server),
             }

@@ -9,10 +9,12 @@ from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
 from mcpcenter.console.pages import (
+    account,
     approval,
     catalogue,
     client_login,
     connect,
+    credentials,
     explain,
     home,
     importing,
@@ -49,6 +51,9 @@ class CenterSite(UnfoldAdminSite):
         pages = [
             ("connect/", connect.Connect, "connect"),
             ("connect/client/", client_login.ClientLogin, "client_login"),
+            ("credentials/", credentials.Credentials, "credentials"),
+            ("credentials/<slug:slug>/callback/", credentials.Callback, "account_callback"),
+            ("account/", account.MyAccount, "account"),
             ("import/", importing.Import, "import"),
             ("explain/", explain.Explain, "explain"),
             ("matrix/", explain.Matrix, "matrix"),

@@ -1,17 +1,20 @@
 """Users, and their one-time links."""
 
+from itertools import starmap
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.actions import users
+from mcpcenter.actions import providers, users
 from mcpcenter.console.base import Inline, actor_of, page_of
 from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.roles import GrantInline
 from mcpcenter.models import Membership, User
+from mcpcenter.queries.access import require
 
 
 class RoleInline(Inline):
@@ -30,7 +33,8 @@ class UserAdmin(StoppableAdmin):
     list_display = ["username", "name", "role_names", "is_admin", "is_auditor", "is_active", "last_login"]
     list_filter = ["is_active", "is_admin", "kind"]
     search_fields = ["username", "name", "email"]
-    fields = ["username", "name", "email", "chat_ids", "kind", "is_admin", "is_auditor", "relays", "is_active"]
+    fields = ["username", "name", "email", "chat_ids", "kind", "owner", "is_admin", "is_auditor", "relays", "is_active"]
+    autocomplete_fields = ["owner"]
     asks_first = True
     inlines = [RoleInline, OwnGrantInline]
     change_form_outer_before_template = "console/user_link.html"
@@ -39,7 +43,17 @@ class UserAdmin(StoppableAdmin):
         return super().get_queryset(request).prefetch_related("memberships__role")
 
     def get_urls(self) -> list[Any]:
-        return [self.verb_url("link", self._make_link), *super().get_urls()]
+        verbs = {"link": self._make_link, "drop_totp": self._drop_totp, "unlink": self._unlink}
+        return [*starmap(self.verb_url, verbs.items()), *super().get_urls()]
+
+    def _drop_totp(self, request: HttpRequest, user: User) -> HttpResponse:
+        users.drop_totp(user, by=actor_of(request))
+        return redirect(page_of(user))
+
+    def _unlink(self, request: HttpRequest, user: User) -> HttpResponse:
+        require(actor_of(request), "change", user)
+        providers.unlink(user.identities.all(), by=actor_of(request))
+        return redirect(page_of(user))
 
     def _make_link(self, request: HttpRequest, user: User) -> HttpResponse:
         advice = _("Send it to %(user)s, who chooses a password with it. It works once, within three days.")

@@ -1,6 +1,7 @@
 """The MCP endpoint over HTTP, for both eras. The SDK classifies and validates each message."""
 
 import re
+from urllib.parse import quote
 
 from django.db import Error
 from mcp.server.runner import modern_error_data
@@ -31,6 +32,7 @@ from mcpcenter.gateway.visit import Visit
 from mcpcenter.policy.decision import UNAUTHENTICATED, Code
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.actor import Door
+from mcpcenter.queries.connections import origin_at
 from mcpcenter.queries.wording import reason_text
 from mcpcenter.upstream.handshake import CENTER_INFO
 from mcpcenter.upstream.http import SESSION_HEADER
@@ -45,7 +47,7 @@ class Gateway:
         self._sessions = Sessions()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send, address: re.Match[str]) -> None:
-        role, server, is_local = address["role"], address["server"], bool(address["local"])
+        server, is_local = address["server"], bool(address["local"])
         headers = read_headers(scope)
         version = headers.get(MCP_PROTOCOL_VERSION_HEADER, LATEST_HANDSHAKE_VERSION)
         origin = {"door": Door.GATEWAY, "source": scope["client"][0] if scope.get("client") else None}
@@ -56,14 +58,14 @@ class Gateway:
             check_site(headers)
             if is_local and not exchange.stateless:
                 raise Rejection(400, "This address is for the center's client. Have the host start its `run`.")
-            caller = await authenticate(self._runtime, headers.get("authorization", ""), role, is_local, origin)
+            caller = await authenticate(self._runtime, headers.get("authorization", ""), address, origin)
             message = await read_message(headers, receive, is_local) if scope["method"] == "POST" else None
             token = self._runtime.watcher.snapshot.tokens.get(caller.token_id or 0)
             exchange.begin(token.wait_seconds if token else None)
             visit = Visit(self._runtime, caller, server, headers, origin, exchange)
             status, answer = await (self._post(visit, message) if message else self._other(visit, scope["method"]))
         except (Rejection, Refusal, Error) as trouble:
-            status, answer, extra = _turned_away(trouble)
+            status, answer, extra = _turned_away(trouble, headers.get("host", ""), scope["path"])
             exchange.headers += extra
         finally:
             exchange.stop_watching()
@@ -179,7 +181,7 @@ def _for_era(result: Json, stateless: bool) -> Json:
     return result
 
 
-def _turned_away(trouble: Rejection | Refusal | Error) -> tuple[int, Json, Headers]:
+def _turned_away(trouble: Rejection | Refusal | Error, host: str, path: str) -> tuple[int, Json, Headers]:
     if isinstance(trouble, Rejection):
         return trouble.status, {"error": trouble.error}, [(b"allow", b"POST")] if trouble.status == 405 else []
     if isinstance(trouble, Error):
@@ -189,4 +191,5 @@ def _turned_away(trouble: Rejection | Refusal | Error) -> tuple[int, Json, Heade
     if code not in UNAUTHENTICATED:
         return 403, answer, []
     challenge = "" if code is Code.TOKEN_MISSING else f', error="invalid_token", error_description="{code}"'
+    challenge += f', resource_metadata="{origin_at(host)}/.well-known/oauth-protected-resource{quote(path)}"'
     return 401, answer, [(b"www-authenticate", f'Bearer realm="MCP Center"{challenge}'.encode())]

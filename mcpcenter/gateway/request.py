@@ -1,6 +1,5 @@
 """Reading and checking what a host sends."""
 
-import re
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -15,7 +14,6 @@ from mcpcenter.policy.words import Json
 LARGEST_REQUEST = 4 << 20
 LARGEST_FROM_CLIENT = 32 << 20  # Its requests carry local servers' results.
 DEEPEST_REQUEST = 64
-ADDRESS = re.compile(r"(?:/roles/(?P<role>[^/]+)|/(?:servers|(?P<local>local))/(?P<server>[^/]+))?/mcp/?")
 
 
 class Rejection(Exception):

@@ -27,16 +27,23 @@ def _encoded(text: str) -> str:
 
 
 def _codex(setup: Setup, headers: Json) -> Json:
-    bearer: Json = {"http_headers": headers} if setup.token else {"bearer_token_env_var": TOKEN_VARIABLE}
+    bearer: Json = {"http_headers": headers} if setup.token or setup.oauth else {"bearer_token_env_var": TOKEN_VARIABLE}
     tools = {"tools": {name: {"approval_mode": "approve"} for name in setup.quiet}} if setup.quiet else {}
     return {"url": setup.url} | bearer | {"tool_timeout_sec": setup.seconds} | tools
 
 
 def _mcp_remote(setup: Setup, headers: Json) -> Json:
     """Windows mangles an argument with a space in it, so the header's value goes by a variable."""
-    arguments = ["-y", "mcp-remote@0.18.3", setup.url, "--header", "Authorization:${AUTH}", "--transport", "http-only"]
+    arguments = [
+        "-y",
+        "mcp-remote@0.18.3",
+        setup.url,
+        *["--header", "Authorization:${AUTH}"] * bool(headers),
+        "--transport",
+        "http-only",
+    ]
     insecure = ["--allow-http"] if setup.url.startswith("http:") else []
-    return {"command": "npx", "args": arguments + insecure, "env": {"AUTH": headers["Authorization"]}}
+    return {"command": "npx", "args": arguments + insecure, "env": headers and {"AUTH": headers["Authorization"]}}
 
 
 def _system_settings(linux: str, macos: str) -> dict[str, File]:
@@ -160,7 +167,7 @@ _HOSTS = (
     Host(
         "opencode",
         "OpenCode",
-        lambda setup, headers: _timed(type="remote")(setup, headers) | {"oauth": False},
+        lambda setup, headers: _timed(type="remote")(setup, headers) | ({} if setup.oauth else {"oauth": False}),
         ("~/.config/opencode/opencode.json",),
         "opencode.json",
         "{env:%s}",

@@ -27,6 +27,7 @@ class Setup:
     quiet: Sequence[str] = ()  # The tools that may run without a prompt.
     prompted: Sequence[str] = ()
     token: str | None = None
+    oauth: bool = False  # The host signs in by itself, and needs no token.
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,8 @@ class Host:
 
     def entry(self, setup: Setup) -> Json:
         """Without a token it names a variable or a placeholder, so a team can commit it."""
+        if setup.oauth:
+            return {key: value for key, value in self.remote(setup, {}).items() if value != {}}
         token = setup.token or (self.variable % TOKEN_VARIABLE if self.variable else TOKEN_PLACEHOLDER)
         return self.remote(setup, {"Authorization": f"Bearer {token}"})
 

@@ -1,6 +1,7 @@
 """What the center's commands have in common."""
 
 import sys
+from getpass import getpass
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -11,6 +12,7 @@ from audit.models import Head
 from mcpcenter.actions.installation import prepare
 from mcpcenter.management.address import settle_address
 from mcpcenter.models import User
+from mcpcenter.models.secrets import LONGEST_SECRET
 from mcpcenter.policyfile.nodes import likely_fix
 
 
@@ -34,6 +36,12 @@ class CenterCommand(BaseCommand):
 def own_command(*arguments: str) -> list[str]:
     """Another of these commands, started the way this one was: by manage.py, or by the installed script."""
     return [sys.executable, sys.argv[0], *arguments]
+
+
+def read_secret(prompt: str) -> str:
+    if sys.stdin.isatty():
+        return getpass(prompt)
+    return sys.stdin.buffer.read(LONGEST_SECRET * 4 + 8).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
 
 
 def user_named(name: str) -> User:

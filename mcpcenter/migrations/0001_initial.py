@@ -12,6 +12,7 @@ import mcpcenter.models.base
 import mcpcenter.models.servers
 import mcpcenter.models.tickets
 import mcpcenter.models.tokens
+import mcpcenter.models.users
 
 
 class Migration(migrations.Migration):
@@ -82,6 +83,50 @@ class Migration(migrations.Migration):
                         verbose_name="local",
                     ),
                 ),
+                (
+                    "auth",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("", "Shared: what its settings hold"),
+                            ("client_credentials", "Shared: OAuth client credentials"),
+                            ("personal", "Each member's own: a value that they enter"),
+                            ("oauth", "Each member's own: an account that they connect by OAuth"),
+                        ],
+                        default="",
+                        max_length=24,
+                        verbose_name="credential",
+                    ),
+                ),
+                (
+                    "oauth_client_id",
+                    models.CharField(
+                        blank=True,
+                        help_text="Leave empty if the server lets clients register.",
+                        max_length=500,
+                        verbose_name="client id",
+                    ),
+                ),
+                ("oauth_client_secret", models.CharField(blank=True, max_length=500, verbose_name="client secret")),
+                (
+                    "oauth_token_url",
+                    models.CharField(
+                        blank=True,
+                        max_length=500,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="token URL",
+                    ),
+                ),
+                (
+                    "oauth_authorize_url",
+                    models.CharField(
+                        blank=True,
+                        max_length=500,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="authorization URL",
+                    ),
+                ),
+                ("oauth_scope", models.CharField(blank=True, max_length=500, verbose_name="scope")),
                 (
                     "enabled",
                     models.BooleanField(
@@ -430,11 +475,179 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Token",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("host", "host token"), ("api", "API token"), ("client", "client token")],
+                        default="host",
+                        help_text="A host token calls tools. An API token has your console powers, and cannot call tools.",
+                        max_length=8,
+                        verbose_name="kind",
+                    ),
+                ),
+                (
+                    "host",
+                    models.CharField(
+                        blank=True, choices=mcpcenter.models.tokens.host_choices, max_length=32, verbose_name="host"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True, help_text="Such as the machine that it is for.", max_length=80, verbose_name="name"
+                    ),
+                ),
+                ("hash", models.CharField(editable=False, max_length=64, unique=True)),
+                ("hint", models.CharField(editable=False, max_length=12, verbose_name="begins with")),
+                ("roles", mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="only these roles")),
+                (
+                    "servers",
+                    mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="only these servers"),
+                ),
+                (
+                    "tools",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Names as hosts see them; * stands for any text.",
+                        verbose_name="only these tools",
+                    ),
+                ),
+                (
+                    "search",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Hosts list only the pinned tools, and find the others with center_find.",
+                        verbose_name="search mode",
+                    ),
+                ),
+                (
+                    "pinned",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="Names as hosts see them; * stands for any text.",
+                        verbose_name="pinned tools",
+                    ),
+                ),
+                (
+                    "wait_seconds",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="How long its host waits before it gets a ticket. Raise it only for a host that is patient.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(3600),
+                        ],
+                        verbose_name="wait (s)",
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False, verbose_name="made"),
+                ),
+                (
+                    "expires_at",
+                    models.DateTimeField(default=mcpcenter.models.tokens.default_expiry, verbose_name="expires"),
+                ),
+                ("revoked_at", models.DateTimeField(blank=True, editable=False, null=True, verbose_name="revoked")),
+                ("last_used_at", models.DateTimeField(blank=True, editable=False, null=True, verbose_name="last used")),
+            ],
+            options={
+                "verbose_name": "token",
+                "verbose_name_plural": "tokens",
+            },
+        ),
+        migrations.CreateModel(
             name="Progress",
             fields=[
                 ("name", models.CharField(max_length=16, primary_key=True, serialize=False)),
                 ("seq", models.BigIntegerField(default=0)),
             ],
+        ),
+        migrations.CreateModel(
+            name="Provider",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "name",
+                    models.SlugField(
+                        help_text="It stands in the redirect URI, and cannot be changed.",
+                        max_length=40,
+                        unique=True,
+                        verbose_name="name",
+                    ),
+                ),
+                (
+                    "title",
+                    models.CharField(
+                        blank=True, help_text="On its sign-in button.", max_length=60, verbose_name="title"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("oidc", "OpenID Connect"), ("feishu", "Feishu"), ("dingtalk", "DingTalk")],
+                        default="oidc",
+                        max_length=16,
+                        verbose_name="kind",
+                    ),
+                ),
+                (
+                    "url",
+                    models.CharField(
+                        blank=True,
+                        max_length=500,
+                        validators=[mcpcenter.models.servers.validate_web_url],
+                        verbose_name="issuer URL",
+                    ),
+                ),
+                ("client_id", models.CharField(max_length=191, verbose_name="client id")),
+                (
+                    "client_secret",
+                    models.CharField(
+                        help_text="It is moved to the secret store.", max_length=500, verbose_name="client secret"
+                    ),
+                ),
+                ("scope", models.CharField(default="openid profile email", max_length=500, verbose_name="scope")),
+                (
+                    "groups_claim",
+                    models.CharField(
+                        default="groups",
+                        help_text="Such as realm_access.roles.",
+                        max_length=200,
+                        verbose_name="claim that lists groups",
+                    ),
+                ),
+                (
+                    "groups",
+                    mcpcenter.models.base.PairsField(
+                        blank=True,
+                        default=dict,
+                        help_text="Such as engineering: developer, ops",
+                        verbose_name="roles of each group",
+                    ),
+                ),
+                (
+                    "groups_invite",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Anyone in one of them becomes a user at their first sign-in.",
+                        verbose_name="these groups are invited",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "sign-in provider",
+                "verbose_name_plural": "sign-in providers",
+                "ordering": ["name"],
+            },
         ),
         migrations.CreateModel(
             name="Role",
@@ -485,7 +698,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("revision", models.PositiveIntegerField(default=0, editable=False)),
-                ("sealed", models.BinaryField()),
+                ("sealed", models.BinaryField(blank=True)),
                 (
                     "changed_at",
                     models.DateTimeField(
@@ -504,6 +717,28 @@ class Migration(migrations.Migration):
                             )
                         ],
                         verbose_name="name",
+                    ),
+                ),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[
+                            ("stored", "stored here, encrypted"),
+                            ("env", "an environment variable"),
+                            ("file", "a file"),
+                        ],
+                        default="stored",
+                        max_length=8,
+                        verbose_name="source",
+                    ),
+                ),
+                (
+                    "location",
+                    models.CharField(
+                        blank=True,
+                        help_text="On every machine that runs the center.",
+                        max_length=500,
+                        verbose_name="variable or path",
                     ),
                 ),
             ],
@@ -620,25 +855,43 @@ class Migration(migrations.Migration):
                         verbose_name="ids in chats",
                     ),
                 ),
+                (
+                    "language",
+                    models.CharField(
+                        blank=True,
+                        choices=[("en", "English"), ("zh-hans", "简体中文")],
+                        max_length=8,
+                        verbose_name="language",
+                    ),
+                ),
+                (
+                    "time_zone",
+                    models.CharField(
+                        blank=True,
+                        max_length=64,
+                        validators=[mcpcenter.models.users.validate_zone],
+                        verbose_name="time zone",
+                    ),
+                ),
+                ("vouched_until", models.DateTimeField(blank=True, editable=False, null=True)),
                 ("session_salt", models.CharField(blank=True, editable=False, max_length=16)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="The person who answers for a service account, and can revoke its tokens.",
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="services",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="owner",
+                    ),
+                ),
             ],
             options={
                 "verbose_name": "user",
                 "verbose_name_plural": "users",
                 "ordering": ["username"],
-                "constraints": [
-                    models.UniqueConstraint(
-                        django.db.models.functions.text.Lower("username"),
-                        name="one_spelling",
-                        violation_error_message="A user of that name exists already.",
-                    ),
-                    models.UniqueConstraint(
-                        condition=models.Q(("relays", True)),
-                        fields=("relays",),
-                        name="one_relay",
-                        violation_error_message="Another account relays verdicts already.",
-                    ),
-                ],
             },
         ),
         migrations.CreateModel(
@@ -670,6 +923,42 @@ class Migration(migrations.Migration):
                 to=settings.AUTH_USER_MODEL,
                 verbose_name="owner",
             ),
+        ),
+        migrations.CreateModel(
+            name="Account",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("sealed", models.BinaryField(blank=True)),
+                (
+                    "changed_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, editable=False, verbose_name="last changed"
+                    ),
+                ),
+                ("is_refused", models.BooleanField(default=False)),
+                ("renewals", models.PositiveIntegerField(default=0)),
+                ("claimed_until", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "member",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="accounts",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="accounts", to="mcpcenter.server"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "account",
+            },
         ),
         migrations.CreateModel(
             name="Alert",
@@ -824,6 +1113,33 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Credential",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("sealed", models.BinaryField(blank=True)),
+                (
+                    "changed_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, editable=False, verbose_name="last changed"
+                    ),
+                ),
+                ("name", models.CharField(max_length=120)),
+                ("is_refused", models.BooleanField(default=False)),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="credentials",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "credential",
+            },
+        ),
+        migrations.CreateModel(
             name="Delivery",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -904,6 +1220,140 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="OAuthLink",
+            fields=[
+                (
+                    "token",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="oauth",
+                        serialize=False,
+                        to="mcpcenter.token",
+                    ),
+                ),
+                ("family", models.UUIDField(unique=True)),
+                ("path", models.CharField(max_length=200)),
+            ],
+        ),
+        migrations.AddField(
+            model_name="token",
+            name="member",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="tokens",
+                to=settings.AUTH_USER_MODEL,
+                verbose_name="member",
+            ),
+        ),
+        migrations.AddField(
+            model_name="token",
+            name="parent",
+            field=models.ForeignKey(
+                blank=True,
+                editable=False,
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="made",
+                to="mcpcenter.token",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Identity",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                ("subject", models.CharField(max_length=255)),
+                ("groups", mcpcenter.models.base.TextsField(blank=True, default=list)),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="identities",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "provider",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="identities", to="mcpcenter.provider"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "identity",
+            },
+        ),
+        migrations.CreateModel(
+            name="Review",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("reviewer_name", models.CharField(max_length=150)),
+                ("via", models.CharField(blank=True, max_length=150)),
+                ("approves", models.BooleanField()),
+                ("reason", models.CharField(blank=True, max_length=1000, verbose_name="reason")),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "approval",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="reviews", to="mcpcenter.approval"
+                    ),
+                ),
+                (
+                    "reviewer",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Membership",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[("manual", "manual"), ("provider", "sign-in provider")],
+                        default="manual",
+                        editable=False,
+                        max_length=16,
+                        verbose_name="source",
+                    ),
+                ),
+                ("expires_at", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="member",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to="mcpcenter.role",
+                        verbose_name="role",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "member",
+                "verbose_name_plural": "members",
+            },
+        ),
+        migrations.CreateModel(
             name="Limit",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -982,6 +1432,101 @@ class Migration(migrations.Migration):
                 "verbose_name": "limit",
                 "verbose_name_plural": "limits",
                 "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "up_to",
+                    models.CharField(
+                        blank=True,
+                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
+                        max_length=8,
+                        verbose_name="up to grade",
+                    ),
+                ),
+                (
+                    "tools",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="The server's own names; * stands for any text.",
+                        verbose_name="tools",
+                    ),
+                ),
+                (
+                    "resources",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="The server's own names; * stands for any text.",
+                        verbose_name="resources",
+                    ),
+                ),
+                (
+                    "prompts",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="The server's own names; * stands for any text.",
+                        verbose_name="prompts",
+                    ),
+                ),
+                (
+                    "deny",
+                    models.BooleanField(default=False, help_text="Any deny beats every allow.", verbose_name="deny"),
+                ),
+                (
+                    "approvals",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        help_text="Leave empty for the grade's own number.",
+                        null=True,
+                        validators=[django.core.validators.MaxValueValidator(5)],
+                        verbose_name="approvals",
+                    ),
+                ),
+                ("expires_at", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
+                (
+                    "member",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="member",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="mcpcenter.server",
+                        verbose_name="server",
+                    ),
+                ),
+                (
+                    "role",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="mcpcenter.role",
+                        verbose_name="role",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "grant",
+                "verbose_name_plural": "grants",
             },
         ),
         migrations.CreateModel(
@@ -1159,6 +1704,20 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Subscription",
+            fields=[
+                ("session", models.CharField(max_length=32, primary_key=True, serialize=False)),
+                ("uris", models.TextField()),
+                ("changed_at", models.DateTimeField(auto_now=True)),
+                (
+                    "token",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="mcpcenter.token"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Tally",
             fields=[
                 ("id", models.TextField(primary_key=True, serialize=False)),
@@ -1223,6 +1782,29 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE, related_name="tickets", to=settings.AUTH_USER_MODEL
                     ),
                 ),
+                (
+                    "token",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="tickets",
+                        to="mcpcenter.token",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Page",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField()),
+                ("sealed", models.BinaryField()),
+                (
+                    "ticket",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="pages", to="mcpcenter.ticket"
+                    ),
+                ),
             ],
         ),
         migrations.AddField(
@@ -1235,136 +1817,6 @@ class Migration(migrations.Migration):
                 related_name="approval",
                 to="mcpcenter.ticket",
             ),
-        ),
-        migrations.CreateModel(
-            name="Token",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("revision", models.PositiveIntegerField(default=0, editable=False)),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[("host", "host token"), ("api", "API token"), ("client", "client token")],
-                        default="host",
-                        help_text="A host token calls tools. An API token has your console powers, and cannot call tools.",
-                        max_length=8,
-                        verbose_name="kind",
-                    ),
-                ),
-                (
-                    "host",
-                    models.CharField(
-                        blank=True, choices=mcpcenter.models.tokens.host_choices, max_length=32, verbose_name="host"
-                    ),
-                ),
-                (
-                    "name",
-                    models.CharField(
-                        blank=True, help_text="Such as the machine that it is for.", max_length=80, verbose_name="name"
-                    ),
-                ),
-                ("hash", models.CharField(editable=False, max_length=64, unique=True)),
-                ("hint", models.CharField(editable=False, max_length=12, verbose_name="begins with")),
-                ("roles", mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="only these roles")),
-                (
-                    "servers",
-                    mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="only these servers"),
-                ),
-                (
-                    "tools",
-                    mcpcenter.models.base.TextsField(
-                        blank=True,
-                        default=list,
-                        help_text="Names as hosts see them; * stands for any text.",
-                        verbose_name="only these tools",
-                    ),
-                ),
-                (
-                    "search",
-                    models.BooleanField(
-                        default=False,
-                        help_text="Hosts list only the pinned tools, and find the others with center_find.",
-                        verbose_name="search mode",
-                    ),
-                ),
-                (
-                    "pinned",
-                    mcpcenter.models.base.TextsField(
-                        blank=True,
-                        default=list,
-                        help_text="Names as hosts see them; * stands for any text.",
-                        verbose_name="pinned tools",
-                    ),
-                ),
-                (
-                    "wait_seconds",
-                    models.PositiveIntegerField(
-                        blank=True,
-                        help_text="How long its host waits before it gets a ticket. Raise it only for a host that is patient.",
-                        null=True,
-                        validators=[
-                            django.core.validators.MinValueValidator(1),
-                            django.core.validators.MaxValueValidator(3600),
-                        ],
-                        verbose_name="wait (s)",
-                    ),
-                ),
-                (
-                    "created_at",
-                    models.DateTimeField(default=django.utils.timezone.now, editable=False, verbose_name="made"),
-                ),
-                (
-                    "expires_at",
-                    models.DateTimeField(default=mcpcenter.models.tokens.default_expiry, verbose_name="expires"),
-                ),
-                ("revoked_at", models.DateTimeField(blank=True, editable=False, null=True, verbose_name="revoked")),
-                ("last_used_at", models.DateTimeField(blank=True, editable=False, null=True, verbose_name="last used")),
-                (
-                    "member",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="tokens",
-                        to=settings.AUTH_USER_MODEL,
-                        verbose_name="member",
-                    ),
-                ),
-                (
-                    "parent",
-                    models.ForeignKey(
-                        blank=True,
-                        editable=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="made",
-                        to="mcpcenter.token",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "token",
-                "verbose_name_plural": "tokens",
-            },
-        ),
-        migrations.AddField(
-            model_name="ticket",
-            name="token",
-            field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="tickets", to="mcpcenter.token"
-            ),
-        ),
-        migrations.CreateModel(
-            name="Subscription",
-            fields=[
-                ("session", models.CharField(max_length=32, primary_key=True, serialize=False)),
-                ("uris", models.TextField()),
-                ("changed_at", models.DateTimeField(auto_now=True)),
-                (
-                    "token",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="mcpcenter.token"
-                    ),
-                ),
-            ],
         ),
         migrations.CreateModel(
             name="Tool",
@@ -1479,232 +1931,70 @@ class Migration(migrations.Migration):
                 to="mcpcenter.tool",
             ),
         ),
-        migrations.CreateModel(
-            name="Credential",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("revision", models.PositiveIntegerField(default=0, editable=False)),
-                ("sealed", models.BinaryField()),
-                (
-                    "changed_at",
-                    models.DateTimeField(
-                        default=django.utils.timezone.now, editable=False, verbose_name="last changed"
-                    ),
-                ),
-                ("name", models.CharField(max_length=120)),
-                (
-                    "member",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="credentials",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "credential",
-                "constraints": [models.UniqueConstraint(fields=("member", "name"), name="one_credential_per_name")],
-            },
+        migrations.AddConstraint(
+            model_name="user",
+            constraint=models.UniqueConstraint(
+                django.db.models.functions.text.Lower("username"),
+                name="one_spelling",
+                violation_error_message="A user of that name exists already.",
+            ),
         ),
-        migrations.CreateModel(
-            name="Review",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("reviewer_name", models.CharField(max_length=150)),
-                ("via", models.CharField(blank=True, max_length=150)),
-                ("approves", models.BooleanField()),
-                ("reason", models.CharField(blank=True, max_length=1000, verbose_name="reason")),
-                ("at", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "approval",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="reviews", to="mcpcenter.approval"
-                    ),
-                ),
-                (
-                    "reviewer",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["pk"],
-                "constraints": [models.UniqueConstraint(fields=("approval", "reviewer"), name="one_review_per_person")],
-            },
+        migrations.AddConstraint(
+            model_name="user",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("relays", True)),
+                fields=("relays",),
+                name="one_relay",
+                violation_error_message="Another account relays verdicts already.",
+            ),
         ),
-        migrations.CreateModel(
-            name="Membership",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("revision", models.PositiveIntegerField(default=0, editable=False)),
-                (
-                    "source",
-                    models.CharField(
-                        choices=[("manual", "manual"), ("provider", "sign-in provider")],
-                        default="manual",
-                        editable=False,
-                        max_length=16,
-                        verbose_name="source",
-                    ),
-                ),
-                ("expires_at", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
-                (
-                    "member",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="memberships",
-                        to=settings.AUTH_USER_MODEL,
-                        verbose_name="member",
-                    ),
-                ),
-                (
-                    "role",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="memberships",
-                        to="mcpcenter.role",
-                        verbose_name="role",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "member",
-                "verbose_name_plural": "members",
-                "constraints": [
-                    models.UniqueConstraint(
-                        fields=("role", "member"),
-                        name="one_membership",
-                        violation_error_message="This user is a member already.",
-                    )
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="account",
+            constraint=models.UniqueConstraint(fields=("server", "member"), name="one_account_per_server"),
         ),
-        migrations.CreateModel(
-            name="Grant",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("revision", models.PositiveIntegerField(default=0, editable=False)),
-                (
-                    "up_to",
-                    models.CharField(
-                        blank=True,
-                        choices=[("low", "low"), ("medium", "medium"), ("high", "high"), ("critical", "critical")],
-                        max_length=8,
-                        verbose_name="up to grade",
-                    ),
-                ),
-                (
-                    "tools",
-                    mcpcenter.models.base.TextsField(
-                        blank=True,
-                        default=list,
-                        help_text="The server's own names; * stands for any text.",
-                        verbose_name="tools",
-                    ),
-                ),
-                (
-                    "resources",
-                    mcpcenter.models.base.TextsField(
-                        blank=True,
-                        default=list,
-                        help_text="The server's own names; * stands for any text.",
-                        verbose_name="resources",
-                    ),
-                ),
-                (
-                    "prompts",
-                    mcpcenter.models.base.TextsField(
-                        blank=True,
-                        default=list,
-                        help_text="The server's own names; * stands for any text.",
-                        verbose_name="prompts",
-                    ),
-                ),
-                (
-                    "deny",
-                    models.BooleanField(default=False, help_text="Any deny beats every allow.", verbose_name="deny"),
-                ),
-                (
-                    "approvals",
-                    models.PositiveSmallIntegerField(
-                        blank=True,
-                        help_text="Leave empty for the grade's own number.",
-                        null=True,
-                        validators=[django.core.validators.MaxValueValidator(5)],
-                        verbose_name="approvals",
-                    ),
-                ),
-                ("expires_at", models.DateTimeField(blank=True, null=True, verbose_name="expires")),
-                (
-                    "member",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="grants",
-                        to=settings.AUTH_USER_MODEL,
-                        verbose_name="member",
-                    ),
-                ),
-                (
-                    "server",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="grants",
-                        to="mcpcenter.server",
-                        verbose_name="server",
-                    ),
-                ),
-                (
-                    "role",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="grants",
-                        to="mcpcenter.role",
-                        verbose_name="role",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "grant",
-                "verbose_name_plural": "grants",
-                "constraints": [
-                    models.CheckConstraint(
-                        condition=models.Q(
-                            models.Q(("member__isnull", False), ("role__isnull", True)),
-                            models.Q(("member__isnull", True), ("role__isnull", False)),
-                            _connector="OR",
-                        ),
-                        name="one_grantee",
-                        violation_error_message="A grant is to a role or to one member.",
-                    )
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="credential",
+            constraint=models.UniqueConstraint(fields=("member", "name"), name="one_credential_per_name"),
         ),
-        migrations.CreateModel(
-            name="Page",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("number", models.PositiveIntegerField()),
-                ("sealed", models.BinaryField()),
-                (
-                    "ticket",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="pages", to="mcpcenter.ticket"
-                    ),
+        migrations.AddConstraint(
+            model_name="identity",
+            constraint=models.UniqueConstraint(fields=("provider", "subject"), name="one_member_per_subject"),
+        ),
+        migrations.AddConstraint(
+            model_name="identity",
+            constraint=models.UniqueConstraint(
+                fields=("provider", "member"),
+                name="one_subject_per_member",
+                violation_error_message="This user is linked to another account at that provider.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="review",
+            constraint=models.UniqueConstraint(fields=("approval", "reviewer"), name="one_review_per_person"),
+        ),
+        migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.UniqueConstraint(
+                fields=("role", "member"),
+                name="one_membership",
+                violation_error_message="This user is a member already.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="grant",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("member__isnull", False), ("role__isnull", True)),
+                    models.Q(("member__isnull", True), ("role__isnull", False)),
+                    _connector="OR",
                 ),
-            ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("ticket", "number"), name="one_page_per_number")],
-            },
+                name="one_grantee",
+                violation_error_message="A grant is to a role or to one member.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="page",
+            constraint=models.UniqueConstraint(fields=("ticket", "number"), name="one_page_per_number"),
         ),
         migrations.AddConstraint(
             model_name="tool",

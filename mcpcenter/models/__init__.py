@@ -5,16 +5,18 @@ from mcpcenter.models.base import Recorded
 from mcpcenter.models.calls import Call, Change, Lease
 from mcpcenter.models.channels import Channel, Delivery
 from mcpcenter.models.insight import Alert, Block, KeptResult, Progress, Session, Tally, Verification
+from mcpcenter.models.providers import Identity, Provider
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.rules import Limit, Rule, Usage
-from mcpcenter.models.secrets import Credential, Secret
+from mcpcenter.models.secrets import Account, Credential, Secret
 from mcpcenter.models.servers import Activity, Health, Server
 from mcpcenter.models.tickets import Page, Ticket
-from mcpcenter.models.tokens import Subscription, Token
+from mcpcenter.models.tokens import OAuthLink, Subscription, Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.users import SignInLink, User
 
 __all__ = [
+    "Account",
     "Activity",
     "Alert",
     "Approval",
@@ -30,12 +32,15 @@ __all__ = [
     "GradeTerms",
     "Grant",
     "Health",
+    "Identity",
     "KeptResult",
     "Lease",
     "Limit",
     "Membership",
+    "OAuthLink",
     "Page",
     "Progress",
+    "Provider",
     "Recorded",
     "Review",
     "Role",

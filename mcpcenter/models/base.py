@@ -22,6 +22,7 @@ class Recorded(models.Model):
     unrecorded: ClassVar[tuple[str, ...]] = ()
     written_with_changes: ClassVar[tuple[str, ...]] = ()
     fixed: ClassVar[tuple[str, ...]] = ()
+    opaque: ClassVar[tuple[str, ...]] = ()  # Each is a credential as a whole, and is moved to the secret store.
     # Changing these fields leaves the snapshot as it is; "*" stands for all.
     outside_policy: ClassVar[frozenset[str]] = frozenset()
 

@@ -49,6 +49,7 @@ class Channel(Recorded):
     )
 
     fixed = ("name",)
+    opaque = ("url", "key")  # A robot's address is itself the credential.
     outside_policy = frozenset({"*"})
 
     class Meta:
@@ -65,7 +66,7 @@ class Channel(Recorded):
 
     def revealed(self) -> tuple[str, ...]:
         """The address, key and proxy. Raises KeyError for a secret that is not stored."""
-        secrets = {secret.name: secret.reveal() for secret in Secret.objects.filter(name__in=self.secret_names)}
+        secrets = Secret.revealed(name__in=self.secret_names)
         return tuple(resolve(text, secrets) for text in (self.url, self.key, self.proxy))
 
     def clean(self) -> None:

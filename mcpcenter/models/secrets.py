@@ -1,5 +1,13 @@
 """Values that servers need and nobody may read."""
 
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
@@ -8,17 +16,20 @@ from django.utils.translation import gettext_lazy as _
 
 from audit import keyring
 from mcpcenter.models.base import Recorded, is_storable
+from mcpcenter.models.servers import Server
 from mcpcenter.models.users import User
 from mcpcenter.policy.credentials import SECRET_NAME
+from mcpcenter.upstream.oauth_values import Tokens
 
 LONGEST_SECRET = 64 << 10
 
 
 class Sealed(Recorded):
-    sealed = models.BinaryField()
+    sealed = models.BinaryField(blank=True)
     changed_at = models.DateTimeField(_("last changed"), default=now, editable=False)
 
-    unrecorded = written_with_changes = ("sealed",)
+    unrecorded: ClassVar[tuple[str, ...]] = ("sealed", "is_refused", "renewals", "claimed_until")
+    written_with_changes = ("sealed",)
 
     class Meta:
         abstract = True
@@ -29,7 +40,7 @@ class Sealed(Recorded):
         raise NotImplementedError
 
     def reveal(self) -> str:
-        return keyring.unseal(self.sealed, self.purpose).decode()
+        return keyring.unseal(self.sealed, self.purpose).decode() if self.sealed else ""
 
     def set_value(self, value: str) -> None:
         if not 0 < len(value) <= LONGEST_SECRET or not is_storable(value):
@@ -39,12 +50,21 @@ class Sealed(Recorded):
 
 
 class Secret(Sealed):
+    class Source(models.TextChoices):
+        STORED = "stored", _("stored here, encrypted")
+        ENV = "env", _("an environment variable")
+        FILE = "file", _("a file")
+
     name = models.CharField(
         _("name"),
         max_length=120,
         unique=True,
         validators=[RegexValidator(rf"\A{SECRET_NAME}\Z", _("Use letters, digits, dots, hyphens and underscores."))],
         help_text=_("A server refers to it as ${secret:NAME}."),
+    )
+    source = models.CharField(_("source"), max_length=8, choices=Source, default=Source.STORED)
+    location = models.CharField(
+        _("variable or path"), max_length=500, blank=True, help_text=_("On every machine that runs the center.")
     )
 
     fixed = ("name",)
@@ -57,9 +77,33 @@ class Secret(Sealed):
     def __str__(self) -> str:
         return self.name
 
+    @classmethod
+    def revealed(cls, **chosen: Any) -> dict[str, str]:
+        """Without those whose variable or file is missing."""
+        return {secret.name: value for secret in cls.objects.filter(**chosen) if (value := secret.reveal())}
+
     @property
     def purpose(self) -> str:
         return f"secret:{self.name}"
+
+    def reveal(self) -> str:
+        if self.source == self.Source.STORED:
+            return super().reveal()
+        if self.source == self.Source.ENV:
+            return os.environ.get(self.location, "")
+        with suppress(OSError, ValueError):
+            if (file := Path(self.location)).is_file() and file.stat().st_size <= LONGEST_SECRET and self._is_outside():
+                return file.read_text(encoding="utf-8-sig").rstrip("\n")
+        return ""
+
+    def _is_outside(self) -> bool:
+        return not any(Path(self.location).resolve().is_relative_to(ours) for ours in (settings.DATA_DIR, "/proc"))
+
+    def clean(self) -> None:
+        if self.source == self.Source.ENV and not re.fullmatch(r"(?!MCPCENTER_)\w+", self.location):
+            raise ValidationError({"location": _("Name a variable that is not one of the center's own settings.")})
+        if self.source == self.Source.FILE and not (self.location.startswith("/") and self._is_outside()):
+            raise ValidationError({"location": _("Give the full path of a file outside the data directory.")})
 
 
 class Credential(Sealed):
@@ -67,6 +111,7 @@ class Credential(Sealed):
 
     member = models.ForeignKey(User, models.CASCADE, related_name="credentials")
     name = models.CharField(max_length=120)
+    is_refused = models.BooleanField(default=False)
 
     class Meta:
         verbose_name = _("credential")
@@ -78,3 +123,30 @@ class Credential(Sealed):
     @property
     def purpose(self) -> str:
         return f"credential:{self.member_id}:{self.name}"
+
+
+class Account(Sealed):
+    """The OAuth tokens of a member at a server or, without a member, of the center itself."""
+
+    server = models.ForeignKey(Server, models.CASCADE, related_name="accounts")
+    member = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="accounts")
+    is_refused = models.BooleanField(default=False)
+    renewals = models.PositiveIntegerField(default=0)
+    claimed_until = models.DateTimeField(default=now)
+
+    class Meta:
+        verbose_name = _("account")
+        constraints = [models.UniqueConstraint(fields=["server", "member"], name="one_account_per_server")]
+
+    def __str__(self) -> str:
+        return f"{self.member or 'MCP Center'}: {self.server}"
+
+    @property
+    def purpose(self) -> str:
+        return f"account:{self.server_id}:{self.member_id}"
+
+    def tokens(self) -> Tokens:
+        return msgspec.json.decode(self.reveal() or "{}", type=Tokens)
+
+    def seal(self, tokens: Tokens) -> None:
+        self.sealed = keyring.seal(msgspec.json.encode(tokens), self.purpose)

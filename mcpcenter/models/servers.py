@@ -23,9 +23,21 @@ SANDBOX_FIELDS = ("sandbox", "folders", "read_folders", "memory_mib")
 NETWORK_FIELDS = ("ca_file", "proxy", "send_identity")
 LIMIT_FIELDS = ("timeout", "concurrency", "retries", "shared", "max_sessions", "sampling", "p95_limit_ms")
 GUARD_FIELDS = ("max_result_chars", "max_images", "max_image_kib", "mask", "mask_patterns", "keep_results_minutes")
-CONNECTION_FIELDS = (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS, *LIMIT_FIELDS, *GUARD_FIELDS)
+OAUTH_FIELDS = ("oauth_client_id", "oauth_client_secret", "oauth_token_url", "oauth_authorize_url", "oauth_scope")
+AUTH_FIELDS = ("auth", *OAUTH_FIELDS)
+CONNECTION_FIELDS = (*ADDRESS_FIELDS, *AUTH_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS, *LIMIT_FIELDS, *GUARD_FIELDS)
 SMALLEST_PAGE = 100
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Auth(models.TextChoices):
+    SHARED = "", _("Shared: what its settings hold")
+    CLIENT = "client_credentials", _("Shared: OAuth client credentials")
+    PERSONAL = "personal", _("Each member's own: a value that they enter")
+    OAUTH = "oauth", _("Each member's own: an account that they connect by OAuth")
+
+
+PERSONAL = (Auth.PERSONAL, Auth.OAUTH)
 
 
 def validate_web_url(text: str) -> None:
@@ -81,6 +93,16 @@ class Server(Recorded):
     local = models.BooleanField(
         _("local"), default=False, help_text=_("It runs on each member's own machine; the center never starts it.")
     )
+    auth = models.CharField(_("credential"), max_length=24, choices=Auth, blank=True, default="")
+    oauth_client_id = models.CharField(
+        _("client id"), max_length=500, blank=True, help_text=_("Leave empty if the server lets clients register.")
+    )
+    oauth_client_secret = models.CharField(_("client secret"), max_length=500, blank=True)
+    oauth_token_url = models.CharField(_("token URL"), max_length=500, blank=True, validators=[validate_web_url])
+    oauth_authorize_url = models.CharField(
+        _("authorization URL"), max_length=500, blank=True, validators=[validate_web_url]
+    )
+    oauth_scope = models.CharField(_("scope"), max_length=500, blank=True)
     enabled = models.BooleanField(_("enabled"), default=True, help_text=_("Nobody can call a stopped server."))
     timeout = models.PositiveIntegerField(
         _("timeout (s)"), default=300, validators=[MinValueValidator(1), MaxValueValidator(3600)]
@@ -144,6 +166,7 @@ class Server(Recorded):
 
     unrecorded = ("first_discovered_at",)
     fixed = ("slug",)
+    opaque = ("oauth_client_secret",)
     outside_policy = frozenset({"title", "description", "docs", "owner", "first_grades"})
 
     class Meta:
@@ -156,8 +179,30 @@ class Server(Recorded):
 
     def clean(self) -> None:
         self.transport = self.transport or self.usual_transport
-        if problems := dict(self._problems()):
+        if problems := dict(self._problems()) or dict(self._auth_problems()):
             raise ValidationError(problems)
+
+    def _auth_problems(self) -> Iterator[tuple[str, StrOrPromise]]:
+        if self.auth and self.local:
+            yield "auth", _("A local server always takes each member's own values for its secrets.")
+        if self.auth in PERSONAL and self.shared:
+            yield "shared", _("Members who each have their own credential cannot share a session.")
+        if self.auth == Auth.PERSONAL and not self.own_names:
+            yield "auth", _("Write ${secret:NAME} in a header or variable, where each member's value goes.")
+        if self.auth not in (Auth.CLIENT, Auth.OAUTH):
+            if any(getattr(self, field) for field in OAUTH_FIELDS):
+                yield "auth", _("The OAuth settings go with a credential by OAuth.")
+            return
+        has_other = any(name.lower() == "authorization" for name in self.headers)
+        if self.command or REFERENCE.search(self.url) or has_other:
+            yield "auth", _("OAuth goes with a URL that holds no secret, and with no Authorization header.")
+        needed = ["oauth_client_id", "oauth_token_url"]
+        needed += ["oauth_client_secret" if self.auth == Auth.CLIENT else "oauth_authorize_url"]
+        # A secret is sent only to an address that an administrator gave, never to one that the server names.
+        if self.auth == Auth.CLIENT or any(getattr(self, field) for field in (*needed, "oauth_client_secret")):
+            yield from (
+                (field, _("%(key)s is needed.") % {"key": field}) for field in needed if not getattr(self, field)
+            )
 
     def _problems(self) -> Iterator[tuple[str, StrOrPromise]]:
         if self.slug in RESERVED_SERVERS:
@@ -201,7 +246,9 @@ class Server(Recorded):
 
     @property
     def address(self) -> str:
-        return digest([getattr(self, field) for field in (*ADDRESS_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS)])
+        return digest(
+            [getattr(self, field) for field in (*ADDRESS_FIELDS, *AUTH_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS)]
+        )
 
     @property
     def stopped(self) -> bool:
@@ -213,8 +260,16 @@ class Server(Recorded):
 
     @property
     def secret_names(self) -> set[str]:
-        texts = [self.url, self.proxy, *self.command, *self.headers.values(), *self.env.values()]
-        return {name for text in texts for name in REFERENCE.findall(text)}
+        return self._names_in_address | set(REFERENCE.findall(self.proxy + self.oauth_client_secret))
+
+    @property
+    def own_names(self) -> set[str]:
+        """The secrets for which each member gives a value."""
+        return self.secret_names if self.local else self._names_in_address if self.auth == Auth.PERSONAL else set()
+
+    @property
+    def _names_in_address(self) -> set[str]:
+        return set(REFERENCE.findall(" ".join([self.url, *self.command, *self.headers.values(), *self.env.values()])))
 
 
 class Health(models.Model):

@@ -106,6 +106,14 @@ class Token(Recorded):
         return self.State.LIVE if now() < self.expires_at else self.State.EXPIRED
 
 
+class OAuthLink(models.Model):
+    """Joins a host token to the family of refresh tokens that its host holds."""
+
+    token = models.OneToOneField(Token, models.CASCADE, primary_key=True, related_name="oauth")
+    family = models.UUIDField(unique=True)
+    path = models.CharField(max_length=200)  # The gateway's address for which it was given.
+
+
 class Subscription(models.Model):
     """The resources that one session of a host watches."""
 

@@ -1,7 +1,11 @@
 """People and service accounts, and the one-time links that let people in."""
 
 import re
+from functools import cache
+from zoneinfo import available_timezones
 
+from allauth.mfa.models import Authenticator
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.core.exceptions import ValidationError
@@ -13,6 +17,16 @@ from mcpcenter.models.base import PairsField, Recorded
 
 CHATS = ("feishu", "dingtalk", "wecom", "slack")
 CHAT_ID = re.compile(r"(?!all$)\w[\w.@-]{0,80}")  # "all" would mention everyone.
+
+
+@cache
+def zones() -> list[str]:
+    return sorted(available_timezones())
+
+
+def validate_zone(name: str) -> None:
+    if name not in zones():
+        raise ValidationError(_("Name a time zone, such as Asia/Shanghai."))
 
 
 class User(AbstractBaseUser, Recorded):
@@ -40,6 +54,18 @@ class User(AbstractBaseUser, Recorded):
         _("ids in chats"),
         help_text=_("For @-mentions: feishu (open id), dingtalk (mobile number), wecom or slack (user id)."),
     )
+    owner = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="services",
+        verbose_name=_("owner"),
+        help_text=_("The person who answers for a service account, and can revoke its tokens."),
+    )
+    language = models.CharField(_("language"), max_length=8, choices=settings.LANGUAGES, blank=True)
+    time_zone = models.CharField(_("time zone"), max_length=64, blank=True, validators=[validate_zone])
+    vouched_until = models.DateTimeField(null=True, blank=True, editable=False)  # By a sign-in provider.
     session_salt = models.CharField(max_length=16, blank=True, editable=False)
 
     objects = BaseUserManager["User"]()
@@ -48,7 +74,7 @@ class User(AbstractBaseUser, Recorded):
     EMAIL_FIELD = "email"
     unrecorded = ("password", "last_login", "session_salt")
     fixed = ("kind",)
-    outside_policy = frozenset({"name", "email", "is_admin", "is_auditor", "relays", "chat_ids"})
+    outside_policy = frozenset({"name", "email", "is_admin", "is_auditor", "relays", "chat_ids", "owner", "time_zone"})
 
     class Meta:
         verbose_name = _("user")
@@ -73,6 +99,8 @@ class User(AbstractBaseUser, Recorded):
         super().clean()
         if self.relays and self.kind != self.Kind.SERVICE:
             raise ValidationError({"relays": _("Only a service account can relay verdicts.")})
+        if self.owner and (self.kind != self.Kind.SERVICE or not self.owner.can_sign_in):
+            raise ValidationError({"owner": _("Only a service account has an owner, who is an active person.")})
         for chat, known_as in (self.chat_ids or {}).items():
             if chat not in CHATS or not CHAT_ID.fullmatch(known_as):
                 raise ValidationError(
@@ -87,6 +115,10 @@ class User(AbstractBaseUser, Recorded):
     def is_last_administrator(self) -> bool:
         administrators = User.objects.filter(is_admin=True, is_active=True).values_list("pk", flat=True)
         return list(administrators[:2]) == [self.pk]
+
+    @property
+    def has_totp(self) -> bool:
+        return bool(Authenticator.objects.filter(user=self).exists())
 
     @property
     def can_sign_in(self) -> bool:

@@ -10,8 +10,9 @@ from audit import checkpoints
 from audit.log import recording
 from mcpcenter.models import Alert, Channel, Delivery, Limit, Progress, Server, Usage, Verification
 from mcpcenter.models.insight import MINUTES_5
+from mcpcenter.queries.credentials import refused
 from mcpcenter.queries.figures import by_server
-from mcpcenter.queries.servers import with_status
+from mcpcenter.queries.servers import trouble_of, with_status
 from mcpcenter.upstream.steps import is_down
 
 PERIODS = 3
@@ -23,12 +24,13 @@ def _conditions() -> Iterator[tuple[str, str]]:
     servers: list[Any] = list(with_status(Server.objects.filter(enabled=True)))
     for server in servers:
         if is_down(server.last_cause) and not server.local:
-            yield "down", server.slug
+            yield trouble_of(server), server.slug
         if (recent := figures.get(server.slug)) and recent.judged >= FEWEST_CALLS:
             if (recent.success or 0) < LEAST_SUCCESS:
                 yield "failing", server.slug
             if (recent.p95_ms or 0) > server.p95_limit_ms:
                 yield "slow", server.slug
+    yield from (("credential", f"{server} {name}") for server, name in refused(Server.objects.filter(enabled=True)))
     if "" in figures and figures[""].refused >= BURST:
         yield "refusals", ""
     for budget in Limit.objects.exclude(result_tokens=None).select_related("role", "server"):

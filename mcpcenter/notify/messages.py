@@ -4,6 +4,7 @@ import string
 from dataclasses import dataclass
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from mcpcenter.models import Approval, Delivery, User
@@ -32,7 +33,9 @@ def _inert(name: str) -> str:
 def message_for(delivery: Delivery) -> Message:
     approval, occasion = delivery.approval, delivery.occasion
     if approval is None:
-        return Message(f"[MCP Center] {_news(delivery)}", settings.PUBLIC_URL, [], {"type": occasion} | delivery.data)
+        people = _who_can_mend(delivery.data) if delivery.data.get("state") == "started" else []
+        about = {"type": occasion} | delivery.data | ({"to": list(map(str, people))} if people else {})
+        return Message(f"[MCP Center] {_news(delivery)}", settings.PUBLIC_URL, people, about)
     if occasion == Delivery.Occasion.VERDICT:
         opening, people = approval.get_state_display(), [approval.requester]
     else:
@@ -43,6 +46,14 @@ def message_for(delivery: Delivery) -> Message:
     grade = f" ({approval.get_grade_display()})" if approval.grade else ""
     about = {"type": occasion, "approval": data, "to": [person.username for person in people]}
     return Message(f"[MCP Center] {opening}: {asked}{grade}", approval.link, people, about)
+
+
+def _who_can_mend(alert: Json) -> list[User]:
+    slug, _space, member = alert["about"].partition(" ")
+    if alert["condition"] != "credential":
+        return []
+    able = Q(username=member) if member else Q(is_admin=True) | Q(servers__slug=slug)
+    return list(User.objects.filter(able, is_active=True).distinct())
 
 
 def _news(delivery: Delivery) -> str:

@@ -42,6 +42,8 @@ def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
         return denial(Code.HOLDS_A_MASK)
     if tool.rules:
         decision = _by_rules(decision, tool, request.arguments, snapshot.members[caller.member_id], facts)
+    if decision.verdict is not Verdict.DENY and not tool.server.needs <= snapshot.members[caller.member_id].has:
+        return denial(Code.NO_CREDENTIAL, server=tool.server.slug)
     if facts.usage and decision.verdict is not Verdict.DENY:
         for limit in limits_on(snapshot, caller, tool, facts):
             used = facts.usage.get(limit.counter(caller.member_id, caller.token_id))
@@ -111,7 +113,9 @@ def token_fault(snapshot: Snapshot, token: Token | None, facts: Facts) -> Code |
         return Code.MEMBER_INACTIVE
     if token.revoked:
         return Code.TOKEN_REVOKED
-    return Code.TOKEN_EXPIRED if facts.now >= token.expires else None
+    if facts.now >= token.expires:
+        return Code.TOKEN_EXPIRED
+    return Code.TOKEN_PAUSED if facts.now >= snapshot.members[token.member_id].vouched_until else None
 
 
 def caller_fault(snapshot: Snapshot, caller: Caller, facts: Facts) -> Code | None:

@@ -19,6 +19,8 @@ class Code(StrEnum):
     TOKEN_EXPIRED = auto()
     TOKEN_REVOKED = auto()
     TOKEN_NOT_FOR_HOSTS = auto()
+    TOKEN_PAUSED = auto()
+    TOKEN_ELSEWHERE = auto()
     MEMBER_INACTIVE = auto()
 
     NO_SUCH_TOOL = auto()
@@ -31,6 +33,7 @@ class Code(StrEnum):
     MEMBER_STOPPED = auto()
     CENTER_STOPPED = auto()
     SERVER_LOCAL = auto()
+    NO_CREDENTIAL = auto()
     SUSPENDED = auto()
     GONE = auto()
     BAD_SCHEMA = auto()
@@ -57,6 +60,7 @@ class Code(StrEnum):
 
 UNAUTHENTICATED = frozenset(
     {Code.TOKEN_MISSING, Code.TOKEN_UNKNOWN, Code.TOKEN_EXPIRED, Code.TOKEN_REVOKED, Code.MEMBER_INACTIVE}
+    | {Code.TOKEN_PAUSED, Code.TOKEN_ELSEWHERE}
 )
 
 

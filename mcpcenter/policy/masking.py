@@ -5,6 +5,7 @@ import re
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from secrets import token_urlsafe
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -21,6 +22,10 @@ AS_CREDENTIAL = (
     r"(?P<lead>(?i:(?:password|passwd|pwd|secret|token|key|bearer|密码)[\\\"']{0,2}\s?[:=： ]\s?[\\\"']{0,2}))"
 )
 BINARY_KEYS = ("data", "blob")
+
+
+def new_token() -> str:
+    return TOKEN_PREFIX + token_urlsafe(32)
 
 
 def _is_common(secret: str) -> bool:

@@ -36,6 +36,7 @@ class Server:
     max_images: float = inf
     max_image_kib: float = inf
     keep_results_minutes: int = 0
+    needs: frozenset[str] = frozenset()  # The credentials that a member must have given.
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,8 @@ class Member:
     roles: Mapping[str, float] = field(default_factory=dict)  # Each with the membership's expiry.
     grants: Sequence[Grant] = ()
     stopped: bool = False
+    vouched_until: float = inf  # By their sign-in provider.
+    has: frozenset[str] = frozenset()  # The names of their own credentials.
 
     @property
     def can_review(self) -> bool:

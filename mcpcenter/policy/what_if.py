@@ -127,6 +127,9 @@ def replay(before: Snapshot, after: Snapshot, calls: Iterable[PastCall], facts: 
 
 
 def _with_live_tokens(snapshot: Snapshot) -> Snapshot:
+    members = {key: replace(member, vouched_until=inf) for key, member in snapshot.members.items()}
     return replace(
-        snapshot, tokens={key: replace(token, revoked=False, expires=inf) for key, token in snapshot.tokens.items()}
+        snapshot,
+        members=members,
+        tokens={key: replace(token, revoked=False, expires=inf) for key, token in snapshot.tokens.items()},
     )

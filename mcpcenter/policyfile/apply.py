@@ -9,11 +9,12 @@ from django.utils.translation import gettext as _
 
 from audit.log import recording
 from mcpcenter.actions import edits
+from mcpcenter.actions.secrets import put
 from mcpcenter.actions.tools import take_catalog
-from mcpcenter.models import Approver, Channel, Grant, Limit, Membership, Recorded, Role, Server, User
+from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Secret, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.words import SECTIONS, Catalog, Json
-from mcpcenter.policyfile import approvals, grades, keys
+from mcpcenter.policyfile import center, grades, keys
 from mcpcenter.policyfile.nodes import Node
 from mcpcenter.policyfile.rules import read_limit, read_rule
 from mcpcenter.queries.actor import Actor
@@ -49,14 +50,16 @@ class _Matcher:
         self.roles = {role.name: role for role in Role.objects.all()}
 
     def match(self, root: Node) -> None:
-        sections = root.fields(["users", "servers", "roles", "limits", *approvals.SECTIONS])
+        sections = root.fields(["users", "servers", "roles", "limits", "secrets", *center.SECTIONS])
         if not sections:
             raise root.error(_("the file is empty. It needs at least one of users, servers and roles."))
         users, servers, roles = (
             sections[key].entries() if key in sections else {} for key in ("users", "servers", "roles")
         )
-        # Administrators first, so that a handover never passes through having none.
-        for name, node in sorted(users.items(), key=lambda item: not self._is_admin(item[1])):
+        # Administrators first, so that a handover never passes through having none. Owners before what they own.
+        for name, node in sorted(
+            users.items(), key=lambda item: ("owner" in item[1].entries(), not self._is_admin(item[1]))
+        ):
             self._user(name, node)
         if self.prune:
             for rows, named in ((self.roles, roles), (self.servers, servers), (self.users, users)):
@@ -64,6 +67,8 @@ class _Matcher:
                     with root.blamed():
                         edits.delete(rows.pop(name), by=self.by)
             self.servers = {server.slug: server for server in Server.objects.select_related("owner")}
+        for name, node in sections["secrets"].entries().items() if "secrets" in sections else ():
+            self._secret(name, node)
         for slug, node in servers.items():
             self._server(slug, node)
         for name, node in roles.items():
@@ -72,9 +77,9 @@ class _Matcher:
             self._rules(self.servers[slug], node.entries())
         if self.prune or "limits" in sections:
             self._limits(sections.get("limits"))
-        for channel in Channel.objects.exclude(name__in=approvals.named_channels(root)) if self.prune else ():
-            edits.delete(channel, by=self.by)
-        for wanted in approvals.wanted_rows(root, self.prune):
+        for unnamed in center.unnamed_rows(root) if self.prune else ():
+            edits.delete(unnamed, by=self.by)
+        for wanted in center.wanted_rows(root, self.prune):
             self._save(*wanted)
         granted = set(Grant.objects.values_list("member", flat=True))
         for name, node in users.items():
@@ -94,8 +99,18 @@ class _Matcher:
     def _user(self, name: str, node: Node) -> None:
         user = self.users.get(name) or self.users.setdefault(name, User(username=name))
         before = user.recorded_state()
-        keys.fill(user, keys.USER, node.fields([*keys.USER, "grants"]))
+        keys.fill(user, keys.USER, given := node.fields([*keys.USER, "owner", "grants"]))
+        if "owner" in given:
+            user.owner = self.users[given["owner"].choice(self.users)]
         self._save(user, before, node)
+
+    def _secret(self, name: str, node: Node) -> None:
+        """Only where it comes from: a value never stands in the file."""
+        sources = list(node.fields([Secret.Source.ENV, Secret.Source.FILE]).items())
+        if len(sources) != 1:
+            raise node.error(_("a secret takes either `env` or `file`."))
+        with node.blamed():
+            put(name, sources[0][0], sources[0][1].text(), by=self.by)
 
     def _server(self, slug: str, node: Node) -> None:
         given = node.fields([*keys.SERVER, "owner", "rules", "limits", *grades.KEYS])

@@ -6,28 +6,32 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from mcpcenter.models import Approver, Grant, Limit, Membership, Role, Server, User
+from mcpcenter.models import Approver, Grant, Limit, Membership, Role, Secret, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.words import Json
 from mcpcenter.policyfile import keys
-from mcpcenter.policyfile.approvals import written_sections
+from mcpcenter.policyfile.center import written_sections
 from mcpcenter.policyfile.grades import written_grades
 from mcpcenter.policyfile.rules import written_limit, written_rule
 
 
 def export() -> str:
-    users = User.objects.prefetch_related("grants__server")
+    users = User.objects.select_related("owner").prefetch_related("grants__server")
     servers = Server.objects.select_related("owner").prefetch_related("tools", "rules__role", "limits__role")
     roles = Role.objects.prefetch_related("memberships__member", "grants__server", "approves__server", "limits")
     document = {
         "users": {
-            user.username: _filled(keys.written(user, keys.USER), grants=_grants(user.grants.all())) for user in users
+            user.username: _filled(
+                keys.written(user, keys.USER), owner=user.owner and str(user.owner), grants=_grants(user.grants.all())
+            )
+            for user in users
         },
         "servers": {server.slug: _server(server) for server in servers},
         "roles": {role.name: _role(role) for role in roles},
     }
     limits = list(map(written_limit, Limit.objects.filter(server=None, role=None)))
-    document = _filled(document, limits=limits, **written_sections())
+    secrets = {row.name: {row.source: row.location} for row in Secret.objects.exclude(source=Secret.Source.STORED)}
+    document = _filled(document, limits=limits, secrets=secrets, **written_sections())
     yaml, text = YAML(typ="safe", pure=True), StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 120

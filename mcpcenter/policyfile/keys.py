@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import models
 
+from mcpcenter.models.servers import OAUTH_FIELDS, Auth
 from mcpcenter.policy.limits import PERIODS, Each
 from mcpcenter.policy.words import SECTIONS, Grade
 from mcpcenter.policyfile.nodes import Node
@@ -31,6 +32,8 @@ USER = {
     "stopped": Key(Node.flag, sticky=True),
     "relays": Key(Node.flag),
     "chat_ids": Key(Node.pairs),
+    "language": Key(Node.text, sticky=True),
+    "time_zone": Key(Node.text, sticky=True),
 }
 SERVER = {
     "title": Key(Node.text),
@@ -50,6 +53,10 @@ SERVER = {
 }
 SERVER |= {key: Key(Node.whole_number) for key in ("max_result_chars", "max_images", "max_image_kib")}
 SERVER |= {key: Key(Node.whole_number) for key in ("keep_results_minutes", "p95_limit_ms")}
+SERVER |= {"auth": Key(lambda node: node.choice([auth for auth in Auth.values if auth]))}
+SERVER |= dict.fromkeys(OAUTH_FIELDS, Key(Node.text))
+PROVIDER = {key: Key(Node.text) for key in ("title", "kind", "url", "client_id", "client_secret", "scope")}
+PROVIDER |= {"groups_claim": Key(Node.text), "groups": Key(Node.pairs), "groups_invite": Key(Node.flag)}
 SERVER |= {key: Key(Node.one_or_more) for key in ("mask", "mask_patterns")}
 TOOL = {"description": Key(Node.text), "max_result_chars": Key(Node.whole_number), "run_when_approved": Key(Node.flag)}
 TERMS = {key: Key(Node.whole_number) for key in ("approvals", "minutes_to_decide", "minutes_to_run")}

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from audit.models import Event
 from mcpcenter.models import (
+    Account,
     Approval,
     Approver,
     Call,
@@ -27,6 +28,7 @@ from mcpcenter.models import (
     Tool,
     User,
 )
+from mcpcenter.models.providers import Identity
 from mcpcenter.policy.approvers import approves_as, approving_roles
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
@@ -53,7 +55,7 @@ def _approvable(user: User) -> list[int]:
     return [tool.id for tool in tools if approves_as(member, approving_roles(policy, tool), facts)]
 
 
-def _own_roles(user: User) -> list[str]:
+def own_roles(user: User) -> list[str]:
     now = snapshot.facts().now
     return [role for role, until in snapshot.current().members[user.pk].roles.items() if now < until]
 
@@ -64,14 +66,14 @@ def _own_events(user: User) -> Q:
 
 # What an ordinary member sees of each table. Administrators and auditors see all.
 OWN: dict[type[Model], Callable[[User], Q]] = {
-    User: lambda user: Q(pk=user.pk),
-    Token: lambda user: Q(member=user),
+    User: lambda user: Q(pk=user.pk) | Q(owner=user),
+    Token: lambda user: Q(member=user) | Q(member__owner=user),
     Server: lambda user: Q(owner=user) | Q(pk__in=Tool.objects.filter(pk__in=_usable(user)).values("server")),
     Tool: lambda user: Q(server__owner=user) | Q(pk__in=_usable(user)),
-    Role: lambda user: Q(name__in=_own_roles(user)),
+    Role: lambda user: Q(name__in=own_roles(user)),
     Membership: lambda user: Q(member=user),
-    Grant: lambda user: Q(member=user) | Q(role__name__in=_own_roles(user)),
-    Approver: lambda user: Q(role__name__in=_own_roles(user)),
+    Grant: lambda user: Q(member=user) | Q(role__name__in=own_roles(user)),
+    Approver: lambda user: Q(role__name__in=own_roles(user)),
     Rule: lambda user: Q(server__owner=user),
     Approval: lambda user: Q() if user.relays else Q(requester=user) | Q(tool__in=_approvable(user)),
     Event: _own_events,
@@ -140,10 +142,14 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     ),
     (Role, "inspect"): lambda actor, role: actor.sees_all,
     **{(Credential, verb): lambda actor, row: row.member == actor.member for verb in ("add", "change")},
+    (Account, "add"): lambda actor, row: row.member == actor.member if row.member else actor.is_admin,
+    **{(Identity, verb): lambda actor, row: actor.door is Door.CENTER for verb in ("add", "change")},
     (Token, "add"): _makes_token,
     (Token, "change"): _nobody,
     (Token, "delete"): _nobody,
-    (Token, "revoke"): lambda actor, token: actor.is_admin or token.member == actor.member,
+    (Token, "revoke"): lambda actor, token: (
+        actor.is_admin or actor.member in filter(None, (token.member, token.member.owner))
+    ),
     (Approval, "review"): _reviews,
     (Approval, "ask"): lambda actor, approval: actor.member is not None,
     (Approval, "relay"): lambda actor, approval: bool(

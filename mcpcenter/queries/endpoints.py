@@ -7,17 +7,29 @@ from pathlib import Path
 from django.conf import settings
 
 from mcpcenter.models import Secret, Server
+from mcpcenter.models.servers import PERSONAL
 from mcpcenter.policy.credentials import resolve
 from mcpcenter.policy.masking import Masker
 from mcpcenter.upstream.endpoint import Endpoint, Transport
+from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.oauth_values import Client
 
 
-def revealed_secrets() -> dict[str, str]:
-    return {secret.name: secret.reveal() for secret in Secret.objects.all()}
+def values_for(server: Server, secrets: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """Where a member's own value is wanted, a shared one of that name never stands in."""
+    own_names = server.own_names
+    values = {name: (own if name in own_names else secrets).get(name) for name in server.secret_names}
+    return {name: value for name, value in values.items() if value}
 
 
-def masker_of(server: Server, secrets: Mapping[str, str]) -> Masker:
-    return Masker(secrets.get(name, "") for name in server.secret_names)
+def oauth_way(server: Server) -> tuple[Endpoint, Client | None]:
+    """How its authorization server is reached, and the center's client there unless it has to register."""
+    secrets = Secret.revealed(name__in=server.secret_names)
+    if (way := endpoint_of(server, secrets)).missing_secret:
+        raise Failure(Cause.MISSING_SECRET, way.missing_secret)
+    secret, sign_in = resolve(server.oauth_client_secret, secrets), server.oauth_authorize_url
+    client = Client(server.url, server.oauth_token_url, server.oauth_client_id, secret, sign_in, server.oauth_scope)
+    return way, client if client.id else None
 
 
 def result_masker_of(server: Server, secrets: Mapping[str, str]) -> Masker:
@@ -50,4 +62,6 @@ def endpoint_of(server: Server, secrets: Mapping[str, str]) -> Endpoint:
         hidden=(settings.DATA_DIR.parent if settings.DEMO else settings.DATA_DIR,),
         memory_mib=server.memory_mib,
         missing_secret=", ".join(missing),
+        has_logins=bool(server.auth),
+        personal=server.auth in PERSONAL,
     )

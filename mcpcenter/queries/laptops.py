@@ -23,10 +23,3 @@ def local_servers(actor: Actor, *, to_review: bool = False) -> QuerySet[Server]:
     reviewed = {tool.server.slug for tool in policy.tools if tool.definition.body}
     awaited = ~Q(slug__in=reviewed) & (Q() if None in granted else Q(slug__in=granted))
     return servers.filter(Q(slug__in=usable) | awaited | (Q(owner=user) if to_review else Q(pk=0)))
-
-
-def credentials_needed(actor: Actor) -> dict[str, str]:
-    """Each name that the member may store a value for, with a server that needs it."""
-    return {
-        name: server.slug for server in local_servers(actor, to_review=True) for name in sorted(server.secret_names)
-    }

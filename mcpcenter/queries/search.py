@@ -25,6 +25,7 @@ BLOCK_EVENTS, SHELF_EVENTS, UNINDEXED_AT_ONCE = 256, 32_768, 1024
 PATIENCE_SECONDS, PATIENCE_FOR_TEXT = 0.2, 0.8
 COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:]}
 KEPT_FILTER_BYTES = 128 << 20
+Shelf = tuple[list[tuple[int, int, float, float, bytes]], tuple[int, str] | None]
 
 
 def _text(label: Any) -> forms.CharField:
@@ -121,8 +122,12 @@ def _stretches(all_of: list[str], any_of: list[str], given: Mapping[str, Any]) -
                         break
 
 
-@cached(LRUCache(KEPT_FILTER_BYTES, lambda shelf: sum(len(block[-1]) + 200 for block in shelf[0])), lock=Lock())
-def _shelf(last: int, its_hash: str) -> tuple[list[tuple[int, int, float, float, bytes]], tuple[int, str] | None]:
+def _size(shelf: Shelf) -> int:
+    return sum(len(block[-1]) + 200 for block in shelf[0])
+
+
+@cached(LRUCache(KEPT_FILTER_BYTES, _size), lock=Lock())
+def _shelf(last: int, its_hash: str) -> Shelf:
     """The blocks down to a round number, and the one below them. An event's hash fixes all that came before it."""
     floor, blocks = (last - 1) // SHELF_EVENTS * SHELF_EVENTS, Block.objects.order_by("-last")
     rows = blocks.filter(last__range=(floor + 1, last)).values_list("last", "first", "earliest", "latest", "bits")

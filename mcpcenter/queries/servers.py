@@ -1,10 +1,13 @@
 """Servers with what lists show beside them."""
 
+from typing import Any
+
 from django.db.models import Case, Count, F, OuterRef, Prefetch, Q, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
 
 from mcpcenter.models import Health, Rule, Server, Tool
 from mcpcenter.policy.words import RANK
+from mcpcenter.upstream.failure import is_expired_credential
 
 
 def with_status(servers: QuerySet[Server]) -> QuerySet[Server]:
@@ -18,6 +21,11 @@ def with_status(servers: QuerySet[Server]) -> QuerySet[Server]:
         last_cause=Subquery(last.values("cause")[:1]),
         last_detail=Subquery(last.values("detail")[:1]),
     )
+
+
+def trouble_of(server: Any) -> str:
+    """The condition of one that is down, given `with_status`."""
+    return "credential" if is_expired_credential(server.last_cause, server.last_detail) else "down"
 
 
 def needing_review(tools: QuerySet[Tool]) -> QuerySet[Tool]:

@@ -22,9 +22,10 @@ from mcpcenter.policy.limits import Usage
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.words import Grade, Kind
-from mcpcenter.queries.endpoints import endpoint_of, result_masker_of, revealed_secrets
-from mcpcenter.queries.tools import load_definitions, load_tools
+from mcpcenter.queries.endpoints import endpoint_of, result_masker_of, values_for
+from mcpcenter.queries.tools import account_at, load_definitions, load_tools
 from mcpcenter.upstream.endpoint import Endpoint
+from mcpcenter.upstream.errand import Owner
 
 KEPT_LISTING_BYTES = 128 << 20
 
@@ -40,16 +41,25 @@ class Snapshot(policy.Snapshot):
     masker: Masker  # Of all secrets, for the log.
     definitions: Mapping[str, Definition]
     max_pending: int
-    credentials: Mapping[int, Mapping[str, str]]  # Members' own, for local servers.
-    own_masker: Callable[[str, int], Masker]
+    credentials: Mapping[int, Mapping[str, str]]  # Members' own values.
+    accounts: Mapping[tuple[str, int | None], int]  # By server and member.
+    from_files: Mapping[str, str | None]
+    own: Callable[[str, int | None], tuple[Endpoint, Masker]]
     listings: MutableMapping[Hashable, dict[Kind, bytes]] = field(
         default_factory=lambda: LRUCache(
             KEPT_LISTING_BYTES, getsizeof=lambda lists: min(sum(map(len, lists.values())), 1 << 20)
         )
     )
 
-    def masker_for(self, server: str, member_id: int) -> Masker:
-        return self.own_masker(server, member_id) if member_id in self.credentials else self.maskers[server]
+    def masker_for(self, server: str, member_id: int | None) -> Masker:
+        return self.own(server, member_id)[1] if member_id in self.credentials else self.maskers[server]
+
+    def endpoint_for(self, server: str, member_id: int | None) -> Endpoint:
+        return self.own(server, member_id)[0] if member_id in self.credentials else self.endpoints[server]
+
+    def member_behind(self, owner: Owner) -> int | None:
+        token = self.tokens.get(owner or 0)
+        return token.member_id if token else -owner if owner and owner < 0 else None
 
 
 _latest: Snapshot | None = None
@@ -91,31 +101,51 @@ def forget() -> None:
     _latest = None
 
 
+def forget_if_files_changed(known: Snapshot) -> bool:
+    values = models.Secret.revealed(source=models.Secret.Source.FILE)
+    if has_changed := any(values.get(name) != value for name, value in known.from_files.items()):
+        with _loading:
+            forget()
+    return has_changed
+
+
 def _until(moment: datetime | None) -> float:
     return moment.timestamp() if moment else inf
 
 
 def _load(version: int) -> Snapshot:
-    secrets = revealed_secrets()
+    secrets = models.Secret.revealed()
     rows = list(models.Server.objects.all())
     slugs = {None: None} | {row.pk: row.slug for row in rows}
     roles = dict(models.Role.objects.values_list("pk", "name"))
     definitions = load_definitions(_latest.definitions if _latest else {})
     tools = load_tools(rows, roles, definitions)
     role_grants, member_grants = _grants(roles, slugs)
-    members = _members(roles, member_grants)
     tokens, controls = _tokens(), models.Controls.objects.get()
     by_slug, credentials = {row.slug: row for row in rows}, defaultdict[int, dict[str, str]](dict)
     for own in models.Credential.objects.all():
         credentials[own.member_id][own.name] = own.reveal()
 
-    @lru_cache(maxsize=1024)
-    def own_masker(slug: str, member_id: int) -> Masker:
-        return result_masker_of(by_slug[slug], credentials[member_id] if by_slug[slug].local else secrets)
+    accounts: dict[tuple[str, int | None], int] = {
+        (slugs[server] or "", member): pk
+        for server, member, pk in models.Account.objects.values_list("server", "member", "pk")
+    }
+    has = defaultdict[int | None, set[str]](set, {member: set(values) for member, values in credentials.items()})
+    for slug, member in accounts:
+        has[member].add(account_at(slug))
+    members = _members(roles, member_grants, has)
+    files = models.Secret.objects.filter(source=models.Secret.Source.FILE).values_list("name", flat=True)
+
+    @lru_cache(maxsize=4096)
+    def for_member(slug: str, member_id: int | None) -> tuple[Endpoint, Masker]:
+        values = values_for(by_slug[slug], secrets, credentials.get(member_id or 0, {}))
+        return endpoint_of(by_slug[slug], values), result_masker_of(by_slug[slug], values)
 
     return Snapshot(
         credentials=dict(credentials),
-        own_masker=own_masker,
+        accounts=accounts,
+        from_files={name: secrets.get(name) for name in files},
+        own=for_member,
         version=version,
         tools=tools,
         members=members,
@@ -131,7 +161,7 @@ def _load(version: int) -> Snapshot:
         max_pending=controls.max_pending,
         tools_by_id={tool.id: tool for tool in tools},
         tokens_by_hash=tokens,
-        endpoints={row.slug: endpoint_of(row, {} if row.local else secrets) for row in rows},
+        endpoints={row.slug: endpoint_of(row, values_for(row, secrets, {})) for row in rows},
         maskers={row.slug: result_masker_of(row, secrets) for row in rows},
         masker=Masker(secrets.values()),
         definitions=definitions,
@@ -159,14 +189,28 @@ def _grants(
     return by_role, by_member
 
 
-def _members(roles: Mapping[int, str], grants: Mapping[int | None, list[policy.Grant]]) -> dict[int, policy.Member]:
+def _members(
+    roles: Mapping[int, str], grants: Mapping[int | None, list[policy.Grant]], has: Mapping[int | None, set[str]]
+) -> dict[int, policy.Member]:
     held: dict[int, dict[str, float]] = defaultdict(dict)
     for member, role, expires_at in models.Membership.objects.values_list("member", "role", "expires_at"):
         held[member][roles[role]] = _until(expires_at)
     person, users = models.User.Kind.PERSON, models.User.objects
     return {
-        pk: policy.Member(pk, name, active, kind == person, held.get(pk, {}), grants.get(pk, ()), stopped)
-        for pk, name, active, kind, stopped in users.values_list("pk", "username", "is_active", "kind", "stopped")
+        pk: policy.Member(
+            pk,
+            name,
+            active,
+            kind == person,
+            held.get(pk, {}),
+            grants.get(pk, ()),
+            stopped,
+            _until(vouched),
+            frozenset(has.get(pk, ())),
+        )
+        for pk, name, active, kind, stopped, vouched in users.values_list(
+            "pk", "username", "is_active", "kind", "stopped", "vouched_until"
+        )
     }
 
 

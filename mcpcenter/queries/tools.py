@@ -6,6 +6,7 @@ from math import inf
 from typing import TypeVar
 
 from mcpcenter import models
+from mcpcenter.models.servers import Auth
 from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.definition import Definition, state_of
 from mcpcenter.policy.limits import PERIODS, Each, Limit
@@ -57,7 +58,13 @@ def load_tools(
 
 def _server(row: models.Server) -> policy.Server:
     images, kib = (inf if cap is None else cap for cap in (row.max_images, row.max_image_kib))
-    return policy.Server(row.slug, row.enabled, row.local, row.address, images, kib, row.keep_results_minutes)
+    needs = frozenset([account_at(row.slug)] if row.auth == Auth.OAUTH else row.own_names if row.auth else ())
+    return policy.Server(row.slug, row.enabled, row.local, row.address, images, kib, row.keep_results_minutes, needs)
+
+
+def account_at(slug: str) -> str:
+    """As the name of a credential. No secret's name has a space."""
+    return f"account {slug}"
 
 
 def _rules(roles: Mapping[int, str]) -> ByServer[policy.Rule]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from django.conf import settings
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models import Approval
@@ -33,6 +34,9 @@ REASONS = {
     Code.MEMBER_STOPPED: _("An administrator has stopped all of your calls. Do not try again until they say so."),
     Code.CENTER_STOPPED: _("An administrator has stopped all calls here. Do not try again until they say so."),
     Code.SERVER_LOCAL: _('The server "%(server)s" runs on members\' own machines, not through this address.'),
+    Code.NO_CREDENTIAL: _('The server "%(server)s" needs your own credential. Add it at %(link)s and call again.'),
+    Code.TOKEN_PAUSED: _("The token is paused, since you have not signed in for 30 days. Sign in to the console."),
+    Code.TOKEN_ELSEWHERE: _("The token was given for another address. Sign in again."),
     Code.SUSPENDED: _("Its definition has changed, and the server's owner must review it again."),
     Code.GONE: _('The server "%(server)s" no longer offers it.'),
     Code.BAD_SCHEMA: _("Its definition is invalid. The server's review page says why."),
@@ -98,7 +102,17 @@ CAUTIONS = {
 }
 
 FAILURES = {
-    Cause.MISSING_SECRET: _("The secret %(detail)s is not stored yet. An administrator can add it under Secrets."),
+    Cause.MISSING_SECRET: _(
+        "The secret %(detail)s is not stored yet, or its source is empty. An administrator can add it under Secrets."
+    ),
+    Cause.NO_LENDER: _(
+        "Its tools are listed in its owner's or an administrator's name. Add yours under My credentials."
+    ),
+    Cause.NO_TOKEN: _("Its authorization server gave no token (%(detail)s). Check the token URL, or try again."),
+    Cause.NO_REGISTRATION: _(
+        "The center could not register with its authorization server (%(detail)s). "
+        "An administrator can give it a client id."
+    ),
     Cause.NO_COMMAND: _("Its command could not be started (%(detail)s). Install it, or give its full path."),
     Cause.NO_SANDBOX: _(
         "No sandbox is available (%(detail)s), so it is not started. Install bubblewrap or, if you trust the server "
@@ -180,14 +194,19 @@ TOOL_STATES = {
 }
 
 
+def credentials_link() -> str:
+    return f"{settings.PUBLIC_URL}/credentials/"
+
+
 def reason_text(code: str, details: Mapping[str, Any] | None = None) -> str:
-    details = details or {}
+    details = {"link": credentials_link(), **(details or {})}
     return str(FAULTS[Fault(details["fault"])] if code == Code.RULE_FAILED else REASONS[Code(code)]) % details
 
 
 def alert_text(condition: str, about: str) -> str:
     text = {
         "down": _("%(about)s does not answer"),
+        "credential": _("The credential for %(about)s has expired"),
         "failing": _("Under 99%% of the calls to %(about)s succeed"),
         "slow": _("The p95 of %(about)s is over its limit"),
         "refusals": _("Many calls are being refused"),

@@ -8,15 +8,20 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
 from mcpcenter.actions import users
+from mcpcenter.models import Provider
+from mcpcenter.models.tokens import hash_of
 from mcpcenter.queries.actor import Actor, Door
 from mcpcenter.signin.forms import LinkForm
+from mcpcenter.signin.providers import begin
 
 
 @never_cache
 def use_link(request: HttpRequest, text: str) -> HttpResponse:
-    link = users.find_link(text)
+    link = users.find_link(hash_of(text))
     if link is None:
         return render(request, "account/link_gone.html", status=404)
+    if link.user and "provider" in request.POST:
+        return begin(request, link_hash=link.hash)
     form = LinkForm(request.POST if request.method == "POST" else None)
     if link.user:
         del form.fields["username"]
@@ -32,4 +37,8 @@ def use_link(request: HttpRequest, text: str) -> HttpResponse:
         else:
             response: HttpResponse = perform_login(request, user)
             return response
-    return render(request, "account/link.html", {"form": form, "invited": link.user})
+    return render(
+        request,
+        "account/link.html",
+        {"form": form, "invited": link.user, "providers": link.user and Provider.objects.all()},
+    )

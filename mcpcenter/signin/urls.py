@@ -1,14 +1,38 @@
 from allauth.account import views as allauth
+from allauth.mfa.base.views import ReauthenticateView
+from allauth.socialaccount.providers.dingtalk import views as dingtalk
+from allauth.socialaccount.providers.feishu import views as feishu
+from allauth.socialaccount.providers.openid_connect import views as oidc
+from django.contrib.auth.decorators import login_required
 from django.urls import path
+from django.views.generic import RedirectView
 
+from mcpcenter.models import Provider
+from mcpcenter.signin import totp
 from mcpcenter.signin.links import use_link
+from mcpcenter.signin.providers import begin, reachable
+
+login = allauth.LoginView.as_view(extra_context={"providers": Provider.objects.all})
+confirm_by_code = ReauthenticateView.as_view(template_name="account/totp.html")
 
 # Nobody signs up uninvited, and a link takes the place of a reset by e-mail.
 urlpatterns = [
-    path("login/", allauth.login, name="account_login"),
+    path("login/", login, name="account_login"),
     path("logout/", allauth.logout, name="account_logout"),
     path("inactive/", allauth.account_inactive, name="account_inactive"),
     path("password/", allauth.password_change, name="account_change_password"),
-    path("password/set/", allauth.password_set, name="account_set_password"),
+    # Someone who came through a provider gets no password unless an administrator gives them a link.
+    path(
+        "password/set/", login_required(RedirectView.as_view(pattern_name="admin:account")), name="account_set_password"
+    ),
+    path("confirm/", allauth.reauthenticate, name="account_reauthenticate"),
     path("link/<str:text>/", use_link, name="account_link"),
+    path("totp/", totp.Authenticate.as_view(), name="mfa_authenticate"),
+    path("totp/confirm/", confirm_by_code, name="mfa_reauthenticate"),
+    path("totp/activate/", totp.Activate.as_view(), name="mfa_activate_totp"),
+    path("totp/deactivate/", totp.Deactivate.as_view(), name="mfa_deactivate_totp"),
+    path("provider/", begin, name="provider_login"),
+    path("oidc/<slug:provider_id>/login/callback/", reachable(oidc.callback), name="openid_connect_callback"),
+    path("feishu/login/callback/", reachable(feishu.oauth2_callback), name="feishu_callback"),
+    path("dingtalk/login/callback/", reachable(dingtalk.oauth2_callback), name="dingtalk_callback"),
 ]

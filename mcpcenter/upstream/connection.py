@@ -42,6 +42,7 @@ class Connection:
         self, grounds: Grounds, owner: Owner, declared: Json, standing: Relay, after: "Connection | None"
     ) -> None:
         self.owner = owner
+        self.endpoint = grounds.endpoint
         self.declared = declared
         self.probed = grounds.probe
         self.idle_since = time.monotonic()
@@ -125,6 +126,8 @@ class Connection:
         finally:
             self.closed = True
             self._settle(self._ending())
+            if self.endpoint.has_logins:  # The sockets are then this connection's alone.
+                await self._grounds.network.close()
 
     def started(self, value: None = None) -> None:
         """The dispatcher calls this once it can send."""

@@ -1,6 +1,6 @@
 """How to reach a server, with its secrets filled in."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -38,3 +38,6 @@ class Endpoint:
     hidden: tuple[Path, ...] = ()  # Kept out of the sandbox, whatever else is let in.
     memory_mib: int = 2048
     missing_secret: str = ""
+    has_logins: bool = False  # Each connection is then given an endpoint of its own, with its credentials.
+    personal: bool = False
+    bearer: Callable[[str], Awaitable[str]] | None = None  # Gives an access token, other than the one it is given.

@@ -5,6 +5,9 @@ from enum import StrEnum, auto
 
 class Cause(StrEnum):
     MISSING_SECRET = auto()
+    NO_LENDER = auto()
+    NO_TOKEN = auto()
+    NO_REGISTRATION = auto()
     NO_COMMAND = auto()
     NO_SANDBOX = auto()
     NO_FOLDER = auto()
@@ -37,3 +40,12 @@ class Failure(Exception):
         self.detail = str(detail)
         self.reached = reached  # The request may have reached the server, and so may have run.
         self.remembered = remembered  # It was not even tried, because it failed so a moment ago.
+
+    @property
+    def is_expired_credential(self) -> bool:
+        return is_expired_credential(self.cause, self.detail)
+
+
+def is_expired_credential(cause: str | None, detail: str | None) -> bool:
+    """A 403 says that the credential is good, and lacks a right."""
+    return cause == Cause.UNAUTHORIZED and detail == "401"

@@ -68,6 +68,20 @@ class Network:
         self, method: str, headers: Mapping[str, str], body: bytes | None = None, at: str = ""
     ) -> aiohttp.ClientResponse:
         """To the server's URL, or to another of the same origin."""
+        if (bearer := self._endpoint.bearer) is None:
+            return await self._send(method, headers, body, at)
+        token = await bearer("")
+        try:
+            return await self._send(method, {**headers, "Authorization": f"Bearer {token}"}, body, at)
+        except Failure as failure:
+            if not failure.is_expired_credential:
+                raise
+        # The server turned it away unread, so sending it again repeats nothing.
+        return await self._send(method, {**headers, "Authorization": f"Bearer {await bearer(token)}"}, body, at)
+
+    async def _send(
+        self, method: str, headers: Mapping[str, str], body: bytes | None, at: str
+    ) -> aiohttp.ClientResponse:
         try:
             self._http = self._http or self._open()
             target = self._url

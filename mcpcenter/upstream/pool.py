@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mcp.shared.exceptions import MCPError
@@ -25,7 +26,13 @@ PASSING_TROUBLES = (Cause.UNREACHABLE, Cause.DISCONNECTED, Cause.EXITED, Cause.H
 class Pool:
     """Each owner has a connection of its own, so that none sees another's state."""
 
-    def __init__(self, endpoint: Endpoint, standing: Callable[[Owner], Relay] = lambda owner: Relay()) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        standing: Callable[[Owner], Relay] = lambda owner: Relay(),
+        login: Callable[[Endpoint, Owner], Endpoint] = lambda endpoint, owner: endpoint,
+    ) -> None:
+        self._login = login
         self.endpoint = endpoint
         self.grounds = Grounds(endpoint, Network(endpoint))
         self.slots = asyncio.Semaphore(endpoint.concurrency)
@@ -114,15 +121,35 @@ class Pool:
             if again and error.cause in suspect:
                 self.grounds.probe = not connection.probed
                 return await self._enter(errand, again=False)
-            self._outages.fail(error)
+            self._note_opening(error, errand.owner)
             raise
         self.grounds.probe = terms.stateless
-        self._is_shared = self.endpoint.shared or (terms.stateless and self.endpoint.transport is Transport.HTTP)
+        is_alike_for_all = terms.stateless and self.endpoint.transport is Transport.HTTP and not self.endpoint.personal
+        self._is_shared = self.endpoint.shared or is_alike_for_all
         return connection, number
+
+    def _note_opening(self, failure: Failure, owner: Owner) -> None:
+        """One member's bad credential must hold up nobody else, nor that member once it is renewed."""
+        if not self.endpoint.personal:
+            self._outages.fail(failure)
+        elif failure.cause is not Cause.UNAUTHORIZED:
+            self._crashes[owner].fail(failure)
+
+    def _grounds_for(self, owner: Owner) -> Grounds:
+        if not self.endpoint.has_logins:
+            return self.grounds
+        own = self._login(self.endpoint, owner)
+        return replace(self.grounds, endpoint=own, network=Network(own))
+
+    def _is_outdated(self, connection: Connection) -> bool:
+        return self.endpoint.has_logins and connection.endpoint != self._login(self.endpoint, connection.owner)
 
     def _connection(self, owner: Owner, capabilities: Json) -> Connection:
         owner = None if self._is_shared else owner
         before = self._by_owner.get(owner)
+        if before and self._is_outdated(before):
+            del self._by_owner[owner]  # It is closed once its calls have ended.
+            before = None
         if before and not before.closed and (before.conversation.is_busy or not before.lacks(capabilities)):
             return before
         if before is None and self.size >= self.endpoint.max_sessions:
@@ -134,7 +161,9 @@ class Pool:
             before.close()
         # What a shared session asks cannot be told apart by member, so it is offered nothing to ask.
         declared = {} if self.endpoint.shared else capabilities
-        opening = self._by_owner[owner] = Connection(self.grounds, owner, declared, self._standing(owner), before)
+        opening = self._by_owner[owner] = Connection(
+            self._grounds_for(owner), owner, declared, self._standing(owner), before
+        )
         self._alive.add(opening)
         opening.life.add_done_callback(lambda _: self._forget(opening))
         return opening
@@ -163,7 +192,12 @@ class Pool:
             if self.size < self.endpoint.max_sessions:
                 with suppress(Failure):
                     self._outages.check()
+                    if owner in self._crashes:
+                        self._crashes[owner].check()
                     self._connection(owner, self._standing(owner).capabilities)
+        for connection in self._alive if self.endpoint.has_logins else ():
+            if not connection.conversation.is_busy and self._is_outdated(connection):
+                connection.close()
         for owner, connection in self._by_owner.items():
             uris = frozenset(watched.get(owner, ()))
             is_unused = not uris and time.monotonic() - connection.idle_since > IDLE_SECONDS
@@ -177,7 +211,7 @@ class Pool:
             await connection.terms()
             await connection.subscriptions.set(uris)
         except Failure as failure:
-            self._outages.fail(failure)
+            self._note_opening(failure, connection.owner)
         except (MCPError, TimeoutError):
             pass
 

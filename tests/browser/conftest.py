@@ -17,6 +17,7 @@ def new_page():
         def open_page(url, **options):
             page = browser.new_context(**options).new_page()
             page.on("pageerror", troubles.append)
+            page.on("console", lambda line: "Content Security Policy" in line.text and troubles.append(line.text))
             page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1") or troubles.append(sent.url))
             page.goto(url)
             return page

@@ -58,7 +58,7 @@ def test_only_the_member_s_own_credential_reaches_the_laptop(center, laptop_of, 
     center.apply({"servers": {"mine": {"local": True, "tools": GRADES} | server}})
     laptop = laptop_of("dev")
     assert "Store your own key" in laptop.run("run", "mine").stderr
-    browser_of("dev").post("/connect/", {"credential": "key", "value": "my-own-value-22"})
+    browser_of("dev").post("/credentials/", {"credential": "key", "value": "my-own-value-22"})
     environment = through(laptop, "run", "mine").text("get_env")
     assert '"KEY"' in environment and "-value-" not in environment
     assert "not granted to you" in laptop_of("outsider").run("run", "mine").stderr

@@ -1,8 +1,17 @@
+import re
+import time
+
 import pytest
+from allauth.mfa.models import Authenticator
+from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value
+from django.core.exceptions import ValidationError
+from django.core.management import call_command
 from django.utils.timezone import now
 
-from mcpcenter.actions.users import make_link
-from mcpcenter.models import SignInLink, User
+from mcpcenter.actions import keys
+from mcpcenter.actions.tokens import issue
+from mcpcenter.actions.users import make_link, set_password
+from mcpcenter.models import SignInLink, Token, User
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import apply_policy, browser_of, event
 
@@ -43,3 +52,62 @@ def test_signing_in_and_out_and_failing_to_are_recorded():
     assert browser.get("/").status_code == 302
     for kind in ("password_set", "sign_in_failed", "signed_in", "signed_out"):
         assert event(f"user.{kind}")["title"] == "张三"
+
+
+def sign_in(name, password=CHOSEN["password"], browser=None):
+    return (browser or browser_of(None)).post("/accounts/login/", {"login": name, "password": password}, follow=True)
+
+
+def code_for(key):
+    return format_hotp_value(hotp_value(key, int(time.time()) // 30))
+
+
+def test_failed_sign_ins_are_throttled():
+    apply_policy({"users": {"dev": {}}})
+    set_password(User.objects.get(), CHOSEN["password"], by=COMMAND)
+    for _ in range(5):
+        assert "not correct" in sign_in("dev", "wrong").text
+    assert "Too many failed" in sign_in("dev").text
+
+
+def test_a_second_factor_guards_the_password_and_the_link_until_it_is_removed():
+    apply_policy({"users": {"dev": {}}})
+    dev, browser = User.objects.get(), browser_of(None)
+    set_password(dev, CHOSEN["password"], by=COMMAND)
+    sign_in("dev", browser=browser)
+    browser.post(browser.get("/accounts/totp/activate/")["Location"], CHOSEN)
+    key = re.search(r'id="key">(\w+)', browser.get("/accounts/totp/activate/").text)[1]
+    assert browser.post("/accounts/totp/activate/", {"code": code_for(key)})["Location"] == "/account/"
+    assert event("user.totp_added") and key not in repr(list(Authenticator.objects.values()))
+    keys.rotate(by=COMMAND)
+
+    browser = browser_of(None)
+    assert sign_in("dev", browser=browser).request["PATH_INFO"] == "/accounts/totp/"
+    assert "Incorrect" in browser.post("/accounts/totp/", {"code": "000"}).text and event("user.sign_in_failed")
+    assert browser.post("/accounts/totp/", {"code": code_for(key)}, follow=True).request["PATH_INFO"] == "/"
+    assert browser_of(None).post(make_link(dev, by=COMMAND), CHOSEN)["Location"] == "/accounts/totp/"
+    call_command("link", "dev", "--without-totp")
+    assert sign_in("dev").request["PATH_INFO"] == "/" and event("user.totp_removed")
+
+
+def test_a_service_account_has_an_owner_who_can_revoke_its_tokens_and_it_cannot_sign_in():
+    apply_policy({"users": {"bot": {"kind": "service", "owner": "dev"}, "dev": {}, "admin": {"admin": True}}})
+    bot = User.objects.get(username="bot")
+    with pytest.raises(ValidationError):
+        make_link(bot, by=COMMAND)
+    issue(token := Token(member=bot), by=COMMAND)
+    assert browser_of("dev").post(f"/api/v1/tokens/{token.pk}/revoke/").json()["state"] == "revoked"
+    apply_policy({"users": {"dev": {"active": False}}})
+    assert str(User.objects.get(username="bot").owner) == "admin"
+
+
+def test_an_https_address_passes_the_deployment_check_and_names_itself_behind_any_proxy(installed):
+    installed.env["MCPCENTER_PUBLIC_URL"] = "https://mcp.example.com"
+    assert "no issues" in installed.output("check", "--deploy", "--fail-level", "WARNING")
+    installed.serve()
+    reply = installed.http().get("/.well-known/oauth-authorization-server")
+    assert reply.json()["token_endpoint"] == "https://mcp.example.com/oauth/token/"
+    assert "default-src 'self'" in reply.headers["Content-Security-Policy"]
+    assert "max-age" in reply.headers["Strict-Transport-Security"]
+    insecure = installed.http().get("/", headers={"X-Forwarded-Proto": "http"})
+    assert insecure.headers["Location"] == "https://mcp.example.com/"

@@ -72,6 +72,22 @@ WHO_MAY = {
     "accounts/password/": {"GET": SIGNED_IN},
     "accounts/password/set/": {"GET": SIGNED_IN},
     "accounts/link/ID/": {"GET": NOBODY, "POST": NOBODY},
+    "account/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    "credentials/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    "credentials/ID/callback/": {"GET": NOBODY},  # The shop takes no accounts.
+    "accounts/totp/": {"GET": SIGNED_IN},
+    # Nobody here has a password or a second factor to confirm with.
+    **{f"accounts/{page}/": {"GET": NOBODY} for page in ("confirm", "totp/confirm", "totp/activate")},
+    "accounts/totp/deactivate/": {"POST": NOBODY},
+    "accounts/provider/": {"GET": NOBODY, "POST": NOBODY},
+    **{f"accounts/{kind}/login/callback/": {"GET": NOBODY} for kind in ("oidc/ID", "feishu", "dingtalk")},
+    **{f".well-known/oauth-{what}": {"GET": EVERYONE} for what in ("authorization-server", "protected-resource")},
+    ".well-known/oauth-protected-resource/ID": {"GET": EVERYONE},
+    "oauth/authorize/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
+    **{f"oauth/{step}/": {"POST": EVERYONE} for step in ("token", "revoke", "register")},
+    "oauth/register/ID/": {"GET": NOBODY},
+    **both("provider", "providers", see="ua", see_row="ua", **BY_ADMIN),
+    **{f"mcpcenter/user/ID/{verb}/": {"GET": NOBODY, "POST": "a"} for verb in ("drop_totp", "unlink")},
     "healthz": {"GET": EVERYONE},
     "metrics": {"GET": "ua"},
     "api/v1/schema/": {"GET": SIGNED_IN},
@@ -161,6 +177,7 @@ def ids(center):
     delivery = models.Delivery.objects.create(channel=channel).pk
     rows = {
         "channel": (channel.pk, "hook"),
+        "provider": (models.Provider.objects.create(name="corp", url="http://127.0.0.1:1").pk, "corp"),
         "rule": [rule.pk] * 2,
         "limit": [models.Limit.objects.create(calls=5).pk] * 2,
         "server": (models.Server.objects.get().pk, "shop"),
@@ -186,7 +203,9 @@ def ids(center):
         "config": "codex",
         "versions": "latest",
         "export": "csv",
-        "link": "guessed",
+        **dict.fromkeys(["link", "oidc", "register"], "guessed"),
+        "credentials": "shop",
+        "resource": "mcp",
         "": "mcpcenter",
     }
 

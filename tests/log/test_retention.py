@@ -4,10 +4,14 @@ from datetime import timedelta
 import pytest
 from django.utils.timezone import now
 
-from audit import archive, checkpoints, retention
+from audit import archive, checkpoints, keyring, retention
 from audit.log import Entry, recording
-from audit.models import Event
+from audit.models import Event, Key
 from audit.verify import faults
+from mcpcenter.actions import keys
+from mcpcenter.actions.changes import record
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.center import event
 
 TOMORROW = now() + timedelta(days=1)
 
@@ -67,3 +71,16 @@ def test_an_event_slipped_in_below_the_archive_s_end_is_found():
     archive_all()
     Event.objects.create(**Event.objects.values().get(seq=26) | {"seq": 7})
     assert next(faults()).seq == 7
+
+
+def test_archives_verify_after_a_rotation_and_a_replaced_key_signs_nothing(database, monkeypatch):
+    old = keyring.current(Key.Purpose.CHAIN)
+    record("test.old", by=COMMAND)
+    assert retention.archive_before(now(), below=2**62)
+    keys.rotate(by=COMMAND)
+    record("test.new", by=COMMAND)
+    assert list(faults()) == []
+    monkeypatch.setattr(keyring, "current", lambda purpose: old)
+    record("test.forged", by=COMMAND)
+    [fault] = faults()
+    assert fault.seq == event("test.forged")["seq"] and "had been replaced" in fault.text

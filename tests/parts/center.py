@@ -2,6 +2,8 @@ import json
 from contextlib import ExitStack
 from io import StringIO
 
+from django.apps import apps
+from django.conf import settings
 from django.core.management import call_command
 from django.test import Client
 
@@ -40,6 +42,11 @@ def events(kind, **columns):
 def event(kind, **columns):
     """The latest one, once there is one."""
     return until(lambda: events(kind, **columns))[-1]
+
+
+def all_that_is_stored():
+    rows = repr([list(model.objects.values_list()) for model in apps.get_models() if hasattr(model, "objects")])
+    return rows.encode() + b"".join(file.read_bytes() for file in settings.DATA_DIR.glob("*") if file.is_file())
 
 
 def browser_of(username):

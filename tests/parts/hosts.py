@@ -34,8 +34,8 @@ def refusal_of(result):
 
 
 @asynccontextmanager
-async def connected(url, token, era, **options):
-    async with httpx2.AsyncClient(headers=bearer(token), timeout=120, verify=False, trust_env=False) as http:
+async def connected(url, token, era, auth=None, **options):
+    async with httpx2.AsyncClient(headers=bearer(token), auth=auth, timeout=120, verify=False, trust_env=False) as http:
         transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
         info = Implementation(name="test-host", version="1.2")
         mode = "legacy" if era == SESSIONS else "auto"
@@ -88,7 +88,7 @@ class Doors:
     """What a test does with any running center."""
 
     def host(self, user=None, era=STATELESS, path="/mcp", token=None, url=None, **options):
-        opening = connected((url or self.url) + path, token or self.token(user), era, **options)
+        opening = connected((url or self.url) + path, token or (user and self.token(user)), era, **options)
         return Host(self.portal, self.clients.enter_context(self.portal.wrap_async_context_manager(opening)))
 
     def http(self, token=None, path=""):

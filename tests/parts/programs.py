@@ -21,9 +21,13 @@ def need_sandbox():
         pytest.skip(why)
 
 
-def node_program(name, oldest_node=18):
+def need_node_package(name, oldest_node):
     version = subprocess.check_output([system_program("node"), "--version"], text=True)
     if int(version[1:].partition(".")[0]) < oldest_node:
         pytest.skip(f"{name} needs Node {oldest_node} or later")
-    program = NODE_MODULES / ".bin" / name
-    return str(program) if program.exists() else pytest.skip(f"{name} is not installed: run `npm ci` in tests/node")
+    found = NODE_MODULES / name
+    return found if found.exists() else pytest.skip(f"{name} is not installed: run `npm ci` in tests/node")
+
+
+def node_program(name, oldest_node=18):
+    return str(need_node_package(f".bin/{name}", oldest_node))

@@ -1,27 +1,25 @@
 import json
+import shutil
 import sys
 
 import pytest
-from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from audit import master_key
+from mcpcenter.actions import keys
 from mcpcenter.actions.installation import prepare
 from mcpcenter.actions.secrets import store
 from mcpcenter.models import Secret, Server
 from mcpcenter.policy.masking import MASK
 from mcpcenter.policyfile.export import export
 from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import apply_policy, browser_of, event
+from tests.parts.center import all_that_is_stored, apply_policy, browser_of, event
 from tests.parts.hosts import text_of, ticket_of
+from tests.parts.waiting import until
 from tests.servers import shop as shop_server
 
 SECRET = "s3cr3t-Planted-Value-42"
-
-
-def all_that_is_stored():
-    rows = repr([list(model.objects.values_list()) for model in apps.get_models() if hasattr(model, "objects")])
-    return rows.encode() + b"".join(file.read_bytes() for file in settings.DATA_DIR.glob("*") if file.is_file())
 
 
 @pytest.fixture
@@ -120,3 +118,57 @@ def test_a_missing_or_wrong_key_stops_the_start_and_none_is_made(database, setti
     settings.MASTER_KEY = "another key that is quite long enough"
     with pytest.raises(ImproperlyConfigured, match="not the one that this database was made with"):
         prepare()
+
+
+def test_a_secret_in_a_file_is_rotated_without_a_restart(center, shop, tmp_path):
+    (file := tmp_path / "token").write_bytes(b"\xef\xbb\xbffirst-Value-1\r\n")
+    policy = shop.policy(headers={"X-Key": "${secret:key}"}) | {"secrets": {"key": {"file": str(file)}}}
+    center.apply(policy)
+    host = center.host("dev")
+    assert MASK in host.text("shop_echo", text="first-Value-1") and shop.headers[-1]["x-key"] == "first-Value-1"
+    file.write_text("second-Value-2")
+    until(lambda: not host.call("shop_echo", text="x").is_error and shop.headers[-1]["x-key"] == "second-Value-2")
+    assert b"second-Value-2" not in all_that_is_stored()
+    assert str(file) in export() and apply_policy(export()).changes == []
+    file.unlink()
+    until(lambda: "its source is empty" in text_of(host.call("shop_echo", text="x")))
+
+
+def test_only_administrators_point_at_sources_and_never_at_the_centers_own(center, shop, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", SECRET)
+    pointing, admin = {"name": "key", "source": "env", "location": "SHOP_KEY"}, center.api("admin")
+    assert center.api("owner").post("/secrets/", json=pointing).status_code == 403
+    for source, location in (("env", "MCPCENTER_SECRET_KEY"), ("file", str(settings.MASTER_KEY_FILE)), ("file", "a")):
+        assert admin.post("/secrets/", json=pointing | {"source": source, "location": location}).status_code == 400
+    assert SECRET not in admin.post("/secrets/", json=pointing).raise_for_status().text
+    center.apply(shop.policy(headers={"X-Key": "${secret:key}"}))
+    assert shop.headers[-1]["x-key"] == SECRET
+
+
+def test_keys_are_rotated_under_a_running_center_and_the_master_under_a_stopped_one(installed, shop):
+    installed.output("secret", "key", stdin=SECRET)
+    installed.apply(shop.policy(headers={"X-Key": "${secret:key}"}))
+    serving, host = installed.serve(), installed.host("ops1")
+    ticket = ticket_of(host.call("shop_refund", order="1", amount=1))
+    installed.output("rotate_keys")
+    assert ticket_of(host.call("shop_refund", order="1", amount=1)) == ticket
+    assert "Stop `serve`" in installed.run("rotate_keys", "--master").stderr
+    keys = [row["key"] for row in installed.api("admin").get("/events/").json()["results"]]
+    assert keys[0] > keys[-1]
+    serving.stop()
+    old = (installed.data / "master.key").read_text()
+    installed.output("rotate_keys", "--master")
+    installed.serve()
+    installed.approve(ticket, "ops2")
+    assert text_of(host.resume(ticket)) == "refund done" and shop.headers[-1]["x-key"] == SECRET
+    assert "intact" in installed.output("verify_audit")
+    installed.env["MCPCENTER_SECRET_KEY"] = old
+    assert "not the one that this database was made with" in installed.run("verify_audit").stderr
+
+
+def test_a_master_key_rotation_that_was_cut_short_is_finished(database, settings, tmp_path):
+    settings.MASTER_KEY_FILE = shutil.copy(settings.MASTER_KEY_FILE, tmp_path / "master.key")
+    store("key", SECRET, by=COMMAND)
+    keys.replace_master(master_key.draft(), by=COMMAND)
+    prepare()
+    assert Secret.revealed() == {"key": SECRET}

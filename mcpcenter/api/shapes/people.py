@@ -8,6 +8,7 @@ from mcpcenter.models import (
     Approver,
     Grant,
     Membership,
+    Provider,
     Role,
     Server,
     Token,
@@ -16,12 +17,25 @@ from mcpcenter.models import (
 from mcpcenter.queries.access import may
 
 
+class ProviderSerializer(Row):
+    redirect_uri = CharField(read_only=True)
+
+    class Meta:
+        model = Provider
+        fields = [
+            *("name", "title", "kind", "url", "client_id", "client_secret", "redirect_uri"),
+            *("scope", "groups_claim", "groups", "groups_invite", "revision"),
+        ]
+
+
 class UserSerializer(Row):
+    owner = Named(User, "username", required=False, allow_null=True)
+
     class Meta:
         model = User
         fields = [
             *("id", "username", "name", "email", "chat_ids", "kind", "is_admin", "is_auditor", "relays"),
-            *("is_active", "stopped", "revision"),
+            *("owner", "language", "time_zone", "vouched_until", "is_active", "stopped", "revision"),
         ]
 
 

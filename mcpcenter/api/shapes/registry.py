@@ -91,8 +91,8 @@ class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
 
 class SecretSerializer(Strict, serializers.ModelSerializer[Secret]):
     name = CharField()
-    value = CharField(write_only=True, trim_whitespace=False)
+    value = CharField(write_only=True, required=False, trim_whitespace=False)
 
     class Meta:
         model = Secret
-        fields = ["name", "value", "changed_at"]
+        fields = ["name", "source", "location", "value", "changed_at"]

@@ -8,17 +8,16 @@ from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions import secrets, tokens
+from mcpcenter.actions import tokens
 from mcpcenter.console.pages.base import Page
 from mcpcenter.hosts.formats import HOSTS
 from mcpcenter.hosts.host import SYSTEMS, TOKEN_VARIABLE, Host, Setup
 from mcpcenter.models import Token
 from mcpcenter.queries.configs import host_named, roles_with_config, setup_for
+from mcpcenter.queries.credentials import needs
 from mcpcenter.queries.explain import list_size
-from mcpcenter.queries.laptops import credentials_needed
 
 
 class Connect(Page):
@@ -31,11 +30,11 @@ class Connect(Page):
         assert self.actor.member
         (host, role), member = self._chosen(), self.actor.member
         used = member.tokens.filter(host=host.name, revoked_at=None).aggregate(at=Max("last_used_at"))["at"]
-        stored = set(member.credentials.values_list("name", flat=True))
+        is_oauth = request.GET.get("auth") == "oauth" and not token
         return self.render_live(
             _("Connect a host"),
             used,
-            **self._files(host, replace(setup_for(self.actor, role), token=token)),
+            **self._files(host, replace(setup_for(self.actor, role), token=token, oauth=is_oauth)),
             host=host,
             hosts=HOSTS.values(),
             role=role,
@@ -46,11 +45,14 @@ class Connect(Page):
             center=settings.PUBLIC_URL,
             is_personal=bool(token),
             used=used,
-            credentials=[(name, server, name in stored) for name, server in credentials_needed(self.actor).items()],
+            lacking=sorted({need.server.slug for need in needs(self.actor) if not need.given}),
+            is_oauth=is_oauth,
         )
 
     def _files(self, host: Host, setup: Setup) -> dict[str, Any]:
-        install = host.install(host.entry(setup)) if host.install and (host.variable or setup.token) else ""
+        install = (
+            host.install(host.entry(setup)) if host.install and (host.variable or setup.token or setup.oauth) else ""
+        )
         return {
             "config": host.file(setup)[1],
             "places": [(title, files) for system, title in SYSTEMS.items() if (files := host.files_on(system))],
@@ -62,9 +64,6 @@ class Connect(Page):
         assert self.actor.member
         host, role = self._chosen()
         try:
-            if name := self.typed("credential"):
-                secrets.store_own(name, self.typed("value"), by=self.actor)
-                return redirect(request.get_full_path())
             token = Token(member=self.actor.member, host=host.name, roles=[role] if role else [])
             return self.get(request, tokens.issue(token, by=self.actor))
         except ValidationError as refusal:

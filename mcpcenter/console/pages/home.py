@@ -22,7 +22,8 @@ from mcpcenter.policy.approvers import gaps
 from mcpcenter.queries import figures, search, snapshot
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
-from mcpcenter.queries.servers import flawed_rules, with_status
+from mcpcenter.queries.credentials import needs
+from mcpcenter.queries.servers import flawed_rules, trouble_of, with_status
 from mcpcenter.queries.wording import alert_text, request_text, some
 from mcpcenter.upstream.steps import is_down
 
@@ -75,13 +76,16 @@ class Home(Page):
     def _attention(self, managed: list[Any]) -> Iterator[tuple[str, str, str]]:
         """Each with its badge and its link."""
         actor = self.actor
-        for alert in Alert.objects.exclude(condition="down")[:MOST] if actor.sees_all else ():
+        for alert in Alert.objects.exclude(condition__in=("down", "credential"))[:MOST] if actor.sees_all else ():
             yield _("alert"), alert_text(alert.condition, alert.about), reverse("admin:mcpcenter_call_changelist")
         for approval in with_details(pending(actor)).order_by("created_at")[:MOST]:
             yield approval.grade or "pending", request_text(approval), reverse("admin:approval", args=[approval.pk])
+        for need in needs(actor):
+            if need.given and need.given.is_refused:
+                yield "failed", alert_text("credential", need.server.slug), reverse("admin:credentials")
         for server in managed:
             if is_down(server.last_cause):
-                yield "failed", alert_text("down", server.slug), page_of(server)
+                yield "failed", alert_text(trouble_of(server), server.slug), page_of(server)
             if server.unreviewed:
                 text = _("%(server)s has %(number)s to review") % {"server": server, "number": server.unreviewed}
                 yield "unreviewed", text, reverse("admin:review", args=[server.slug])

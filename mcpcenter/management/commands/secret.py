@@ -1,11 +1,10 @@
-import sys
 from argparse import ArgumentParser
-from getpass import getpass
+from pathlib import Path
 from typing import Any
 
-from mcpcenter.actions.secrets import store
-from mcpcenter.management.base import CenterCommand
-from mcpcenter.models.secrets import LONGEST_SECRET
+from mcpcenter.actions.secrets import put, store
+from mcpcenter.management.base import CenterCommand, read_secret
+from mcpcenter.models import Secret
 from mcpcenter.queries.actor import COMMAND
 
 
@@ -14,11 +13,18 @@ class Command(CenterCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")
+        source = parser.add_mutually_exclusive_group()
+        source.add_argument("--env", metavar="VARIABLE", help="read it from the center's environment instead")
+        source.add_argument("--file", metavar="PATH", help="read it from this file instead, whenever that changes")
 
-    def handle(self, *args: Any, name: str, **options: Any) -> None:
-        if sys.stdin.isatty():
-            value = getpass(f"Value of {name}: ")
+    def handle(self, *args: Any, name: str, env: str | None, file: str | None, **options: Any) -> None:
+        if env or file:
+            put(
+                name,
+                Secret.Source.ENV if env else Secret.Source.FILE,
+                env or str(Path(file or "").absolute()),
+                by=COMMAND,
+            )
         else:
-            value = sys.stdin.buffer.read(LONGEST_SECRET * 4 + 8).decode("utf-8-sig", "surrogateescape")
-        store(name, value.rstrip("\r\n"), by=COMMAND)
+            store(name, read_secret(f"Value of {name}: "), by=COMMAND)
         self.stdout.write(f"Stored {name}.")

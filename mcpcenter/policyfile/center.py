@@ -1,13 +1,17 @@
-"""Approval terms, channels and the center's own settings, in and out."""
+"""Approval terms, channels, sign-in providers and the center's own settings, in and out."""
 
 from collections.abc import Iterator, Mapping
 
-from mcpcenter.models import Channel, Controls, GradeTerms, Recorded
+from mcpcenter.models import Channel, Controls, GradeTerms, Provider, Recorded
 from mcpcenter.policy.words import Json
 from mcpcenter.policyfile import keys
 from mcpcenter.policyfile.nodes import Node
 
-SECTIONS = ("grades", "center", "channels")
+NAMED: dict[str, tuple[type[Channel | Provider], Mapping[str, keys.Key]]] = {
+    "channels": (Channel, keys.CHANNEL),
+    "providers": (Provider, keys.PROVIDER),
+}
+SECTIONS = ("grades", "center", *NAMED)
 
 
 def wanted_rows(root: Node, prune: bool) -> Iterator[tuple[Recorded, Json | None, Node]]:
@@ -25,16 +29,25 @@ def wanted_rows(root: Node, prune: bool) -> Iterator[tuple[Recorded, Json | None
         before = controls.recorded_state()
         keys.fill(controls, keys.CENTER, _given(sections.get("center"), keys.CENTER))
         yield controls, before, sections.get("center", root)
-    for name, node in named_channels(root).items():
-        channel = Channel.objects.filter(name=name).first() or Channel(name=name)
-        before = channel.recorded_state()
-        keys.fill(channel, keys.CHANNEL, node.fields(keys.CHANNEL))
-        yield channel, before, node
+    for section, (model, known) in NAMED.items():
+        for name, node in _named(root, section).items():
+            row = model.objects.filter(name=name).first() or model(name=name)
+            before = row.recorded_state()
+            keys.fill(row, known, node.fields(known))
+            yield row, before, node
 
 
-def named_channels(root: Node) -> dict[str, Node]:
-    channels = root.entries().get("channels")
-    return channels.entries() if channels else {}
+def unnamed_rows(root: Node) -> list[Recorded]:
+    return [
+        row
+        for section, (model, _keys) in NAMED.items()
+        for row in model.objects.exclude(name__in=_named(root, section))
+    ]
+
+
+def _named(root: Node, section: str) -> dict[str, Node]:
+    named = root.entries().get(section)
+    return named.entries() if named else {}
 
 
 def _given(node: Node | None, known: Mapping[str, keys.Key]) -> dict[str, Node]:
@@ -46,5 +59,7 @@ def written_sections() -> Json:
     return {
         "grades": {grade: written for grade, (written, usual) in grades.items() if written != {"approvals": usual}},
         "center": keys.written(Controls.objects.get(), keys.CENTER),
-        "channels": {channel.name: keys.written(channel, keys.CHANNEL) for channel in Channel.objects.all()},
+    } | {
+        section: {row.name: keys.written(row, known) for row in model.objects.all()}
+        for section, (model, known) in NAMED.items()
     }

@@ -1,0 +1,47 @@
+"""Rotating the keys. Old ones are kept, wrapped, because old events and archives verify by them."""
+
+from allauth.mfa.models import Authenticator
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from audit import keyring
+from audit.log import recording
+from mcpcenter.actions.changes import record
+from mcpcenter.models import Account, Credential, Lease, Secret
+from mcpcenter.queries.actor import Actor
+
+AT_ONCE = 100
+
+
+def rotate(*, by: Actor) -> None:
+    with recording() as log:
+        keyring.add_keys()
+        log.policy_changed = True  # By which every process learns of them.
+        record("keys.rotated", by=by)
+    for model in (Secret, Credential, Account):
+        keys = list(model.objects.values_list("pk", flat=True))
+        for start in range(0, len(keys), AT_ONCE):
+            with recording():
+                for row in model.objects.filter(pk__in=keys[start : start + AT_ONCE]):
+                    if row.sealed:
+                        sealed = keyring.seal(keyring.unseal(row.sealed, row.purpose), row.purpose)
+                        model.objects.filter(pk=row.pk, sealed=row.sealed).update(sealed=sealed)
+    for device in Authenticator.objects.all():
+        secret = seal_totp(unseal_totp(device.data["secret"]))
+        Authenticator.objects.filter(pk=device.pk).update(data={"secret": secret})
+
+
+def replace_master(text: str, *, by: Actor) -> None:
+    with recording():
+        if Lease.are_any_live():
+            raise ValidationError(_("Stop `serve` and the workers on every machine first."))
+        record("keys.master_replaced", by=by)
+        keyring.rewrap(text)
+
+
+def seal_totp(secret: str) -> str:
+    return keyring.seal(secret.encode(), "totp").hex()
+
+
+def unseal_totp(sealed: str) -> str:
+    return keyring.unseal(bytes.fromhex(sealed), "totp").decode()

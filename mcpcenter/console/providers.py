@@ -1,0 +1,27 @@
+"""Sign-in providers."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.console.base import CenterAdmin, page_of
+from mcpcenter.models import Provider
+
+
+class ProviderAdmin(CenterAdmin):
+    list_display = ["name", "title", "kind", "url"]
+    fields = [
+        *("name", "title", "kind", "url", "client_id", "client_secret", "redirect_uri"),
+        *("scope", "groups_claim", "groups", "groups_invite"),
+    ]
+    readonly_fields = ["redirect_uri"]
+
+    def after_saving(self, request: HttpRequest, row: Provider, response: HttpResponse) -> HttpResponse:
+        return redirect(page_of(row))
+
+    @admin.display(description=_("Redirect URI"))
+    def redirect_uri(self, provider: Provider) -> Any:
+        return provider.redirect_uri if provider.pk else _("Shown once it is saved. Register it with the provider.")

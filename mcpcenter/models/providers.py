@@ -1,0 +1,102 @@
+"""Sign-in providers, and who is who at each."""
+
+import re
+from collections.abc import Iterable
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.models.base import PairsField, Recorded, TextsField
+from mcpcenter.models.roles import Role
+from mcpcenter.models.servers import validate_web_url
+from mcpcenter.models.users import User
+from mcpcenter.policy.credentials import REFERENCE
+
+
+class Provider(Recorded):
+    class Kind(models.TextChoices):
+        OIDC = "oidc", "OpenID Connect"
+        FEISHU = "feishu", _("Feishu")
+        DINGTALK = "dingtalk", _("DingTalk")
+
+    name = models.SlugField(
+        _("name"), max_length=40, unique=True, help_text=_("It stands in the redirect URI, and cannot be changed.")
+    )
+    title = models.CharField(_("title"), max_length=60, blank=True, help_text=_("On its sign-in button."))
+    kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.OIDC.value)
+    url = models.CharField(_("issuer URL"), max_length=500, blank=True, validators=[validate_web_url])
+    client_id = models.CharField(_("client id"), max_length=191)
+    client_secret = models.CharField(
+        _("client secret"), max_length=500, help_text=_("It is moved to the secret store.")
+    )
+    scope = models.CharField(_("scope"), max_length=500, default="openid profile email")
+    groups_claim = models.CharField(
+        _("claim that lists groups"), max_length=200, default="groups", help_text=_("Such as realm_access.roles.")
+    )
+    groups = PairsField(_("roles of each group"), help_text=_("Such as engineering: developer, ops"))
+    groups_invite = models.BooleanField(
+        _("these groups are invited"),
+        default=False,
+        help_text=_("Anyone in one of them becomes a user at their first sign-in."),
+    )
+
+    fixed = ("name", "kind", "url")  # Another issuer's people must not pass for this one's.
+    opaque = ("client_secret",)
+    outside_policy = frozenset({"*"})
+
+    class Meta:
+        verbose_name = _("sign-in provider")
+        verbose_name_plural = _("sign-in providers")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def label(self) -> str:
+        return self.title or (self.name if self.kind == self.Kind.OIDC else self.get_kind_display())
+
+    @property
+    def secret_names(self) -> set[str]:
+        return set(REFERENCE.findall(self.client_secret))
+
+    @property
+    def redirect_uri(self) -> str:
+        return f"{settings.PUBLIC_URL}/accounts/{'oidc/' * (self.kind == self.Kind.OIDC)}{self.name}/login/callback/"
+
+    def roles_of(self, groups: Iterable[str]) -> set[str]:
+        return {role for group in groups for role in re.findall(r"[^,，\s]+", self.groups.get(group, ""))}
+
+    def clean(self) -> None:
+        is_oidc = self.kind == self.Kind.OIDC
+        if is_oidc != bool(self.url) or (self.groups and not is_oidc):
+            raise ValidationError(_("OpenID Connect needs an issuer URL. The others have neither that nor groups."))
+        if self.name in ("feishu", "dingtalk", "openid_connect") if is_oidc else self.name != self.kind:
+            raise ValidationError({"name": _("Feishu is named feishu, DingTalk dingtalk, and no other is.")})
+        if unknown := self.roles_of(self.groups or ()) - set(Role.objects.values_list("name", flat=True)):
+            raise ValidationError({"groups": _('There is no role "%(role)s".') % {"role": min(unknown)}})
+
+
+class Identity(Recorded):
+    provider = models.ForeignKey(Provider, models.CASCADE, related_name="identities")
+    member = models.ForeignKey(User, models.CASCADE, related_name="identities")
+    subject = models.CharField(max_length=255)
+    groups = TextsField()  # As of the last sign-in.
+
+    outside_policy = frozenset({"*"})
+
+    class Meta:
+        verbose_name = _("identity")
+        constraints = [
+            models.UniqueConstraint(fields=["provider", "subject"], name="one_member_per_subject"),
+            models.UniqueConstraint(
+                fields=["provider", "member"],
+                name="one_subject_per_member",
+                violation_error_message=_("This user is linked to another account at that provider."),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.member}: {self.provider}"

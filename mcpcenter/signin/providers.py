@@ -1,0 +1,112 @@
+"""Has django-allauth sign people in at the providers in our own table."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import Any
+
+from allauth.account.utils import get_next_redirect_url, perform_login
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.core.internal import ratelimit
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter, get_adapter
+from allauth.socialaccount.models import SocialApp
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+from requests import RequestException
+
+from mcpcenter.actions import providers
+from mcpcenter.actions.changes import record
+from mcpcenter.models import Provider, Secret
+from mcpcenter.models.base import is_storable
+from mcpcenter.policy.credentials import resolve
+from mcpcenter.queries.actor import Actor, Door
+
+MOST_GROUPS = 1000
+
+
+class ProviderAdapter(DefaultSocialAccountAdapter):
+    def list_apps(self, request: HttpRequest, provider: str | None = None, client_id: str | None = None) -> list[Any]:
+        return [_app(row) for row in Provider.objects.all() if provider in (None, row.name)]
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        provider, state = Provider.objects.get(name=sociallogin.account.provider), sociallogin.state
+        by = Actor.of(request, Door.SIGNIN)
+        try:
+            member = providers.sign_in(
+                provider,
+                _arrival(provider, sociallogin),
+                link_hash=state.get("data") or "",
+                by=by if state["process"] == "connect" else replace(by, user=None),
+            )
+        except ValidationError as refusal:
+            raise ImmediateHttpResponse(_refused(request, provider.name, " ".join(refusal.messages))) from None
+        raise ImmediateHttpResponse(perform_login(request, member, redirect_url=state.get("next")))
+
+    def on_authentication_error(self, request: HttpRequest, provider: Any, *args: Any, **kwargs: Any) -> None:
+        raise ImmediateHttpResponse(_refused(request, provider.sub_id, _("The provider did not confirm who you are.")))
+
+
+def _app(row: Provider) -> Any:
+    secret = resolve(row.client_secret, defaultdict(str, Secret.revealed(name__in=row.secret_names)))
+    app = SocialApp(provider=row.kind, name=row.label, client_id=row.client_id, secret=secret, settings={})
+    if row.kind == Provider.Kind.OIDC:
+        app.provider, app.provider_id = "openid_connect", row.name
+        app.settings = {"server_url": row.url.rstrip("/"), "scope": row.scope.split(), "oauth_pkce_enabled": True}
+    return app
+
+
+def _arrival(provider: Provider, login: Any) -> providers.Arrival:
+    told = login.account.extra_data
+    claims = told.get("id_token", {}) | told.get("userinfo", {})
+    if "id_token" in told and told["id_token"].get("sub") != claims.get("sub"):
+        raise ValidationError(_("The provider did not confirm who you are."))
+    groups = claims.get(provider.groups_claim)
+    for key in provider.groups_claim.split(".") if groups is None else ():
+        groups = claims = claims.get(key) if isinstance(claims, dict) else None
+    return providers.Arrival(
+        subject=login.account.uid,
+        username=login.user.username,
+        name=str(login.provider.extract_common_fields(told).get("name") or ""),
+        verified_email=next((address.email for address in login.email_addresses if address.verified), ""),
+        groups=tuple(filter(is_storable, groups if isinstance(groups, list) else [groups]))[:MOST_GROUPS],
+    )
+
+
+def _refused(request: HttpRequest, provider: str, why: str) -> HttpResponse:
+    record("user.sign_in_failed", by=Actor.of(request, Door.SIGNIN), provider=provider, note=why)
+    messages.error(request, why)
+    return redirect("account_login")
+
+
+def reachable(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """A provider that is down, or answers nonsense, is no fault of the center's."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, **named: str) -> HttpResponse:
+        if not ratelimit.consume(request, action="provider", limit_get=True, app="allauth.account"):
+            return render(request, "429.html", status=429)
+        try:
+            return view(request, **named)
+        except SocialApp.DoesNotExist:
+            raise Http404 from None
+        except (RequestException, KeyError, ValueError):
+            messages.error(request, _("The provider cannot be reached. Try again, or tell an administrator."))
+            return redirect("account_login")
+
+    return guarded
+
+
+@require_POST
+@reachable
+def begin(request: HttpRequest, link_hash: str = "") -> HttpResponse:
+    name = request.POST.get("provider", "").replace("\0", "")
+    if not Provider.objects.filter(name=name).exists():
+        raise Http404
+    process = "connect" if request.user.is_authenticated and not link_hash else "login"
+    provider = get_adapter().get_provider(request, name)
+    return provider.redirect(request, process, get_next_redirect_url(request), link_hash)  # type: ignore[no-any-return]

@@ -1,0 +1,40 @@
+from urllib.parse import urlencode
+
+from playwright.sync_api import expect
+
+from tests.browser.steps import add, save
+
+
+def test_a_host_sends_a_newcomer_through_the_provider_to_the_consent_page(center, provider, page_of, new_page):
+    admin = page_of("admin")
+    add(admin, "Sign-in providers")
+    typed = {
+        "name": "corp",
+        "url": provider.url,
+        "client_id": "c",
+        "client_secret": "the-Client-secret",
+        "groups": "eng: developer",
+    }
+    for field, value in typed.items():
+        admin.fill(f"#id_{field}", value)
+    admin.locator("#id_groups_invite").check()
+    save(admin)
+    expect(admin.get_by_text(f"{center.url}/accounts/oidc/corp/login/callback/")).to_be_visible()
+
+    provider.know("u1", preferred_username="李雷", groups=["eng"])
+    callback = center.url + "/healthz"
+    about = {"client_name": "Cursor", "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
+    asked = {"response_type": "code", "code_challenge": "x" * 43, "code_challenge_method": "S256"}
+    asked["client_id"] = center.http().post("/oauth/register/", json=about).json()["client_id"]
+    page = new_page(f"{center.url}/oauth/authorize/?{urlencode(asked)}")
+    page.get_by_role("button", name="Continue with corp").click()
+    page.fill("[name=sub]", "u1")
+    page.get_by_role("button", name="Authorize").click()
+    expect(page.get_by_text("Let Cursor call tools as 李雷?")).to_be_visible()
+    page.select_option("[name=role]", "developer")
+    page.get_by_role("button", name="Allow").click()
+    page.wait_for_url(f"{callback}?code=*")
+
+
+def test_the_api_docs_load_under_the_content_security_policy(page_of):
+    expect(page_of("admin", "/api/v1/docs/").get_by_text("/api/v1/providers/").first).to_be_visible()

@@ -1,0 +1,29 @@
+"""A member who lets a host sign in."""
+
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from mcpcenter.signin.oauth.validator import Validator
+from tests.parts.center import browser_of
+
+
+def consent(user, url, **form):
+    """Where the browser is sent once they have allowed it."""
+    browser, host = browser_of(user), {"Host": urlsplit(url).netloc}
+    page = browser.get(url, headers=host)
+    assert page.status_code == 200, page.text
+    return browser.post(url, {"allow": ""} | form, headers=host)["Location"]
+
+
+@contextmanager
+def short_lived_access(monkeypatch):
+    """Hosts are told that their access token ends in a second."""
+    save = Validator.save_bearer_token
+
+    def save_briefly(self, token, *more, **options):
+        token["expires_in"] = 1
+        save(self, token, *more, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Validator, "save_bearer_token", save_briefly)
+        yield

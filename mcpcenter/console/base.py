@@ -1,5 +1,7 @@
 """The one base that sends the admin's reads through `visible`, and all its writes through the actions."""
 
+import json
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -76,6 +78,7 @@ class CenterAdmin(Governed, ModelAdmin):
     show_full_result_count = False
     list_per_page = 50
     warn_unsaved_form = True
+    conditional_fields: dict[str, str] = {}
     change_form_template = "console/change_form.html"
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -127,6 +130,12 @@ class CenterAdmin(Governed, ModelAdmin):
             return question
         with recording():
             return view()
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        # A field that is only shown is not in the form, where conditions on other fields look for its value.
+        names = re.findall(r"(\w+) [!=]= ", " ".join(self.conditional_fields.values()))
+        context["conditions_values"] = json.dumps({name: getattr(context["original"], name, None) for name in names})
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def message_user(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
         if not getattr(request, "is_trial", False):

@@ -59,10 +59,10 @@ def test_an_owners_form_cannot_change_the_connection(center, shop):
 
 def test_a_secrets_form_never_saves_a_blank_or_a_mask(center):
     browser = browser_of("admin")
-    browser.post("/mcpcenter/secret/add/", {"name": "key", "value": "the-real-value"})
+    browser.post("/mcpcenter/secret/add/", {"name": "key", "source": "stored", "value": "the-real-value"})
     page = f"/mcpcenter/secret/{Secret.objects.get().pk}/change/"
     assert not re.search(r'<input type="password"[^>]* value=', browser.get(page).text)
-    assert browser.post(page, {"value": ""}).status_code == 200
+    assert browser.post(page, {"source": "stored", "value": ""}).status_code == 200
     assert Secret.objects.get().reveal() == "the-real-value"
     browser.post(page, {"value": "the-next-value"})
     assert Secret.objects.get().reveal() == "the-next-value"

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: run demo install test lint bench messages requirements
+.PHONY: run demo install test test-long bundle lint bench messages requirements
 
 run: install
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -14,6 +14,12 @@ install: .venv/installed
 
 test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+test-long: .venv/installed-dev
+	$(BIN)/python -m pytest -n 2 -m long --timeout 1200 $(ARGS)
+
+bundle: $(BIN)/python
+	@deploy/bundle.sh $(BIN)/python dist
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -4,11 +4,13 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
 from django.conf import settings
-from filelock import FileLock
+
+from audit.database import exclusive
 
 Row = tuple[int, str, str]  # Number, text and hash.
 DAMAGE = (OSError, EOFError, ValueError, zlib.error)
@@ -20,9 +22,9 @@ class _Line(msgspec.Struct):
     event: msgspec.Raw
 
 
-def lock() -> FileLock:
-    """Events must not move into the archive while the log is being verified."""
-    return FileLock(settings.DATA_DIR / "archive.lock")
+def lock() -> AbstractContextManager[bool]:
+    """Events must not move into the archive while the log is being verified or backed up."""
+    return exclusive("archive")
 
 
 def files() -> list[Path]:

@@ -38,8 +38,11 @@ def of_head() -> Checkpoint:
 def write(unless_at: int = 0) -> int:
     """Note the head, unless it is still at the given number. Returns its number."""
     if (checkpoint := of_head()).seq != unless_at:
-        with settings.CHECKPOINT_FILE.open("ab") as file:
-            file.write(msgspec.json.encode(checkpoint) + b"\n")
+        with settings.CHECKPOINT_FILE.open("ab", buffering=0) as file:
+            line = msgspec.json.encode(checkpoint) + b"\n"
+            if (written := file.write(line)) < len(line):  # The disk is full, and half a line would read as tampering.
+                file.truncate(file.tell() - written)
+                return unless_at
     return checkpoint.seq
 
 

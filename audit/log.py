@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -13,9 +12,9 @@ from django.db import connection, transaction
 
 from audit import keyring
 from audit.chain import COLUMNS, FORMAT, copies, link
+from audit.database import insert
 from audit.models import Head, Key
 
-ROWS_PER_INSERT = 256
 READ_HEAD = "SELECT seq, hash, policy_version, ticket_version FROM audit_head"
 
 
@@ -105,21 +104,8 @@ def _write(log: Recording, cursor: Any) -> None:
         body = b"%b%d,%b" % (opening, seq, entry.text[1:])
         last_hash = link(key, last_hash, body)
         rows.append((seq, body.decode(), last_hash, stored_time, *entry.columns))
-    _insert(rows, cursor)
+    insert(cursor, "audit_event", COLUMNS, rows)
     cursor.execute(
         "UPDATE audit_head SET seq = %s, hash = %s, policy_version = %s, ticket_version = %s",
         (seq, last_hash, log.policy_version + log.policy_changed, log.ticket_version + log.tickets_changed),
     )
-
-
-def _insert(rows: list[tuple[Any, ...]], cursor: Any) -> None:
-    if connection.vendor == "postgresql":
-        with connection.wrap_database_errors, cursor.copy(f"COPY audit_event ({COLUMNS}) FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
-        return
-    # One statement for many rows: `executemany` would give up the interpreter's lock at each row.
-    for start in range(0, len(rows), ROWS_PER_INSERT):
-        some = rows[start : start + ROWS_PER_INSERT]
-        marks = ",".join(["(" + ",".join(["%s"] * len(some[0])) + ")"] * len(some))
-        cursor.execute(f"INSERT INTO audit_event ({COLUMNS}) VALUES {marks}", list(chain.from_iterable(some)))

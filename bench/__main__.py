@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import alarms, approvals, gateways, hanging, log, policy, side_by_side
+from bench import alarms, approvals, gateways, hanging, log, policy, side_by_side, soak
 from bench.measuring import Row
 
 PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
     "alarms": alarms.rows,
     "log": log.rows,
     "approvals": approvals.rows,
+    "soak": soak.rows,
 }
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
@@ -21,6 +22,7 @@ parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART", hel
 parser.add_argument("--peers", nargs="*", default=["fastmcp", "contextforge"])
 parser.add_argument("--folder", type=Path, default=gateways.HERE.parent / ".tools" / "peers", help="for the peers")
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--minutes", type=int, default=20, help="of the soak")
 parser.add_argument("--seconds", default="5")
 options = parser.parse_args()
 for part in options.parts:

@@ -6,43 +6,38 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
-from django.core.exceptions import ImproperlyConfigured
 from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy
 
 from audit.master_key import signing_secret
+from mcpcenter import environment as env
 
 django_stubs_ext.monkeypatch()
-env = environ.Env()
-env.prefix = "MCPCENTER_"
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # The wheel carries templates/ and examples/ inside the package; a checkout has them beside it.
 BUNDLE_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
-DATA_DIR = Path(env.str("DATA_DIR", "") or "~/.local/share/mcpcenter").expanduser().resolve()
-DEMO: bool = env.bool("DEMO", False)
-BROKER_URL: str = env.str("BROKER_URL", "")
-TRUSTED_PROXIES: list[str] = env.list("TRUSTED_PROXIES", default=[])
+DATA_DIR = Path(env.text("DATA_DIR", "~/.local/share/mcpcenter")).expanduser().resolve()
+DEMO = env.flag("DEMO")
+BROKER_URL = env.url("BROKER_URL", ("redis", "rediss", "amqp", "amqps"), "redis://:password@host/0")
+TRUSTED_PROXIES = env.networks("TRUSTED_PROXIES")
 BROKER_DIR = DATA_DIR / "broker"
-WAIT_SECONDS: float = env.float("WAIT_SECONDS", 20)
-APPROVAL_WAIT_SECONDS: float = env.float("APPROVAL_WAIT_SECONDS", WAIT_SECONDS)
-LEASE_SECONDS: float = env.float("LEASE_SECONDS", 10)
-RESERVE_BYTES: int = env.int("RESERVE_MIB", 64) << 20
+WAIT_SECONDS = env.number("WAIT_SECONDS", 20)
+APPROVAL_WAIT_SECONDS = env.number("APPROVAL_WAIT_SECONDS", WAIT_SECONDS)
+LEASE_SECONDS = env.number("LEASE_SECONDS", 10, least=1)
+STOP_SECONDS = env.number("STOP_SECONDS", 30)
+RESERVE_BYTES = int(env.number("RESERVE_MIB", 64)) << 20
 
-MASTER_KEY: str = env.str("SECRET_KEY", "")
+MASTER_KEY = env.text("SECRET_KEY")
 MASTER_KEY_FILE = DATA_DIR / "master.key"
 CHECKPOINT_FILE = DATA_DIR / "checkpoints.jsonl"
-ARCHIVE_DIR = DATA_DIR / "archive"
-RETENTION_DAYS: int = env.int("RETENTION_DAYS", 180)
-if RETENTION_DAYS < 0:
-    raise ImproperlyConfigured("MCPCENTER_RETENTION_DAYS must be a number of days, or 0 to archive nothing.")
+ARCHIVE_DIR = Path(env.text("ARCHIVE_DIR") or DATA_DIR / "archive").resolve()
+RETENTION_DAYS = env.number("RETENTION_DAYS", 180)
 SECRET_KEY = lazy(signing_secret, str)()
 
-GIVEN_PUBLIC_URL: str = env.str("PUBLIC_URL", "").rstrip("/")
+GIVEN_PUBLIC_URL = env.url("PUBLIC_URL", ("http", "https"), "https://mcp.example.com, with no path", bare=True)
 PUBLIC_URL = GIVEN_PUBLIC_URL  # Without one, each command sets it to where `serve` listens.
 _public = urlsplit(PUBLIC_URL)
-if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
-    raise ImproperlyConfigured("MCPCENTER_PUBLIC_URL must look like https://mcp.example.com, with no path.")
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public.scheme == "https"
@@ -61,11 +56,10 @@ CONTENT_SECURITY_POLICY = {
 SESSION_COOKIE_NAME = "mcpcenter_demo" if DEMO else "mcpcenter"
 SESSION_COOKIE_AGE = 12 * 60 * 60
 
-_database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "center.sqlite3"}
-if _url := env.str("DATABASE_URL", ""):
-    if urlsplit(_url).scheme not in ("postgres", "postgresql", "sqlite"):
-        raise ImproperlyConfigured("MCPCENTER_DATABASE_URL must look like postgresql://user:password@host/database.")
-    _database = env.db_url_config(_url)
+DATABASE_FILE = "center.sqlite3"
+_database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / DATABASE_FILE}
+if _url := env.url("DATABASE_URL", ("postgres", "postgresql", "sqlite"), "postgresql://user:password@host/database"):
+    _database = environ.Env.db_url_config(_url)
 if "sqlite" in _database["ENGINE"]:
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
@@ -74,7 +68,7 @@ if "sqlite" in _database["ENGINE"]:
     }
 else:
     _database["OPTIONS"] = {
-        "pool": {"min_size": 1, "max_size": 24, "timeout": 10},
+        "pool": {"min_size": 1, "max_size": 24, "timeout": 5, "reconnect_timeout": 3},
         "connect_timeout": 5,
         "options": "-c lock_timeout=10s",
     } | _database.get("OPTIONS", {})
@@ -167,7 +161,7 @@ PASSWORD_HASHERS = [
     "mcpcenter.signin.oauth.secrets.ClientSecretHasher",
 ]
 # Off unless hosts are named: a host that is offered it does not fall back when an intranet cannot fetch its document.
-_document_hosts: list[str] = env.list("CLIENT_DOCUMENT_HOSTS", default=[])
+_document_hosts: list[str] = env.texts("CLIENT_DOCUMENT_HOSTS")
 _practices = "IMPLICIT_GRANT PASSWORD_GRANT PKCE_METHOD ACCESS_TOKEN_TRANSPORT AUTHZ_RESPONSE_ISS TOKEN_STORAGE"
 OAUTH2_PROVIDER: dict[str, Any] = {
     **{f"COMPLIANT_BCP_RFC9700_{practice}": True for practice in _practices.split()},
@@ -201,7 +195,7 @@ LOGIN_REDIRECT_URL = "/"
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 LOCALE_PATHS = [PACKAGE_DIR / "locale"]
-TIME_ZONE: str = env.str("TIME_ZONE", "UTC")
+TIME_ZONE = env.zone("TIME_ZONE")
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
@@ -249,9 +243,11 @@ LOGGING = {
         "json": {"()": "mcpcenter.logs.JsonFormatter"},
     },
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": "json" if env.bool("JSON_LOGS", False) else "plain"}
+        "stderr": {"class": "logging.StreamHandler", "formatter": "json" if env.flag("JSON_LOGS") else "plain"}
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Django warns of every 4xx with its path, which may be a sign-in link.
     "loggers": {"django": {"handlers": [], "level": "ERROR"}},
 }
+
+env.refuse_misspelt()

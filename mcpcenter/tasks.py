@@ -1,19 +1,25 @@
 """Door: Celery. Every task is a sweep over our own tables, so a lost message only delays it."""
 
+import threading
+import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
-from threading import Lock, Thread
+from itertools import count
+from threading import Thread
 
 from celery import Celery
-from celery.beat import Scheduler, Service
 from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
+from kombu.exceptions import OperationalError
 
-from mcpcenter.actions import access, approvals, connections, digest, subscriptions, upkeep
+from audit.database import exclusive
+from mcpcenter.actions import access, approvals, connections, digest, subscriptions, upkeep, usage
 from mcpcenter.calls.discovery import discover
+from mcpcenter.models import Progress
 from mcpcenter.notify import alerts, outbox
 from mcpcenter.queries.actor import CENTER
 from mcpcenter.queries.health import due_for_check
@@ -26,9 +32,7 @@ app.conf.update(
     task_ignore_result=True,
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
-    beat_schedule={
-        name: {"task": name, "schedule": seconds, "options": {"expires": seconds}} for name, seconds in SWEEPS.items()
-    },
+    broker_connection_max_retries=None,
 )
 if not settings.BROKER_URL:
     app.conf.broker_transport_options = {
@@ -39,18 +43,21 @@ if not settings.BROKER_URL:
 
 
 def sweep(work: Callable[[], None]) -> Callable[[], None]:
-    busy = Lock()  # A slow sweep outlasts its period, and must not take the other sweeps' threads.
+    """It runs once in each period and never beside itself, however many workers are sent it."""
+    name = work.__name__
 
     @wraps(work)
     def task() -> None:
-        if busy.acquire(blocking=False):
-            try:
-                work()
-            finally:
-                busy.release()
-                connection.close()
+        try:
+            with exclusive(name, wait=False) as is_ours:
+                # The clock may have been set back.
+                if is_ours and abs(time.time() - Progress.of(name) / 1000) >= SWEEPS[name] * 0.9:
+                    Progress.objects.update_or_create(name=name, defaults={"seq": time.time() * 1000})
+                    work()
+        finally:
+            connection.close()
 
-    return app.task(name=work.__name__)(task)
+    return app.task(name=name)(task)
 
 
 @sweep
@@ -70,6 +77,7 @@ def expire() -> None:
     access.remove_expired()
     upkeep.forget_results()
     subscriptions.forget_old()
+    usage.forget_old()
     call_command("clearsessions")
 
 
@@ -92,11 +100,19 @@ def maintain() -> None:
     upkeep.daily()
 
 
+def _schedule() -> None:
+    """Celery's beat goes by the wall clock, and sends nothing for as long as that has been set back."""
+    for tick in count():
+        with suppress(OperationalError, OSError):  # The worker reports a broker that is down.
+            for name, seconds in SWEEPS.items():
+                if tick % seconds == 0:
+                    app.send_task(name, expires=seconds, retry=False)
+        threading.Event().wait(1)
+
+
 def work() -> None:
     settings.BROKER_DIR.mkdir(mode=0o700, exist_ok=True)
-    for name in SWEEPS:  # The schedule would wait a whole period first.
-        app.send_task(name, expires=SWEEPS[name])
     # Threads, because a forked child would cost memory and survive its parent.
-    Thread(target=Service(app, scheduler_cls=Scheduler).start, daemon=True).start()
+    Thread(target=_schedule, daemon=True).start()
     warnings.simplefilter("ignore", SecurityWarning)  # It is about pickled messages, which are not accepted.
     app.Worker(pool="threads", concurrency=len(SWEEPS), quiet=True, loglevel="WARNING").start()

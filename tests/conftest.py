@@ -74,10 +74,18 @@ def center(shop, empty_center):
     return empty_center
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory, portal):
+    with Installed(tmp_path_factory.mktemp("migrated") / "data", portal) as installation:
+        installation.output("shell", "-c", "from mcpcenter.actions.installation import migrate; migrate()")
+        yield installation
+
+
 @pytest.fixture
-def installed(tmp_path, portal):
+def installed(request, tmp_path, portal):
     """The real commands, in processes of their own, on a new data directory and database."""
-    with Installed(tmp_path / "data", portal) as installation:
+    like = None if request.node.get_closest_marker("from_nothing") else request.getfixturevalue("migrated")
+    with Installed(tmp_path / "data", portal, like) as installation:
         yield installation
 
 

@@ -24,5 +24,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_setting_is_documented():
-    settings = set(re.findall(r'env\.\w+\("(\w+)"', (ROOT / "mcpcenter" / "settings.py").read_text())) - {"DEMO"}
+    settings = set(re.findall(r'env\.\w+\(\s*"(\w+)"', (ROOT / "mcpcenter" / "settings.py").read_text())) - {"DEMO"}
     assert set(re.findall(r"^\| `([A-Z_]+)`", (ROOT / "docs" / "running.md").read_text(), re.MULTILINE)) == settings

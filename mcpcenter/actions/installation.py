@@ -1,36 +1,92 @@
 """Bringing a data directory, new or old, to where it can be used."""
 
+import pkgutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import OperationalError, connection
-from django.db.migrations.executor import MigrationExecutor
-from filelock import FileLock
+from django.db import DatabaseError, connection
+from django.db.migrations.recorder import MigrationRecorder
 
 from audit import keyring, log
+from audit.database import connect_directly, exclusive
 from mcpcenter.models import Controls, GradeTerms
 from mcpcenter.policy.snapshot import USUAL_TERMS
+from mcpcenter.version import VERSION
 
 
 def prepare() -> None:
+    with explained():
+        migrate()
+        log.create_head()
+        with log.recording():
+            keyring.unlock()
+            if Controls.objects.get_or_create(pk=1)[1]:
+                GradeTerms.objects.bulk_create(
+                    GradeTerms(grade=grade.value, approvals=terms.approvals) for grade, terms in USUAL_TERMS.items()
+                )
+
+
+@contextmanager
+def explained() -> Iterator[None]:
     try:
-        settings.DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(settings.DATA_DIR / "prepare.lock"):
-            if connection.vendor == "sqlite" and not (file := Path(connection.settings_dict["NAME"])).exists():
-                file.touch(mode=0o600)
-            executor = MigrationExecutor(connection)
-            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-                call_command("migrate", verbosity=0, skip_checks=True)
-                call_command("createcachetable")
-            log.create_head()
-            with log.recording():
-                keyring.unlock()
-                Controls.objects.get_or_create(pk=1)
-                for grade, terms in USUAL_TERMS.items():
-                    GradeTerms.objects.get_or_create(grade=grade.value, defaults={"approvals": terms.approvals})
+        yield
     except OSError as error:
         raise ImproperlyConfigured(f"The data directory (MCPCENTER_DATA_DIR) cannot be used: {error}") from None
-    except OperationalError as error:
+    except DatabaseError as error:
         raise ImproperlyConfigured(f"The database (MCPCENTER_DATABASE_URL) cannot be used: {error}") from None
+
+
+def migrate() -> None:
+    settings.DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if connection.vendor == "postgresql":
+        connect_directly().close()  # The pool would wait, and then say only that it has no connection.
+    if connection.vendor == "sqlite" and not (file := Path(connection.settings_dict["NAME"])).exists():
+        if moved_file(file).exists():
+            raise ImproperlyConfigured("This center has moved to PostgreSQL. Set MCPCENTER_DATABASE_URL.")
+        with exclusive("prepare"):  # Switching a new file to WAL does not wait for others who do the same.
+            file.touch(mode=0o600)
+            connection.ensure_connection()
+    if _migrations()[1]:
+        with exclusive("prepare"):
+            applied, due = _migrations()
+            if due and applied and connection.vendor == "sqlite":
+                copy_sqlite(dated_folder("before-upgrade") / settings.DATABASE_FILE)
+            if due:
+                call_command("createcachetable")
+                call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _migrations() -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:
+    """Those applied and those due. It goes by the files' names, since loading them all would slow every command."""
+    known = {
+        (app.label, module.name)
+        for app in apps.get_app_configs()
+        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
+    }
+    applied = set(MigrationRecorder(connection).applied_migrations())
+    if newer := sorted(applied - known):
+        raise ImproperlyConfigured(
+            f"This database is from a newer MCP Center than this one, {VERSION}: it has the migration "
+            f"{'.'.join(newer[0])}. Install the newer one, or restore a backup from before the upgrade."
+        )
+    return applied, known - applied
+
+
+def moved_file(file: Path) -> Path:
+    return file.with_suffix(".moved")
+
+
+def dated_folder(what: str) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{what}-{time.strftime('%Y%m%d-%H%M%S')}-", dir=settings.DATA_DIR))
+
+
+def copy_sqlite(to: Path) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM INTO %s", [str(to)])

@@ -1,13 +1,12 @@
 """Rotating the keys. Old ones are kept, wrapped, because old events and archives verify by them."""
 
 from allauth.mfa.models import Authenticator
-from django.core.exceptions import ValidationError
-from django.utils.translation import gettext as _
 
 from audit import keyring
 from audit.log import recording
 from mcpcenter.actions.changes import record
-from mcpcenter.models import Account, Credential, Lease, Secret
+from mcpcenter.actions.leases import check_stopped
+from mcpcenter.models import Account, Credential, Secret
 from mcpcenter.queries.actor import Actor
 
 AT_ONCE = 100
@@ -33,8 +32,7 @@ def rotate(*, by: Actor) -> None:
 
 def replace_master(text: str, *, by: Actor) -> None:
     with recording():
-        if Lease.are_any_live():
-            raise ValidationError(_("Stop `serve` and the workers on every machine first."))
+        check_stopped()
         record("keys.master_replaced", by=by)
         keyring.rewrap(text)
 

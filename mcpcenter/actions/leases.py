@@ -3,8 +3,10 @@
 from datetime import timedelta
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.timezone import now
+from django.utils.translation import gettext as _
 
 from audit.chain import STAMPED_FIELDS
 from audit.log import Entry, recording
@@ -37,6 +39,11 @@ def release(lease: Lease) -> None:
         for ticket in Ticket.objects.filter(lease=lease.pk, state=Ticket.State.RUNNING):
             tickets.finish(ticket, Ticket.State.UNKNOWN)
         Lease.objects.filter(pk=lease.pk).delete()
+
+
+def check_stopped() -> None:
+    if Lease.objects.filter(expires_at__gt=now()).exists():
+        raise ValidationError(_("Stop `serve` and the workers on every machine first."))
 
 
 def release_lapsed() -> None:

@@ -9,9 +9,12 @@ from django.utils.timezone import now
 
 from audit.log import Entry, Recording, recording
 from mcpcenter.actions.changes import recorded_change
+from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.usage import take
 from mcpcenter.models import Approval, Page, Ticket
 from mcpcenter.models.tickets import TIME_TO_COLLECT
 from mcpcenter.policy.decision import Code
+from mcpcenter.policy.limits import Count
 from mcpcenter.policy.snapshot import Terms
 from mcpcenter.policy.words import Json, Outcome
 from mcpcenter.queries.actor import CENTER, Actor
@@ -20,10 +23,6 @@ from mcpcenter.queries.snapshot import Snapshot
 State = Ticket.State
 MOST_PAGED = 100
 APPROVAL_ENDINGS = {Code.EXPIRED: Approval.State.EXPIRED, Code.REJECTED: Approval.State.REJECTED}
-
-
-class Stale(Exception):
-    """The policy has moved on from the snapshot that was decided by."""
 
 
 class TooManyPending(Exception):
@@ -84,11 +83,13 @@ def open_running(ticket: Ticket) -> None:
         ticket.save(force_insert=True)
 
 
-def claim(ticket: Ticket, started: Json, policy_version: int) -> int | None:
+def claim(ticket: Ticket, started: Json, policy_version: int, counts: Sequence[Count]) -> int | None:
     """The number of the `started` event, for exactly one caller however many ask at once."""
     with _changing(policy_version) as log:
         ready = Ticket.objects.filter(pk=ticket.pk, state=State.READY, due_at__gt=now())
         if ready.update(state=State.RUNNING, lease=started["lease"], due_at=None):
+            if over := take([counts])[0]:
+                raise over
             return log.append(Entry("call.started", started))
     return None
 

@@ -1,6 +1,6 @@
 """Asking the policy about a call, and turning one away."""
 
-from mcpcenter.actions.tickets import Stale
+from mcpcenter.actions.stale import Stale
 from mcpcenter.calls import answers, record
 from mcpcenter.calls.call import Call, Refusal
 from mcpcenter.calls.runtime import Runtime

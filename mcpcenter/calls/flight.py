@@ -13,14 +13,17 @@ from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
 from mcpcenter.actions.upkeep import keep_result
+from mcpcenter.actions.usage import OverLimit
 from mcpcenter.calls import answers, laptops, record
 from mcpcenter.calls.attendance import Attendance
 from mcpcenter.calls.call import Call, Line, owner_of
 from mcpcenter.calls.guards import Guarded, guard
+from mcpcenter.calls.meter import count_of
 from mcpcenter.calls.outbound import errand_for
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import Slot
 from mcpcenter.policy.decide import limits_on
+from mcpcenter.policy.limits import Count
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Json, Kind, Outcome
 from mcpcenter.queries.snapshot import Snapshot, facts
@@ -50,27 +53,27 @@ class Flight:
         self._slot = Slot(runtime.slots_taken, runtime.pools.of(self._endpoint), owner_of(call.caller))
         self._cancelled = False
 
-    async def take_off(self, line: Line, record_start: Callable[[Json], Awaitable[int | None]]) -> bool:
+    async def take_off(self, line: Line, record_start: Callable[[Json, list[Count]], Awaitable[int | None]]) -> bool:
         """Wait for a slot, record the start, and dispatch. False if the caller left, or another took the ticket."""
         started = None
-        self._count(1)  # Before anything is awaited, so that callers at the same moment cannot all pass a limit.
         try:
             await self._slot.take(line.wait_seconds)
             if not line.gone.done():
-                started = await record_start(self.fields | {"lease": self._runtime.lease.id})
+                started = await record_start(self.fields | {"lease": self._runtime.lease.id}, self._counts())
+        except OverLimit as over:
+            self._runtime.meter.usage.update(over.usage)
+            raise
         finally:
             if started is None:
                 self._slot.give_back()
-                self._count(-1)
         if started is not None:
             self.task = self._runtime.start(self._fly(started))
             self.task.add_done_callback(self._attendance.end)
         return started is not None
 
-    def _count(self, amount: int, *, budgets: bool = False) -> None:
-        if self.tool.limits:
-            limits = limits_on(self._snapshot, self.call.caller, self.tool, facts())
-            self._runtime.meter.add((limit for limit in limits if limit.is_budget is budgets), self.call.caller, amount)
+    def _counts(self, *, budgets: bool = False) -> list[Count]:
+        limits = limits_on(self._snapshot, self.call.caller, self.tool, facts()) if self.tool.limits else ()
+        return [count_of(limit, self.call.caller) for limit in limits if limit.is_budget is budgets]
 
     async def attend(self, line: Line) -> Json | None:
         """Wait for the call as long as the caller can. Returns what to answer a host that must be asked first."""
@@ -131,7 +134,7 @@ class Flight:
         closing |= guarded.fields | {"outcome": outcome, "summary": record.summary(self._snapshot, guarded.masked)}
         if self._attendance.asked:
             closing["asked"] = sorted(self._attendance.asked)
-        self._count(closing["result_tokens"], budgets=True)
+        self._runtime.meter.spend(self._counts(budgets=True), closing["result_tokens"])
         self._runtime.recorder.append_soon(Entry("call.finished", self.fields | closing))
         self._runtime.outcomes[self.tool.server.slug, outcome] += 1
         if self.tool.server.keep_results_minutes:

@@ -1,4 +1,4 @@
-"""Counting against limits. Counts are kept here, and pooled with other processes' through the database."""
+"""What this process knows of limits. Calls are counted with their record; result tokens are pooled each second."""
 
 import time
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from django.utils import timezone
 from mcpcenter.actions import usage
 from mcpcenter.calls.database import Database
 from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.limits import PERIODS, Limit, Used
+from mcpcenter.policy.limits import PERIODS, Count, Limit, Used, is_open
 
 
 class Meter:
@@ -17,14 +17,10 @@ class Meter:
         self.usage: dict[str, Used] = {}
         self._unsaved: dict[str, Used] = {}
 
-    def add(self, limits: Iterable[Limit], caller: Caller, amount: int) -> None:
-        now = time.time()
-        for limit in limits:
-            counter = limit.counter(caller.member_id, caller.token_id)
-            open_window = self.usage.get(counter)
-            until = open_window.until if open_window and now < open_window.until else _window_end(limit, now)
+    def spend(self, budgets: Iterable[Count], tokens: int) -> None:
+        for budget in budgets:
             for counts in (self.usage, self._unsaved):
-                _add(counts, counter, Used(amount, until))
+                _add(counts, budget.counter, Used(tokens, budget.until))
 
     async def pool(self, database: Database) -> None:
         saving, self._unsaved = self._unsaved, {}
@@ -41,13 +37,15 @@ class Meter:
 
 def _add(counts: dict[str, Used], counter: str, more: Used) -> None:
     before = counts.get(counter)
-    is_open = before is not None and time.time() < before.until
-    counts[counter] = Used(max(before.amount + more.amount, 0), before.until) if before and is_open else more
+    counts[counter] = (
+        Used(before.amount + more.amount, before.until) if before and is_open(counter, before, time.time()) else more
+    )
 
 
-def _window_end(limit: Limit, now: float) -> float:
+def count_of(limit: Limit, caller: Caller) -> Count:
     """A day ends at midnight. A shorter period begins with its first call."""
+    until = time.time() + limit.seconds
     if limit.seconds == PERIODS["day"]:
         tomorrow = timezone.localtime(timezone=timezone.get_default_timezone()) + timedelta(days=1)
-        return tomorrow.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
-    return now + limit.seconds
+        until = tomorrow.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+    return Count(limit.counter(caller.member_id, caller.token_id), limit.most, until)

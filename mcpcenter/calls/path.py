@@ -9,6 +9,7 @@ from django.db import Error
 
 from audit.log import Entry
 from mcpcenter.actions import tickets as ticket_actions
+from mcpcenter.actions.stale import Stale
 from mcpcenter.calls import answers, laptops, record, tickets
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.authentication import confirm
@@ -40,7 +41,7 @@ async def run(runtime: Runtime, call: Call, line: Line) -> Json:
             if call.kind is Kind.TOOL and call.name in BUILT_IN:
                 return await _built_in(runtime, call, line)
             return await _attempt(runtime, runtime.watcher.snapshot, call, line)
-        except ticket_actions.Stale:
+        except Stale:
             await runtime.watcher.refresh()
         except (LogUnavailable, Error) as error:
             if isinstance(error, Error):
@@ -79,7 +80,8 @@ async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line)
     flight = Flight(runtime, snapshot, call, tool, fields, line)
     try:
         if not await flight.take_off(
-            line, lambda started: runtime.recorder.append(Entry("call.started", started), snapshot.version)
+            line,
+            lambda started, counts: runtime.recorder.append(Entry("call.started", started), snapshot.version, counts),
         ):
             return answers.refused(call, Reason(Code.WITHDRAWN))
     except NoSlot as full:

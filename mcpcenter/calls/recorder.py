@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-import shutil
-import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.conf import settings
 from django.db import DataError, IntegrityError
 
 from audit.log import Entry, recording
-from mcpcenter.actions.tickets import Stale
+from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.usage import take
 from mcpcenter.calls.database import Database
+from mcpcenter.calls.reserve import has_room
+from mcpcenter.policy.limits import Count
 
 LINGER_SECONDS = 0.01  # How long an event that nobody waits for may wait for company.
 RETRY_SECONDS = 0.5
@@ -28,6 +29,7 @@ class Waiting:
     entry: Entry
     policy_version: int | None = None
     written: asyncio.Future[int] | None = None
+    counts: Sequence[Count] = ()
 
 
 class Recorder:
@@ -37,13 +39,14 @@ class Recorder:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Task[None] | None = None
-        self._space_checked = 0.0
         self._has_space = True
 
-    def append(self, entry: Entry, policy_version: int | None = None) -> asyncio.Future[int]:
+    def append(
+        self, entry: Entry, policy_version: int | None = None, counts: Sequence[Count] = ()
+    ) -> asyncio.Future[int]:
         """The event's number, once it is durable. Given a version, it is written only under that policy."""
         written: asyncio.Future[int] = self._loop.create_future()
-        self._waiting.append(Waiting(entry, policy_version, written))
+        self._waiting.append(Waiting(entry, policy_version, written, counts))
         self._flush()
         return written
 
@@ -54,11 +57,11 @@ class Recorder:
 
     def check_space(self) -> None:
         """Calls stop while there is still room for changes and closing events."""
-        if time.monotonic() - self._space_checked > 1:
-            self._space_checked = time.monotonic()
-            self._has_space = shutil.disk_usage(settings.DATA_DIR).free >= settings.RESERVE_BYTES
         if not self._has_space:
             raise LogUnavailable
+
+    async def measure_space(self) -> None:
+        self._has_space = await asyncio.to_thread(has_room)
 
     async def catch_up(self, patience: float | None = CATCH_UP_SECONDS) -> None:
         """Try to write all that waits now: the batch under way, and then the rest."""
@@ -120,9 +123,11 @@ def _settle(item: Waiting, result: int | Exception) -> None:
 def _commit(batch: list[Waiting]) -> list[int | Exception]:
     try:
         with recording() as log:
+            current = (None, log.policy_version)
+            overs = take([item.counts if item.policy_version in current else () for item in batch])
             return [
-                log.append(item.entry) if item.policy_version in (None, log.policy_version) else Stale()
-                for item in batch
+                (over or log.append(item.entry)) if item.policy_version in current else Stale()
+                for item, over in zip(batch, overs, strict=True)
             ]
     except (IntegrityError, DataError) as error:
         if len(batch) > 1:  # One bad event must not fail the others.

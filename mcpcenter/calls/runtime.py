@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
@@ -62,6 +63,7 @@ class Runtime:
         self.questions: TTLCache[str, tuple[Flight, Question]] = TTLCache(100_000, ttl=3600)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._checkpoint = 0
+        self.stop_by: float | None = None
 
     @classmethod
     @asynccontextmanager
@@ -70,6 +72,7 @@ class Runtime:
         await runtime.watcher.refresh()
         await runtime.database(leases.renew, runtime.lease)
         await runtime._pool_usage()
+        await runtime.recorder.measure_space()
         chores: list[tuple[float, Callable[[], Awaitable[object]]]] = [
             (POLL_SECONDS, runtime.watcher.refresh),
             (settings.LEASE_SECONDS / 5, runtime._keep_leases),
@@ -77,6 +80,7 @@ class Runtime:
             (1, lambda: runtime.pools.tend(runtime.watcher.snapshot, runtime.audience.watched())),
             (2, lambda: runtime.pools.report(runtime.watcher.snapshot, runtime.database)),
             (1, runtime._pool_usage),
+            (0.5, runtime.recorder.measure_space),
             (2, runtime._note_token_use),
             (2, runtime.watcher.reread_secrets),
             (10, runtime._write_checkpoint),
@@ -120,7 +124,8 @@ class Runtime:
         for flight, _question in self.questions.values():
             flight.cancel()  # Its host can no longer bring the answer.
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=DRAIN_SECONDS)
+            left = DRAIN_SECONDS if self.stop_by is None else self.stop_by - time.monotonic()
+            await asyncio.wait(self._tasks, timeout=max(left, 0))
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -129,7 +134,7 @@ class Runtime:
         await asyncio.gather(self.pools.close(), self.rediscovery.close())
         self.refusals.end_minute()
         await self.recorder.close()
-        with suppress(Error):  # Another process closes what is left, once the lease lapses.
+        with suppress(Error, OSError):  # Another process closes what is left, once the lease lapses.
             await self.database(leases.release, self.lease)
             await self._pool_usage()
             await self._note_token_use()

@@ -9,6 +9,7 @@ import msgspec
 from django.db import Error
 
 from mcpcenter.actions import tickets
+from mcpcenter.actions.stale import Stale
 from mcpcenter.calls import answers, record
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.call import Call, Line
@@ -71,7 +72,7 @@ async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
         ticket = await _own(runtime, named["id"], call.caller.member_id) if named else None
         try:
             answer = await _step(runtime, snapshot, call, ticket, page, line)
-        except tickets.Stale:
+        except Stale:
             continue
         if answer is not None:
             return answer
@@ -80,7 +81,7 @@ async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
 async def start(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> None:
     """Run an approved ticket, and leave its result for the caller to collect."""
     while (ticket := await runtime.database(_load, ticket_id, call.caller.member_id)) and ticket.state == State.READY:
-        with suppress(tickets.Stale):
+        with suppress(Stale):
             await _step(runtime, await runtime.watcher.refresh(), call, ticket, 1, line)
             return
 
@@ -167,7 +168,7 @@ async def _run(
     flight = Flight(runtime, snapshot, call, tool, fields, line)
     try:
         if not await flight.take_off(
-            line, lambda start: runtime.database(tickets.claim, ticket, start, snapshot.version)
+            line, lambda start, counts: runtime.database(tickets.claim, ticket, start, snapshot.version, counts)
         ):
             return None
     except NoSlot as full:

@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
+from mcpcenter.actions.recovery import confirm_restore
 from mcpcenter.actions.stops import set_stopped
 from mcpcenter.console.base import CenterAdmin, actor_of, page_of
 from mcpcenter.models import Controls
@@ -28,6 +29,13 @@ class StoppableAdmin(CenterAdmin):
 class ControlsAdmin(StoppableAdmin):
     list_display = ["__str__", "stopped", "max_pending"]
     fields = ["max_pending"]
+
+    def get_urls(self) -> list[Any]:
+        return [self.verb_url("confirm_restore", self._confirm_restore), *super().get_urls()]
+
+    def _confirm_restore(self, request: HttpRequest, controls: Controls) -> HttpResponse:
+        confirm_restore(by=actor_of(request))
+        return redirect("admin:index")
 
 
 class TermsAdmin(CenterAdmin):

@@ -1,11 +1,14 @@
 """What the center's commands have in common."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from getpass import getpass
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
+from django.db import DatabaseError
 
 from audit import checkpoints
 from audit.models import Head
@@ -21,15 +24,27 @@ class CenterCommand(BaseCommand):
 
     requires_system_checks = []
 
+    needs_center = True
+
     def execute(self, *args: Any, **options: Any) -> str | None:
-        prepare()
-        settle_address()
-        head = Head.objects.get().seq
         try:
-            return super().execute(*args, **options)
+            with _center() if self.needs_center else nullcontext():
+                return super().execute(*args, **options)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
-        finally:
+        except (OSError, DatabaseError) as error:
+            raise CommandError(error) from None
+
+
+@contextmanager
+def _center() -> Iterator[None]:
+    prepare()
+    settle_address()
+    head = Head.objects.get().seq
+    try:
+        yield
+    finally:
+        with suppress(OSError, DatabaseError):  # The command's own work is done, and the next checkpoint covers it.
             checkpoints.write(unless_at=head)
 
 

@@ -23,7 +23,7 @@ from mcpcenter.upstream.sandbox import why_unavailable
 
 def restart_in_own_directory(host: str, port: int) -> NoReturn:
     """The demo must never touch the real database, key or broker."""
-    real = ("MCPCENTER_DATABASE_URL", "MCPCENTER_BROKER_URL", "MCPCENTER_SECRET_KEY")
+    real = ("MCPCENTER_DATABASE_URL", "MCPCENTER_BROKER_URL", "MCPCENTER_SECRET_KEY", "MCPCENTER_ARCHIVE_DIR")
     environment = {name: value for name, value in os.environ.items() if name not in real}
     environment |= {"MCPCENTER_DEMO": "1", "MCPCENTER_DATA_DIR": str(settings.DATA_DIR / "demo")}
     command = own_command("serve", "--demo", "--host", host, "--port", str(port))

@@ -1097,6 +1097,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("revision", models.PositiveIntegerField(default=0, editable=False)),
                 ("stopped", models.BooleanField(default=False, verbose_name="stopped")),
+                ("is_restored", models.BooleanField(default=False, editable=False)),
                 (
                     "max_pending",
                     models.PositiveIntegerField(

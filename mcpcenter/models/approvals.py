@@ -58,6 +58,7 @@ class Controls(Recorded):
     """The one row of what holds for the whole center."""
 
     stopped = models.BooleanField(_("stopped"), default=False)
+    is_restored = models.BooleanField(default=False, editable=False)  # From a backup, and not confirmed yet.
     max_pending = models.PositiveIntegerField(
         _("pending requests for each member"), default=20, validators=[MinValueValidator(1)]
     )

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 from django.db import models
-from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
 from audit.models import Event
@@ -46,7 +45,3 @@ class Lease(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     expires_at = models.DateTimeField()
     floor = models.BigIntegerField()  # No call of this lease that started before this event is still open.
-
-    @classmethod
-    def are_any_live(cls) -> bool:
-        return cls.objects.filter(expires_at__gt=now()).exists()

@@ -10,7 +10,7 @@ MINUTES_5, HOUR, DAY = SPANS = (300, 3600, 86_400)
 
 
 class Progress(models.Model):
-    """The last event that a sweep has taken in."""
+    """The last event that a sweep has taken in or, under a sweep's own name, the millisecond at which it last began."""
 
     name = models.CharField(primary_key=True, max_length=16)
     seq = models.BigIntegerField(default=0)

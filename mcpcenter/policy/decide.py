@@ -103,6 +103,8 @@ def standing_of(snapshot: Snapshot, caller: Caller, facts: Facts) -> Hashable:
 
 def stop_on(snapshot: Snapshot, member: Member) -> Code | None:
     """Unlike a caller's fault, a stop leaves hosts connected, so that they work again when it is lifted."""
+    if snapshot.is_restored:
+        return Code.RESTORED
     return Code.CENTER_STOPPED if snapshot.stopped else Code.MEMBER_STOPPED if member.stopped else None
 
 
@@ -113,6 +115,8 @@ def token_fault(snapshot: Snapshot, token: Token | None, facts: Facts) -> Code |
         return Code.MEMBER_INACTIVE
     if token.revoked:
         return Code.TOKEN_REVOKED
+    if snapshot.is_restored:
+        return Code.RESTORED
     if facts.now >= token.expires:
         return Code.TOKEN_EXPIRED
     return Code.TOKEN_PAUSED if facts.now >= snapshot.members[token.member_id].vouched_until else None

@@ -32,6 +32,7 @@ class Code(StrEnum):
     SERVER_STOPPED = auto()
     MEMBER_STOPPED = auto()
     CENTER_STOPPED = auto()
+    RESTORED = auto()
     SERVER_LOCAL = auto()
     NO_CREDENTIAL = auto()
     SUSPENDED = auto()

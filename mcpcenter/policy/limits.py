@@ -21,6 +21,17 @@ class Used(NamedTuple):
     until: float
 
 
+class Count(NamedTuple):
+    counter: str
+    most: int
+    until: float  # If this opens its window.
+
+
+def is_open(counter: str, used: Used, now: float) -> bool:
+    """A window that ends later than any could was opened before the clock was set back. A day may have 25 hours."""
+    return now < used.until <= now + int(counter.split(":")[1].rstrip("t")) * 1.05 + 5
+
+
 Usage = Mapping[str, Used]
 
 

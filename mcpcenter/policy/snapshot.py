@@ -134,6 +134,7 @@ class Snapshot:
     pins: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)  # Of the roles in search mode.
     terms: Mapping[Grade, Terms] = field(default_factory=USUAL_TERMS.copy, kw_only=True)
     stopped: bool = field(default=False, kw_only=True)
+    is_restored: bool = field(default=False, kw_only=True)
 
     def terms_of(self, tool: Tool) -> Terms:
         return self.terms[tool.grade or Grade.LOW]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Max
+from django.db.models import OuterRef, Subquery
 from django.utils.timezone import now
 
 from mcpcenter.models import Health, Server
@@ -32,9 +32,10 @@ def steps_of(health: Health) -> Iterator[Tried]:
 
 
 def due_for_check() -> Iterator[Server]:
-    for server in Server.objects.filter(enabled=True, local=False).annotate(checked_at=Max("checks__at")):
+    last = Health.objects.filter(server=OuterRef("pk")).order_by("-pk").values("at")[:1]
+    for server in Server.objects.filter(enabled=True, local=False).annotate(checked_at=Subquery(last)):
         pause = CHECK_PROCESS_EVERY if server.command and server.first_discovered_at else CHECK_URL_EVERY
         if server.first_discovered_at is None and not server.command:
             pause = timedelta(0)
-        if server.checked_at is None or server.checked_at + pause <= now():
+        if server.checked_at is None or abs(now() - server.checked_at) >= pause:  # The clock may have been set back.
             yield server

@@ -3,8 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -14,6 +13,7 @@ from cachetools import LRUCache
 from django.db import connection
 
 from audit import log
+from audit.database import one_moment
 from mcpcenter import models
 from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.decision import Facts
@@ -78,22 +78,11 @@ def current() -> Snapshot:
         return _latest
     if connection.in_atomic_block:  # It may yet be rolled back, so nobody else may see what it reads.
         return _load(version)
-    with _loading, _one_moment():
+    with _loading, one_moment():
         version = log.read_versions()[0]
         if not _latest or _latest.version != version:
             _latest = _load(version)
         return _latest
-
-
-@contextmanager
-def _one_moment() -> Iterator[None]:
-    """All reads inside see the same state. `atomic` would take SQLite's write lock, and stop calls."""
-    with connection.cursor() as cursor:
-        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if connection.vendor == "postgresql" else "BEGIN")
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")
 
 
 def forget() -> None:
@@ -158,6 +147,7 @@ def _load(version: int) -> Snapshot:
         pins=dict(models.Role.objects.filter(search=True).values_list("name", "pinned")),
         terms={Grade(row.grade): row.terms for row in models.GradeTerms.objects.all()},
         stopped=controls.stopped,
+        is_restored=controls.is_restored,
         max_pending=controls.max_pending,
         tools_by_id={tool.id: tool for tool in tools},
         tokens_by_hash=tokens,

@@ -33,6 +33,7 @@ REASONS = {
     Code.SERVER_STOPPED: _('An administrator has stopped the server "%(server)s".'),
     Code.MEMBER_STOPPED: _("An administrator has stopped all of your calls. Do not try again until they say so."),
     Code.CENTER_STOPPED: _("An administrator has stopped all calls here. Do not try again until they say so."),
+    Code.RESTORED: _("The center was restored from a backup. Tokens are paused until an administrator confirms."),
     Code.SERVER_LOCAL: _('The server "%(server)s" runs on members\' own machines, not through this address.'),
     Code.NO_CREDENTIAL: _('The server "%(server)s" needs your own credential. Add it at %(link)s and call again.'),
     Code.TOKEN_PAUSED: _("The token is paused, since you have not signed in for 30 days. Sign in to the console."),

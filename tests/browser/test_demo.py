@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import go
@@ -13,6 +14,7 @@ def call(page, tool, **arguments):
     return expect(page.locator("#answer pre").first)
 
 
+@pytest.mark.from_nothing
 def test_a_newcomer_sees_a_held_call_without_a_host(installed, new_page):
     serving = installed.serve("--demo")
     links = {line.split()[0]: line.split()[-1] for line in [serving.line() for _ in range(6)][1:]}

@@ -6,8 +6,10 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db.models import F
 
-from mcpcenter import tasks
+from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Health, Server
+from mcpcenter.queries.actor import CENTER
+from mcpcenter.queries.health import due_for_check
 from tests.parts.center import browser_of
 from tests.parts.serving import Served
 from tests.servers.shop import Shop
@@ -65,11 +67,11 @@ def test_doctor_passes_a_healthy_server(center):
 
 
 def test_scheduled_checks_and_the_test_button_make_a_history(center, shop):
-    tasks.check_servers()
+    discover(due_for_check(), by=CENTER)
     assert Health.objects.count() == 1
     shop.served.stop()
     Health.objects.update(at=F("at") - timedelta(minutes=2))
-    tasks.check_servers()
+    discover(due_for_check(), by=CENTER)
     page, browser = f"/mcpcenter/server/{Server.objects.get().pk}", browser_of("owner")
     assert "✗ connection" in browser.get(f"{page}/change/").text
     shop.served.start()

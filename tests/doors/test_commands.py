@@ -12,6 +12,7 @@ from tests.servers.shop import Shop
 from tests.servers.unruly import COMMAND as UNRULY
 
 
+@pytest.mark.from_nothing
 def test_the_commands_work_on_an_empty_directory_without_serve(installed, tmp_path):
     assert "intact: 0 events" in installed.output("verify_audit")
     assert stat.S_IMODE((installed.data / "master.key").stat().st_mode) == 0o600

@@ -64,7 +64,7 @@ def test_a_secrets_form_never_saves_a_blank_or_a_mask(center):
     assert not re.search(r'<input type="password"[^>]* value=', browser.get(page).text)
     assert browser.post(page, {"source": "stored", "value": ""}).status_code == 200
     assert Secret.objects.get().reveal() == "the-real-value"
-    browser.post(page, {"value": "the-next-value"})
+    browser.post(page, {"source": "stored", "value": "the-next-value"})
     assert Secret.objects.get().reveal() == "the-next-value"
 
 

@@ -131,6 +131,7 @@ WHO_MAY = {
     "catalogue/ask/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     **both("gradeterms", "grades", see="ua", see_row="ua", change="a"),
     **table("controls", see="ua", see_row="ua", change="a"),
+    "mcpcenter/controls/ID/confirm_restore/": {"GET": NOBODY, "POST": "a"},
     "api/v1/center/": {"GET": "ua", "PATCH": "a"},
     **{f"mcpcenter/{name}/ID/stop/": {"GET": NOBODY, "POST": "a"} for name in ("controls", "server", "user")},
     **both("channel", "channels", see="ua", see_row="ua", **BY_ADMIN),

@@ -1,7 +1,9 @@
 """A member who lets a host sign in."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
+
+from django.db import connection
 
 from mcpcenter.signin.oauth.validator import Validator
 from tests.parts.center import browser_of
@@ -12,7 +14,8 @@ def consent(user, url, **form):
     browser, host = browser_of(user), {"Host": urlsplit(url).netloc}
     page = browser.get(url, headers=host)
     assert page.status_code == 200, page.text
-    return browser.post(url, {"allow": ""} | form, headers=host)["Location"]
+    with closing(connection):  # This may be a thread of its own.
+        return browser.post(url, {"allow": ""} | form, headers=host)["Location"]
 
 
 @contextmanager

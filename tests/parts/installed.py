@@ -2,6 +2,7 @@ import json
 import os
 import queue
 import secrets
+import shutil
 import subprocess
 import sys
 import threading
@@ -18,10 +19,10 @@ POSTGRESQL = os.environ.get("TEST_DATABASE_URL")
 
 
 @contextmanager
-def new_database():
+def new_database(template="template0"):
     name = f"mcpcenter_{secrets.token_hex(4)}"
     with closing(psycopg.connect(POSTGRESQL, autocommit=True)) as server:
-        server.execute(f"CREATE DATABASE {name}")
+        server.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         yield urlsplit(POSTGRESQL)._replace(path=name).geturl()
         server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
@@ -50,13 +51,19 @@ class Serving:
 
 
 class Installed(Doors):
-    def __init__(self, data, portal):
+    def __init__(self, data, portal, like=None):
+        """Given another that has only its tables, it starts with those."""
         self.data, self.portal, self.clients, self.parts = data, portal, ExitStack(), ExitStack()
         self.program = [sys.executable, str(ROOT / "manage.py")]
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = os.environ | {"MCPCENTER_DATA_DIR": str(data), "MCPCENTER_WAIT_SECONDS": "2"}
-        self.env["MCPCENTER_DATABASE_URL"] = self.parts.enter_context(new_database()) if POSTGRESQL else ""
+        self.env |= {"MCPCENTER_STOP_SECONDS": "2", "MCPCENTER_DATABASE_URL": ""}
+        if POSTGRESQL:
+            template = [like.env["MCPCENTER_DATABASE_URL"].rpartition("/")[2]] if like else []
+            self.env["MCPCENTER_DATABASE_URL"] = self.parts.enter_context(new_database(*template))
+        elif like:
+            shutil.copytree(like.data, data)
 
     def __enter__(self):
         return self

@@ -1,16 +1,13 @@
-import threading
-from collections import Counter
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import contextmanager
 
-import httpx2
 from django.db import connection
 
 from audit.models import Event
 from mcpcenter.actions import leases
 from mcpcenter.models import Lease
 from tests.parts.center import event, events
-from tests.parts.hosts import envelope, refusal_of
+from tests.parts.hosts import refusal_of
+from tests.parts.load import Load, check_the_record
 from tests.parts.waiting import until
 
 
@@ -49,6 +46,7 @@ def test_no_call_runs_while_the_log_cannot_be_written(center, shop):
 
 def test_calls_stop_at_the_free_space_reserve_and_changes_go_on(center, shop, settings):
     settings.RESERVE_BYTES = 1 << 60
+    center.portal.start_task_soon(center.runtime.recorder.measure_space).result()
     assert refusal_of(center.host("dev").call("shop_echo", text="x")) == "log_unavailable"
     assert center.api("admin").patch("/users/dev/", json={"is_active": False}).status_code == 200
     assert shop.calls == []
@@ -71,40 +69,13 @@ def test_a_call_that_was_given_up_for_dead_is_not_closed_twice(center, shop):
 def test_after_kill_9_under_load_every_call_that_ran_is_recorded_and_closed_once(installed, shop):
     installed.env["MCPCENTER_LEASE_SECONDS"] = "2"
     installed.apply(shop.policy())
-    token, serials = installed.token("dev"), count()
-
-    def keep_calling(http, tool):
-        with suppress(httpx2.TransportError):
-            for _ in range(5000):
-                body, headers = envelope("tools/call", {"name": tool, "arguments": {"text": str(next(serials))}})
-                http.post("/mcp", json=body, headers=headers)
-
+    tokens = [installed.token("dev")] * 8
     for _ in range(2):
-        serving, before = installed.serve(), len(shop.calls)
-        tools = ["shop_get_when_open"] * 2 + ["shop_echo"] * 14
-        callers = [threading.Thread(target=keep_calling, args=[installed.http(token), tool]) for tool in tools]
-        for caller in callers:
-            caller.start()
-        until(lambda before=before: len(shop.calls) > before + 150)
-        serving.process.kill()
-        for caller in callers:
-            caller.join()
-
-    installed.serve()
-    api = installed.api("auditor")
-
-    def recorded(kind):
-        pages = [api.get("/events/", params={"kind": kind, "limit": 1000}).json()]
-        while pages[-1]["next"]:
-            pages.append(api.get(pages[-1]["next"]).json())
-        return [row for page in pages for row in page["results"]]
-
-    started = recorded("call.started")
-    until(lambda: len(recorded("call.finished")) >= len(started))
-    finished = recorded("call.finished")
-    ran = Counter(call["arguments"]["text"] for call in shop.calls)
-    assert set(ran.values()) == {1}
-    assert set(ran) <= {row["arguments"]["text"] for row in started}
-    assert sorted(row["closes"] for row in finished) == sorted(row["seq"] for row in started)
+        serving, stuck = installed.serve("--no-worker"), len(shop.ran("get_when_open"))
+        with Load(installed, tokens, pause=0) as load, Load(installed, tokens[:2], "shop_get_when_open"):
+            load.goes_on(100)
+            assert len(shop.ran("get_when_open")) > stuck
+            serving.process.kill()
+    installed.serve("--no-worker")
+    finished = check_the_record(installed, shop, installed.api("auditor"))
     assert {row["outcome"] for row in finished if row["tool"] == "get_when_open"} == {"unknown"}
-    assert "intact" in installed.output("verify_audit")

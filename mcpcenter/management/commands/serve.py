@@ -1,7 +1,9 @@
 import asyncio
 import gc
+import resource
 import signal
 import socket
+import sys
 from argparse import ArgumentParser
 from contextlib import suppress
 from subprocess import DEVNULL
@@ -15,19 +17,19 @@ from django.db import connection
 from django.utils.module_loading import import_string
 
 from mcpcenter.actions.users import make_link, needs_first_link
-from mcpcenter.calls.runtime import Runtime
 from mcpcenter.management import demo
 from mcpcenter.management.address import DEFAULT_HOST, DEFAULT_PORT, note_listening
 from mcpcenter.management.base import CenterCommand, own_command
+from mcpcenter.management.listener import Listener
 from mcpcenter.queries.actor import COMMAND
 from mcpcenter.upstream.process import tethered
 
 
-class Server(uvicorn.Server):
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        if Runtime.serving:  # uvicorn waits for open responses, and a listener's never ends by itself.
-            Runtime.serving.audience.dismiss()
-        await super().shutdown(sockets)
+def _most_files() -> tuple[int, int]:
+    """Each connected host takes one, and the usual limit is 1,024. macOS refuses more than 10,240."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if sys.platform == "darwin" else 65_536
+    return max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)), hard
 
 
 class Command(CenterCommand):
@@ -36,6 +38,7 @@ class Command(CenterCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default=DEFAULT_HOST, help="the address to listen on (default: %(default)s)")
         parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="(default: %(default)s)")
+        parser.add_argument("--no-worker", action="store_true", help="leave background work to `worker`s elsewhere")
         parser.add_argument("--demo", action="store_true", help="run an example, in a data directory of its own")
 
     def execute(self, *args: Any, **options: Any) -> str | None:
@@ -57,6 +60,8 @@ class Command(CenterCommand):
         elif needs_first_link():
             greeting.append(f"Create the administrator with this one-time link: {make_link(None, by=COMMAND)}")
         connection.close()
+        self._has_worker = not options["no_worker"]
+        resource.setrlimit(resource.RLIMIT_NOFILE, _most_files())
         # uvicorn raises the signal again after it has stopped, which must not cut our own tidying short.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: None)
@@ -74,9 +79,9 @@ class Command(CenterCommand):
             proxy_headers=bool(settings.TRUSTED_PROXIES),
             forwarded_allow_ips=settings.TRUSTED_PROXIES,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=1,
         )
-        server = Server(config)
+        server = Listener(config)
         beside = asyncio.create_task(self._once_started(server, greeting))
         try:
             await server.serve([listener])
@@ -92,7 +97,7 @@ class Command(CenterCommand):
         gc.set_threshold(20_000)  # A call makes many short-lived objects, and few cycles.
         self.stdout.write("\n".join(greeting))
         self.stdout.flush()
-        while True:
+        while self._has_worker:
             async with tethered(own_command("worker"), stdin=DEVNULL) as worker:
                 status = await worker.wait()
             self.stderr.write(f"The background worker ended with status {status}, and is started again.")

@@ -6,8 +6,7 @@ from django.core.management.base import CommandError
 
 from mcpcenter.actions.upkeep import verify
 from mcpcenter.management.base import CenterCommand
-
-BAR = 40
+from mcpcenter.management.progress import show_progress
 
 
 class Command(CenterCommand):
@@ -19,12 +18,7 @@ class Command(CenterCommand):
     def handle(self, *args: Any, checkpoints: list[Path], **options: Any) -> None:
         if missing := [file for file in checkpoints if not file.is_file()]:
             raise CommandError(f"There is no file {missing[0]}.")
-        verification = verify(self._show_progress, checkpoints)
+        verification = verify(show_progress, checkpoints)
         if verification.fault:
             raise CommandError(f"The audit log was tampered with.\n{verification.fault}")
         self.stdout.write(f"The audit log is intact: {verification.events} events.")
-
-    def _show_progress(self, done: int, total: int) -> None:
-        if self.stderr.isatty():
-            bar = f"[{'#' * (done * BAR // total):{BAR}}] {done * 100 // total:3}%"
-            self.stderr.write(bar if done < total else " " * len(bar), str, ending="\r")

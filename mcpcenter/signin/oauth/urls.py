@@ -8,9 +8,9 @@ urlpatterns = [
     path(".well-known/oauth-authorization-server", OAuthServerMetadataView.as_view(), name="oauth-server-metadata"),
     path(".well-known/oauth-protected-resource", views.ResourceMetadata.as_view()),
     path(".well-known/oauth-protected-resource/<path:path>", views.ResourceMetadata.as_view()),
-    path("oauth/authorize/", views.Consent.as_view(), name="authorize"),
-    path("oauth/token/", views.token, name="token"),
-    path("oauth/revoke/", RevokeTokenView.as_view(), name="revoke-token"),
+    path("oauth/authorize/", views.without_nul(views.Consent.as_view()), name="authorize"),
+    path("oauth/token/", views.without_nul(views.token), name="token"),
+    path("oauth/revoke/", views.without_nul(RevokeTokenView.as_view()), name="revoke-token"),
     path("oauth/register/", views.register, name="dcr-register"),
     path("oauth/register/<str:client_id>/", views.no_page, name="dcr-register-management"),
 ]

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import wraps
 from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
@@ -127,6 +129,18 @@ def _is_plain(body: bytes) -> bool:
     return b"\\u0000" not in body
 
 
+def without_nul(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """The toolkit would look it up, and PostgreSQL cannot."""
+
+    @wraps(view)
+    def checked(request: HttpRequest) -> HttpResponse:
+        if any("\0" in value for given in (request.GET, request.POST) for value in given.values()):
+            return JsonResponse({"error": "invalid_request"}, status=400)
+        return view(request)
+
+    return checked
+
+
 def no_page(request: HttpRequest, client_id: str) -> HttpResponse:
     raise Http404
 
@@ -135,6 +149,4 @@ def no_page(request: HttpRequest, client_id: str) -> HttpResponse:
 def token(request: HttpRequest) -> HttpResponse:
     if request.POST.get("grant_type") not in settings.OAUTH2_PROVIDER["OAUTH2_GRANT_TYPES_SUPPORTED"]:
         return JsonResponse({"error": "unsupported_grant_type"}, status=400)
-    if any("\0" in value for value in request.POST.values()):
-        return JsonResponse({"error": "invalid_request"}, status=400)
     return views.TokenView.as_view()(request)  # type: ignore[no-any-return]

@@ -1,0 +1,62 @@
+"""What SQLite and PostgreSQL do differently: locks, steady reads and fast inserts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Any, cast
+from zlib import crc32
+
+from django.conf import settings
+from django.db import connection
+from filelock import FileLock, Timeout
+
+ROWS_PER_INSERT = 256
+
+
+def connect_directly() -> Any:
+    """To PostgreSQL, past the pool."""
+    parameters = connection.get_connection_params() | {"autocommit": True, "options": "-c lock_timeout=0"}
+    with connection.wrap_database_errors:
+        return cast(Any, connection).Database.connect(**parameters)
+
+
+@contextmanager
+def exclusive(name: str, *, wait: bool = True) -> Iterator[bool]:
+    """One holder among all processes and machines, until it ends or dies. Without `wait`, says whether it got it."""
+    if connection.vendor == "postgresql":
+        # On a connection of its own, because Django's goes back to the pool whenever slow work begins.
+        with connection.wrap_database_errors, connect_directly() as own:
+            taking = f"SELECT pg_{'' if wait else 'try_'}advisory_lock({crc32(f'mcpcenter {name}'.encode())})"
+            yield own.execute(taking).fetchone()[0] is not False
+        return
+    lock = FileLock(settings.DATA_DIR / f"{name}.lock")
+    with suppress(Timeout):
+        lock.acquire(blocking=wait)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
+
+
+@contextmanager
+def one_moment(database: Any = connection) -> Iterator[None]:
+    """All reads inside see the same state. `atomic` would take SQLite's write lock, and stop calls."""
+    with database.cursor() as cursor:
+        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if database.vendor == "postgresql" else "BEGIN")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
+
+
+def insert(cursor: Any, table: str, columns: str, rows: Sequence[Sequence[Any]]) -> None:
+    if cursor.db.vendor == "postgresql":
+        with cursor.db.wrap_database_errors, cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+        return
+    # One statement for many rows: `executemany` would give up the interpreter's lock at each row.
+    for start in range(0, len(rows), ROWS_PER_INSERT):
+        some = rows[start : start + ROWS_PER_INSERT]
+        marks = ",".join(["(" + ",".join(["%s"] * len(some[0])) + ")"] * len(some))
+        cursor.execute(f"INSERT INTO {table} ({columns}) VALUES {marks}", list(chain.from_iterable(some)))

@@ -1,0 +1,157 @@
+"""A backup is a tar file of a SQLite database, the archive and the checkpoints, whichever database made it."""
+
+import gzip
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
+from django.utils.translation import gettext as _
+
+from audit import archive, checkpoints
+from audit.models import Head
+from mcpcenter.actions import recovery
+from mcpcenter.actions.changes import record
+from mcpcenter.actions.copying import Advance, copy_all, in_folder
+from mcpcenter.actions.installation import copy_sqlite, dated_folder, migrate, moved_file, prepare
+from mcpcenter.actions.leases import check_stopped
+from mcpcenter.actions.upkeep import verify
+from mcpcenter.models import Verification
+from mcpcenter.queries.actor import Actor
+
+
+def back_up(file: Path, advance: Advance, *, by: Actor) -> None:
+    record("center.backed_up", by=by, file=file.name)
+    with _scratch() as folder, tempfile.NamedTemporaryFile(dir=file.parent, prefix=file.name) as draft:
+        with archive.lock():
+            if settings.CHECKPOINT_FILE.exists():  # First, so that none is ahead of the database.
+                shutil.copy(settings.CHECKPOINT_FILE, folder)
+            _copy_database(folder, advance)
+            with tarfile.open(fileobj=draft, mode="w:gz", compresslevel=1) as packed:
+                for part in folder.iterdir():
+                    packed.add(part, part.name)
+                for part in archive.files():
+                    packed.add(part, f"archive/{part.name}")
+        draft.flush()
+        os.fsync(draft.fileno())
+        file.hardlink_to(draft.name)
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    settings.DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=settings.DATA_DIR) as folder:
+        yield Path(folder)
+
+
+def _copy_database(folder: Path, advance: Advance) -> None:
+    if connection.vendor == "sqlite":
+        return copy_sqlite(folder / settings.DATABASE_FILE)
+    source = connections[DEFAULT_DB_ALIAS]
+    with in_folder(folder) as target:
+        migrate()
+        return copy_all(source, target, advance)
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    verification: Verification
+    replaced: Path | None
+
+
+def restore(file: Path, advance: Advance, *, replace: bool, by: Actor) -> Restored:
+    """All is made ready beside the center first, so a bad file or a wrong key changes nothing."""
+    with _scratch() as folder:
+        if (is_in_use := _is_in_use()) and not replace:
+            raise ValidationError(_("This center holds data. Give --replace to put the backup in its place."))
+        _unpack(file, folder)
+        with in_folder(folder) as source:
+            prepare()
+            verification = verify(advance)
+            recovery.hold_after_restore(file.name, by=by)
+        replaced = _put_aside(advance) if is_in_use else None
+        _install(source, advance)
+        settings.CHECKPOINT_FILE.unlink(missing_ok=True)
+        for kept in folder.glob(settings.CHECKPOINT_FILE.name):
+            shutil.move(kept, settings.CHECKPOINT_FILE)
+        if (folder / "archive").exists():
+            shutil.copytree(folder / "archive", settings.ARCHIVE_DIR, dirs_exist_ok=True)
+    checkpoints.write()
+    return Restored(verification, replaced)
+
+
+def _is_in_use() -> bool:
+    """Also refuses while the center runs."""
+    try:
+        if Head._meta.db_table not in connection.introspection.table_names():
+            return settings.CHECKPOINT_FILE.exists()
+        check_stopped()
+        return Head.objects.filter(seq__gt=0).exists()
+    except DatabaseError:
+        if connection.vendor != "sqlite":
+            raise
+        return True  # It is damaged, which is what backups are for.
+
+
+def _unpack(file: Path, folder: Path) -> None:
+    try:
+        with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as packed:
+            packed.extractall(folder, filter="data")
+            stream.read()  # Its checksum comes last.
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValidationError(_("The file is damaged, or is no backup (%(why)s).") % {"why": error}) from None
+    if not (folder / settings.DATABASE_FILE).is_file():
+        raise ValidationError(_("The file is damaged, or is no backup (%(why)s).") % {"why": "no database"})
+
+
+def _put_aside(advance: Advance) -> Path:
+    """With the master key, the folder is a data directory that works."""
+    folder = dated_folder("replaced")
+    files = [settings.CHECKPOINT_FILE]
+    if connection.vendor == "sqlite":
+        connection.close()
+        live = Path(connection.settings_dict["NAME"])
+        files += live.parent.glob(f"{live.name}*")
+    else:
+        migrate()
+        _copy_database(folder, advance)
+    (folder / "archive").mkdir()
+    for part in filter(Path.exists, [*files, *archive.files()]):
+        shutil.move(part, folder / "archive" if part.parent == settings.ARCHIVE_DIR else folder)
+    return folder
+
+
+def _install(source: Any, advance: Advance) -> None:
+    if connection.vendor == "sqlite":
+        connection.close()
+        Path(source.settings_dict["NAME"]).chmod(0o600)
+        shutil.move(source.settings_dict["NAME"], connection.settings_dict["NAME"])
+    else:
+        migrate()
+        with closing(source):
+            copy_all(source, connections[DEFAULT_DB_ALIAS], advance)
+
+
+def move_to_postgresql(advance: Advance, *, by: Actor) -> Path:
+    """Returns where the SQLite database is kept."""
+    file: Path = settings.DATA_DIR / settings.DATABASE_FILE
+    if connection.vendor != "postgresql" or not file.exists():
+        raise ValidationError(_("Set MCPCENTER_DATABASE_URL to the new database, and MCPCENTER_DATA_DIR as it was."))
+    migrate()
+    if Head.objects.filter(seq__gt=0).exists():
+        raise ValidationError(_("The PostgreSQL database holds a center already. Give an empty one."))
+    with in_folder(settings.DATA_DIR) as source:
+        prepare()
+        check_stopped()
+    _install(source, advance)
+    record("center.moved", by=by)
+    return file.rename(moved_file(file))

@@ -17,15 +17,17 @@ from django.db import connection
 from kombu.exceptions import OperationalError
 
 from audit.database import exclusive
-from mcpcenter.actions import access, approvals, connections, digest, subscriptions, upkeep, usage
+from mcpcenter.actions import access, approvals, connections, digest, runs, subscriptions, upkeep, usage
+from mcpcenter.calls.checks import run_check
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Progress
 from mcpcenter.notify import alerts, outbox
 from mcpcenter.queries.actor import CENTER
+from mcpcenter.queries.checks import due
 from mcpcenter.queries.health import due_for_check
 
 app = Celery("mcpcenter")
-SWEEPS = {"check_servers": 10, "expire": 30, "notify": 2, "take_in": 5, "watch": 30, "maintain": 600}
+SWEEPS = {"check_servers": 10, "expire": 30, "notify": 2, "take_in": 5, "watch": 30, "run_checks": 30, "maintain": 600}
 app.conf.update(
     broker_url=settings.BROKER_URL or "filesystem://localhost//",
     broker_connection_retry_on_startup=True,
@@ -66,6 +68,12 @@ def check_servers() -> None:
 
 
 @sweep
+def run_checks() -> None:
+    for subject in list(due()):
+        run_check(subject, by=CENTER)
+
+
+@sweep
 def notify() -> None:
     outbox.fill()
     outbox.deliver()
@@ -74,6 +82,7 @@ def notify() -> None:
 @sweep
 def expire() -> None:
     approvals.expire()
+    runs.expire()
     access.remove_expired()
     upkeep.forget_results()
     subscriptions.forget_old()

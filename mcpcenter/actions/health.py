@@ -1,7 +1,8 @@
 """Keeping what was heard from a server. This is observation, not change, so it is not in the log."""
 
 from audit.log import recording
-from mcpcenter.models import Activity, Health, Server
+from mcpcenter.models import Activity, CheckResult, Health, Server
+from mcpcenter.queries.checks import results_of
 
 KEPT = 1500
 LONGEST_DETAIL = 2000
@@ -15,6 +16,18 @@ def note(result: Health) -> Health:
             result.save()
             for oldest in checks.order_by("-pk").values_list("pk", flat=True)[KEPT : KEPT + 1]:
                 checks.filter(pk__lte=oldest).delete()
+    return result
+
+
+def note_result(result: CheckResult) -> CheckResult:
+    result.detail = result.detail[:LONGEST_DETAIL].replace("\0", "")
+    subject = result.of or result.server
+    assert subject
+    with recording():
+        if type(subject).objects.filter(pk=subject.pk).exists():
+            result.save()
+            for oldest in results_of(subject).values_list("pk", flat=True)[KEPT : KEPT + 1]:
+                results_of(subject).filter(pk__lte=oldest).delete()
     return result
 
 

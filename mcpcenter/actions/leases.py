@@ -12,7 +12,8 @@ from audit.chain import STAMPED_FIELDS
 from audit.log import Entry, recording
 from audit.models import Event, Head
 from mcpcenter.actions import tickets
-from mcpcenter.models import Lease, Ticket
+from mcpcenter.actions.runs import let_go
+from mcpcenter.models import Lease, Run, Ticket
 from mcpcenter.policy.words import Outcome
 
 
@@ -38,6 +39,7 @@ def release(lease: Lease) -> None:
             log.append(Entry("call.finished", fields | {"closes": event.seq, "outcome": Outcome.UNKNOWN}))
         for ticket in Ticket.objects.filter(lease=lease.pk, state=Ticket.State.RUNNING):
             tickets.finish(ticket, Ticket.State.UNKNOWN)
+        let_go(Run.objects.filter(lease=lease.pk))
         Lease.objects.filter(pk=lease.pk).delete()
 
 

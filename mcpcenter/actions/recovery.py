@@ -6,7 +6,8 @@ from oauth2_provider.models import Grant
 from audit.log import recording
 from mcpcenter.actions import approvals, leases
 from mcpcenter.actions.changes import recorded_change
-from mcpcenter.models import Approval, Controls, Lease, SignInLink
+from mcpcenter.actions.runs import abandon
+from mcpcenter.models import Approval, Controls, Lease, Run, SignInLink
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
@@ -19,6 +20,7 @@ def hold_after_restore(file: str, *, by: Actor) -> None:
         approvals.end_all(Approval.objects.all(), Code.WITHDRAWN, by=by)
         for lease in Lease.objects.all():
             leases.release(lease)
+        abandon(Run.objects.all())
         for model in (Session, SignInLink, Grant):
             model.objects.all().delete()
 

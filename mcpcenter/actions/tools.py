@@ -9,9 +9,9 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions.changes import record_change
+from mcpcenter.actions.changes import record_change, recorded_change
 from mcpcenter.actions.rows import Conflict
-from mcpcenter.models import Definition, Server, Tool
+from mcpcenter.models import Definition, Server, Skill, Tool
 from mcpcenter.policy.definition import digest
 from mcpcenter.policy.names import exposed_name, words
 from mcpcenter.policy.patterns import Patterns
@@ -51,6 +51,21 @@ class Shelf:
             tool.save()
         for key, tool in changed.items():
             record_change(verb, tool, self._before.get(key), tool.recorded_state(), by=by)
+        self._flag_skills(
+            [
+                tool
+                for key, tool in changed.items()
+                if self._before.get(key, {}).get("reviewed") not in (None, tool.reviewed_id)
+            ],
+            by,
+        )
+
+    def _flag_skills(self, redefined: list[Tool], by: Actor) -> None:
+        for skill in Skill.objects.all() if redefined else ():
+            used = {step["tool"] for step in skill.steps if step["server"] == self.server.slug}
+            if names := {tool.exposed_name for tool in redefined if tool.name in used}:
+                with recorded_change("flagged", skill, by=by):
+                    skill.changed_tools = sorted(names.union(skill.changed_tools))
 
 
 def _definitions(catalog: Catalog) -> dict[tuple[Kind, str], Definition]:

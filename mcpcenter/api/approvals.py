@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
@@ -17,7 +16,6 @@ from mcpcenter.api.base import Readable
 from mcpcenter.api.shapes import approvals as shapes
 from mcpcenter.api.shapes.base import parsed
 from mcpcenter.models import Approval
-from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.approvals import with_details
@@ -35,9 +33,6 @@ class Approvals(Readable):
 
     def enrich(self, rows: QuerySet[Approval]) -> QuerySet[Approval]:
         return with_details(rows)
-
-    def get_serializer_context(self) -> dict[str, Any]:
-        return {**super().get_serializer_context(), "policy": SimpleLazyObject(snapshot.current)}
 
     def _reviewer(self, given: dict[str, Any]) -> Actor:
         return approvals.on_behalf_of(given["approver"], by=self.actor) if "approver" in given else self.actor

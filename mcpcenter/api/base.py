@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.db.models import Model, QuerySet
+from django.utils.functional import SimpleLazyObject
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, viewsets
 from rest_framework.exceptions import ParseError
@@ -16,6 +17,7 @@ from rest_framework.serializers import BaseSerializer
 from mcpcenter.actions import edits
 from mcpcenter.actions.trial import try_out
 from mcpcenter.api.authentication import actor_of
+from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import require, visible
 from mcpcenter.queries.actor import Actor
 
@@ -46,6 +48,9 @@ class Readable(viewsets.ReadOnlyModelViewSet[Any]):
             return self.model._default_manager.none()
         require(self.actor, "list", self.model)
         return self.enrich(visible(self.actor, self.model))
+
+    def get_serializer_context(self) -> dict[str, Any]:
+        return {**super().get_serializer_context(), "policy": SimpleLazyObject(snapshot.current)}
 
     def enrich(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         return rows

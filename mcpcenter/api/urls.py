@@ -14,6 +14,7 @@ from mcpcenter.api import (
     people,
     policy,
     registry,
+    skills,
 )
 
 router = SimpleRouter()
@@ -28,6 +29,8 @@ for prefix, view_set in {
     "approvers": people.Approvers,
     "rules": policy.Rules,
     "limits": policy.Limits,
+    "skills": skills.Skills,
+    "checks": skills.Checks,
     "tokens": people.Tokens,
     "approvals": approvals.Approvals,
     "grades": controls.Grades,

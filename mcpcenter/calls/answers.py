@@ -1,6 +1,8 @@
 """What the center itself says to a caller."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from django.utils.translation import gettext as _
@@ -8,7 +10,8 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from mcpcenter.calls.call import Call
-from mcpcenter.models import Ticket
+from mcpcenter.models import Run, Ticket
+from mcpcenter.policy import paging
 from mcpcenter.policy.decision import Code, Reason
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.wording import credentials_link, failure_text, held_text, reason_text
@@ -17,6 +20,7 @@ from mcpcenter.upstream.failure import Cause, Failure
 TICKET = re.compile(r"(?P<id>[0-9a-f]{16})(?:-(?P<page>[1-9][0-9]{0,6}))?")
 TICKET_KEY = "mcpcenter/ticket"
 REFUSAL_KEY = "mcpcenter/refusal"
+UNKNOWN_KEY = "mcpcenter/unknown"
 
 
 def unwrap(answer: Json) -> Json:
@@ -32,6 +36,12 @@ def ticket_of(answer: Json) -> str | None:
         case {"result": {"_meta": {"mcpcenter/ticket": str(ticket)}}} if TICKET.fullmatch(ticket):
             return ticket
     return None
+
+
+def text_of(answer: Json) -> str:
+    parts = answer.get("result", {}).get("content")
+    texts = map(paging.text_of, parts) if isinstance(parts, list) else [answer.get("error", {}).get("message")]
+    return "\n".join(filter(None, texts))
 
 
 def trouble(kind: Kind, text: str, meta: Json | None = None, code: int = INTERNAL_ERROR) -> Json:
@@ -89,19 +99,19 @@ def held(call: Call, ticket: Ticket) -> Json:
     return _about_ticket(call, ticket, text, why, earlier.get(approval.earlier, ""), next_step % {"ticket": ticket.id})
 
 
-def running(call: Call, ticket: Ticket) -> Json:
+def running(call: Call, ticket: Ticket | Run) -> Json:
     text = _('%(tool)s is still running. Do not start it again: call center_continue with {"ticket": "%(ticket)s"}.')
     return _about_ticket(call, ticket, text % {"tool": ticket.record["name"], "ticket": ticket.id})
 
 
 def unknown(call: Call, ticket: Ticket) -> Json:
     text = _("%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again.")
-    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"]})
+    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"]}, meta={UNKNOWN_KEY: True})
 
 
-def _about_ticket(call: Call, ticket: Ticket, *lines: str) -> Json:
+def _about_ticket(call: Call, ticket: Ticket | Run, *lines: str, meta: Mapping[str, Any] = {}) -> Json:
     opening = _("Ticket %(ticket)s:") % {"ticket": ticket.id}
-    return trouble(call.kind, opening + " " + "\n".join(filter(None, lines)), {TICKET_KEY: ticket.id})
+    return trouble(call.kind, opening + " " + "\n".join(filter(None, lines)), {TICKET_KEY: ticket.id, **meta})
 
 
 def for_kind(call: Call, ticket: Ticket, answer: Json) -> Json:

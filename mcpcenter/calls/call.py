@@ -45,6 +45,12 @@ class Line:
         self.deadline = time.monotonic() + seconds
         self.approval_deadline = time.monotonic() + approval_seconds
 
+    def without_host(self) -> "Line":
+        """The same wait, for work of which the host is told and asked nothing."""
+        quiet = Line(self.wait_seconds, self.approval_seconds)
+        quiet.gone, quiet.deadline, quiet.approval_deadline = self.gone, self.deadline, self.approval_deadline
+        return quiet
+
     @property
     def log_level(self) -> str | None:
         return None

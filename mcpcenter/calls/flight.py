@@ -130,7 +130,7 @@ class Flight:
         return Outcome.UNKNOWN if failure.reached else Outcome.FAILED
 
     def _finish(self, outcome: Outcome, answer: Json, closing: Json) -> Ending:
-        guarded = guard(answer, self.tool, self._masker)
+        guarded = guard(answer, self.tool, self._masker, is_step="run" in self.fields)
         closing |= guarded.fields | {"outcome": outcome, "summary": record.summary(self._snapshot, guarded.masked)}
         if self._attendance.asked:
             closing["asked"] = sorted(self._attendance.asked)

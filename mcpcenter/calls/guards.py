@@ -25,7 +25,8 @@ class Guarded:
     pages: list[list[Any]] = field(default_factory=list)  # All of the content, if it is more than a page.
 
 
-def guard(answer: Json, tool: Tool, masker: Masker) -> Guarded:
+def guard(answer: Json, tool: Tool, masker: Masker, *, is_step: bool = False, was_masked: bool = False) -> Guarded:
+    """A step's result stays whole and gets no notice, since only what its skill makes of it reaches a model."""
     encoded = msgspec.json.encode(answer)
     masked = masker.value(answer, encoded)
     size = len(encoded) - len(b'{"result":}')
@@ -39,9 +40,14 @@ def guard(answer: Json, tool: Tool, masker: Masker) -> Guarded:
             guarded.answer = {"error": masked["error"] | {"message": f"{_data_notice()} {masked['error']['message']}"}}
         return guarded
     result = masked["result"]
+    if is_step:  # The server's own `_meta` is left out, or it could pass for a ticket.
+        result = result | {"_meta": {} if masked is answer else {MASKED_KEY: True}}
+        has_parts = isinstance(result.get("content"), list)
+        guarded.answer = {"result": _cap_images(result, tool.server, guarded.fields) if has_parts else result}
+        return guarded
     if tool.kind is Kind.TOOL and isinstance(result.get("content", []), list):
         result = _fit(result, tool, guarded, is_masked=masked is not answer)
-    if masked is not answer:
+    if was_masked or masked is not answer:
         result = _noted(
             result, MASKED_KEY, _("[MCP Center masked sensitive values in this result. Do not write it back.]")
         )

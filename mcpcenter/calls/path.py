@@ -10,7 +10,7 @@ from django.db import Error
 from audit.log import Entry
 from mcpcenter.actions import tickets as ticket_actions
 from mcpcenter.actions.stale import Stale
-from mcpcenter.calls import answers, laptops, record, tickets
+from mcpcenter.calls import answers, laptops, record, skills, tickets
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.authentication import confirm
 from mcpcenter.calls.call import Call, Line
@@ -54,13 +54,24 @@ async def _built_in(runtime: Runtime, call: Call, line: Line) -> Json:
         wrong = denial(Code.BAD_ARGUMENTS, problems="; ".join(problems))
         return await refuse(runtime, runtime.watcher.snapshot, call, None, wrong)
     if call.name == CONTINUE:
-        return await tickets.follow(runtime, call, call.arguments["ticket"].strip(), line)
+        return await _continue(runtime, call, call.arguments["ticket"].strip(), line)
     if call.name == FIND:
         snapshot = await confirm(runtime, call.caller, call.origin)
         return await asyncio.to_thread(find, snapshot, call.caller, call.server, call.arguments)
     return await run(
         runtime, replace(call, name=call.arguments["name"], arguments=call.arguments.get("arguments", {})), line
     )
+
+
+async def _continue(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
+    named = answers.TICKET.fullmatch(asked)
+    if (
+        named
+        and "run" not in call.origin
+        and (run_id := await tickets.run_behind(runtime, named["id"], call.caller.member_id))
+    ):
+        return await skills.resume(runtime, call, run_id, int(named["page"] or 1), line, run)
+    return await tickets.follow(runtime, call, asked, line)
 
 
 async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) -> Json:
@@ -72,6 +83,8 @@ async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line)
         return await refuse(runtime, snapshot, call, tool, decision)
     runtime.recorder.check_space()
     fields = record.call_fields(snapshot, call, tool, decision)
+    if tool.skill:
+        return await skills.begin(runtime, snapshot, call, tool, fields, line, run)
     digest = fields["arguments_digest"]
     if digest in runtime.watcher.begun and (begun := await runtime.database(ticket_actions.find_joinable, digest)):
         return await tickets.follow(runtime, call, begun.id, line)

@@ -57,13 +57,16 @@ def call_fields(snapshot: Snapshot, call: Call, tool: Tool | None, decision: Dec
 def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     exact = msgspec.json.encode(call.arguments, order="sorted")
     # Keyed, or the digest would let a reader of the log guess at a masked password.
-    whose = f"{call.caller.member_id} {tool.id if tool else 0} {call.aside} ".encode()
+    whose = (
+        f"{call.caller.member_id} {tool.id if tool else 0} {call.aside} {call.origin.get('run_digest', '')}".encode()
+    )
     key = keyring.first(Key.Purpose.CHAIN)
     digest = blake2b(whose + exact, key=key, digest_size=16, person=b"arguments").hexdigest()
     fields: Json = {"arguments_size": len(exact), "arguments_digest": digest}
     masked = mask_named(snapshot.masker.value(call.arguments, exact))
-    if tool:
-        masked = snapshot.masker_for(tool.server.slug, call.caller.member_id).value(masked, exact)
+    # A skill's inputs may go to any of its steps' servers.
+    for used in filter(None, [step.tool for step in tool.skill.steps] if tool and tool.skill else [tool]):
+        masked = snapshot.masker_for(used.server.slug, call.caller.member_id).value(masked, exact)
     if masked != call.arguments:
         fields["arguments_masked"] = True
     text = msgspec.json.encode(masked)

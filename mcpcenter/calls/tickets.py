@@ -26,6 +26,7 @@ from mcpcenter.queries.actor import CENTER
 from mcpcenter.queries.snapshot import Snapshot, facts
 
 State = Ticket.State
+WITHIN_SKILL = ("skill", "run", "step", "run_digest", "trace_id")
 
 
 def new_ticket(call: Call, tool: Tool, fields: Json) -> Ticket:
@@ -78,6 +79,12 @@ async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
             return answer
 
 
+async def run_behind(runtime: Runtime, ticket_id: str, member_id: int) -> str | None:
+    """The skill's run of which the ticket is a step. An id that is no ticket's may be a run's own."""
+    ticket = await _own(runtime, ticket_id, member_id)
+    return ticket.record.get("run") if ticket else ticket_id
+
+
 async def start(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> None:
     """Run an approved ticket, and leave its result for the caller to collect."""
     while (ticket := await runtime.database(_load, ticket_id, call.caller.member_id)) and ticket.state == State.READY:
@@ -124,7 +131,8 @@ async def _step(
         if line.gone.done():
             return answers.held(call, ticket)  # It never runs behind the back of a caller who has gone.
         # Nothing but what was approved is sent, whatever else this request carries.
-        approved = Call(call.caller, tool.kind, tool.name, arguments, call.origin, tool.server.slug)
+        within = {key: ticket.record[key] for key in WITHIN_SKILL} if "run" in ticket.record else {}
+        approved = Call(call.caller, tool.kind, tool.name, arguments, call.origin | within, tool.server.slug)
         return await _run(runtime, snapshot, approved, tool, decision, ticket, line)
     if ticket.state in (State.HELD, State.RUNNING):
         return await _wait(runtime, call, ticket, line)

@@ -32,6 +32,8 @@ SHOWN_FIELDS = {
     "trace_id": _("Trace id"),
     "server": _("Server"),
     "tool": _("Tool"),
+    "skill": _("Skill"),
+    "step": _("Step id"),
     "approvers": _("Approvers"),
     "note": _("Reason given"),
     "cause": _("Cause"),

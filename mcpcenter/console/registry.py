@@ -12,6 +12,7 @@ from mcpcenter.console import (
     rules,
     secrets,
     servers,
+    skills,
     tokens,
     tools,
     users,
@@ -19,6 +20,8 @@ from mcpcenter.console import (
 from mcpcenter.console.site import CenterSite
 
 site = CenterSite()
+site.register(models.Skill, skills.SkillAdmin)
+site.register(models.Check, skills.CheckAdmin)
 site.register(models.Server, servers.ServerAdmin)
 site.register(models.Tool, tools.ToolAdmin)
 site.register(models.Secret, secrets.SecretAdmin)

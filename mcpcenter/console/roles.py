@@ -51,7 +51,7 @@ class ServerInline(Inline):
 
 class GrantInline(ServerInline):
     model = Grant
-    fields = ["server", "up_to", "tools", "resources", "prompts", "deny", "approvals"]
+    fields = ["server", "up_to", "tools", "resources", "prompts", "skills", "deny", "approvals"]
 
 
 class ApproverInline(ServerInline):

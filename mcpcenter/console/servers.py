@@ -17,6 +17,7 @@ from mcpcenter.calls.discovery import discover
 from mcpcenter.console.base import actor_of, page_of
 from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.fields import CommandField
+from mcpcenter.console.skills import run_and_tell
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Server
 from mcpcenter.models.servers import (
@@ -30,6 +31,7 @@ from mcpcenter.models.servers import (
     Auth,
 )
 from mcpcenter.queries.access import may, may_set
+from mcpcenter.queries.checks import histories, result_text
 from mcpcenter.queries.credentials import refused
 from mcpcenter.queries.health import steps_of
 from mcpcenter.queries.servers import needing_review, with_status
@@ -104,6 +106,10 @@ class ServerAdmin(StoppableAdmin):
                 "health": history and history[-1],
                 "steps": history and list(steps_of(history[-1])),
                 "history": history,
+                "checks": [
+                    (subject, results, results and result_text(results[-1], actor_of(request)))
+                    for subject, results in (() if server.local else histories(server))
+                ],
                 "is_expired": history and is_expired_credential(history[-1].cause, history[-1].detail),
                 "expired_members": [name for _server, name in refused(Server.objects.filter(pk=server.pk))],
                 "callback": server.auth == Auth.OAUTH and f"{credentials_link()}{server}/callback/",
@@ -113,7 +119,17 @@ class ServerAdmin(StoppableAdmin):
         return super().render_change_form(request, context, *args, **kwargs)
 
     def get_urls(self) -> list[Any]:
-        return [self.verb_url("discover", self._discover), self.verb_url("share", self._share), *super().get_urls()]
+        return [
+            self.verb_url("discover", self._discover),
+            self.verb_url("share", self._share),
+            self.verb_url("check", self._check),
+            *super().get_urls(),
+        ]
+
+    def _check(self, request: HttpRequest, server: Server) -> HttpResponse:
+        for subject, _results in histories(server):
+            run_and_tell(request, subject)
+        return redirect(page_of(server))
 
     def _share(self, request: HttpRequest, server: Server) -> HttpResponse:
         server.shared = True

@@ -749,6 +749,38 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Skill",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="Hosts see it as skill_NAME. It cannot be changed.",
+                        max_length=34,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[a-z][a-z0-9_]*\\Z",
+                                "Start with a letter, and use only a-z, digits and underscores.",
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                ("description", models.TextField(max_length=2000, verbose_name="description")),
+                ("inputs", models.JSONField(blank=True, default=dict, verbose_name="inputs")),
+                ("steps", models.JSONField(default=list, verbose_name="steps")),
+                ("output", models.CharField(blank=True, max_length=1000, verbose_name="output")),
+                ("changed_tools", mcpcenter.models.base.TextsField(blank=True, default=list)),
+            ],
+            options={
+                "verbose_name": "skill",
+                "verbose_name_plural": "skills",
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
             name="Usage",
             fields=[
                 ("counter", models.CharField(max_length=80, primary_key=True, serialize=False)),
@@ -1090,6 +1122,128 @@ class Migration(migrations.Migration):
                 "verbose_name": "approval",
                 "verbose_name_plural": "approvals",
             },
+        ),
+        migrations.CreateModel(
+            name="Check",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=64,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A\\w[\\w.-]*\\Z", "Use letters, digits, dots, hyphens and underscores."
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                ("inputs", mcpcenter.models.base.PairsField(blank=True, default=dict, verbose_name="example inputs")),
+                (
+                    "expect",
+                    mcpcenter.models.base.TextsField(
+                        blank=True,
+                        default=list,
+                        help_text="JMESPath that must be true, such as steps.verify.structuredContent.state == 'paid'",
+                        verbose_name="expectations",
+                    ),
+                ),
+                (
+                    "every_minutes",
+                    models.PositiveIntegerField(
+                        default=60,
+                        help_text="With 0, only on demand and when a definition changes.",
+                        verbose_name="every (minutes)",
+                    ),
+                ),
+                (
+                    "load",
+                    models.BooleanField(
+                        default=False, help_text="Runs several rounds at once.", verbose_name="load check"
+                    ),
+                ),
+                (
+                    "rounds",
+                    models.PositiveSmallIntegerField(
+                        default=10,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100),
+                        ],
+                        verbose_name="rounds",
+                    ),
+                ),
+                (
+                    "completion",
+                    models.PositiveSmallIntegerField(
+                        default=95,
+                        validators=[django.core.validators.MaxValueValidator(100)],
+                        verbose_name="least completion (%)",
+                    ),
+                ),
+                ("mean_seconds", models.PositiveSmallIntegerField(default=120, verbose_name="longest mean (s)")),
+                ("p95_seconds", models.PositiveSmallIntegerField(default=180, verbose_name="longest p95 (s)")),
+                (
+                    "account",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="It then runs unattended, with low tools only. Without one, it runs as whoever presses Run.",
+                        limit_choices_to={"kind": "service"},
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="service account",
+                    ),
+                ),
+                (
+                    "skill",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="checks",
+                        to="mcpcenter.skill",
+                        verbose_name="skill",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "check",
+                "verbose_name_plural": "checks",
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="CheckResult",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("seconds", models.FloatField(default=0)),
+                ("fault", models.CharField(blank=True, max_length=24)),
+                ("step", models.CharField(blank=True, max_length=64)),
+                ("detail", models.TextField(blank=True)),
+                ("figures", models.JSONField(default=dict)),
+                ("trace_id", models.CharField(blank=True, max_length=32)),
+                ("definitions", models.CharField(max_length=64)),
+                ("is_unattended", models.BooleanField(default=True)),
+                (
+                    "of",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="results",
+                        to="mcpcenter.check",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="mcpcenter.server"
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Controls",
@@ -1476,6 +1630,7 @@ class Migration(migrations.Migration):
                         verbose_name="prompts",
                     ),
                 ),
+                ("skills", mcpcenter.models.base.TextsField(blank=True, default=list, verbose_name="skills")),
                 (
                     "deny",
                     models.BooleanField(default=False, help_text="Any deny beats every allow.", verbose_name="deny"),
@@ -1663,6 +1818,33 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "rules",
                 "ordering": ["pk"],
             },
+        ),
+        migrations.CreateModel(
+            name="Run",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=mcpcenter.models.tickets.new_ticket_id, max_length=16, primary_key=True, serialize=False
+                    ),
+                ),
+                ("digest", models.CharField(db_index=True, max_length=64)),
+                ("fingerprint", models.CharField(max_length=64)),
+                ("record_text", models.TextField()),
+                ("sealed", models.BinaryField()),
+                ("started", models.BigIntegerField()),
+                ("ticket", models.CharField(blank=True, max_length=16)),
+                ("lease", models.CharField(blank=True, max_length=32)),
+                ("is_done", models.BooleanField(default=False)),
+                ("joinable", models.BooleanField(default=True)),
+                ("due_at", models.DateTimeField(db_index=True)),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="runs", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Session",

@@ -4,12 +4,14 @@ from mcpcenter.models.approvals import Approval, Controls, GradeTerms, Review
 from mcpcenter.models.base import Recorded
 from mcpcenter.models.calls import Call, Change, Lease
 from mcpcenter.models.channels import Channel, Delivery
+from mcpcenter.models.checks import Check, CheckResult
 from mcpcenter.models.insight import Alert, Block, KeptResult, Progress, Session, Tally, Verification
 from mcpcenter.models.providers import Identity, Provider
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.rules import Limit, Rule, Usage
 from mcpcenter.models.secrets import Account, Credential, Secret
 from mcpcenter.models.servers import Activity, Health, Server
+from mcpcenter.models.skills import Run, Skill
 from mcpcenter.models.tickets import Page, Ticket
 from mcpcenter.models.tokens import OAuthLink, Subscription, Token
 from mcpcenter.models.tools import Definition, Tool
@@ -25,6 +27,8 @@ __all__ = [
     "Call",
     "Change",
     "Channel",
+    "Check",
+    "CheckResult",
     "Controls",
     "Credential",
     "Definition",
@@ -45,10 +49,12 @@ __all__ = [
     "Review",
     "Role",
     "Rule",
+    "Run",
     "Secret",
     "Server",
     "Session",
     "SignInLink",
+    "Skill",
     "Subscription",
     "Tally",
     "Ticket",

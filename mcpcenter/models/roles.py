@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.models.base import GRADES, Recorded, TextsField
 from mcpcenter.models.servers import Server
 from mcpcenter.models.users import User
-from mcpcenter.policy.words import SECTIONS
+from mcpcenter.policy.words import GRANTED_BY_NAME
 
 ALL_SERVERS = "*"
 MOST_APPROVALS = 5
@@ -80,6 +80,7 @@ class Grant(Recorded):
     tools = TextsField(_("tools"), help_text=PATTERNS_HELP)
     resources = TextsField(_("resources"), help_text=PATTERNS_HELP)
     prompts = TextsField(_("prompts"), help_text=PATTERNS_HELP)
+    skills = TextsField(_("skills"))
     deny = models.BooleanField(_("deny"), default=False, help_text=_("Any deny beats every allow."))
     approvals = models.PositiveSmallIntegerField(
         _("approvals"),
@@ -107,19 +108,22 @@ class Grant(Recorded):
     @property
     def extent(self) -> str:
         limits = [f"≤ {self.up_to}"] * bool(self.up_to) + [name for names in self.names.values() for name in names]
-        return f"{'deny ' * self.deny}{self.server or ALL_SERVERS} {', '.join(limits)}".strip()
+        where = "skills" if self.skills else self.server or ALL_SERVERS
+        return f"{'deny ' * self.deny}{where} {', '.join(limits)}".strip()
 
     def clean(self) -> None:
         if self.deny and (self.up_to or self.approvals is not None):
             raise ValidationError(
                 _("A deny names tools, or nothing for the whole server. It has no grade or approvals.")
             )
+        if self.skills and (self.server_id or len(self.names) > 1 or self.approvals is not None):
+            raise ValidationError(_("A grant of skills names no server, tools or approvals. Grant the steps apart."))
         if not (self.deny or self.up_to or self.names):
             raise ValidationError(_("Say what is granted: a grade to go up to, or tools by name."))
 
     @property
     def names(self) -> dict[str, list[str]]:
-        return {section: names for section in SECTIONS if (names := getattr(self, section))}
+        return {section: names for section in GRANTED_BY_NAME if (names := getattr(self, section))}
 
 
 class Approver(Recorded):

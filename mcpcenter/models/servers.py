@@ -260,15 +260,15 @@ class Server(Recorded):
 
     @property
     def secret_names(self) -> set[str]:
-        return self._names_in_address | set(REFERENCE.findall(self.proxy + self.oauth_client_secret))
+        return self.names_in_address | set(REFERENCE.findall(self.proxy + self.oauth_client_secret))
 
     @property
     def own_names(self) -> set[str]:
         """The secrets for which each member gives a value."""
-        return self.secret_names if self.local else self._names_in_address if self.auth == Auth.PERSONAL else set()
+        return self.secret_names if self.local else self.names_in_address if self.auth == Auth.PERSONAL else set()
 
     @property
-    def _names_in_address(self) -> set[str]:
+    def names_in_address(self) -> set[str]:
         return set(REFERENCE.findall(" ".join([self.url, *self.command, *self.headers.values(), *self.env.values()])))
 
 

@@ -10,6 +10,7 @@ from audit import checkpoints
 from audit.log import recording
 from mcpcenter.models import Alert, Channel, Delivery, Limit, Progress, Server, Usage, Verification
 from mcpcenter.models.insight import MINUTES_5
+from mcpcenter.queries.checks import failing
 from mcpcenter.queries.credentials import refused
 from mcpcenter.queries.figures import by_server
 from mcpcenter.queries.servers import trouble_of, with_status
@@ -31,6 +32,7 @@ def _conditions() -> Iterator[tuple[str, str]]:
             if (recent.p95_ms or 0) > server.p95_limit_ms:
                 yield "slow", server.slug
     yield from (("credential", f"{server} {name}") for server, name in refused(Server.objects.filter(enabled=True)))
+    yield from (("check", result.name) for result in failing())
     if "" in figures and figures[""].refused >= BURST:
         yield "refusals", ""
     for budget in Limit.objects.exclude(result_tokens=None).select_related("role", "server"):

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
-from mcpcenter.models import Approval, Delivery, User
+from mcpcenter.models import Approval, Check, Delivery, User
 from mcpcenter.policy.words import Json
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.reviewers import reviewers_of
@@ -50,9 +50,13 @@ def message_for(delivery: Delivery) -> Message:
 
 def _who_can_mend(alert: Json) -> list[User]:
     slug, _space, member = alert["about"].partition(" ")
-    if alert["condition"] != "credential":
-        return []
-    able = Q(username=member) if member else Q(is_admin=True) | Q(servers__slug=slug)
+    if alert["condition"] == "check":
+        check = Check.objects.filter(name=slug).first()
+        able = Q(servers__slug__in=check.skill.servers if check else [slug])
+    elif alert["condition"] == "credential":
+        able = Q(username=member) if member else Q(is_admin=True) | Q(servers__slug=slug)
+    else:
+        able = Q(servers__slug=slug)
     return list(User.objects.filter(able, is_active=True).distinct())
 
 

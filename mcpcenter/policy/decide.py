@@ -11,14 +11,32 @@ from mcpcenter.policy.masking import MASK
 from mcpcenter.policy.patterns import plain_uri
 from mcpcenter.policy.rules.arguments import values_at
 from mcpcenter.policy.rules.faults import Fault, Miss
-from mcpcenter.policy.snapshot import Grant, Member, Rule, Snapshot, Token, Tool
-from mcpcenter.policy.words import RANK, SECTION, Grade, Json, Kind, ToolState, Verdict
+from mcpcenter.policy.snapshot import Grant, Member, Rule, Skill, Snapshot, Token, Tool
+from mcpcenter.policy.words import RANK, Grade, Json, Kind, ToolState, Verdict
 
 GRANTED = Reason(Code.GRANTED)
 MASK_SIGN = MASK.strip("[]").encode()
 
 
 def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
+    decision = _decide(snapshot, request, facts)
+    if request.caller.is_unattended and decision.verdict is not Verdict.DENY:
+        assert request.tool
+        if decision.verdict is Verdict.HOLD or request.tool.grade is not Grade.LOW:
+            return denial(Code.NOT_UNATTENDED)
+    return decision
+
+
+def _by_steps(snapshot: Snapshot, caller: Caller, skill: Skill, granted: Decision, facts: Facts) -> Decision:
+    """It does not start what it could not finish. Approvals are for its steps, each with its exact arguments."""
+    for step in skill.steps:
+        if (decision := decide(snapshot, Request(caller, step.tool), facts)).verdict is Verdict.DENY:
+            about = {"step": step.id, "tool": step.label, "cause": decision.reason.code}
+            return denial(Code.STEP_REFUSED, decision.source, **decision.reason.details, **about)
+    return Decision(Verdict.ALLOW, GRANTED, granted.source)
+
+
+def _decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
     caller, tool = request.caller, request.tool
     if code := caller_fault(snapshot, caller, facts) or stop_on(snapshot, snapshot.members[caller.member_id]):
         return denial(code, role=caller.role)
@@ -30,6 +48,8 @@ def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
     if uri and not {".", ".."}.isdisjoint(plain_uri(uri).split("/")):
         return denial(Code.BAD_ARGUMENTS, problems='a URI may not hold "." or ".." as a segment')
     decision = _by_grants(snapshot, caller, tool, tool.grade, uri, facts)
+    if tool.skill and decision.verdict is not Verdict.DENY:
+        decision = _by_steps(snapshot, caller, tool.skill, decision, facts)
     if decision.verdict is Verdict.DENY:
         return decision
     if code := _tool_fault(tool, caller):
@@ -165,7 +185,7 @@ def _covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bool:
         return False
     if grant.up_to is not None and RANK[grade] > RANK[grant.up_to]:
         return False
-    names = grant.names.get(SECTION[tool.kind])
+    names = grant.names.get(tool.section)
     if names is None:
         return not grant.names or (tool.kind is Kind.INSTRUCTIONS and not grant.deny)
     return tool.name in names or (uri is not None and (uri in names or (grant.deny and names.resembles(uri))))
@@ -174,7 +194,7 @@ def _covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bool:
 def _within_narrowing(token: Token, grant: Grant, tool: Tool) -> bool:
     return (
         (not token.roles or grant.role in token.roles)
-        and (not token.servers or tool.server.slug in token.servers)
+        and (not token.servers or tool.server.slug in token.servers or tool.skill is not None)
         and (not token.tools or tool.exposed_name in token.tools or tool.kind is Kind.INSTRUCTIONS)
     )
 

@@ -35,6 +35,8 @@ class Code(StrEnum):
     RESTORED = auto()
     SERVER_LOCAL = auto()
     NO_CREDENTIAL = auto()
+    STEP_REFUSED = auto()
+    NOT_UNATTENDED = auto()
     SUSPENDED = auto()
     GONE = auto()
     BAD_SCHEMA = auto()
@@ -79,6 +81,7 @@ class Caller:
     token_id: int | None = None
     role: str | None = None
     is_local: bool | None = None  # Whether it comes through the client, for a local server. None asks about either.
+    is_unattended: bool = False  # A check that nobody watches.
 
 
 @dataclass(frozen=True, slots=True)

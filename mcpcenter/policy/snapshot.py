@@ -11,7 +11,7 @@ from mcpcenter.policy.limits import Limit
 from mcpcenter.policy.patterns import Patterns, plain_uri
 from mcpcenter.policy.rules.arguments import Step
 from mcpcenter.policy.rules.faults import Check
-from mcpcenter.policy.words import Grade, Json, Kind, ToolState
+from mcpcenter.policy.words import SECTION, Grade, Json, Kind, ToolState
 
 ABSENT = (ToolState.EXPECTED, ToolState.GONE)
 
@@ -66,10 +66,32 @@ class Tool:
     description: str = ""  # A reviewer's, in place of the server's.
     max_result_chars: int = 0
     run_when_approved: bool = False
+    skill: "Skill | None" = None
+
+    @property
+    def section(self) -> str:
+        """The key under which a grant names it."""
+        return "skills" if self.skill else SECTION[self.kind]
 
     @property
     def shown(self) -> Json:
         return self.definition.body | {"description": self.description} if self.description else self.definition.body
+
+
+@dataclass(frozen=True, slots=True)
+class SkillStep:
+    id: str
+    label: str
+    tool: Tool | None
+    arguments: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    steps: Sequence[SkillStep]
+    output: str
+    defaults: Json
+    fingerprint: str
 
 
 @dataclass(frozen=True, slots=True)

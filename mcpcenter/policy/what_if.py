@@ -7,6 +7,7 @@ from math import inf
 
 from mcpcenter.policy.decide import decide
 from mcpcenter.policy.decision import Caller, Decision, Facts, Request
+from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.snapshot import Grant, Member, Snapshot, Tool
 from mcpcenter.policy.words import Json, Kind, Verdict
 
@@ -84,7 +85,7 @@ def shifts(before: Snapshot, after: Snapshot, facts: Facts) -> Iterator[Shift]:
     merged: dict[str, Shift] = {}
     for (had, has), members in groups.items():
         servers, caller, shift = {grant.server for grant in had ^ has}, Caller(members[0].id), Shift([])
-        regranted = {key for key in keys if None in servers or key[1] in servers} if servers else set()
+        regranted = {key for key in keys if None in servers or key[1] in (*servers, SKILLS)} if servers else set()
         for key in sorted(changed | regranted):
             was, now = (
                 _effect(decide(policy, Request(caller, tools.get(key)), facts))

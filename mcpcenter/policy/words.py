@@ -41,6 +41,9 @@ SECTION = {
 SECTIONS = ("tools", "resources", "prompts")  # Instructions come with whatever else is granted of their server.
 
 
+GRANTED_BY_NAME = (*SECTIONS, "skills")
+
+
 class ToolState(StrEnum):
     EXPECTED = "expected"
     UNREVIEWED = "unreviewed"

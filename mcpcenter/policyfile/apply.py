@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeVar
 
 import msgspec
@@ -13,8 +14,8 @@ from mcpcenter.actions.secrets import put
 from mcpcenter.actions.tools import take_catalog
 from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Secret, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
-from mcpcenter.policy.words import SECTIONS, Catalog, Json
-from mcpcenter.policyfile import center, grades, keys
+from mcpcenter.policy.words import GRANTED_BY_NAME, Catalog, Json
+from mcpcenter.policyfile import center, grades, keys, skills
 from mcpcenter.policyfile.nodes import Node
 from mcpcenter.policyfile.rules import read_limit, read_rule
 from mcpcenter.queries.actor import Actor
@@ -50,12 +51,10 @@ class _Matcher:
         self.roles = {role.name: role for role in Role.objects.all()}
 
     def match(self, root: Node) -> None:
-        sections = root.fields(["users", "servers", "roles", "limits", "secrets", *center.SECTIONS])
+        sections = root.fields(["users", "servers", "roles", "limits", "secrets", *center.SECTIONS, *skills.SECTIONS])
         if not sections:
             raise root.error(_("the file is empty. It needs at least one of users, servers and roles."))
-        users, servers, roles = (
-            sections[key].entries() if key in sections else {} for key in ("users", "servers", "roles")
-        )
+        users, servers, roles = map(root.section, ("users", "servers", "roles"))
         # Administrators first, so that a handover never passes through having none. Owners before what they own.
         for name, node in sorted(
             users.items(), key=lambda item: ("owner" in item[1].entries(), not self._is_admin(item[1]))
@@ -67,7 +66,7 @@ class _Matcher:
                     with root.blamed():
                         edits.delete(rows.pop(name), by=self.by)
             self.servers = {server.slug: server for server in Server.objects.select_related("owner")}
-        for name, node in sections["secrets"].entries().items() if "secrets" in sections else ():
+        for name, node in root.section("secrets").items():
             self._secret(name, node)
         for slug, node in servers.items():
             self._server(slug, node)
@@ -77,9 +76,9 @@ class _Matcher:
             self._rules(self.servers[slug], node.entries())
         if self.prune or "limits" in sections:
             self._limits(sections.get("limits"))
-        for unnamed in center.unnamed_rows(root) if self.prune else ():
+        for unnamed in [*center.unnamed_rows(root), *skills.unnamed_rows(root)] if self.prune else ():
             edits.delete(unnamed, by=self.by)
-        for wanted in center.wanted_rows(root, self.prune):
+        for wanted in chain(center.wanted_rows(root, self.prune), skills.wanted_rows(root, self.users)):
             self._save(*wanted)
         granted = set(Grant.objects.values_list("member", flat=True))
         for name, node in users.items():
@@ -165,10 +164,15 @@ class _Matcher:
         wanted = []
         for item in _items(node):
             given = item.fields(["server", *keys.GRANT])
-            grant = Grant(role=role, member=member, server=self._server_of(item, given.get("server")))
+            is_of_skills = "skills" in given and "server" not in given
+            grant = Grant(
+                role=role, member=member, server=None if is_of_skills else self._server_of(item, given.get("server"))
+            )
             keys.fill(grant, keys.GRANT, given)
             # An empty list must not turn into "everything up to the grade".
-            if empty := next((given[section] for section in SECTIONS if section in given and not grant.names), None):
+            if empty := next(
+                (given[section] for section in GRANTED_BY_NAME if section in given and not grant.names), None
+            ):
                 raise empty.error(_("the list is empty. Name something, or leave the key out."))
             wanted.append((grant, item))
         lasting = Grant.objects.filter(role=role, member=member, expires_at=None)

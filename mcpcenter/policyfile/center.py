@@ -30,7 +30,7 @@ def wanted_rows(root: Node, prune: bool) -> Iterator[tuple[Recorded, Json | None
         keys.fill(controls, keys.CENTER, _given(sections.get("center"), keys.CENTER))
         yield controls, before, sections.get("center", root)
     for section, (model, known) in NAMED.items():
-        for name, node in _named(root, section).items():
+        for name, node in root.section(section).items():
             row = model.objects.filter(name=name).first() or model(name=name)
             before = row.recorded_state()
             keys.fill(row, known, node.fields(known))
@@ -41,13 +41,8 @@ def unnamed_rows(root: Node) -> list[Recorded]:
     return [
         row
         for section, (model, _keys) in NAMED.items()
-        for row in model.objects.exclude(name__in=_named(root, section))
+        for row in model.objects.exclude(name__in=root.section(section))
     ]
-
-
-def _named(root: Node, section: str) -> dict[str, Node]:
-    named = root.entries().get(section)
-    return named.entries() if named else {}
 
 
 def _given(node: Node | None, known: Mapping[str, keys.Key]) -> dict[str, Node]:

@@ -9,8 +9,7 @@ from ruamel.yaml import YAML
 from mcpcenter.models import Approver, Grant, Limit, Membership, Role, Secret, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.words import Json
-from mcpcenter.policyfile import keys
-from mcpcenter.policyfile.center import written_sections
+from mcpcenter.policyfile import center, keys, skills
 from mcpcenter.policyfile.grades import written_grades
 from mcpcenter.policyfile.rules import written_limit, written_rule
 
@@ -31,7 +30,9 @@ def export() -> str:
     }
     limits = list(map(written_limit, Limit.objects.filter(server=None, role=None)))
     secrets = {row.name: {row.source: row.location} for row in Secret.objects.exclude(source=Secret.Source.STORED)}
-    document = _filled(document, limits=limits, secrets=secrets, **written_sections())
+    document = _filled(
+        document, limits=limits, secrets=secrets, **center.written_sections(), **skills.written_sections()
+    )
     yaml, text = YAML(typ="safe", pure=True), StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 120
@@ -65,7 +66,10 @@ def _role(role: Role) -> Json:
 
 def _grants(grants: Iterable[Grant]) -> list[Json]:
     lasting = sorted((grant for grant in grants if not grant.expires_at), key=lambda grant: grant.pk)
-    return [{"server": grant.server_slug or ALL_SERVERS} | keys.written(grant, keys.GRANT) for grant in lasting]
+    return [
+        ({} if grant.skills else {"server": grant.server_slug or ALL_SERVERS}) | keys.written(grant, keys.GRANT)
+        for grant in lasting
+    ]
 
 
 def _approver(row: Approver) -> Json | str:

@@ -8,7 +8,7 @@ from django.db import models
 
 from mcpcenter.models.servers import OAUTH_FIELDS, Auth
 from mcpcenter.policy.limits import PERIODS, Each
-from mcpcenter.policy.words import SECTIONS, Grade
+from mcpcenter.policy.words import GRANTED_BY_NAME, Grade
 from mcpcenter.policyfile.nodes import Node
 from mcpcenter.upstream.endpoint import Transport
 
@@ -81,7 +81,7 @@ LIMIT = {
 ROLE = {"description": Key(Node.text), "search": Key(Node.flag), "pinned": Key(Node.texts)}
 GRANT = {
     "up_to": Key(lambda node: node.choice(GRADES)),
-    **{section: Key(Node.texts) for section in SECTIONS},
+    **{section: Key(Node.texts) for section in GRANTED_BY_NAME},
     "deny": Key(Node.flag),
     "approvals": Key(Node.whole_number),
 }

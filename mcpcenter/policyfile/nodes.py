@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -14,6 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 LARGEST_FILE = 16 << 20
+MOST_VALUES, DEEPEST = 10_000, 32
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -46,6 +48,33 @@ class Node:
     @property
     def is_mapping(self) -> bool:
         return isinstance(self.yaml, MappingNode)
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.yaml, ScalarNode)
+
+    def section(self, key: str) -> dict[str, "Node"]:
+        return found.entries() if (found := self.entries().get(key)) else {}
+
+    def value(self) -> Any:
+        """As JSON, for a place that has no form of its own."""
+        room = iter(range(MOST_VALUES))  # An alias may stand for much, or for itself.
+
+        def read(node: Node, depth: int) -> Any:
+            if next(room, None) is None or depth > DEEPEST:
+                raise self.error(_("the file is nested too deeply."))
+            if node.is_mapping:
+                return {key: read(each, depth + 1) for key, each in node.entries().items()}
+            if not node.is_scalar:
+                return [read(each, depth + 1) for each in node.items()]
+            kind = str(getattr(node.yaml, "tag", "")).rpartition(":")[2]
+            return (
+                None
+                if node.is_empty
+                else {"int": node.number, "float": node.number, "bool": node.flag}.get(kind, node.text)()
+            )
+
+        return read(self, 0)
 
     def entries(self) -> dict[str, "Node"]:
         if self.is_empty:

@@ -14,6 +14,7 @@ from mcpcenter.models import (
     Approver,
     Call,
     Change,
+    Check,
     Controls,
     Credential,
     Delivery,
@@ -24,6 +25,7 @@ from mcpcenter.models import (
     Rule,
     Server,
     Session,
+    Skill,
     Token,
     Tool,
     User,
@@ -35,6 +37,7 @@ from mcpcenter.policy.decision import Caller
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.actor import Actor, Door
 from mcpcenter.queries.reviewers import counts
+from mcpcenter.queries.skills import on_servers
 
 M = TypeVar("M", bound=Model)
 OWNER_FIELDS = frozenset({"title", "description", "docs", "timeout"})
@@ -60,6 +63,10 @@ def own_roles(user: User) -> list[str]:
     return [role for role, until in snapshot.current().members[user.pk].roles.items() if now < until]
 
 
+def _own_skills(user: User) -> list[int]:
+    return on_servers(user.servers.values_list("slug", flat=True))
+
+
 def _own_events(user: User) -> Q:
     return Q(actor_id=user.pk) | Q(server__in=list(user.servers.values_list("slug", flat=True)))
 
@@ -75,6 +82,8 @@ OWN: dict[type[Model], Callable[[User], Q]] = {
     Grant: lambda user: Q(member=user) | Q(role__name__in=own_roles(user)),
     Approver: lambda user: Q(role__name__in=own_roles(user)),
     Rule: lambda user: Q(server__owner=user),
+    Skill: lambda user: Q(pk__in=_own_skills(user)),
+    Check: lambda user: Q(skill__in=_own_skills(user)),
     Approval: lambda user: Q() if user.relays else Q(requester=user) | Q(tool__in=_approvable(user)),
     Event: _own_events,
     Call: _own_events,
@@ -139,6 +148,9 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (User, "explain"): lambda actor, user: actor.sees_all or user == actor.member,
     (Call, "read_result"): lambda actor, call: (
         actor.sees_all or actor.member.servers.filter(slug=call.server).exists() if actor.member else False
+    ),
+    (Check, "run"): lambda actor, check: (
+        actor.is_admin or (actor.member is not None and check.skill_id in _own_skills(actor.member))
     ),
     (Role, "inspect"): lambda actor, role: actor.sees_all,
     **{(Credential, verb): lambda actor, row: row.member == actor.member for verb in ("add", "change")},

@@ -19,7 +19,7 @@ class Offer:
 
 
 def is_listed(tool: Tool) -> bool:
-    return tool.kind is Kind.TOOL and tool.state in (ToolState.ACTIVE, ToolState.REWORDED)
+    return tool.kind is Kind.TOOL and not tool.skill and tool.state in (ToolState.ACTIVE, ToolState.REWORDED)
 
 
 def offer_of(policy: Snapshot, member_id: int, tool: Tool) -> Offer:

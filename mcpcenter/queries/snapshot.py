@@ -21,8 +21,10 @@ from mcpcenter.policy.definition import Definition
 from mcpcenter.policy.limits import Usage
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.words import Grade, Kind
 from mcpcenter.queries.endpoints import endpoint_of, result_masker_of, values_for
+from mcpcenter.queries.skills import load_skills
 from mcpcenter.queries.tools import account_at, load_definitions, load_tools
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.errand import Owner
@@ -109,6 +111,7 @@ def _load(version: int) -> Snapshot:
     roles = dict(models.Role.objects.values_list("pk", "name"))
     definitions = load_definitions(_latest.definitions if _latest else {})
     tools = load_tools(rows, roles, definitions)
+    tools += load_skills(tools)
     role_grants, member_grants = _grants(roles, slugs)
     tokens, controls = _tokens(), models.Controls.objects.get()
     by_slug, credentials = {row.slug: row for row in rows}, defaultdict[int, dict[str, str]](dict)
@@ -168,7 +171,7 @@ def _grants(
         grant = policy.Grant(
             id=row.pk,
             role=role,
-            server=slugs[row.server_id],
+            server=SKILLS if row.skills else slugs[row.server_id],
             up_to=Grade(row.up_to) if row.up_to else None,
             names={section: Patterns(names) for section, names in row.names.items()},
             deny=row.deny,

@@ -38,6 +38,8 @@ REASONS = {
     Code.NO_CREDENTIAL: _('The server "%(server)s" needs your own credential. Add it at %(link)s and call again.'),
     Code.TOKEN_PAUSED: _("The token is paused, since you have not signed in for 30 days. Sign in to the console."),
     Code.TOKEN_ELSEWHERE: _("The token was given for another address. Sign in again."),
+    Code.STEP_REFUSED: _('Its step "%(step)s" (%(tool)s) would be refused. %(why)s'),
+    Code.NOT_UNATTENDED: _("An unattended check may use only low tools that need no approval."),
     Code.SUSPENDED: _("Its definition has changed, and the server's owner must review it again."),
     Code.GONE: _('The server "%(server)s" no longer offers it.'),
     Code.BAD_SCHEMA: _("Its definition is invalid. The server's review page says why."),
@@ -201,6 +203,8 @@ def credentials_link() -> str:
 
 def reason_text(code: str, details: Mapping[str, Any] | None = None) -> str:
     details = {"link": credentials_link(), **(details or {})}
+    if code == Code.STEP_REFUSED:
+        details["why"] = reason_text(details["cause"], details)
     return str(FAULTS[Fault(details["fault"])] if code == Code.RULE_FAILED else REASONS[Code(code)]) % details
 
 
@@ -208,6 +212,7 @@ def alert_text(condition: str, about: str) -> str:
     text = {
         "down": _("%(about)s does not answer"),
         "credential": _("The credential for %(about)s has expired"),
+        "check": _("The check of %(about)s fails"),
         "failing": _("Under 99%% of the calls to %(about)s succeed"),
         "slow": _("The p95 of %(about)s is over its limit"),
         "refusals": _("Many calls are being refused"),

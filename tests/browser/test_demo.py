@@ -36,4 +36,10 @@ def test_a_newcomer_sees_a_held_call_without_a_host(installed, new_page):
     dev.reload()
     dev.get_by_role("button", name="Run now").click()
     expect(dev.locator("#answer")).to_contain_text("Created merge request !1")
+    call(dev, "skill_propose_refund", order="A-1002").to_contain_text("waits for approval")
+    dev.get_by_role("link", name="Open the request").click()
+    ops1.goto(dev.url)
+    ops1.get_by_role("button", name="Approve").click()
+    dev.get_by_role("button", name="Run now").click()
+    expect(dev.locator("#answer")).to_contain_text("Created merge request !2: Refund 显示器")
     assert [path.name for path in installed.data.iterdir()] == ["demo"]

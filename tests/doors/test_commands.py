@@ -37,7 +37,7 @@ def test_stopping_leaves_no_process_behind(installed, shop, stop, sandbox):
     if sandbox:
         need_sandbox()
     installed.apply(shop.policy(url="", command=UNRULY, sandbox=sandbox, tools={"leave_a_child": "low"}))
-    serving = installed.serve()
+    serving = installed.serve(worker=True)
     assert "/accounts/link/" in serving.line()
     assert installed.post(installed.token("dev"), "tools/call", {"name": "shop_leave_a_child"}).json()["result"][
         "content"
@@ -56,7 +56,7 @@ def test_the_worker_discovers_a_server_that_was_down_when_it_was_saved(installed
         {"users": {"admin": {"admin": True}}, "servers": {"late": {"url": f"http://127.0.0.1:{served.port}/mcp"}}}
     )
     with served:
-        installed.serve()
+        installed.serve(worker=True)
         api = installed.api("admin")
         assert len(until(lambda: api.get("/tools/").json()["results"], seconds=60)) == len(Shop().tools)
 

@@ -88,6 +88,11 @@ WHO_MAY = {
     "oauth/register/ID/": {"GET": NOBODY},
     **both("provider", "providers", see="ua", see_row="ua", **BY_ADMIN),
     **{f"mcpcenter/user/ID/{verb}/": {"GET": NOBODY, "POST": "a"} for verb in ("drop_totp", "unlink")},
+    **both("skill", "skills", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
+    **both("check", "checks", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
+    **{route: {"GET": NOBODY, "POST": "oa"} for route in ("mcpcenter/check/ID/run/", "api/v1/checks/ID/run/")},
+    "api/v1/checks/ID/results/": {"GET": "oua"},
+    "mcpcenter/server/ID/check/": {"GET": NOBODY, "POST": "oa"},
     "healthz": {"GET": EVERYONE},
     "metrics": {"GET": "ua"},
     "api/v1/schema/": {"GET": SIGNED_IN},
@@ -176,7 +181,11 @@ def ids(center):
     )
     channel = models.Channel.objects.create(name="hook", kind="webhook", url="${secret:absent}", key="k")
     delivery = models.Delivery.objects.create(channel=channel).pk
+    steps = [{"id": "one", "server": "shop", "tool": "get_env", "arguments": {}}]
+    skill = models.Skill.objects.create(name="look", description="Looks.", steps=steps)
     rows = {
+        "skill": (skill.pk, "look"),
+        "check": (models.Check.objects.create(name="looks", skill=skill).pk, "looks"),
         "channel": (channel.pk, "hook"),
         "provider": (models.Provider.objects.create(name="corp", url="http://127.0.0.1:1").pk, "corp"),
         "rule": [rule.pk] * 2,
@@ -217,6 +226,7 @@ def test_each_kind_of_user_may_do_just_what_the_table_says(center, ids, who, mon
     browser = browser_of(None if who == "h" else USERS[who])
     center.stop()  # Each request is rolled back, which would hold up a running center.
     monkeypatch.setattr("mcpcenter.calls.discovery.connection.close", lambda: None, raising=False)
+    monkeypatch.setattr("mcpcenter.calls.checks.run_sync", lambda rounds: [models.CheckResult()])
     wrong = []
     for route, methods in WHO_MAY.items():
         url = "/" + re.sub(r"(?:(\w+)/)?ID", lambda found: found[0][:-2] + str(ids[found[1] or ""]), route)

@@ -167,7 +167,7 @@ def test_a_channel_s_address_is_a_secret(center, chats):
 
 def test_serve_sends_by_itself(installed, shop, chats):
     installed.apply(shop.policy() | hook(chats))
-    installed.serve()
+    installed.serve(worker=True)
     ticket = hold(installed)
     assert until(chats.bodies)[0]["approval"]["id"] == ticket
 

@@ -1,8 +1,6 @@
 """Under load and a fault: nothing runs unrecorded or twice, revoking works, and service returns by itself."""
 
-import os
 import random
-import shutil
 import subprocess
 import time
 from contextlib import suppress
@@ -27,7 +25,7 @@ class Trial:
 
     def begin(self, **server):
         self.installed.apply(self.shop.policy(**server))
-        self.serving, self.admin = self.installed.serve(), self.installed.api("admin")
+        self.serving, self.admin = self.installed.serve(worker=True), self.installed.api("admin")
         self.token, self.victim = self.installed.token("dev"), self.installed.token("ops1")
         self.load = self.installed.clients.enter_context(Load(self.installed, [self.token] * 6))
         self.load.goes_on()
@@ -67,7 +65,7 @@ def test_serve_is_killed_a_hundred_times(trial, installed):
             ) as early:
                 time.sleep(pick.uniform(0.2, 1.5))
                 early.kill()
-        trial.serving = installed.serve()
+        trial.serving = installed.serve(worker=True)
     trial.revoking_works()
     trial.end()
 
@@ -123,9 +121,7 @@ def test_the_disk_is_full(trial, installed):
     trial.begin()
     filler = Path(f"/proc/{disk.pid}/root{installed.data}/filler")
     with suppress(OSError), filler.open("wb") as file:
-        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(filler.parent).free - (1 << 20))
-        file.seek(0, os.SEEK_END)
-        file.write(bytes(2 << 20))
+        file.writelines([bytes(1 << 20)] * 200)
     until(lambda: "no call runs unrecorded" in "".join(trial.load.failures))
     until(lambda: not filler.with_name("reserve").exists())
     trial.revoking_works()

@@ -33,7 +33,7 @@ def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_fail
     del installed.env["MCPCENTER_STOP_SECONDS"]
     installed.parts.enter_context(services.nginx(tmp_path, front, ports))
     with ThreadPoolExecutor() as threads:  # On an empty database, together.
-        servings = list(threads.map(lambda port: installed.serve(port=port), ports))
+        servings = list(threads.map(lambda port: installed.serve(port=port, worker=True), ports))
     installed.apply(shop.policy(limits=[{"tool": "add_note", "calls": 5, "per": "hour"}]))
     admin, tokens = installed.api("admin"), [installed.token("dev") for _ in range(8)]
 
@@ -41,7 +41,7 @@ def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_fail
         for turn in (0, 1, 0, 1):
             load.goes_on(100)
             assert servings[turn].stop() == 0
-            servings[turn] = installed.serve(port=ports[turn])
+            servings[turn] = installed.serve(port=ports[turn], worker=True)
         load.goes_on(100)
     assert load.failures == []
     check_the_record(installed, shop, admin)

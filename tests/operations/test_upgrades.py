@@ -65,7 +65,7 @@ def test_a_newer_database_is_refused(database):
 def test_a_stop_signal_lets_a_running_call_finish_and_ends_one_that_does_not(installed, shop, stack):
     installed.env |= {"MCPCENTER_WAIT_SECONDS": "20", "MCPCENTER_STOP_SECONDS": "2"}
     installed.apply(shop.policy())
-    serving, threads = installed.serve("--no-worker"), stack.enter_context(ThreadPoolExecutor())
+    serving, threads = installed.serve(), stack.enter_context(ThreadPoolExecutor())
     call = partial(threads.submit, installed.post, installed.token("dev"), "tools/call", {"name": "shop_get_when_open"})
     finishing = call()
     until(lambda: shop.calls)
@@ -74,11 +74,11 @@ def test_a_stop_signal_lets_a_running_call_finish_and_ends_one_that_does_not(ins
     shop.gate_is_open = True
     assert "get_when_open done" in finishing.result().text and serving.process.wait(10) == 0
 
-    serving, shop.gate_is_open = installed.serve("--no-worker"), False
+    serving, shop.gate_is_open = installed.serve(), False
     call()
     until(lambda: len(shop.calls) == 2)
     assert serving.stop() == 0
-    installed.serve("--no-worker")
+    installed.serve()
     assert [call["outcome"] for call in installed.api("admin").get("/calls/").json()["results"]] == ["unknown", "ok"]
 
 

@@ -87,8 +87,15 @@ class Installed(Doors):
     def token(self, user, api=False):
         return self.output("token", user, *["--api"] * api).strip()
 
-    def serve(self, *arguments, port=None):
-        command = [*self.program, "serve", "--port", str(port or self.port), *arguments]
+    def serve(self, *arguments, port=None, worker=False):
+        command = [
+            *self.program,
+            "serve",
+            "--port",
+            str(port or self.port),
+            *arguments,
+            *["--no-worker"] * (not worker),
+        ]
         serving = Serving(command, self.env, self.data.parent)
         self.parts.callback(serving.stop)
         return serving

@@ -71,11 +71,11 @@ def test_after_kill_9_under_load_every_call_that_ran_is_recorded_and_closed_once
     installed.apply(shop.policy())
     tokens = [installed.token("dev")] * 8
     for _ in range(2):
-        serving, stuck = installed.serve("--no-worker"), len(shop.ran("get_when_open"))
+        serving, stuck = installed.serve(), len(shop.ran("get_when_open"))
         with Load(installed, tokens, pause=0) as load, Load(installed, tokens[:2], "shop_get_when_open"):
             load.goes_on(100)
             assert len(shop.ran("get_when_open")) > stuck
             serving.process.kill()
-    installed.serve("--no-worker")
+    installed.serve()
     finished = check_the_record(installed, shop, installed.api("auditor"))
     assert {row["outcome"] for row in finished if row["tool"] == "get_when_open"} == {"unknown"}

@@ -56,7 +56,7 @@ class GrantSerializer(Row):
     class Meta:
         model = Grant
         fields = [
-            *("id", "role", "member", "server", "up_to", "tools", "resources", "prompts"),
+            *("id", "role", "member", "server", "up_to", "tools", "resources", "prompts", "skills"),
             *("deny", "approvals", "expires_at", "revision"),
         ]
 

@@ -16,14 +16,16 @@ from mcpcenter.actions.tools import Judgement, review
 from mcpcenter.console.base import page_of
 from mcpcenter.console.charts import charts
 from mcpcenter.console.pages.base import Page
-from mcpcenter.models import Alert, Controls, Rule, Server, Token, Tool, Verification
+from mcpcenter.models import Alert, Controls, Rule, Server, Skill, Token, Tool, Verification
 from mcpcenter.models.insight import DAY, HOUR
 from mcpcenter.policy.approvers import gaps
 from mcpcenter.queries import figures, search, snapshot
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
+from mcpcenter.queries.checks import failing
 from mcpcenter.queries.credentials import needs
 from mcpcenter.queries.servers import flawed_rules, trouble_of, with_status
+from mcpcenter.queries.skills import flaws
 from mcpcenter.queries.wording import alert_text, request_text, some
 from mcpcenter.upstream.steps import is_down
 
@@ -76,7 +78,9 @@ class Home(Page):
     def _attention(self, managed: list[Any]) -> Iterator[tuple[str, str, str]]:
         """Each with its badge and its link."""
         actor = self.actor
-        for alert in Alert.objects.exclude(condition__in=("down", "credential"))[:MOST] if actor.sees_all else ():
+        for alert in (
+            Alert.objects.exclude(condition__in=("down", "credential", "check"))[:MOST] if actor.sees_all else ()
+        ):
             yield _("alert"), alert_text(alert.condition, alert.about), reverse("admin:mcpcenter_call_changelist")
         for approval in with_details(pending(actor)).order_by("created_at")[:MOST]:
             yield approval.grade or "pending", request_text(approval), reverse("admin:approval", args=[approval.pk])
@@ -89,6 +93,15 @@ class Home(Page):
             if server.unreviewed:
                 text = _("%(server)s has %(number)s to review") % {"server": server, "number": server.unreviewed}
                 yield "unreviewed", text, reverse("admin:review", args=[server.slug])
+        slugs, policy = set(map(str, managed)), snapshot.current()
+        for result in failing():
+            if (subject := result.of or result.server) and slugs & (
+                result.of.skill.servers if result.of else {result.name}
+            ):
+                yield "failed", alert_text("check", result.name), page_of(subject)
+        for skill in visible(actor, Skill):
+            if found := flaws(skill, policy):
+                yield _("skill"), f"{skill}: {found[0]}", page_of(skill)
         for rule, flaw in flawed_rules(visible(actor, Rule)):
             yield _("rule"), flaw, page_of(rule)
         for gap in islice(gaps(snapshot.current(), snapshot.facts()), MOST) if actor.sees_all else ():

@@ -20,3 +20,12 @@ document.addEventListener("click", (event) => {
   if (!event.target.matches("[data-choose-all]")) return;
   for (const box of event.target.form.querySelectorAll("[type=checkbox]:enabled")) box.checked = true;
 });
+
+// A button whose answer takes a while shows that it is working, and cannot be pressed twice.
+document.addEventListener("submit", (event) => {
+  if (event.submitter) setTimeout(() => event.submitter.setAttribute("aria-busy", "true"), 200);
+});
+
+addEventListener("pageshow", () => {
+  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
+});

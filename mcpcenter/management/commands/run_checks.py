@@ -1,0 +1,58 @@
+import re
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from django.core.management.base import CommandError
+from django.db.models import Q
+
+from mcpcenter.calls.checks import run_check
+from mcpcenter.management.base import CenterCommand
+from mcpcenter.models import Check, Server
+from mcpcenter.policyfile.nodes import likely_fix
+from mcpcenter.queries.actor import COMMAND
+from mcpcenter.queries.checks import checkable_servers, result_text
+from mcpcenter.queries.skills import on_servers
+
+NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Command(CenterCommand):
+    help = "Run checks, and each server's basic one. Exits with 0 only if all pass."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("names", nargs="*", metavar="NAME", help="only these checks, or those of these servers")
+        parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the results as JUnit XML")
+
+    def handle(self, *args: Any, names: list[str], junit: Path | None, **options: Any) -> None:
+        suite, failed = ElementTree.Element("testsuite", name="MCP Center"), []
+        for subject in _chosen(names):
+            kind = subject._meta.model_name or ""
+            case = ElementTree.SubElement(suite, "testcase", classname=kind, name=str(subject))
+            if isinstance(subject, Check) and subject.account is None and subject.name not in names:
+                ElementTree.SubElement(case, "skipped", message=(text := "It has no service account."))
+            else:
+                result = run_check(subject, by=COMMAND)
+                case.set("time", f"{result.seconds:.3f}")
+                text = NOT_XML.sub("\ufffd", result_text(result, COMMAND))
+                if result.fault:
+                    ElementTree.SubElement(case, "failure", type=result.fault, message=text)
+                    failed.append(str(subject))
+            self.stdout.write(f"{kind} {subject}: {text}")
+            self.stdout.flush()
+        suite.attrib |= {"tests": str(len(suite)), "failures": str(len(failed))}
+        if junit:
+            ElementTree.ElementTree(suite).write(junit, "utf-8", xml_declaration=True)
+        if failed:
+            raise CommandError(f"Failed: {', '.join(failed)}")
+
+
+def _chosen(names: list[str]) -> list[Check | Server]:
+    servers, checks = checkable_servers(), Check.objects.select_related("skill", "account")
+    known = [*map(str, servers), *map(str, checks)]
+    for name in sorted(set(names).difference(known)):
+        raise CommandError(f'There is no check or server "{name}". {likely_fix(name, known)}')
+    if names:
+        return [*servers.filter(slug__in=names), *checks.filter(Q(name__in=names) | Q(skill__in=on_servers(names)))]
+    return [*servers, *checks]

@@ -1,0 +1,105 @@
+"""Checks, and what came of them."""
+
+from contextlib import suppress
+
+import msgspec
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils.timezone import now
+from django.utils.translation import gettext_lazy as _
+
+from mcpcenter.models.base import PairsField, Recorded, TextsField
+from mcpcenter.models.roles import PLAIN_NAME
+from mcpcenter.models.servers import Server
+from mcpcenter.models.skills import Skill, check_expression
+from mcpcenter.models.users import User
+from mcpcenter.policy.schema import Schema
+from mcpcenter.policy.skills import input_schema
+from mcpcenter.policy.words import Json
+
+MOST_ROUNDS = 100
+
+
+class Check(Recorded):
+    name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME])
+    skill = models.ForeignKey(Skill, models.CASCADE, related_name="checks", verbose_name=_("skill"))
+    inputs = PairsField(_("example inputs"))
+    expect = TextsField(
+        _("expectations"),
+        help_text=_("JMESPath that must be true, such as steps.verify.structuredContent.state == 'paid'"),
+    )
+    account = models.ForeignKey(
+        User,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        limit_choices_to={"kind": "service"},
+        verbose_name=_("service account"),
+        help_text=_("It then runs unattended, with low tools only. Without one, it runs as whoever presses Run."),
+    )
+    every_minutes = models.PositiveIntegerField(
+        _("every (minutes)"), default=60, help_text=_("With 0, only on demand and when a definition changes.")
+    )
+    load = models.BooleanField(_("load check"), default=False, help_text=_("Runs several rounds at once."))
+    rounds = models.PositiveSmallIntegerField(
+        _("rounds"), default=10, validators=[MinValueValidator(1), MaxValueValidator(MOST_ROUNDS)]
+    )
+    completion = models.PositiveSmallIntegerField(
+        _("least completion (%)"), default=95, validators=[MaxValueValidator(100)]
+    )
+    mean_seconds = models.PositiveSmallIntegerField(_("longest mean (s)"), default=120)
+    p95_seconds = models.PositiveSmallIntegerField(_("longest p95 (s)"), default=180)
+
+    fixed = ("name",)
+    outside_policy = frozenset({"*"})
+
+    class Meta:
+        verbose_name = _("check")
+        verbose_name_plural = _("checks")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def arguments(self) -> Json:
+        """Each input as the type that the skill gives it."""
+        typed: Json = dict(self.inputs)
+        for name, text in self.inputs.items():
+            if self.skill.inputs.get(name, {}).get("type") != "string":
+                with suppress(ValueError):
+                    typed[name] = msgspec.json.decode(text)
+        return typed
+
+    def clean(self) -> None:
+        if not self.skill_id:
+            return
+        if problems := Schema(input_schema(self.skill.inputs)).problems(self.arguments):
+            raise ValidationError({"inputs": "; ".join(problems)})
+        try:
+            for expression in self.expect:
+                check_expression(expression, self.skill.known | {"output": ()})
+        except ValidationError as error:
+            raise ValidationError({"expect": error}) from None
+
+
+class CheckResult(models.Model):
+    """Of a check or, without one, of a server's basic check."""
+
+    of = models.ForeignKey(Check, models.CASCADE, null=True, related_name="results")
+    server = models.ForeignKey(Server, models.CASCADE, null=True, related_name="+")  # The one at fault, or checked.
+    at = models.DateTimeField(default=now)
+    seconds = models.FloatField(default=0)
+    fault = models.CharField(max_length=24, blank=True)  # Empty when it passed.
+    step = models.CharField(max_length=64, blank=True)
+    detail = models.TextField(blank=True)
+    figures = models.JSONField(default=dict)  # Of a load check.
+    trace_id = models.CharField(max_length=32, blank=True)
+    definitions = models.CharField(max_length=64)  # A digest of all that it ran against.
+    is_unattended = models.BooleanField(default=True)
+
+    @property
+    def name(self) -> str:
+        return str(self.of or self.server)

@@ -1,0 +1,163 @@
+"""Skills, and how far each call of one has come."""
+
+import re
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from audit import keyring
+from mcpcenter.models.base import Recorded, TextsField
+from mcpcenter.models.servers import Server
+from mcpcenter.models.tickets import new_ticket_id
+from mcpcenter.models.users import User
+from mcpcenter.policy import skills
+from mcpcenter.policy.schema import Schema
+from mcpcenter.policy.words import Json, Kind
+
+MOST_STEPS = 50
+WORD = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+
+
+class Step(msgspec.Struct, forbid_unknown_fields=True):
+    id: str
+    server: str
+    tool: str
+    arguments: Json = {}
+
+
+def check_expression(expression: object, known: Mapping[str, Collection[str]]) -> None:
+    try:
+        found = skills.references(expression if isinstance(expression, str) else "")
+    except ValueError as error:
+        raise ValidationError(_('"%(text)s" is not JMESPath (%(why)s).') % {"text": expression, "why": error}) from None
+    for top, name in found:
+        if top not in known or (name and top != "output" and name not in known[top]):
+            choices = [f"{key}.{each}" for key, names in known.items() for each in names]
+            told = {"text": expression, "choices": ", ".join(choices) or "-"}
+            raise ValidationError(_('"%(text)s" names something that is not there. Start from: %(choices)s.') % told)
+
+
+class Skill(Recorded):
+    name = models.CharField(
+        _("name"),
+        max_length=34,
+        unique=True,
+        validators=[
+            RegexValidator(r"\A[a-z][a-z0-9_]*\Z", _("Start with a letter, and use only a-z, digits and underscores."))
+        ],
+        help_text=_("Hosts see it as skill_NAME. It cannot be changed."),
+    )
+    description = models.TextField(_("description"), max_length=2000)
+    inputs = models.JSONField(_("inputs"), default=dict, blank=True)
+    steps = models.JSONField(_("steps"), default=list)
+    output = models.CharField(_("output"), max_length=1000, blank=True)
+    changed_tools = TextsField()  # Those whose new definition was accepted since an administrator last looked.
+
+    fixed = ("name",)
+    outside_policy = frozenset({"changed_tools"})
+
+    class Meta:
+        verbose_name = _("skill")
+        verbose_name_plural = _("skills")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def servers(self) -> set[str]:
+        return {step["server"] for step in self.steps}
+
+    @property
+    def known(self) -> dict[str, Collection[str]]:
+        return {"inputs": self.inputs, "steps": [step["id"] for step in self.steps]}
+
+    def clean(self) -> None:
+        try:
+            msgspec.convert(self.inputs, dict[str, Json])
+            steps = msgspec.convert(self.steps, list[Step])
+            written = msgspec.json.encode([self.inputs, self.steps])
+        except ValueError as error:
+            raise ValidationError(_("Its settings are not valid (%(cause)s).") % {"cause": error}) from None
+        if b"\\u0000" in written:
+            raise ValidationError(_("This holds a character that cannot be stored, such as NUL."))
+        self._check_inputs()
+        if len(steps) > MOST_STEPS:
+            raise ValidationError({"steps": _("A skill has at most %(most)d steps.") % {"most": MOST_STEPS}})
+        for number, step in enumerate(steps):
+            try:
+                self._check_step(step, [earlier.id for earlier in steps[:number]])
+            except ValidationError as error:
+                text = _('Step "%(step)s": %(why)s') % {"step": step.id, "why": error.messages[0]}
+                raise ValidationError({"steps": text}) from None
+        self.steps = msgspec.to_builtins(steps)
+        try:
+            check_expression(self.output or "@", self.known)
+        except ValidationError as error:
+            raise ValidationError({"output": error}) from None
+
+    def _check_inputs(self) -> None:
+        for name, form in self.inputs.items():
+            if not re.fullmatch(WORD, name) or form.get("type") not in skills.TYPES:
+                text = _('"%(name)s" needs a name of letters, digits and underscores, and a type: %(types)s.')
+                raise ValidationError({"inputs": text % {"name": name, "types": ", ".join(skills.TYPES)}})
+        schema = Schema(skills.input_schema(self.inputs) | {"required": []})
+        defaults = {name: form["default"] for name, form in self.inputs.items() if "default" in form}
+        if fault := schema.fault or "; ".join(schema.problems(defaults)):
+            raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": fault}})
+
+    def _check_step(self, step: Step, earlier: list[str]) -> None:
+        if not re.fullmatch(WORD, step.id) or step.id in earlier:
+            raise ValidationError(_("Give it an id of its own, of letters, digits and underscores."))
+        server = Server.objects.filter(slug=step.server, local=False).first()
+        if server is None:
+            raise ValidationError(
+                _('There is no server "%(server)s" that the center can reach.') % {"server": step.server}
+            )
+        if server.first_discovered_at and not server.tools.filter(kind=Kind.TOOL, name=step.tool).exists():
+            raise ValidationError(_('The server has no tool "%(tool)s".') % {"tool": step.tool})
+        for expression in skills.expressions_in(list(step.arguments.values())):
+            check_expression(expression, {"inputs": self.inputs, "steps": earlier})
+
+
+class Journal(msgspec.Struct):
+    inputs: Json
+    steps: Json = {}  # The result of each that is done.
+    pages: list[Json] = []  # The answer, once there is one.
+    output: Any = None
+
+    @property
+    def known(self) -> Json:
+        return {"inputs": self.inputs, "steps": self.steps}
+
+
+class Run(models.Model):
+    id = models.CharField(primary_key=True, max_length=16, default=new_ticket_id)
+    member = models.ForeignKey(User, models.CASCADE, related_name="runs")
+    digest = models.CharField(max_length=64, db_index=True)  # Of member, skill and inputs.
+    fingerprint = models.CharField(max_length=64)  # Of the skill as it was.
+    record_text = models.TextField()
+    sealed = models.BinaryField()
+    started = models.BigIntegerField()  # The number of its first event.
+    ticket = models.CharField(max_length=16, blank=True)  # Of the step that it is at.
+    lease = models.CharField(max_length=32, blank=True)  # Of the process that is taking it on now.
+    is_done = models.BooleanField(default=False)
+    joinable = models.BooleanField(default=True)
+    due_at = models.DateTimeField(db_index=True)
+
+    @cached_property
+    def record(self) -> Json:
+        return msgspec.json.decode(self.record_text, type=Json)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return msgspec.json.decode(keyring.unseal(self.sealed, f"run:{self.id}"), type=Journal)
+
+    def seal(self) -> None:
+        self.sealed = keyring.seal(msgspec.json.encode(self.journal), f"run:{self.id}")

@@ -1,0 +1,74 @@
+"""Which checks are due, and what they last found."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db.models import Max, Q, QuerySet
+from django.utils.timezone import now
+from django.utils.translation import gettext as _
+
+from mcpcenter.models import Check, CheckResult, Server, Tool
+from mcpcenter.policy.definition import digest
+from mcpcenter.queries.access import may
+from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.skills import on_servers
+
+BASIC_EVERY = timedelta(days=1)
+SHOWN = 30
+
+
+def definitions_behind(subject: Check | Server) -> str:
+    """A digest that moves when anything that it tries has changed."""
+    if isinstance(subject, Server):
+        return digest([subject.address, list(subject.tools.order_by("pk").values_list("seen"))])
+    named = Q.create([Q(server__slug=step["server"], name=step["tool"]) for step in subject.skill.steps], Q.OR)
+    tools = Tool.objects.filter(named).order_by("pk").values_list("seen", "reviewed")
+    return digest([subject.revision, subject.skill.revision, list(tools)])
+
+
+def results_of(subject: Check | Server) -> QuerySet[CheckResult]:
+    own = Q(of=None, server=subject) if isinstance(subject, Server) else Q(of=subject)
+    return CheckResult.objects.filter(own).order_by("-pk")
+
+
+def checkable_servers() -> QuerySet[Server]:
+    return Server.objects.filter(enabled=True, local=False)
+
+
+def due() -> Iterator[Check | Server]:
+    subjects: list[Check | Server] = [*Check.objects.exclude(account=None).select_related("skill", "account")]
+    for subject in [*subjects, *checkable_servers().exclude(first_discovered_at=None)]:
+        last = results_of(subject).filter(is_unattended=True).first()
+        every = BASIC_EVERY if isinstance(subject, Server) else timedelta(minutes=subject.every_minutes)
+        if not last or last.definitions != definitions_behind(subject) or (every and abs(now() - last.at) >= every):
+            yield subject
+
+
+def failing() -> QuerySet[CheckResult]:
+    """The last unattended result of each, where it failed. A server that is down is told of as such."""
+    results = CheckResult.objects.filter(is_unattended=True)
+    of_checks = results.exclude(of=None).values("of").annotate(last=Max("pk")).values("last")
+    basic = results.filter(of=None).values("server").annotate(last=Max("pk")).values("last")
+    latest = CheckResult.objects.filter(Q(pk__in=of_checks) | Q(pk__in=basic))
+    return latest.exclude(fault__in=("", "doctor")).select_related("of__skill", "server")
+
+
+def histories(server: Server) -> list[tuple[Check | Server, list[CheckResult]]]:
+    subjects: list[Check | Server] = [server, *Check.objects.filter(skill__in=on_servers([server.slug]))]
+    return [(subject, list(results_of(subject).select_related("server")[:SHOWN])[::-1]) for subject in subjects]
+
+
+def result_text(result: CheckResult, reader: Actor) -> str:
+    """What a server said is for its owner, and for those who see all."""
+    may_read = reader.sees_all or bool(result.server and may(reader, "inspect", result.server))
+    text = {
+        "": _("It passed."),
+        "doctor": _("The server does not pass `doctor`."),
+        "open": _("The server lists its tools without any credential."),
+        "step": _('Step "%(step)s" failed.'),
+        "expectation": _('An expectation of step "%(step)s" does not hold.'),
+        "skill": _("The skill could not be run."),
+        "load": _("It is past a threshold."),
+    }[result.fault] % {"step": result.step}
+    figures = _("%(completion)s%% of %(rounds)s rounds completed; mean %(mean)s s, p95 %(p95)s s.")
+    return " ".join(filter(None, [text, result.figures and figures % result.figures, result.detail * may_read]))

@@ -15,6 +15,7 @@ from audit.chain import COLUMNS, FORMAT, copies, link
 from audit.database import insert
 from audit.models import Head, Key
 
+TRAIL_VERSIONS = MOST_PARTS = 500
 READ_HEAD = "SELECT seq, hash, policy_version, ticket_version FROM audit_head"
 
 
@@ -37,7 +38,7 @@ class Recording:
     hash: str
     policy_version: int
     ticket_version: int
-    policy_changed: bool = False
+    changed_parts: set[str] = field(default_factory=set)  # Of the policy, under names that mean nothing here.
     tickets_changed: bool = False
     entries: list[Entry] = field(default_factory=list)
 
@@ -61,10 +62,19 @@ def read_versions() -> tuple[int, int]:
     return policy_version, ticket_version
 
 
-def has_changed_policy() -> bool:
-    """Whether the open recording holds a change that others cannot see yet."""
+def uncommitted_parts() -> set[str]:
+    """Of the policy, that the open recording has changed and others cannot see yet."""
     log = _open.get()
-    return log is not None and log.policy_changed
+    return log.changed_parts if log else set()
+
+
+def parts_changed(after: int, last: int) -> set[str] | None:
+    """Between two versions of the policy, and in the open recording. None if that is no longer known."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT parts FROM audit_trail WHERE version > %s AND version <= %s", (after, last))
+        steps = [row[0].split("\n") for row in cursor.fetchall()]
+    parts = uncommitted_parts().union(*steps)
+    return parts if len(steps) == last - after and len(parts) <= MOST_PARTS else None
 
 
 @contextmanager
@@ -89,7 +99,7 @@ def recording() -> Iterator[Recording]:
             yield log
         finally:
             _open.reset(reset)
-        if log.entries or log.policy_changed or log.tickets_changed:
+        if log.entries or log.changed_parts or log.tickets_changed:
             _write(log, cursor)
 
 
@@ -105,7 +115,10 @@ def _write(log: Recording, cursor: Any) -> None:
         last_hash = link(key, last_hash, body)
         rows.append((seq, body.decode(), last_hash, stored_time, *entry.columns))
     insert(cursor, "audit_event", COLUMNS, rows)
+    if log.changed_parts:
+        insert(cursor, "audit_trail", "version, parts", [(log.policy_version + 1, "\n".join(log.changed_parts))])
+        cursor.execute("DELETE FROM audit_trail WHERE version <= %s", [log.policy_version - TRAIL_VERSIONS])
     cursor.execute(
         "UPDATE audit_head SET seq = %s, hash = %s, policy_version = %s, ticket_version = %s",
-        (seq, last_hash, log.policy_version + log.policy_changed, log.ticket_version + log.tickets_changed),
+        (seq, last_hash, log.policy_version + bool(log.changed_parts), log.ticket_version + log.tickets_changed),
     )

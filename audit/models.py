@@ -30,6 +30,13 @@ class Head(models.Model):
         constraints = [models.CheckConstraint(condition=Q(id=1), name="one_head")]
 
 
+class Trail(models.Model):
+    """What each of the latest versions of the policy changed, so that a process need read only that."""
+
+    version = models.BigIntegerField(primary_key=True)
+    parts = models.TextField()
+
+
 def _where_set(column: str, *also: str) -> models.Index:
     return models.Index(fields=[column, *also], condition=Q(**{f"{column}__isnull": False}), name=f"event_{column}")
 

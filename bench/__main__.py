@@ -4,11 +4,13 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import alarms, approvals, gateways, hanging, log, policy, side_by_side, soak
+from bench import alarms, approvals, gateways, hanging, interfaces, log, policy, scale, side_by_side, soak
 from bench.measuring import Row
 
 PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
     "peers": side_by_side.rows,
+    "scale": scale.rows,
+    "interfaces": interfaces.rows,
     "hanging": hanging.rows,
     "policy": policy.rows,
     "alarms": alarms.rows,
@@ -22,6 +24,9 @@ parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART", hel
 parser.add_argument("--peers", nargs="*", default=["fastmcp", "contextforge"])
 parser.add_argument("--folder", type=Path, default=gateways.HERE.parent / ".tools" / "peers", help="for the peers")
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10], help="of the interfaces' site")
+parser.add_argument("--members", type=int, default=5000, help="at full size")
+parser.add_argument("--calls", type=int, default=1_000_000, help="recorded at full size")
 parser.add_argument("--minutes", type=int, default=20, help="of the soak")
 parser.add_argument("--seconds", default="5")
 options = parser.parse_args()

@@ -19,6 +19,7 @@ import uvloop
 
 Json = dict[str, Any]
 STATELESS, SESSIONS = "2026-07-28", "2025-11-25"
+ERAS = SESSIONS, STATELESS
 CLIENT = {"name": "driver", "version": "1"}
 STATELESS_META = {
     "io.modelcontextprotocol/protocolVersion": STATELESS,
@@ -66,6 +67,15 @@ class Caller:
             if reply.get("id") == request_id and "result" in reply:
                 return dict(reply["result"])
         raise Refused(repr(body[:300]))
+
+    async def listen(self) -> aiohttp.ClientResponse:
+        """As a host that is connected and idle."""
+        if self.era != STATELESS:
+            return await self.http.get(self.url, headers=self.headers, raise_for_status=True)
+        params = {"notifications": {"toolsListChanged": True}, "_meta": STATELESS_META}
+        message = {"jsonrpc": "2.0", "id": 0, "method": "subscriptions/listen", "params": params}
+        headers = self.headers | {"Mcp-Method": "subscriptions/listen"}
+        return await self.http.post(self.url, json=message, headers=headers, raise_for_status=True)
 
     async def tools(self) -> list[str]:
         names: list[str] = []

@@ -14,8 +14,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
+import psycopg
+
+from bench import driver
 
 HERE = Path(__file__).resolve().parent
 MANAGE = [sys.executable, str(HERE.parent / "manage.py")]
@@ -47,9 +51,9 @@ def first_line(process: "subprocess.Popen[str]") -> str:
 
 
 @contextmanager
-def upstream() -> Iterator[str]:
+def upstream(script: str = "upstream.py") -> Iterator[str]:
     port = free_port()
-    with running([sys.executable, str(HERE / "upstream.py"), "--port", str(port)]):
+    with running([sys.executable, str(HERE / script), "--port", str(port)]):
         for _ in range(100):
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
@@ -93,16 +97,39 @@ class Center:
 
 
 @contextmanager
-def center(servers: Json) -> Iterator[Center]:
-    """With default settings. MCPCENTER_DATABASE_URL is passed on, so it can name an empty PostgreSQL database."""
+def database() -> Iterator[str]:
+    """SQLite, unless MCPCENTER_DATABASE_URL names a PostgreSQL in which to make a database."""
+    if not (server := os.environ.get("MCPCENTER_DATABASE_URL")):
+        yield ""
+        return
+    name = f"bench_{secrets.token_hex(4)}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        try:
+            yield urlsplit(server)._replace(path=name).geturl()
+        finally:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def center(servers: Json, **settings: str) -> Iterator[Center]:
     policy = {
         "users": {"bench": {}, "admin": {"admin": True}},
         "servers": servers,
-        "roles": {"bench": {"members": ["bench"], "grants": [{"server": "*", "up_to": "medium"}]}},
+        "roles": {"bench": {"members": ["bench"], "grants": [{"server": slug, "up_to": "medium"} for slug in servers]}},
     }
-    with tempfile.TemporaryDirectory() as data, serving({"MCPCENTER_DATA_DIR": data}) as started:
+    with (
+        tempfile.TemporaryDirectory() as data,
+        database() as url,
+        serving({"MCPCENTER_DATA_DIR": data, "MCPCENTER_DATABASE_URL": url} | settings) as started,
+    ):
         started.apply(policy)
         yield started
+
+
+def memory_kib(pid: int, *, alone: bool = False) -> int:
+    """With its children's, and shared pages counted in proportion."""
+    return sum(process.memory_full_info().pss for process in driver.process_tree([pid])[: 1 if alone else None]) >> 10
 
 
 @contextmanager

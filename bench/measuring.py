@@ -2,7 +2,9 @@
 
 import sys
 import time
+from argparse import Namespace
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from statistics import median
 
 import uvloop
@@ -19,6 +21,23 @@ def load(*arguments: str) -> Json:
     if report["errors"]:
         raise SystemExit(f"{arguments[0]} gave a wrong answer: {report['first_error']}")
     return report
+
+
+def turns(
+    options: Namespace,
+    targets: list[list[str]],
+    work: list[str],
+    figure: str,
+    around_last: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> list[float]:
+    """Each target's median over the rounds."""
+
+    def once(number: int) -> float:
+        with around_last() if number == len(targets) - 1 else nullcontext():
+            return float(load(*targets[number], *work, "--seconds", options.seconds)[figure])
+
+    rounds = [list(map(once, range(len(targets)))) for _ in range(options.rounds)]
+    return [median(figures) for figures in zip(*rounds, strict=True)]
 
 
 def median_ms(work: Callable[[], object], times: int) -> float:

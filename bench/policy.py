@@ -41,7 +41,7 @@ def _decision_ms() -> float:
     schema = Definition({"inputSchema": {"type": "object", "properties": {name: {} for name in RULES}}})
     tool = Tool(1, Server("up"), Kind.TOOL, "do", "up_do", Grade.LOW, ToolState.ACTIVE, schema, rules=rules)
     grants = {"role": [Grant(1, "role", "up", up_to=Grade.LOW)]}
-    snapshot = Snapshot(1, [tool], {1: Member(1, "me", roles={"role": inf})}, {}, grants, [])
+    snapshot = Snapshot(1, {}, {1: Member(1, "me", roles={"role": inf})}, {}, grants, [])
     calls = [
         {"path": f"/srv/repo/src/{n}.py", "url": f"https://a.example.com/{n}", "branch": f"fix/{n}", "order": f"A{n}"}
         | {"amount": n}

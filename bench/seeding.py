@@ -4,8 +4,16 @@ import random
 
 from audit.log import Entry, recording
 from mcpcenter.actions import digest
+from mcpcenter.actions.tokens import issue
+from mcpcenter.models import Token, User
+from mcpcenter.queries.actor import COMMAND
 
 BATCH = 2000
+
+
+def give_tokens() -> None:
+    with recording():
+        print(*(issue(Token(member=user), by=COMMAND) for user in User.objects.filter(username__startswith="user")))
 
 
 def seed(first: int, last: int) -> None:

@@ -19,6 +19,13 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Trail",
+            fields=[
+                ("version", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("parts", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Event",
             fields=[
                 ("seq", models.BigIntegerField(primary_key=True, serialize=False, verbose_name="number")),

@@ -38,7 +38,7 @@ def record_change(
         before, after = ({field: state[field] for field in changed} for state in (before, after))
     with recording() as log:
         if "*" not in row.outside_policy and not row.outside_policy.issuperset(after or before or ()):
-            log.policy_changed = True
+            log.changed_parts.add(row.policy_part)
         record(f"{row._meta.model_name}.{verb}", by=by, **about(row), before=before, after=after, **more)
 
 

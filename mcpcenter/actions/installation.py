@@ -56,11 +56,24 @@ def migrate() -> None:
     if _migrations()[1]:
         with exclusive("prepare"):
             applied, due = _migrations()
-            if due and applied and connection.vendor == "sqlite":
-                copy_sqlite(dated_folder("before-upgrade") / settings.DATABASE_FILE)
-            if due:
-                call_command("createcachetable")
+            if not applied:
+                _create_tables(due)
+            elif due:
+                if connection.vendor == "sqlite":
+                    copy_sqlite(dated_folder("before-upgrade") / settings.DATABASE_FILE)
                 call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _create_tables(migrations: set[tuple[str, str]]) -> None:
+    """As they are today, all or none. Replaying every library's history would take seconds."""
+    recorder = MigrationRecorder(connection)
+    recorder.ensure_schema()
+    call_command("createcachetable")
+    with connection.schema_editor() as editor:
+        for model in apps.get_models():
+            if not model._meta.proxy:
+                editor.create_model(model)
+        recorder.migration_qs.bulk_create(recorder.Migration(app=app, name=name) for app, name in sorted(migrations))
 
 
 def _migrations() -> tuple[set[tuple[str, str]], set[tuple[str, str]]]:

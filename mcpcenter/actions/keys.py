@@ -7,6 +7,7 @@ from audit.log import recording
 from mcpcenter.actions.changes import record
 from mcpcenter.actions.leases import check_stopped
 from mcpcenter.models import Account, Credential, Secret
+from mcpcenter.models.base import EVERYTHING
 from mcpcenter.queries.actor import Actor
 
 AT_ONCE = 100
@@ -15,7 +16,7 @@ AT_ONCE = 100
 def rotate(*, by: Actor) -> None:
     with recording() as log:
         keyring.add_keys()
-        log.policy_changed = True  # By which every process learns of them.
+        log.changed_parts.add(EVERYTHING)  # By which every process learns of them.
         record("keys.rotated", by=by)
     for model in (Secret, Credential, Account):
         keys = list(model.objects.values_list("pk", flat=True))

@@ -17,7 +17,7 @@ class Conflict(ValidationError):
 
 def write(row: Recorded, *, by: Actor) -> list[str]:
     """Returns the names of the fields that changed."""
-    with recording():
+    with recording() as log:
         stored = None if row._state.adding else _stored(row)
         require(by, "change" if stored else "add", stored or row)
         check_forms(row)
@@ -28,6 +28,8 @@ def write(row: Recorded, *, by: Actor) -> list[str]:
             row.save()
         elif changed:
             _check_editable(stored, changed, by)
+            if stored.policy_part != row.policy_part:  # It has moved, as a grant to another role.
+                log.changed_parts.add(stored.policy_part)
             row.revision += 1
             # Only these, so that an edit never undoes what happened beside it, such as a new password.
             row.save(update_fields=[*changed, *row.written_with_changes, "revision"])

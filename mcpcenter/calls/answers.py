@@ -59,8 +59,8 @@ def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
     if reason.code in (Code.NO_SUCH_TOOL, Code.NO_SUCH_QUESTION):
         about = {"uri": call.name} if call.kind is Kind.RESOURCE else {"reason": reason.code.value}
         return {"error": {"code": INVALID_PARAMS, "message": text, "data": about}}
-    retry = {"mcpcenter/retry_after": reason.details["retry_after"]} if "retry_after" in reason.details else {}
-    return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value} | retry, INVALID_PARAMS)
+    told = {f"mcpcenter/{key}": reason.details[key] for key in ("retry_after", "step") if key in reason.details}
+    return trouble(call.kind, text, {REFUSAL_KEY: reason.code.value} | told, INVALID_PARAMS)
 
 
 def failed(kind: Kind, server: str, failure: Failure, *, is_own: bool = False) -> Json:

@@ -27,7 +27,7 @@ class Logins:
         self._is_refused: dict[tuple[str, int], bool] = {}
 
     def _bearer(self, snapshot: Snapshot, slug: str, member_id: int | None) -> Bearer | None:
-        account_id = snapshot.accounts.get((slug, member_id if snapshot.endpoints[slug].personal else None))
+        account_id = snapshot.account_for(slug, member_id)
         if account_id is None:
             return None
         return self._bearers.get(account_id) or self._bearers.setdefault(account_id, Bearer(account_id, self._database))

@@ -49,7 +49,9 @@ class Pools:
             # What one member's process prints may hold their credential.
             activity = pool.size, "" if pool.endpoint.personal else pool.grounds.output.text
             if self._reported.get(slug) != activity and pool.endpoint == snapshot.endpoints.get(slug):
-                await database(health.note_activity, slug, activity[0], snapshot.maskers[slug].text(activity[1]))
+                await database(
+                    health.note_activity, slug, activity[0], snapshot.masker_for(slug, None).text(activity[1])
+                )
                 self._reported[slug] = activity
 
     async def close(self) -> None:

@@ -1,6 +1,6 @@
 """What all tables whose changes are recorded have in common."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.policy.words import Grade
 
+EVERYTHING = "everything"
 GRADES = [
     (Grade.LOW.value, _("low")),
     (Grade.MEDIUM.value, _("medium")),
@@ -26,8 +27,19 @@ class Recorded(models.Model):
     # Changing these fields leaves the snapshot as it is; "*" stands for all.
     outside_policy: ClassVar[frozenset[str]] = frozenset()
 
+    # The part of the snapshot that holds it: that of the first of these rows that it has, or else everything.
+    held_with: ClassVar[tuple[str, ...]] = ()
+
     class Meta:
         abstract = True
+
+    @property
+    def policy_part(self) -> str:
+        for name in self.held_with:
+            if key := self.pk if name == "self" else getattr(self, f"{name}_id"):
+                table = type(self) if name == "self" else self._meta.get_field(name).related_model
+                return f"{cast(Any, table)._meta.model_name} {key}"
+        return EVERYTHING
 
     def recorded_state(self) -> dict[str, Any]:
         """What the log keeps of this row. Other rows stand by name, which outlives them."""

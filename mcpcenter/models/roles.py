@@ -53,6 +53,8 @@ class Membership(Recorded):
     source = models.CharField(_("source"), max_length=16, choices=Source, default=Source.MANUAL, editable=False)
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
 
+    held_with = ("member",)
+
     class Meta:
         verbose_name = _("member")
         verbose_name_plural = _("members")
@@ -90,6 +92,8 @@ class Grant(Recorded):
         help_text=_("Leave empty for the grade's own number."),
     )
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
+
+    held_with = ("role", "member")
 
     class Meta:
         verbose_name = _("grant")
@@ -134,6 +138,8 @@ class Approver(Recorded):
     tools = TextsField(
         _("tools"), help_text=_("Leave empty for the whole server. Roles that name a tool take it over.")
     )
+
+    held_with = ("role",)
 
     class Meta:
         verbose_name = _("right to approve")

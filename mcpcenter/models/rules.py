@@ -66,6 +66,8 @@ class Rule(Recorded):
         _("approvals"), default=1, validators=[MinValueValidator(1), MaxValueValidator(MOST_APPROVALS)]
     )
 
+    held_with = ("server",)
+
     class Meta:
         verbose_name = _("rule")
         verbose_name_plural = _("rules")
@@ -152,6 +154,8 @@ class Limit(Recorded):
     result_tokens = models.PositiveBigIntegerField(
         _("or result tokens a day"), null=True, blank=True, validators=[MinValueValidator(1)]
     )
+
+    held_with = ("server",)
 
     class Meta:
         verbose_name = _("limit")

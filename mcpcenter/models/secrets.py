@@ -113,6 +113,8 @@ class Credential(Sealed):
     name = models.CharField(max_length=120)
     is_refused = models.BooleanField(default=False)
 
+    held_with = ("member",)
+
     class Meta:
         verbose_name = _("credential")
         constraints = [models.UniqueConstraint(fields=["member", "name"], name="one_credential_per_name")]
@@ -133,6 +135,8 @@ class Account(Sealed):
     is_refused = models.BooleanField(default=False)
     renewals = models.PositiveIntegerField(default=0)
     claimed_until = models.DateTimeField(default=now)
+
+    held_with = ("member", "server")
 
     class Meta:
         verbose_name = _("account")

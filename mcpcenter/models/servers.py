@@ -166,6 +166,7 @@ class Server(Recorded):
 
     unrecorded = ("first_discovered_at",)
     fixed = ("slug",)
+    held_with = ("self",)
     opaque = ("oauth_client_secret",)
     outside_policy = frozenset({"title", "description", "docs", "owner", "first_grades"})
 

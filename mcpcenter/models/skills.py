@@ -60,6 +60,7 @@ class Skill(Recorded):
     changed_tools = TextsField()  # Those whose new definition was accepted since an administrator last looked.
 
     fixed = ("name",)
+    held_with = ("self",)
     outside_policy = frozenset({"changed_tools"})
 
     class Meta:

@@ -74,6 +74,7 @@ class Token(Recorded):
     last_used_at = models.DateTimeField(_("last used"), null=True, blank=True, editable=False)
 
     unrecorded = ("hash", "last_used_at")
+    held_with = ("self",)
 
     class Meta:
         verbose_name = _("token")

@@ -60,6 +60,7 @@ class Tool(Recorded):
         _("run when approved"), default=False, help_text=_("An approved call then runs even if its caller has gone.")
     )
 
+    held_with = ("server",)
     settable = ("description", "max_result_chars", "run_when_approved")
     fixed = ("server", "kind", "name", "exposed_name")
 

@@ -74,6 +74,7 @@ class User(AbstractBaseUser, Recorded):
     EMAIL_FIELD = "email"
     unrecorded = ("password", "last_login", "session_salt")
     fixed = ("kind",)
+    held_with = ("self",)
     outside_policy = frozenset({"name", "email", "is_admin", "is_auditor", "relays", "chat_ids", "owner", "time_zone"})
 
     class Meta:

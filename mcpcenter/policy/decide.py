@@ -1,7 +1,9 @@
 """The one function that makes every decision."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from math import ceil
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,10 +13,12 @@ from mcpcenter.policy.masking import MASK
 from mcpcenter.policy.patterns import plain_uri
 from mcpcenter.policy.rules.arguments import values_at
 from mcpcenter.policy.rules.faults import Fault, Miss
+from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.snapshot import Grant, Member, Rule, Skill, Snapshot, Token, Tool
 from mcpcenter.policy.words import RANK, Grade, Json, Kind, ToolState, Verdict
 
 GRANTED = Reason(Code.GRANTED)
+MOST_STANDINGS = 256
 MASK_SIGN = MASK.strip("[]").encode()
 
 
@@ -106,19 +110,41 @@ def _miss(rule: Rule, tool: Tool, arguments: Json) -> Miss | None:
 
 
 def usable_tools(snapshot: Snapshot, caller: Caller, facts: Facts) -> Iterator[tuple[Tool, Decision]]:
-    for tool in snapshot.tools:
-        decision = decide(snapshot, Request(caller, tool), facts)
-        if decision.verdict is not Verdict.DENY:
-            yield tool, decision
+    """Each shelf remembers `decide`'s answers, for all who have the same grants on it."""
+    if isinstance(standing := standing_of(snapshot, caller, facts), Code):
+        return
+    by_server = defaultdict[str | None, list[Grant]](list)
+    for grant in standing.grants:
+        by_server[grant.server].append(grant)
+    for slug, shelf in snapshot.shelves.items():
+        if grants := by_server.get(slug, []) + by_server[None]:
+            key = standing if slug == SKILLS else standing._replace(grants=tuple(grants))
+            if (usable := shelf.usable.get(key)) is None:
+                decided = ((tool, decide(snapshot, Request(caller, tool), facts)) for tool in shelf.tools)
+                usable = [(tool, decision) for tool, decision in decided if decision.verdict is not Verdict.DENY]
+                if len(shelf.usable) >= MOST_STANDINGS:
+                    shelf.usable.clear()
+                shelf.usable[key] = usable
+            yield from usable
 
 
-def standing_of(snapshot: Snapshot, caller: Caller, facts: Facts) -> Hashable:
-    """All that `decide` reads of a caller: two with the same standing get the same decisions."""
+class Standing(NamedTuple):
+    """All that `decide` reads of a caller: two with the same standing may see the same tools."""
+
+    grants: tuple[Grant, ...]
+    role: str | None
+    is_local: bool | None
+    is_unattended: bool
+    narrowing: Hashable
+
+
+def standing_of(snapshot: Snapshot, caller: Caller, facts: Facts) -> Standing | Code:
     if code := caller_fault(snapshot, caller, facts) or stop_on(snapshot, snapshot.members[caller.member_id]):
         return code
     token = snapshot.tokens.get(caller.token_id or 0)
-    grants = frozenset(grant.id for grant in snapshot.grants_of(snapshot.members[caller.member_id], facts.now))
-    return grants, caller.role, caller.is_local, token and (token.roles, token.servers, token.tools.texts)
+    narrowing = token and any(limits := (token.roles, token.servers, token.tools.texts)) and limits
+    grants = tuple(snapshot.grants_of(snapshot.members[caller.member_id], facts.now))
+    return Standing(grants, caller.role, caller.is_local, caller.is_unattended, narrowing or None)
 
 
 def stop_on(snapshot: Snapshot, member: Member) -> Code | None:

@@ -1,10 +1,11 @@
 """The policy at one version, as plain values. Times are seconds since the epoch."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
+from typing import Any
 
 from mcpcenter.policy.definition import Definition
 from mcpcenter.policy.limits import Limit
@@ -124,6 +125,7 @@ class Member:
     stopped: bool = False
     vouched_until: float = inf  # By their sign-in provider.
     has: frozenset[str] = frozenset()  # The names of their own credentials.
+    language: str = ""
 
     @property
     def can_review(self) -> bool:
@@ -143,12 +145,23 @@ class Token:
     tools: Patterns = field(default_factory=Patterns)
     wait_seconds: int | None = None
     pins: Sequence[str] | None = None  # Set in search mode.
+    hash: str = ""
+
+
+class Shelf:
+    """One server's tools. It outlasts every change that is not to that server."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self.tools = tools
+        self.by_name = {(tool.kind, tool.name): tool for tool in tools}
+        self.by_exposed_name = {(tool.kind, tool.exposed_name): tool for tool in tools}
+        self.usable: dict[Hashable, list[tuple[Tool, Any]]] = {}
 
 
 @dataclass(frozen=True)
 class Snapshot:
     version: int
-    tools: Sequence[Tool]
+    shelves: Mapping[str, Shelf]  # By server.
     members: Mapping[int, Member]
     tokens: Mapping[int, Token]
     grants: Mapping[str, Sequence[Grant]]  # By role; every role has an entry.
@@ -162,16 +175,25 @@ class Snapshot:
         return self.terms[tool.grade or Grade.LOW]
 
     @cached_property
-    def _by_name(self) -> dict[tuple[Kind, str | None, str], Tool]:
-        return {
-            (tool.kind, server, name): tool
-            for tool in self.tools
-            for server, name in ((None, tool.exposed_name), (tool.server.slug, tool.name))
-        }
+    def tools(self) -> list[Tool]:
+        return [tool for shelf in self.shelves.values() for tool in shelf.tools]
+
+    @cached_property
+    def _by_first_word(self) -> dict[str, list[Shelf]]:
+        """An exposed name begins as its server's does."""
+        shelves = defaultdict(list)
+        for slug, shelf in self.shelves.items():
+            shelves[slug.replace("-", "_").partition("_")[0]].append(shelf)
+        return shelves
 
     def find(self, kind: Kind, name: str, server: str | None = None) -> Tool | None:
         """By its exposed name or, given a server, by the server's own."""
-        return self._by_name.get((kind, server, name))
+        if server is not None:
+            return self.shelves[server].by_name.get((kind, name)) if server in self.shelves else None
+        for shelf in self._by_first_word.get(name.partition("_")[0], ()):
+            if tool := shelf.by_exposed_name.get((kind, name)):
+                return tool
+        return None
 
     @cached_property
     def templates(self) -> list[Tool]:

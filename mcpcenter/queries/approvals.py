@@ -27,7 +27,8 @@ def shown_arguments(ticket: Ticket, policy: Snapshot) -> Json | str:
     """Exactly what would run, but for the center's own secrets. Once the call has ended, what the log kept."""
     exact = ticket.arguments if ticket.state in Ticket.WAITING else None
     shown: Json | str = ticket.record["arguments"] if exact is None else policy.masker.value(exact)
-    masked: Json | str = Masker(policy.credentials.get(ticket.member_id, {}).values()).value(shown)
+    own = policy.own.get(ticket.member_id)
+    masked: Json | str = Masker(own.values.values()).value(shown) if own else shown
     return masked
 
 

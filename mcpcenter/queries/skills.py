@@ -1,6 +1,6 @@
 """Skills as the tools that hosts see, and what is wrong with them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from django.utils.translation import gettext as _
 
@@ -15,17 +15,17 @@ SERVER = policy.Server(SKILLS)
 PAGE_SIZE = 20_000
 
 
-def load_skills(tools: Iterable[policy.Tool]) -> list[policy.Tool]:
-    if not (rows := list(models.Skill.objects.all())):
-        return []
-    by_name = {(tool.server.slug, tool.name): tool for tool in tools if tool.kind is Kind.TOOL}
-    return [_as_tool(row, by_name) for row in rows]
+def load_skills(snapshot: policy.Snapshot) -> policy.Shelf:
+    return policy.Shelf([_as_tool(row, snapshot) for row in models.Skill.objects.all()])
 
 
-def _as_tool(row: models.Skill, tools: Mapping[tuple[str, str], policy.Tool]) -> policy.Tool:
+def _as_tool(row: models.Skill, snapshot: policy.Snapshot) -> policy.Tool:
     steps = tuple(
         policy.SkillStep(
-            step["id"], f"{step['server']} {step['tool']}", tools.get((step["server"], step["tool"])), step["arguments"]
+            step["id"],
+            f"{step['server']} {step['tool']}",
+            snapshot.find(Kind.TOOL, step["tool"], step["server"]),
+            step["arguments"],
         )
         for step in row.steps
     )

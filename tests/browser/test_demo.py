@@ -16,6 +16,7 @@ def call(page, tool, **arguments):
 
 @pytest.mark.from_nothing
 def test_a_newcomer_sees_a_held_call_without_a_host(installed, new_page):
+    del installed.env["MCPCENTER_WAIT_SECONDS"]
     serving = installed.serve("--demo")
     links = {line.split()[0]: line.split()[-1] for line in [serving.line() for _ in range(6)][1:]}
     assert set(links) == {"dev", "ops1", "ops2", "auditor", "admin"}

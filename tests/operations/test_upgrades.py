@@ -9,11 +9,13 @@ from functools import partial
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from mcpcenter import tasks
-from mcpcenter.actions.installation import prepare
+from mcpcenter.actions.copying import in_folder
+from mcpcenter.actions.installation import migrate, prepare
 from tests.operations import stored
 from tests.parts.hosts import text_of
 from tests.parts.installed import POSTGRESQL
@@ -51,6 +53,30 @@ def test_processes_that_start_together_migrate_once_and_back_sqlite_up_first(ins
     for copy in copies:
         with closing(sqlite3.connect(copy)) as before:
             assert before.execute("SELECT username FROM mcpcenter_user").fetchall() == [("kept",)]
+
+
+def test_a_first_start_makes_the_tables_that_the_migrations_would(database, tmp_path):
+    def described():
+        look, names = connection.introspection, connection.introspection.table_names()
+        with connection.cursor() as cursor:
+            columns = {
+                (name, each.name, each.null_ok) for name in names for each in look.get_table_description(cursor, name)
+            }
+            kinds = ("columns", "unique", "foreign_key")
+            return columns, {
+                (name, *(str(each[kind]) for kind in kinds))
+                for name in names
+                for each in look.get_constraints(cursor, name).values()
+            }
+
+    with in_folder(tmp_path):
+        migrate()
+        direct = described()
+    (tmp_path / "other").mkdir()
+    with in_folder(tmp_path / "other"):
+        call_command("migrate", verbosity=0)
+        call_command("createcachetable")
+        assert described() == direct
 
 
 def test_a_newer_database_is_refused(database):

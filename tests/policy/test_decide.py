@@ -32,7 +32,7 @@ def grant(server="shop", tools=None, **fields):
 
 
 def decision(grants, tool=REFUND, arguments=None):
-    snapshot = Snapshot(1, [tool], {1: Member(1, "me", roles={"role": inf})}, {}, {"role": grants}, [])
+    snapshot = Snapshot(1, {}, {1: Member(1, "me", roles={"role": inf})}, {}, {"role": grants}, [])
     return decide(snapshot, Request(Caller(1, is_local=False), tool, arguments), NOW)
 
 
@@ -115,7 +115,7 @@ def test_those_who_name_a_tool_take_it_over():
         5: Member(5, "lapsed", roles={"finance": 50}),
     }
     approvers = [Approver("ops", "shop", Patterns()), Approver("finance", "shop", Patterns(["refund*"]))]
-    snapshot = Snapshot(1, [], members, {}, {}, approvers)
+    snapshot = Snapshot(1, {}, members, {}, {}, approvers)
     assert approvers_of(snapshot, REFUND, 1, NOW) == {2}
     assert approvers_of(snapshot, REFUND, 2, NOW) == set()
     assert approvers_of(snapshot, replace(REFUND, name="ship"), 2, NOW) == {1}

@@ -1,10 +1,14 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 from django.utils.timezone import now
 
 from mcpcenter.actions import edits, tokens
-from mcpcenter.models import Approval, Grant, Membership, Server, Token, User
+from mcpcenter.models import Approval, Grant, Limit, Membership, Server, Token, Tool, User
+from mcpcenter.policy.decide import usable_tools
+from mcpcenter.policy.decision import Caller
+from mcpcenter.queries import snapshot
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import apply_policy, browser_of
 from tests.parts.hosts import refusal_of, ticket_of
@@ -100,3 +104,49 @@ def test_a_revocation_through_one_process_stops_the_next_call_in_another(install
         api.post(f"http://127.0.0.1:{other}/api/v1/tokens/{token['id']}/revoke/").raise_for_status()
         assert installed.post(token["token"], "tools/call", ECHO).status_code == 401
     assert len(shop.calls) == 10
+
+
+def test_a_snapshot_that_is_read_in_parts_equals_one_that_is_read_whole(center, shop):
+    def gist(policy):
+        tools = [replace(tool, rules=[rule.id for rule in tool.rules], skill=None) for tool in policy.tools]
+        seen = {
+            key: [(tool.id, verdict) for tool, verdict in usable_tools(policy, Caller(key), snapshot.facts())]
+            for key in policy.members
+        }
+        tools = [replace(tool, definition=tool.definition.fingerprint) for tool in tools]
+        return (
+            tools,
+            seen,
+            policy.members,
+            policy.tokens_by_hash,
+            policy.grants,
+            set(policy.approvers),
+            policy.endpoints,
+        )
+
+    api, token = center.api("admin"), center.token("dev")
+    grant, membership = Grant.objects.first().pk, Membership.objects.first().pk
+    changes = [
+        lambda: api.patch(f"/grants/{grant}/", json={"role": "ops"}),
+        lambda: api.patch(f"/grants/{grant}/", json={"role": None, "member": "outsider", "up_to": "high"}),
+        lambda: api.patch(f"/memberships/{membership}/", json={"member": "owner"}),
+        lambda: api.patch(f"/tools/{Tool.objects.first().pk}/", json={"grade": "critical"}),
+        lambda: api.post(
+            "/skills/", json={"name": "s", "description": "d", "steps": [{"id": "a", "server": "shop", "tool": "echo"}]}
+        ),
+        lambda: api.post("/limits/", json={"server": "shop", "calls": 1}),
+        lambda: api.patch(f"/limits/{Limit.objects.get().pk}/", json={"server": None}),
+        lambda: api.post("/servers/", json={"slug": "shop-2", "url": shop.url}),
+        lambda: api.post("/approvers/", json={"role": "developer", "server": "shop"}),
+        lambda: api.patch("/grades/high/", json={"approvals": 3}),
+        lambda: api.delete("/users/dev/"),
+        lambda: api.delete("/servers/shop/"),
+        lambda: api.delete("/roles/ops/"),
+    ]
+    for change in changes:
+        gist(snapshot.current())
+        change().raise_for_status()
+        in_parts = gist(snapshot.current())
+        snapshot.forget()
+        assert in_parts == gist(snapshot.current())
+    assert center.post(token, "tools/list").status_code == 401

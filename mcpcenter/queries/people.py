@@ -1,0 +1,103 @@
+"""Loading the members, roles and tokens of a snapshot: all of them, or those with certain ids."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from math import inf
+
+from django.db.models import F, QuerySet
+
+from mcpcenter import models
+from mcpcenter.policy import snapshot as policy
+from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.skills import SKILLS
+from mcpcenter.policy.words import Grade
+from mcpcenter.queries.tools import Loaded, account_at, among
+from mcpcenter.upstream.endpoint import Endpoint
+
+
+@dataclass(slots=True)
+class Own:
+    """One member's credentials."""
+
+    values: dict[str, str] = field(default_factory=dict)
+    accounts: dict[int, int] = field(default_factory=dict)  # By server.
+    made: dict[str, tuple[Loaded, Endpoint, Masker]] = field(default_factory=dict)
+
+
+def _until(moment: datetime | None) -> float:
+    return moment.timestamp() if moment else inf
+
+
+def _grants(rows: QuerySet[models.Grant], roles: Mapping[int, str]) -> Iterator[tuple[models.Grant, policy.Grant]]:
+    for row in rows.annotate(slug=F("server__slug")).order_by("pk"):
+        grant = policy.Grant(
+            id=row.pk,
+            role=roles.get(row.role_id or 0),
+            server=SKILLS if row.skills else row.slug,
+            up_to=Grade(row.up_to) if row.up_to else None,
+            names={section: Patterns(names) for section, names in row.names.items()},
+            deny=row.deny,
+            approvals=row.approvals,
+            expires=_until(row.expires_at),
+        )
+        yield row, grant
+
+
+def load_roles(
+    ids: set[int] | None, roles: Mapping[int, str]
+) -> tuple[dict[str, list[policy.Grant]], list[policy.Approver]]:
+    grants: dict[str, list[policy.Grant]] = {name: [] for key, name in roles.items() if ids is None or key in ids}
+    for _row, grant in _grants(among(models.Grant, "role", ids).exclude(role=None), roles):
+        grants[grant.role or ""].append(grant)
+    approving = among(models.Approver, "role", ids).values_list("role", "server__slug", "tools")
+    return grants, [policy.Approver(roles[role], slug, Patterns(tools)) for role, slug, tools in approving]
+
+
+def load_members(ids: set[int] | None, roles: Mapping[int, str]) -> tuple[dict[int, policy.Member], dict[int, Own]]:
+    held, grants = defaultdict[int, dict[str, float]](dict), defaultdict[int | None, list[policy.Grant]](list)
+    own = defaultdict[int, Own](Own)
+    for member, role, expires_at in among(models.Membership, "member", ids).values_list("member", "role", "expires_at"):
+        held[member][roles[role]] = _until(expires_at)
+    for row, grant in _grants(among(models.Grant, "member", ids).exclude(member=None), roles):
+        grants[row.member_id].append(grant)
+    for credential in among(models.Credential, "member", ids):
+        own[credential.member_id].values[credential.name] = credential.reveal()
+    for member, server, pk in (
+        among(models.Account, "member", ids).exclude(member=None).values_list("member", "server", "pk")
+    ):
+        own[member].accounts[server] = pk
+    users = among(models.User, "pk", ids).values_list(
+        "pk", "username", "is_active", "kind", "stopped", "vouched_until", "language"
+    )
+    members = {
+        pk: policy.Member(
+            *(pk, name, active, kind == "person", held.get(pk, {}), grants.get(pk, ()), stopped, _until(vouched)),
+            has=frozenset([*own[pk].values, *map(account_at, own[pk].accounts)] if pk in own else ()),
+            language=language,
+        )
+        for pk, name, active, kind, stopped, vouched, language in users
+    }
+    return members, dict(own)
+
+
+def load_tokens(ids: set[int] | None) -> dict[int, policy.Token]:
+    return {
+        row.pk: policy.Token(
+            id=row.pk,
+            member_id=row.member_id,
+            hash=row.hash,
+            label=str(row),
+            is_host=row.is_host,
+            revoked=row.revoked_at is not None,
+            expires=_until(row.expires_at),
+            roles=frozenset(row.roles),
+            servers=frozenset(row.servers),
+            tools=Patterns(row.tools),
+            wait_seconds=row.wait_seconds,
+            pins=row.pinned if row.search else None,
+        )
+        for row in among(models.Token, "pk", ids)
+    }

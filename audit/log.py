@@ -1,7 +1,7 @@
 """Appending to the log, in the transaction of whatever is being recorded."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -75,6 +75,11 @@ def parts_changed(after: int, last: int) -> set[str] | None:
         steps = [row[0].split("\n") for row in cursor.fetchall()]
     parts = uncommitted_parts().union(*steps)
     return parts if len(steps) == last - after and len(parts) <= MOST_PARTS else None
+
+
+def appending() -> AbstractContextManager[Recording]:
+    """For one who only appends, and so needs no savepoint of its own."""
+    return nullcontext(outer) if (outer := _open.get()) else recording()
 
 
 @contextmanager

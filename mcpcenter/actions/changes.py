@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from audit.log import Entry, recording
+from audit.log import Entry, appending, recording
 from mcpcenter.models import Recorded
 from mcpcenter.queries.actor import Actor
 
@@ -21,7 +21,7 @@ def about(row: Recorded) -> State:
 
 
 def record(kind: str, *, by: Actor, **fields: Any) -> None:
-    with recording() as log:
+    with appending() as log:
         log.append(Entry(kind, by.event_fields() | fields))
 
 
@@ -36,7 +36,7 @@ def record_change(
     if before is not None and after is not None:
         changed = differing(before, after)
         before, after = ({field: state[field] for field in changed} for state in (before, after))
-    with recording() as log:
+    with appending() as log:
         if "*" not in row.outside_policy and not row.outside_policy.issuperset(after or before or ()):
             log.changed_parts.add(row.policy_part)
         record(f"{row._meta.model_name}.{verb}", by=by, **about(row), before=before, after=after, **more)

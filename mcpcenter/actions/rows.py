@@ -1,6 +1,10 @@
 """Writing one row: authorise, compare with what is stored, validate, write and record."""
 
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import IntegrityError
 from django.utils.translation import gettext as _
 
 from audit.log import recording
@@ -17,11 +21,19 @@ class Conflict(ValidationError):
 
 def write(row: Recorded, *, by: Actor) -> list[str]:
     """Returns the names of the fields that changed."""
+    try:
+        return _write(row, by)
+    except IntegrityError:  # The database has found it. Asking beforehand would cost most of every write.
+        row.validate_unique()
+        row.validate_constraints()
+        raise
+
+
+def _write(row: Recorded, by: Actor) -> list[str]:
     with recording() as log:
         stored = None if row._state.adding else _stored(row)
         require(by, "change" if stored else "add", stored or row)
-        check_forms(row)
-        row.full_clean()
+        _validate(row)
         before, after = (stored.recorded_state() if stored else None), row.recorded_state()
         changed = differing(before or {}, after)
         if stored is None:
@@ -36,6 +48,22 @@ def write(row: Recorded, *, by: Actor) -> list[str]:
         if changed:
             record_change("changed" if stored else "added", row, before, after, by=by)
         return changed
+
+
+def add_all(rows: Sequence[tuple[Recorded, AbstractContextManager[None]]], *, by: Actor) -> None:
+    """New rows of one table, each validated in its context. They differ, and refer to rows read in this recording."""
+    for row, context in rows:
+        with context:
+            require(by, "add", row)
+            _validate(row, [field.name for field in row._meta.fields if field.is_relation])
+    if rows:
+        for row in type(rows[0][0])._default_manager.bulk_create(row for row, _context in rows):
+            record_change("added", row, None, row.recorded_state(), by=by)
+
+
+def _validate(row: Recorded, exclude: Collection[str] = ()) -> None:
+    check_forms(row)
+    row.full_clean(exclude, validate_unique=False, validate_constraints=False)
 
 
 def _stored(row: Recorded) -> Recorded:

@@ -48,7 +48,9 @@ class Shelf:
         for tool in changed.values():
             tool.clean_fields(exclude=["server", "reviewed", "seen"])
             tool.revision += 1
-            tool.save()
+        Tool.objects.bulk_create([tool for key, tool in changed.items() if key not in self._before], batch_size=500)
+        for key in changed.keys() & self._before.keys():
+            changed[key].save()
         for key, tool in changed.items():
             record_change(verb, tool, self._before.get(key), tool.recorded_state(), by=by)
         self._flag_skills(
@@ -77,6 +79,8 @@ def _definitions(catalog: Catalog) -> dict[tuple[Kind, str], Definition]:
 
 def propose(server: Server, catalog: Catalog, *, by: Actor) -> None:
     """From a member's machine. It adds only tools that were never seen, and only a reviewer can accept them."""
+    if catalog.keys() <= set(server.tools.exclude(seen=None, reviewed=None).values_list("kind", "name")):
+        return  # As nearly always, and the head's lock is spared.
     with recording():
         shelf = Shelf(server)
         known = {key for key, tool in shelf.tools.items() if tool.seen_id or tool.reviewed_id}

@@ -13,6 +13,7 @@ from mcpcenter.actions import tokens, users
 from mcpcenter.api.base import Creatable, Editable, WhollyTriable
 from mcpcenter.api.shapes import people as shapes
 from mcpcenter.models import Approver, Grant, Membership, Provider, Role, Token, User
+from mcpcenter.queries.roles import with_all_parts
 
 
 class Users(Editable):
@@ -46,7 +47,7 @@ class Roles(Editable):
     lookup_value_regex = r"[\w.-]+"
 
     def enrich(self, rows: QuerySet[Role]) -> QuerySet[Role]:
-        return rows.prefetch_related("memberships__member", "grants__server", "approves__server")
+        return with_all_parts(rows)
 
 
 class Memberships(WhollyTriable, Editable):

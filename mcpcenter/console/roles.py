@@ -16,6 +16,7 @@ from mcpcenter.models import Approver, Grant, Membership, Role, Server
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.explain import list_size
+from mcpcenter.queries.roles import joined
 
 
 class ServerOrAllField(forms.TypedChoiceField):
@@ -81,7 +82,7 @@ class RoleAdmin(CenterAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Role]:
         roles: QuerySet[Role] = super().get_queryset(request)
-        return roles.annotate(members=Count("memberships")).prefetch_related("grants__server")
+        return roles.annotate(members=Count("memberships")).prefetch_related(joined(Grant, "grants", "server"))
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         if role := context["original"]:

@@ -15,6 +15,7 @@ from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.roles import GrantInline
 from mcpcenter.models import Membership, User
 from mcpcenter.queries.access import require
+from mcpcenter.queries.roles import joined
 
 
 class RoleInline(Inline):
@@ -40,7 +41,7 @@ class UserAdmin(StoppableAdmin):
     change_form_outer_before_template = "console/user_link.html"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
-        return super().get_queryset(request).prefetch_related("memberships__role")
+        return super().get_queryset(request).prefetch_related(joined(Membership, "memberships", "role"))
 
     def get_urls(self) -> list[Any]:
         verbs = {"link": self._make_link, "drop_totp": self._drop_totp, "unlink": self._unlink}

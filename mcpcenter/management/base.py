@@ -14,6 +14,7 @@ from audit import checkpoints
 from audit.models import Head
 from mcpcenter.actions.installation import prepare
 from mcpcenter.management.address import settle_address
+from mcpcenter.management.progress import showing_time
 from mcpcenter.models import User
 from mcpcenter.models.secrets import LONGEST_SECRET
 from mcpcenter.policyfile.nodes import likely_fix
@@ -25,10 +26,14 @@ class CenterCommand(BaseCommand):
     requires_system_checks = []
 
     needs_center = True
+    may_be_slow = False
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            with _center() if self.needs_center else nullcontext():
+            with (
+                _center() if self.needs_center else nullcontext(),
+                showing_time() if self.may_be_slow else nullcontext(),
+            ):
                 return super().execute(*args, **options)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None

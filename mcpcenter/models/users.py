@@ -107,7 +107,7 @@ class User(AbstractBaseUser, Recorded):
                 raise ValidationError(
                     {"chat_ids": _("Give an id for any of: %(chats)s.") % {"chats": ", ".join(CHATS)}}
                 )
-        if not (self.is_admin and self.is_active) and self.is_last_administrator():
+        if self.pk and not (self.is_admin and self.is_active) and self.is_last_administrator():
             raise ValidationError(_("%(user)s is the last administrator. Appoint another first.") % {"user": self})
 
     def get_session_auth_hash(self) -> str:

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 
 from audit.log import recording
 from mcpcenter.actions import edits
+from mcpcenter.actions.rows import add_all
 from mcpcenter.actions.secrets import put
 from mcpcenter.actions.tools import take_catalog
 from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Secret, Server, User
@@ -151,7 +152,7 @@ class _Matcher:
         self._replace(role.approves.select_related("server"), wanted)
 
     def _members(self, role: Role, items: list[Node]) -> None:
-        held = list(role.memberships.select_related("member"))
+        held = list(role.memberships.select_related("member").only("role", "source", "expires_at", "member__username"))
         # Those of a provider, and those that expire, are not the file's to remove.
         others = {row.member.username for row in held if row.source != Membership.Source.MANUAL or row.expires_at}
         wanted = [(Membership(role=role, member=self.users[item.choice(self.users)]), item) for item in items]
@@ -197,8 +198,7 @@ class _Matcher:
         for row in stored:
             if not missing.pop(identity(row), None):
                 edits.delete(row, by=self.by)
-        for row, node in missing.values():
-            self._save(row, None, node)
+        add_all([(row, node.blamed()) for row, node in missing.values()], by=self.by)
 
 
 def _items(node: Node | None) -> list[Node]:

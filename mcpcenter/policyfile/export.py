@@ -6,18 +6,21 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from mcpcenter.models import Approver, Grant, Limit, Membership, Role, Secret, Server, User
+from mcpcenter.models import Approver, Grant, Limit, Membership, Role, Rule, Secret, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.words import Json
 from mcpcenter.policyfile import center, keys, skills
 from mcpcenter.policyfile.grades import written_grades
 from mcpcenter.policyfile.rules import written_limit, written_rule
+from mcpcenter.queries.roles import joined, with_all_parts
 
 
 def export() -> str:
-    users = User.objects.select_related("owner").prefetch_related("grants__server")
-    servers = Server.objects.select_related("owner").prefetch_related("tools", "rules__role", "limits__role")
-    roles = Role.objects.prefetch_related("memberships__member", "grants__server", "approves__server", "limits")
+    users = User.objects.select_related("owner").prefetch_related(joined(Grant, "grants", "server"))
+    servers = Server.objects.select_related("owner").prefetch_related(
+        "tools", joined(Rule, "rules", "role"), joined(Limit, "limits", "role")
+    )
+    roles = with_all_parts(Role.objects.all()).prefetch_related("limits")
     document = {
         "users": {
             user.username: _filled(
@@ -53,11 +56,11 @@ def _server(server: Server) -> Json:
     return _filled(written | written_grades(server), rules=rules, limits=limits)
 
 
-def _role(role: Role) -> Json:
+def _role(role: Any) -> Json:
     lasting = [row for row in role.memberships.all() if row.source == Membership.Source.MANUAL and not row.expires_at]
     return _filled(
         keys.written(role, keys.ROLE),
-        members=sorted(row.member.username for row in lasting),
+        members=sorted(row.username for row in lasting),
         grants=_grants(role.grants.all()),
         limits=[written_limit(limit) for limit in role.limits.all() if not limit.server_id],
         approves=[_approver(row) for row in sorted(role.approves.all(), key=lambda row: row.pk)],

@@ -34,7 +34,7 @@ def needing_review(tools: QuerySet[Tool]) -> QuerySet[Tool]:
 
 def with_tools(rules: QuerySet[Rule]) -> QuerySet[Rule]:
     tools = Prefetch("server__tools", Tool.objects.select_related("reviewed", "seen"))
-    return rules.select_related("role").prefetch_related("server", tools)
+    return rules.select_related("role", "server").prefetch_related(tools)
 
 
 def flawed_rules(rules: QuerySet[Rule]) -> list[tuple[Rule, str]]:

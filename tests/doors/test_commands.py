@@ -64,7 +64,7 @@ def test_the_worker_discovers_a_server_that_was_down_when_it_was_saved(installed
 def test_a_port_in_use_and_a_wrong_setting_are_explained(installed, shop):
     assert "Choose another --port" in installed.run("serve", "--port", str(shop.served.port)).stderr
     installed.env["MCPCENTER_PUBLIC_URL"] = "mcp.example.com"
-    assert installed.run("export").stderr.startswith("MCPCENTER_PUBLIC_URL must look like")
+    assert installed.run("export").stderr.startswith("MCPCENTER_PUBLIC_URL must be a URL like")
 
 
 def test_the_logs_can_be_json(installed):

@@ -130,3 +130,9 @@ def test_patterns_grade_only_at_the_first_discovery_and_never_below_the_suggesti
     empty_center.apply(policy)
     grades = dict(Tool.objects.values_list("name", "grade"))
     assert [grades[name] for name in ("echo", "refund", "drop_table", "get_more")] == ["low", "medium", "critical", ""]
+
+
+def test_over_a_thousand_members_are_applied_and_exported(database):
+    names = [f"user{number}" for number in range(1100)]
+    apply_policy({"users": dict.fromkeys(names), "roles": {"all": {"members": names}}})
+    assert apply_policy(export()).changes == [] and Membership.objects.count() == 1100

@@ -1,5 +1,7 @@
 """Users, roles and tokens."""
 
+from typing import Any
+
 from rest_framework.fields import CharField, SerializerMethodField
 
 from mcpcenter.api.authentication import actor_of
@@ -79,10 +81,10 @@ class RoleSerializer(Row):
         model = Role
         fields = ["id", "name", "description", "search", "pinned", "members", "grants", "approves", "revision"]
 
-    def get_members(self, role: Role) -> list[str]:
+    def get_members(self, role: Any) -> list[str]:
         actor = actor_of(self.context["request"])
-        members = [membership.member for membership in role.memberships.all()]
-        return sorted(member.username for member in members if may(actor, "inspect", role) or member == actor.user)
+        names = sorted(membership.username for membership in role.memberships.all())
+        return names if may(actor, "inspect", role) else [name for name in names if name == str(actor.user)]
 
 
 class TokenSerializer(Row):

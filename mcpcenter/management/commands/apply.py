@@ -19,6 +19,7 @@ from mcpcenter.queries.wording import failure_text
 
 class Command(CenterCommand):
     help = "Make the center match a policy file, all or nothing, and print the difference."
+    may_be_slow = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", help="a YAML file, or - for standard input")

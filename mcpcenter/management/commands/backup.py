@@ -13,6 +13,7 @@ from mcpcenter.queries.actor import COMMAND
 
 class Command(CenterCommand):
     help = "Write the database, archive and checkpoints to one file. It works while the center runs."
+    may_be_slow = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)

@@ -13,6 +13,7 @@ from mcpcenter.queries.health import steps_of
 
 class Command(CenterCommand):
     help = "Try each server step by step, and name the first failure with its remedy. Exits with 0 only if all is well."
+    may_be_slow = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("server", nargs="?", help="only this server")

@@ -15,6 +15,7 @@ from mcpcenter.queries.actor import COMMAND
 
 class Command(CenterCommand):
     help = "Register the servers in existing host configs. No command is started."
+    may_be_slow = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("files", nargs="+", metavar="FILE", help="a host's config, or - for standard input")

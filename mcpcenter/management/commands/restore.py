@@ -10,6 +10,7 @@ from mcpcenter.queries.actor import COMMAND
 
 class Command(CenterCommand):
     help = "Put a backup in place. Nothing can be called until an administrator confirms."
+    may_be_slow = True
     needs_center = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -20,6 +20,7 @@ NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 class Command(CenterCommand):
     help = "Run checks, and each server's basic one. Exits with 0 only if all pass."
+    may_be_slow = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("names", nargs="*", metavar="NAME", help="only these checks, or those of these servers")

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.parts.waiting import until
+
+DIES_WHILE_STARTING = """
+import asyncio, os, sys, uvloop
+from mcpcenter.upstream.process import tethered
+
+async def start_and_die(*command, start=asyncio.create_subprocess_exec, **options):
+    process = await start(*command, **options)
+    if command[0] == "sleep":
+        print(process.pid, flush=True)
+        os._exit(0)
+    return process
+
+async def main():
+    asyncio.create_subprocess_exec = start_and_die
+    async with tethered(["sleep", "30"], stdout=asyncio.subprocess.DEVNULL):
+        pass
+
+sys.modules[sys.argv[1]].run(main())
+"""
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_child_ends_even_if_the_center_dies_while_starting_it(loop):
+    pid = int(subprocess.check_output([sys.executable, "-c", DIES_WHILE_STARTING, loop]))
+    until(lambda: not is_running(pid))

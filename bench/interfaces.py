@@ -48,7 +48,7 @@ def _get(api: httpx2.Client, path: str) -> None:
     api.get(path).raise_for_status()
 
 
-def _slowest(fetch: Callable[[str], object], paths: Iterable[str]) -> float:
+def slowest(fetch: Callable[[str], object], paths: Iterable[str]) -> float:
     times = {path: median_ms(partial(fetch, path), 3) for path in paths}
     print(sorted(times.items(), key=lambda item: -item[1])[:8], file=sys.stderr, flush=True)
     return max(times.values())
@@ -96,13 +96,13 @@ def _measure(size: int, url: str, folder: str) -> Iterator[tuple[str, float]]:
         company.give_tokens(center)
         asyncio.run(_hold(center, 100 * size))
         api = center.api()
-        yield "A config", _slowest(partial(_get, api), ["/config/codex/?role=r1", "/config/cursor/"])
+        yield "A config", slowest(partial(_get, api), ["/config/codex/?role=r1", "/config/cursor/"])
         for who in ("admin", "user0"):
             lists = [f"/{name}/" for name in LISTS.split()]
-            yield f"The slowest API list, as {who}", _slowest(partial(_get, center.api(who)), lists)
+            yield f"The slowest API list, as {who}", slowest(partial(_get, center.api(who)), lists)
             pages = [f"/{page}" for page in PAGES + ADMINS_PAGES * (who == "admin")]
-            yield f"The slowest page, as {who}", _slowest(console := center.console(who), pages)
-        yield "The approval queue, as an approver", _slowest(console, ["/approvals/"])
+            yield f"The slowest page, as {who}", slowest(console := center.console(who), pages)
+        yield "The approval queue, as an approver", slowest(console, ["/approvals/"])
         large = {"slug": "large", "url": f"{url}/{500 * size}"}
         yield (
             "Discovering one server of as many tools",

@@ -11,7 +11,7 @@ from threading import Event, Thread
 
 import aiohttp
 
-from bench import company, driver, gateways
+from bench import company, driver, gateways, interfaces
 from bench.gateways import Center
 from bench.measuring import Row, turns
 
@@ -77,6 +77,8 @@ def rows(options: Namespace) -> Iterator[Row]:
         full.manage("run_checks")
         targets = [center.driver_arguments() for center in (empty, full)]
         yield ["32 callers", "era", "usual", "then"]
+        pages = [f"/{page}" for page in interfaces.PAGES + interfaces.ADMINS_PAGES]
+        yield ["The slowest page at full size, ms", "", "", interfaces.slowest(full.console(), pages)]
         for number, era in enumerate(driver.ERAS):
             work = [*MANY, "--era", era]
             yield ["Empty, then at full size, calls/s", era, *turns(options, targets, work, "per_s")]

@@ -14,7 +14,7 @@ from bench import driver, gateways
 from bench.gateways import Json
 from bench.measuring import Row, load, turns
 
-LOW = {"tools": {"*": "low"}}
+LOW = {"tools": dict.fromkeys(["*", "run_sql", "delete_item"], "low")}
 WHOLE = {"max_result_chars": 1 << 20}  # The peers do not page.
 MANY = ["--callers", "32"]
 WORKS = {

@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "mcpcenter.settings"
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
@@ -16,6 +16,6 @@ def main() -> None:
     try:
         import mcpcenter.settings  # noqa: F401  Django would hide a wrong setting behind "Unknown command".
 
-        execute_from_command_line()
+        execute_from_command_line(arguments)
     except ImproperlyConfigured as error:
         sys.exit(str(error))

@@ -63,6 +63,13 @@ def networks(name: str) -> list[str]:
     return _read(name, [], parse, "addresses or networks with commas between, such as 127.0.0.1,10.0.0.0/8")
 
 
+def choice(name: str, choices: list[str]) -> str:
+    """The first is the default."""
+    return _read(
+        name, choices[0], lambda given: _checked(given.lower(), given.lower() in choices), " or ".join(choices)
+    )
+
+
 def zone(name: str) -> str:
     return _read(name, "UTC", lambda given: ZoneInfo(given).key, "a time zone, such as Asia/Shanghai")
 

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone, translation
 
 from mcpcenter.models import User
+from mcpcenter.models.users import zones
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -31,7 +32,8 @@ def preferences(view: View) -> View:
         user = request.user
         if isinstance(user, User) and user.language:
             translation.activate(user.language)
-        with timezone.override(user.time_zone if isinstance(user, User) and user.time_zone else None):
+        zone = (isinstance(user, User) and user.time_zone) or request.COOKIES.get("zone", "")  # Set by console.js.
+        with timezone.override(zone if zone in zones() else None):
             return view(request)
 
     return personal

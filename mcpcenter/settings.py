@@ -192,8 +192,8 @@ SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008"]  # It warns of http:// redirec
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 
-LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LANGUAGE_CODE = env.choice("LANGUAGE", [code for code, _name in LANGUAGES])
 LOCALE_PATHS = [PACKAGE_DIR / "locale"]
 TIME_ZONE = env.zone("TIME_ZONE")
 

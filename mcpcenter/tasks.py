@@ -1,5 +1,6 @@
 """Door: Celery. Every task is a sweep over our own tables, so a lost message only delays it."""
 
+import os
 import threading
 import time
 import warnings
@@ -121,6 +122,7 @@ def _schedule() -> None:
 
 def work() -> None:
     settings.BROKER_DIR.mkdir(mode=0o700, exist_ok=True)
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load the whole console.
     # Threads, because a forked child would cost memory and survive its parent.
     Thread(target=_schedule, daemon=True).start()
     warnings.simplefilter("ignore", SecurityWarning)  # It is about pickled messages, which are not accepted.

@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import settings as hypothesis_settings
 from mcpcenter.actions.installation import prepare
 from mcpcenter.queries import snapshot
 from tests.parts.center import Center
+from tests.parts.chats import Chats
 from tests.parts.installed import Installed
 from tests.parts.provider import OpenIdProvider
 from tests.parts.serving import Served
@@ -94,3 +96,19 @@ def provider(center, settings):
     settings.GIVEN_PUBLIC_URL = center.url
     with OpenIdProvider.running(center.url) as running:
         yield running
+
+
+@pytest.fixture
+def chats(monkeypatch, tmp_path):
+    look_up = socket.getaddrinfo
+
+    def only_loopback(host, *args, **kwargs):
+        assert host == "127.0.0.1", "The proxy was passed by."
+        return look_up(host, *args, **kwargs)
+
+    with Chats() as stand_ins:
+        stand_ins.authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+        monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+        yield stand_ins
+        stand_ins.shutdown()

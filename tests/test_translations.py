@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from tests.parts.center import browser_of
-from tests.parts.hosts import ticket_of
+from tests.parts.hosts import text_of, ticket_of
 from tests.parts.programs import ROOT, system_program
 
 CATALOG = "mcpcenter/locale/zh_Hans/LC_MESSAGES/django"
@@ -35,3 +35,12 @@ def test_a_chinese_browser_gets_chinese(center):
     ticket = ticket_of(center.host("ops1").call("shop_refund", order="a", amount=1))
     page = browser_of("ops2").get(f"/approvals/{ticket}/", headers={"Accept-Language": "zh-CN"})
     assert "ops1 申请调用 shop_refund" in page.text
+
+
+def test_the_sidebars_switch_is_for_the_members_hosts_too(center):
+    center.apply({"roles": {"finder": {"members": ["outsider"], "search": True}}})
+    chinese, english = center.host("outsider"), center.host("dev")
+    browser_of("outsider").post("/language/", {"language": "zh-hans"})
+    assert "被拒绝" in text_of(chinese.call("shop_add_note", text="a"))
+    assert "was refused" in text_of(english.call("shop_add_note", text="a"))
+    assert "没有" in chinese.text("center_find", query="nothing")

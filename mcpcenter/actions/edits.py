@@ -66,7 +66,8 @@ def dependents(row: Recorded) -> list[Recorded]:
     for relation in row._meta.related_objects:
         model = relation.related_model
         if relation.on_delete is CASCADE and isinstance(model, type) and issubclass(model, Recorded):
-            found |= dict.fromkeys(model._default_manager.filter(**{relation.field.name: row}))
+            named = [field.name for field in model._meta.fields if field.is_relation]
+            found |= dict.fromkeys(model._default_manager.filter(**{relation.field.name: row}).select_related(*named))
     return list(found)
 
 

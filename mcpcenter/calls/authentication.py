@@ -8,6 +8,7 @@ from audit.log import Entry
 from mcpcenter.actions import tokens
 from mcpcenter.calls import record
 from mcpcenter.calls.call import Refusal
+from mcpcenter.calls.language import speak_to
 from mcpcenter.calls.recorder import LogUnavailable
 from mcpcenter.calls.runtime import Runtime, run_sync
 from mcpcenter.models import Token
@@ -34,8 +35,9 @@ async def authenticate(runtime: Runtime, authorization: str, address: re.Match[s
                 runtime.accesses[its_hash] = access
             snapshot = await runtime.watcher.refresh()
         token = snapshot.tokens.get(access.token_id) if access else snapshot.tokens_by_hash.get(its_hash)
-        if token is None:
-            raise await _turn_away(runtime, None, _nobody(authorization), origin)
+    speak_to(snapshot, token.member_id if token else None)
+    if token is None:
+        raise await _turn_away(runtime, None, _nobody(authorization), origin)
     caller = Caller(token.member_id, token.id, address["role"], bool(address["local"]))
     if access and (caller.is_local or access.path not in (WHOLE, address[0].rstrip("/"))):
         raise await _turn_away(runtime, caller, Code.TOKEN_ELSEWHERE, origin)

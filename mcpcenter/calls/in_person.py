@@ -1,6 +1,7 @@
 """A call by a signed-in member, who has no host."""
 
 from django.conf import settings
+from django.utils import translation
 
 from mcpcenter.calls import path, record
 from mcpcenter.calls.call import Call, Line
@@ -15,8 +16,10 @@ def call_tool(name: str, arguments: Json, *, by: Actor) -> Json:
     assert by.member and by.token is None
     origin = {"door": by.door, "source": by.source, "host": "console", "trace_id": record.trace_id()}
     call = Call(Caller(by.member.pk, is_local=False), Kind.TOOL, name, arguments, origin)
+    language = translation.get_language() or settings.LANGUAGE_CODE
 
     async def run(runtime: Runtime) -> Json:
+        translation.activate(language)
         return await path.run(runtime, call, Line(settings.WAIT_SECONDS, approval_seconds=0))
 
     return run_sync(run)

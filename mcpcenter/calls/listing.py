@@ -3,6 +3,7 @@
 import msgspec
 from django.utils.translation import gettext as _
 
+from mcpcenter.calls.language import speak_to
 from mcpcenter.policy import builtins
 from mcpcenter.policy.decide import standing_of
 from mcpcenter.policy.decision import Caller
@@ -29,6 +30,7 @@ def instructions(snapshot: Snapshot, caller: Caller, server: str | None) -> str 
 
 
 def find(snapshot: Snapshot, caller: Caller, server: str | None, arguments: Json) -> Json:
+    speak_to(snapshot, caller.member_id)  # It runs in a thread.
     tools = [tool for tool in builtins.offered(snapshot, caller, server, facts()) if tool.kind is Kind.TOOL]
     limit = min(max(int(arguments.get("limit", USUALLY_FOUND)), 1), MOST_FOUND)
     found = [

@@ -6,6 +6,7 @@ from contextlib import suppress
 from mcpcenter.actions.tickets import take_unattended
 from mcpcenter.calls import tickets
 from mcpcenter.calls.call import Call, Line, Refusal
+from mcpcenter.calls.language import speak_to
 from mcpcenter.calls.runtime import POLL_SECONDS, Runtime, repeat
 from mcpcenter.calls.slots import LONGEST_QUEUE_SECONDS
 from mcpcenter.models import Ticket
@@ -29,6 +30,7 @@ async def _run(runtime: Runtime, ticket: Ticket) -> None:
     record = ticket.record
     origin = {key: record[key] for key in ORIGIN if key in record} | {"door": "center"}
     caller = Caller(ticket.member_id, ticket.token_id, record.get("role"), is_local=False)
+    speak_to(runtime.watcher.snapshot, ticket.member_id)
     with suppress(Refusal):
         await tickets.start(
             runtime, Call(caller, Kind.TOOL, record["name"], {}, origin), ticket.id, Line(LONGEST_QUEUE_SECONDS, 0)

@@ -23,6 +23,7 @@ from audit.log import recording
 from mcpcenter.actions import edits
 from mcpcenter.actions.changes import subject_of
 from mcpcenter.actions.rows import Conflict
+from mcpcenter.console import empty
 from mcpcenter.console.confirming import ask_first
 from mcpcenter.console.fields import LinesField, PairLinesField
 from mcpcenter.models.base import PairsField, TextsField
@@ -59,8 +60,22 @@ class Governed:
 
 
 class Inline(Governed, TabularInline):
-    extra = 0
     hide_title = True
+    offered_by = ""  # The field for which a link may offer a first row, as in `?server=3`.
+
+    def offered_rows(self, request: HttpRequest) -> list[dict[str, str]]:
+        """None once the form is posted, or the row would pass for an unchanged one."""
+        key = request.GET.get(self.offered_by, "") if request.method == "GET" else ""
+        return [{self.offered_by: key}] if re.fullmatch(r"[0-9]{1,9}", key) else []
+
+    def get_formset(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> Any:
+        formset = super().get_formset(request, obj, **kwargs)
+        for field in formset.form.base_fields.values():
+            field.widget.attrs["aria-label"] = field.label  # It is shown only as the column's heading.
+        return formset
+
+    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
+        return len(self.offered_rows(request))
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return may(actor_of(request), "add", self.model)
@@ -89,6 +104,10 @@ class CenterAdmin(Governed, ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return may(actor_of(request), "delete", obj or self.model)
+
+    @property
+    def when_empty(self) -> Any:
+        return empty.ADVICE.get(self.opts.model_name, "")
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return [*self.readonly_fields, *getattr(obj, "fixed", ())]

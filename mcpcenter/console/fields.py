@@ -5,8 +5,23 @@ import shlex
 from typing import Any
 
 from django import forms
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext_lazy as _
-from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
+from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
+
+
+class LongSelect(UnfoldAdminSelectWidget):
+    """Django renders a template for each option, which takes too long for many rows of many servers."""
+
+    def optgroups(self, name: str, value: list[str], attrs: Any = None) -> list[Any]:
+        return []
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        listed = ((key, " selected" * (str(key) == str(value)), label) for key, label in self.choices)
+        options = format_html_join("", '<option value="{}"{}>{}</option>', listed)
+        empty: str = super().render(name, value, attrs, renderer)
+        return mark_safe(empty.replace("</select>", f"{options}</select>"))
 
 
 class TypedText(forms.Field):

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from mcpcenter.console.base import CenterAdmin, Inline, actor_of
+from mcpcenter.console.fields import LongSelect
 from mcpcenter.hosts.formats import HOSTS
 from mcpcenter.hosts.limits import ADVISED_TOOLS, ListSize
 from mcpcenter.models import Approver, Grant, Membership, Role, Server
@@ -25,7 +26,7 @@ class ServerOrAllField(forms.TypedChoiceField):
     def __init__(self, servers: QuerySet[Server]) -> None:
         by_id = {str(server.pk): server for server in servers}
         choices = [("", "–"), *((pk, server.slug) for pk, server in by_id.items()), (ALL_SERVERS, _("All servers"))]
-        super().__init__(label=_("Server"), choices=choices, coerce=by_id.get, widget=UnfoldAdminSelectWidget)
+        super().__init__(label=_("Server"), choices=choices, coerce=by_id.get, widget=LongSelect)
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return str(initial or "") != (data or "")
@@ -52,6 +53,7 @@ class ServerInline(Inline):
 
 class GrantInline(ServerInline):
     model = Grant
+    offered_by = "server"
     fields = ["server", "up_to", "tools", "resources", "prompts", "skills", "deny", "approvals"]
 
 
@@ -60,14 +62,30 @@ class ApproverInline(ServerInline):
     fields = ["server", "tools"]
 
 
+class MembershipForm(forms.ModelForm[Membership]):
+    """A stored membership is removed, and never turned into another, so it offers no others to choose from."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, field in self.fields.items() if self.instance.pk else ():
+            if name in ("role", "member"):
+                row = getattr(self.instance, name)
+                field.widget = UnfoldAdminSelectWidget({"aria-label": field.label}, [(row.pk, str(row))])
+
+
 class MembershipInline(Inline):
     model = Membership
-    fields = ["member"]
-    autocomplete_fields = ["member"]
+    form = MembershipForm
     per_page = 25
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
-        return super().get_queryset(request).select_related("role", "member").order_by("member__username")
+        return super().get_queryset(request).select_related("role", "member").order_by("member__username", "role__name")
+
+
+class MemberInline(MembershipInline):
+    offered_by = "member"
+    fields = ["member"]
+    autocomplete_fields = ["member"]
 
 
 class RoleAdmin(CenterAdmin):
@@ -78,11 +96,15 @@ class RoleAdmin(CenterAdmin):
     conditional_fields = {"pinned": "search == true"}
     asks_first = True
     change_form_outer_before_template = "console/role_size.html"
-    inlines = [MembershipInline, GrantInline, ApproverInline]
+    inlines = [MemberInline, GrantInline, ApproverInline]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Role]:
         roles: QuerySet[Role] = super().get_queryset(request)
         return roles.annotate(members=Count("memberships")).prefetch_related(joined(Grant, "grants", "server"))
+
+    def get_formset_kwargs(self, request: HttpRequest, obj: Any, inline: Any, prefix: str) -> dict[str, Any]:
+        offered = {"initial": [row | {"up_to": "low"} for row in inline.offered_rows(request)]}
+        return {**super().get_formset_kwargs(request, obj, inline, prefix), **offered}
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         if role := context["original"]:

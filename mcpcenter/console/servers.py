@@ -107,7 +107,7 @@ class ServerAdmin(StoppableAdmin):
                 "steps": history and list(steps_of(history[-1])),
                 "history": history,
                 "checks": [
-                    (subject, results, results and result_text(results[-1], actor_of(request)))
+                    (subject, results[::-1], results and result_text(results[0], actor_of(request)))
                     for subject, results in (() if server.local else histories(server))
                 ],
                 "is_expired": history and is_expired_credential(history[-1].cause, history[-1].detail),

@@ -8,6 +8,8 @@ from django.shortcuts import redirect
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
+from mcpcenter.console.base import actor_of
+from mcpcenter.console.checklist import checklist
 from mcpcenter.console.pages import (
     account,
     approval,
@@ -31,6 +33,11 @@ class CenterSite(UnfoldAdminSite):
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        steps = checklist(actor_of(request))
+        upcoming = next((step for step in steps if not step.is_done), None)
+        return {**super().each_context(request), "checklist": steps, "next_step": upcoming}
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return redirect_to_login(request.GET.get("next", "/"))

@@ -10,16 +10,15 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.actions import providers, users
-from mcpcenter.console.base import Inline, actor_of, page_of
+from mcpcenter.console.base import actor_of, page_of
 from mcpcenter.console.controls import StoppableAdmin
-from mcpcenter.console.roles import GrantInline
+from mcpcenter.console.roles import GrantInline, MembershipInline
 from mcpcenter.models import Membership, User
 from mcpcenter.queries.access import require
 from mcpcenter.queries.roles import joined
 
 
-class RoleInline(Inline):
-    model = Membership
+class RoleInline(MembershipInline):
     fields = ["role", "expires_at"]
     verbose_name = _("role")
     verbose_name_plural = _("roles")

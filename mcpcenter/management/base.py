@@ -53,11 +53,6 @@ def _center() -> Iterator[None]:
             checkpoints.write(unless_at=head)
 
 
-def own_command(*arguments: str) -> list[str]:
-    """Another of these commands, started the way this one was: by manage.py, or by the installed script."""
-    return [sys.executable, sys.argv[0], *arguments]
-
-
 def read_secret(prompt: str) -> str:
     if sys.stdin.isatty():
         return getpass(prompt)

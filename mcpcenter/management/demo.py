@@ -13,7 +13,6 @@ from django.conf import settings
 
 from mcpcenter.actions.users import make_link
 from mcpcenter.calls.discovery import discover
-from mcpcenter.management.base import own_command
 from mcpcenter.models import User
 from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse
@@ -26,7 +25,7 @@ def restart_in_own_directory(host: str, port: int) -> NoReturn:
     real = ("MCPCENTER_DATABASE_URL", "MCPCENTER_BROKER_URL", "MCPCENTER_SECRET_KEY", "MCPCENTER_ARCHIVE_DIR")
     environment = {name: value for name, value in os.environ.items() if name not in real}
     environment |= {"MCPCENTER_DEMO": "1", "MCPCENTER_DATA_DIR": str(settings.DATA_DIR / "demo")}
-    command = own_command("serve", "--demo", "--host", host, "--port", str(port))
+    command = [sys.executable, sys.argv[0], "serve", "--demo", "--host", host, "--port", str(port)]
     os.execve(sys.executable, command, environment)
 
 

@@ -31,7 +31,7 @@ class Migration(migrations.Migration):
                 (
                     "slug",
                     models.CharField(
-                        help_text="Short and lower-case. It begins the name of every tool, and cannot be changed.",
+                        help_text="It begins every tool's name, so hosts need it in a-z. It cannot be changed; the title is free.",
                         max_length=24,
                         unique=True,
                         validators=[

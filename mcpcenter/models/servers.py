@@ -62,7 +62,7 @@ class Server(Recorded):
                 r"\A[a-z][a-z0-9_-]*\Z", _("Start with a letter, and use only a-z, digits, hyphens and underscores.")
             )
         ],
-        help_text=_("Short and lower-case. It begins the name of every tool, and cannot be changed."),
+        help_text=_("It begins every tool's name, so hosts need it in a-z. It cannot be changed; the title is free."),
     )
     title = models.CharField(_("title"), max_length=120, blank=True)
     description = models.TextField(_("description"), max_length=2000, blank=True)

@@ -1,6 +1,7 @@
 """Who may approve a tool's calls, and where too few can."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -29,8 +30,8 @@ def approves_as(member: Member, roles: frozenset[str], facts: Facts) -> bool:
     return member.can_review and any(facts.now < member.roles.get(role, 0) for role in roles)
 
 
-def _holders(snapshot: Snapshot, roles: frozenset[str], facts: Facts) -> set[int]:
-    return {member.id for member in snapshot.members.values() if approves_as(member, roles, facts)}
+def _holders(members: Iterable[Member], roles: frozenset[str], facts: Facts) -> set[int]:
+    return {one.id for one in members if not roles.isdisjoint(one.roles) and approves_as(one, roles, facts)}
 
 
 def _for(requester: Member, holders: set[int], confirms: bool) -> set[int]:
@@ -38,16 +39,21 @@ def _for(requester: Member, holders: set[int], confirms: bool) -> set[int]:
 
 
 def approvers_of(snapshot: Snapshot, tool: Tool, requester_id: int, facts: Facts) -> set[int]:
-    holders = _holders(snapshot, approving_roles(snapshot, tool), facts)
+    holders = _holders(snapshot.members.values(), approving_roles(snapshot, tool), facts)
     return _for(snapshot.members[requester_id], holders, snapshot.terms_of(tool).requester_confirms)
 
 
 def gaps(snapshot: Snapshot, facts: Facts) -> Iterator[Gap]:
     """Each tool that some member is granted, and could not get approved."""
-    holders_of = cache(lambda roles: _holders(snapshot, roles, facts))
-    working = (member for member in snapshot.members.values() if member.active and not member.stopped)
-    alike = {(tuple(snapshot.grants_of(one, facts.now)), one.is_person, frozenset(one.roles)): one for one in working}
-    most_by_grants = max((grant.approvals or 0 for key in alike for grant in key[0]), default=0)
+    in_role, alike = defaultdict[str, list[Member]](list), {}
+    for one in snapshot.members.values():
+        if one.active and not one.stopped:
+            alike[tuple(one.grants), one.is_person, frozenset(one.roles.items())] = one
+            for role in one.roles:
+                in_role[role].append(one)
+    holders_of = cache(lambda roles: _holders((one for role in roles for one in in_role[role]), roles, facts))
+    grants = (grant for one in alike.values() for grant in snapshot.grants_of(one, facts.now))
+    most_by_grants = max((grant.approvals or 0 for grant in grants), default=0)
     for tool in snapshot.tools:
         terms = snapshot.terms_of(tool)
         most = max([terms.approvals, most_by_grants, *(rule.approvals or 0 for rule in tool.rules)])

@@ -116,11 +116,11 @@ def _makes_token(actor: Actor, token: Token | None) -> bool:
     return actor.is_admin and (actor.user is None or token.member.kind == User.Kind.SERVICE)
 
 
-def _reviews(actor: Actor, approval: Approval) -> bool:
+def _reviews(actor: Actor, approval: Approval, policy: snapshot.Snapshot | None = None) -> bool:
     # An agent may get hold of its member's API token, but not of their browser.
     if actor.member is None or (_asked(actor, approval) and actor.door is not Door.CONSOLE):
         return False
-    return counts(actor.member, approval, snapshot.current())
+    return counts(actor.member, approval, policy or snapshot.current())
 
 
 def _asked(actor: Actor, approval: Approval) -> bool:
@@ -188,9 +188,9 @@ def may(actor: Actor, verb: str, subject: Model | type[Model]) -> bool:
     return right(actor, row) if right else actor.is_admin
 
 
-def may_review_now(actor: Actor, approval: Approval) -> bool:
+def may_review_now(actor: Actor, approval: Approval, policy: snapshot.Snapshot | None = None) -> bool:
     has_reviewed = any(actor.user and review.reviewer_id == actor.user.pk for review in approval.reviews.all())
-    return approval.is_open and not has_reviewed and may(actor, "review", approval)
+    return approval.is_open and not has_reviewed and _reviews(actor, approval, policy)
 
 
 def may_set(actor: Actor, row: Model, field: str) -> bool:

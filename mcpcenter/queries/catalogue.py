@@ -22,6 +22,12 @@ def is_listed(tool: Tool) -> bool:
     return tool.kind is Kind.TOOL and not tool.skill and tool.state in (ToolState.ACTIVE, ToolState.REWORDED)
 
 
+def is_about(wanted: str, server: models.Server, tools: list[Tool]) -> bool:
+    of_tools = (f"{tool.name} {tool.shown.get('description')}" for tool in tools)
+    said = " ".join([server.slug, server.title, server.description, *of_tools]).casefold()
+    return all(word in said for word in wanted.casefold().split())
+
+
 def offer_of(policy: Snapshot, member_id: int, tool: Tool) -> Offer:
     decision = decide(policy, Request(Caller(member_id), tool), facts())
     # A grant of a name with `*` in it would grant more than this tool.

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Prefetch, Q, QuerySet
 from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
@@ -54,8 +55,11 @@ def failing() -> QuerySet[CheckResult]:
 
 
 def histories(server: Server) -> list[tuple[Check | Server, list[CheckResult]]]:
-    subjects: list[Check | Server] = [server, *Check.objects.filter(skill__in=on_servers([server.slug]))]
-    return [(subject, list(results_of(subject).select_related("server")[:SHOWN])[::-1]) for subject in subjects]
+    """Each with its latest results, the last one first."""
+    latest = Prefetch("results", CheckResult.objects.select_related("server").order_by("-pk")[:SHOWN], "latest")
+    checks: Any = Check.objects.filter(skill__in=on_servers([server.slug])).prefetch_related(latest)
+    basic = list(results_of(server).select_related("server")[:SHOWN])
+    return [(server, basic), *((check, check.latest) for check in checks)]
 
 
 def result_text(result: CheckResult, reader: Actor) -> str:

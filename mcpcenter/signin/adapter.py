@@ -3,7 +3,9 @@
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from django.conf import settings
 from django.http import HttpRequest
+from django.utils.translation import get_language
 
 from mcpcenter.actions import users
 from mcpcenter.actions.changes import record, subject_of
@@ -16,7 +18,10 @@ class AccountAdapter(DefaultAccountAdapter):
         return False
 
     def login(self, request: HttpRequest, user: Any) -> None:
-        record("user.signed_in", by=Actor(Door.SIGNIN, user, source=request.META.get("REMOTE_ADDR")), **_about(user))
+        by = Actor(Door.SIGNIN, user, source=request.META.get("REMOTE_ADDR"))
+        record("user.signed_in", by=by, **_about(user))
+        if not (user.last_login or user.language) and get_language() != settings.LANGUAGE_CODE:
+            users.set_preferences(get_language() or "", user.time_zone, by=by)  # So that their hosts get it too.
         super().login(request, user)
 
     def logout(self, request: HttpRequest) -> None:

@@ -1,9 +1,12 @@
 """What people do in the console again and again."""
 
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+PASSWORD = "a long pass phrase"
+
 
 def choose_password(page):
     for name in ("password", "again"):
-        page.fill(f"[name={name}]", "a long pass phrase")
+        page.fill(f"[name={name}]", PASSWORD)
     page.get_by_role("button").click()
     return page
 

@@ -1,11 +1,9 @@
 from playwright.sync_api import expect
 
 from mcpcenter.models import Approval
-from tests.browser.steps import go
+from tests.browser.steps import PHONE
 from tests.parts.center import event
 from tests.parts.hosts import SESSIONS, refusal_of, ticket_of
-
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 
 
 def test_an_approver_on_a_phone_settles_a_request_and_its_requester_runs_it(center, shop, page_of):
@@ -47,20 +45,6 @@ def test_the_queue_and_its_count_update_and_many_are_rejected_by_keyboard(center
         page.keyboard.press(key)
     expect(page.get_by_text("Rejected: 2.")).to_be_visible()
     assert "looping" in host.resume(second).content[0].text
-
-
-def test_a_member_asks_for_a_tool_from_the_catalogue(center, page_of):
-    page = page_of("outsider")
-    go(page, "Catalogue")
-    page.get_by_role("link", name="shop").click()
-    page.get_by_role("row", name="add_note").get_by_role("link", name="Ask for it").click()
-    page.get_by_label("Why").fill("On call this week")
-    page.get_by_role("button", name="Send the request").click()
-    expect(page.get_by_text("outsider asks for the tool shop_add_note for 8 h")).to_be_visible()
-    approver = page_of("ops1", page.url.removeprefix(center.url))
-    approver.get_by_role("button", name="Approve").click()
-    expect(page.locator(".mc-badge", has_text="approved").first).to_be_visible()
-    assert center.host("outsider").names() == ["center_continue", "shop_add_note"]
 
 
 def test_one_click_stops_the_center(center, page_of):

@@ -43,7 +43,7 @@ def test_stopping_leaves_no_process_behind(installed, shop, stop, sandbox):
         "content"
     ]
     children = psutil.Process(serving.process.pid).children(recursive=True)
-    assert {"worker", "600"} <= {child.cmdline()[-1] for child in children}
+    assert serving.worker() in children and "600" in {child.cmdline()[-1] for child in children}
     serving.process.send_signal(stop)
     assert serving.process.wait(20) == (-stop if stop == signal.SIGKILL else 0)
     until(lambda: not any(map(is_alive, children)), seconds=5)

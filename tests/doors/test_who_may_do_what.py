@@ -1,19 +1,12 @@
 """Every console and API address, as each kind of user."""
 
-import re
-
 import pytest
 from django.db import transaction
-from django.urls import get_resolver
 
 from audit.models import Event
 from mcpcenter import models
-from mcpcenter.actions import digest
-from mcpcenter.actions.secrets import store
-from mcpcenter.actions.upkeep import keep_result
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import browser_of, event
-from tests.parts.hosts import ticket_of
+from tests.parts.addresses import addresses, ids_in, url_of
+from tests.parts.center import browser_of
 
 # Who is who: `dev` is the member whose things are looked at, and `outsider` a member with no role.
 USERS = {"-": None, "x": "outsider", "m": "dev", "o": "owner", "p": "ops2", "u": "auditor", "a": "admin", "h": "dev"}
@@ -151,77 +144,15 @@ WHO_MAY = {
     **table("session", see=SIGNED_IN, see_row="mua"),
     **both("event", "events", app="audit", see=SIGNED_IN, see_row="moua"),
 }
-QUERIES = {
-    "autocomplete/": "?app_label=mcpcenter&model_name=membership&field_name=member",
-    "catalogue/ask/": "?role=ops",
-    "api/v1/config/ID/": "?role=developer",
-}
-
-
-def addresses(resolver=None, prefix=""):
-    for pattern in (resolver or get_resolver()).url_patterns:
-        route = prefix + re.sub(r"\(\?P<\w+>[^)]*\)|<[\w:]+>", "ID", str(pattern.pattern)).strip("^$")
-        yield from addresses(pattern, route) if hasattr(pattern, "url_patterns") else [route]
 
 
 def test_the_table_names_every_address():
     assert set(addresses()) == set(WHO_MAY)
 
 
-@pytest.fixture
-def ids(center):
-    center.apply({"users": {"dev": {"grants": [{"server": "shop", "tools": ["refund"]}]}}})
-    ticket = ticket_of(center.host("dev").call("shop_refund", order="1", amount=1))
-    held = event("call.held")["seq"]
-    digest.catch_up()
-    keep_result(0, {}, 5)
-    shop = models.Server.objects.get()
-    rule = models.Rule.objects.create(
-        server=shop, tools=["echo"], argument="text", kind="in", settings={"values": ["x"]}
-    )
-    channel = models.Channel.objects.create(name="hook", kind="webhook", url="${secret:absent}", key="k")
-    delivery = models.Delivery.objects.create(channel=channel).pk
-    steps = [{"id": "one", "server": "shop", "tool": "get_env", "arguments": {}}]
-    skill = models.Skill.objects.create(name="look", description="Looks.", steps=steps)
-    rows = {
-        "skill": (skill.pk, "look"),
-        "check": (models.Check.objects.create(name="looks", skill=skill).pk, "looks"),
-        "channel": (channel.pk, "hook"),
-        "provider": (models.Provider.objects.create(name="corp", url="http://127.0.0.1:1").pk, "corp"),
-        "rule": [rule.pk] * 2,
-        "limit": [models.Limit.objects.create(calls=5).pk] * 2,
-        "server": (models.Server.objects.get().pk, "shop"),
-        "tool": [models.Tool.objects.get(name="echo").pk] * 2,
-        "secret": (store("key", "value", by=COMMAND).pk, "key"),
-        "role": (models.Role.objects.get(name="developer").pk, "developer"),
-        "membership": [models.Membership.objects.get(member__username="dev").pk] * 2,
-        "grant": [models.Grant.objects.get(role__name="developer").pk] * 2,
-        "approver": [models.Approver.objects.get().pk] * 2,
-        "user": (models.User.objects.get(username="dev").pk, "dev"),
-        "token": [models.Token.objects.get().pk] * 2,
-        "approval": [ticket] * 2,
-        "call": [held] * 2,
-        "event": [held] * 2,
-        "change": [event("server.added")["seq"]] * 2,
-        "session": [held] * 2,
-    }
-    by_segment = {name: pk for name, (pk, _) in rows.items()} | {f"{name}s": key for name, (_, key) in rows.items()}
-    by_segment |= {"gradeterms": models.GradeTerms.objects.first().pk, "grades": "low", "controls": 1}
-    return by_segment | {
-        "delivery": delivery,
-        "deliveries": delivery,
-        "config": "codex",
-        "versions": "latest",
-        "export": "csv",
-        **dict.fromkeys(["link", "oidc", "register"], "guessed"),
-        "credentials": "shop",
-        "resource": "mcp",
-        "": "mcpcenter",
-    }
-
-
 @pytest.mark.parametrize("who", USERS, ids=[f"{letter}-{name}" for letter, name in USERS.items()])
-def test_each_kind_of_user_may_do_just_what_the_table_says(center, ids, who, monkeypatch):
+def test_each_kind_of_user_may_do_just_what_the_table_says(center, who, monkeypatch):
+    ids = ids_in(center)
     headers = {"Authorization": f"Bearer {center.token('dev')}"} if who == "h" else {}
     browser = browser_of(None if who == "h" else USERS[who])
     center.stop()  # Each request is rolled back, which would hold up a running center.
@@ -229,7 +160,7 @@ def test_each_kind_of_user_may_do_just_what_the_table_says(center, ids, who, mon
     monkeypatch.setattr("mcpcenter.calls.checks.run_sync", lambda rounds: [models.CheckResult()])
     wrong = []
     for route, methods in WHO_MAY.items():
-        url = "/" + re.sub(r"(?:(\w+)/)?ID", lambda found: found[0][:-2] + str(ids[found[1] or ""]), route)
+        url = url_of(route, ids)
         for method, allowed in methods.items():
             body = (
                 ("{}", "application/json")
@@ -238,7 +169,7 @@ def test_each_kind_of_user_may_do_just_what_the_table_says(center, ids, who, mon
             )
             with transaction.atomic():
                 events = Event.objects.count()
-                reply = browser.generic(method, url + QUERIES.get(route, ""), *body, headers=headers)
+                reply = browser.generic(method, url, *body, headers=headers)
                 recorded = Event.objects.count() - events
                 transaction.set_rollback(True)
             page = reply.request["PATH_INFO"]

@@ -1,7 +1,6 @@
 import base64
 import hmac
 import json
-import socket
 from datetime import timedelta
 from email import message_from_bytes
 
@@ -16,33 +15,12 @@ from mcpcenter.notify import alerts, outbox
 from mcpcenter.policyfile.export import export
 from mcpcenter.policyfile.nodes import PolicyError
 from tests.parts.center import apply_policy, browser_of, event
-from tests.parts.chats import ADDRESSES, SECRET, TOKEN, Chats
+from tests.parts.chats import ADDRESSES, SECRET, TOKEN, chat
 from tests.parts.hosts import ticket_of
 from tests.parts.serving import free_port
 from tests.parts.waiting import until
 
 IDS = {"feishu": "ou_2", "dingtalk": "13800000002", "wecom": "wx2", "slack": "U2"}
-
-
-@pytest.fixture
-def chats(monkeypatch, tmp_path):
-    look_up = socket.getaddrinfo
-
-    def only_loopback(host, *args, **kwargs):
-        assert host == "127.0.0.1", "The proxy was passed by."
-        return look_up(host, *args, **kwargs)
-
-    with Chats() as stand_ins:
-        stand_ins.authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
-        monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
-        yield stand_ins
-        stand_ins.shutdown()
-
-
-def chat(chats, kind, **more):
-    signed = {"key": SECRET} if kind == "dingtalk" else {}
-    return {"channels": {"ops": {"kind": kind, "url": ADDRESSES[kind], "proxy": chats.url} | signed | more}}
 
 
 def hook(chats, **more):

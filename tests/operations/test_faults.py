@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 from mcpcenter.policy.masking import new_token
@@ -99,9 +98,7 @@ def test_the_broker_is_down(trial, installed):
 
 def test_celery_is_dead(trial):
     trial.begin()
-    [worker] = until(
-        lambda: [each for each in psutil.Process(trial.serving.process.pid).children() if "worker" in each.cmdline()]
-    )
+    worker = trial.serving.worker()
     worker.kill()
     trial.revoking_works()
     trial.background_work_goes_on()

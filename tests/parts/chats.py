@@ -72,3 +72,8 @@ class Chats(ThreadingHTTPServer):
 
     def bodies(self):
         return [json.loads(raw) for _, raw in self.received]
+
+
+def chat(chats, kind, **more):
+    signed = {"key": SECRET} if kind == "dingtalk" else {}
+    return {"channels": {"ops": {"kind": kind, "url": ADDRESSES[kind], "proxy": chats.url} | signed | more}}

@@ -9,11 +9,13 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 from urllib.parse import urlsplit
 
+import psutil
 import psycopg
 
 from tests.parts.hosts import Doors
 from tests.parts.programs import ROOT
 from tests.parts.serving import free_port
+from tests.parts.waiting import until
 
 POSTGRESQL = os.environ.get("TEST_DATABASE_URL")
 
@@ -44,6 +46,11 @@ class Serving:
 
     def line(self):
         return self.lines.get(timeout=90)
+
+    def worker(self):
+        """The one process below `serve` that lets calls come first."""
+        serve = psutil.Process(self.process.pid)
+        return until(lambda: [each for each in serve.children(recursive=True) if each.nice() > serve.nice()])[0]
 
     def stop(self):
         self.process.terminate()

@@ -1,10 +1,11 @@
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.parts.waiting import until
+from tests.parts.waiting import is_alive, until
 
 DIES_WHILE_STARTING = """
 import asyncio, os, sys, uvloop
@@ -26,14 +27,8 @@ sys.modules[sys.argv[1]].run(main())
 """
 
 
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_a_child_ends_even_if_the_center_dies_while_starting_it(loop):
     pid = int(subprocess.check_output([sys.executable, "-c", DIES_WHILE_STARTING, loop]))
-    until(lambda: not is_running(pid))
+    with suppress(psutil.NoSuchProcess):
+        until(lambda: not is_alive(psutil.Process(pid)))

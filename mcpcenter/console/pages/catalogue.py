@@ -1,6 +1,6 @@
 """What there is, and asking for it."""
 
-from collections import Counter
+from collections import defaultdict
 
 from django import forms
 from django.core.exceptions import ValidationError
@@ -13,8 +13,9 @@ from mcpcenter.actions import access
 from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Role, Server
 from mcpcenter.models.approvals import LONGEST_NOTE
+from mcpcenter.policy.snapshot import Tool
 from mcpcenter.queries import snapshot
-from mcpcenter.queries.catalogue import is_listed, offer_of, role_or_tool
+from mcpcenter.queries.catalogue import is_about, is_listed, offer_of, role_or_tool
 
 DURATIONS = {1: _("1 hour"), 8: _("8 hours"), 24: _("1 day"), 168: _("7 days"), 720: _("30 days")}
 
@@ -25,15 +26,21 @@ class Catalogue(Page):
     def get(self, request: HttpRequest) -> HttpResponse:
         assert self.actor.member
         policy, member_id, chosen = snapshot.current(), self.actor.member.pk, request.GET.get("server")
-        listed = list(filter(is_listed, policy.tools))
-        counts = Counter(tool.server.slug for tool in listed)
-        servers = [(row, counts[row.slug]) for row in Server.objects.select_related("owner") if counts[row.slug]]
+        wanted, tools = request.GET.get("q", "").strip(), defaultdict[str, list[Tool]](list)
+        for tool in filter(is_listed, policy.tools):
+            tools[tool.server.slug].append(tool)
+        servers = [
+            (row, len(tools[row.slug]))
+            for row in Server.objects.select_related("owner")
+            if tools[row.slug] and chosen in (None, row.slug) and (not wanted or is_about(wanted, row, tools[row.slug]))
+        ]
         held = self.actor.member.memberships.filter(expires_at=None).values("role")
         return self.render(
             _("Catalogue"),
-            servers=[(server, count) for server, count in servers if chosen in (None, server.slug)],
-            offers=[offer_of(policy, member_id, tool) for tool in listed if tool.server.slug == chosen],
-            roles=() if chosen else Role.objects.exclude(pk__in=held),
+            wanted=wanted,
+            servers=servers,
+            offers=[offer_of(policy, member_id, tool) for tool in tools[chosen or ""]],
+            roles=() if chosen or wanted else Role.objects.exclude(pk__in=held),
         )
 
 

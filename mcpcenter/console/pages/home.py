@@ -54,7 +54,6 @@ class Home(Page):
             verification=Verification.objects.last() if self.actor.sees_all else None,
             controls=Controls.objects.get(),
             calls=search.page(self.actor, {}, 5).calls,
-            may_register=not servers and may(self.actor, "add", Server),
         )
 
     def post(self, request: HttpRequest) -> HttpResponse:

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from mcpcenter.actions.approvals import reject_all
 from mcpcenter.console.navigation import count_badge
 from mcpcenter.console.pages.base import Page
+from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import may_review_now
 from mcpcenter.queries.approvals import pending, with_details
 
@@ -19,9 +20,9 @@ class Queue(Page):
     template = "console/queue.html"
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        waiting = pending(self.actor)
+        waiting, policy = pending(self.actor), snapshot.current()
         rows = [
-            (each, may_review_now(self.actor, each))
+            (each, may_review_now(self.actor, each, policy))
             for each in with_details(waiting).order_by("created_at")[:MOST_SHOWN]
         ]
         return self.render_live(

@@ -5,8 +5,7 @@ import signal
 import socket
 import sys
 from argparse import ArgumentParser
-from contextlib import suppress
-from subprocess import DEVNULL
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import uvicorn
@@ -19,10 +18,10 @@ from django.utils.module_loading import import_string
 from mcpcenter.actions.users import make_link, needs_first_link
 from mcpcenter.management import demo
 from mcpcenter.management.address import DEFAULT_HOST, DEFAULT_PORT, note_listening
-from mcpcenter.management.base import CenterCommand, own_command
+from mcpcenter.management.background import background_worker
+from mcpcenter.management.base import CenterCommand
 from mcpcenter.management.listener import Listener
 from mcpcenter.queries.actor import COMMAND
-from mcpcenter.upstream.process import tethered
 
 
 def _most_files() -> tuple[int, int]:
@@ -60,16 +59,17 @@ class Command(CenterCommand):
         elif needs_first_link():
             greeting.append(f"Create the administrator with this one-time link: {make_link(None, by=COMMAND)}")
         connection.close()
-        self._has_worker = not options["no_worker"]
         resource.setrlimit(resource.RLIMIT_NOFILE, _most_files())
-        # uvicorn raises the signal again after it has stopped, which must not cut our own tidying short.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda *_: None)
-        uvloop.run(self._serve(listener, greeting))
+        application = import_string("mcpcenter.asgi.Application")()
+        with nullcontext() if options["no_worker"] else background_worker(listener):
+            # uvicorn raises the signal again after it has stopped, which must not cut our own tidying short.
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(stop, lambda *_: None)
+            uvloop.run(self._serve(application, listener, greeting))
 
-    async def _serve(self, listener: socket.socket, greeting: list[str]) -> None:
+    async def _serve(self, application: Any, listener: socket.socket, greeting: list[str]) -> None:
         config = uvicorn.Config(
-            import_string("mcpcenter.asgi.Application")(),
+            application,
             interface="asgi3",
             lifespan="on",
             ws="none",
@@ -97,8 +97,3 @@ class Command(CenterCommand):
         gc.set_threshold(20_000)  # A call makes many short-lived objects, and few cycles.
         self.stdout.write("\n".join(greeting))
         self.stdout.flush()
-        while self._has_worker:
-            async with tethered(own_command("worker"), stdin=DEVNULL) as worker:
-                status = await worker.wait()
-            self.stderr.write(f"The background worker ended with status {status}, and is started again.")
-            await asyncio.sleep(5)

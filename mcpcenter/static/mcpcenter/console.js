@@ -1,4 +1,6 @@
-// Copy, back and choose-all buttons, and drop-downs that submit their form.
+// The browser's time zone; copy, back and choose-all buttons; and drop-downs that submit their form.
+
+document.cookie = `zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("[data-copy]");
@@ -25,6 +27,14 @@ document.addEventListener("click", (event) => {
 document.addEventListener("submit", (event) => {
   if (event.submitter) setTimeout(() => event.submitter.setAttribute("aria-busy", "true"), 200);
 });
+
+// Select2 hides a labelled <select> behind boxes that have no name for a screen reader.
+new MutationObserver(() => {
+  for (const select of document.querySelectorAll("select.select2-hidden-accessible")) {
+    const name = select.ariaLabel ?? select.labels[0]?.textContent.trim();
+    for (const box of select.parentElement.querySelectorAll("[role=combobox], [role=textbox]")) box.ariaLabel = name;
+  }
+}).observe(document.documentElement, { childList: true, subtree: true });
 
 addEventListener("pageshow", () => {
   for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");

@@ -1,0 +1,12 @@
+"""What the center says to a caller is in the member's language."""
+
+from django.conf import settings
+from django.utils import translation
+
+from mcpcenter.queries.snapshot import Snapshot
+
+
+def speak_to(snapshot: Snapshot, member_id: int | None) -> None:
+    """For the rest of this task and in the tasks that it starts, but not in other threads."""
+    member = snapshot.members.get(member_id or 0)
+    translation.activate((member and member.language) or settings.LANGUAGE_CODE)

@@ -194,6 +194,7 @@ LOGIN_REDIRECT_URL = "/"
 
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 LANGUAGE_CODE = env.choice("LANGUAGE", [code for code, _name in LANGUAGES])
+FORMAT_MODULE_PATH = "mcpcenter.formats"
 LOCALE_PATHS = [PACKAGE_DIR / "locale"]
 TIME_ZONE = env.zone("TIME_ZONE")
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from anyio.from_thread import start_blocking_portal
 from django.core.cache import cache
+from django.utils import translation
 from hypothesis import settings as hypothesis_settings
 
 from mcpcenter.actions.installation import prepare
@@ -27,6 +28,12 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"In CI a skip is a failure: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def english():
+    """Django's test client leaves its last request's language active."""
+    translation.deactivate()
 
 
 @pytest.fixture

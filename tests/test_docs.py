@@ -1,10 +1,14 @@
 import re
+import sys
+from pathlib import Path
 
+import httpx2
 import pytest
 
 from mcpcenter.actions.trial import rolled_back
 from tests.parts.center import apply_policy
-from tests.parts.programs import ROOT
+from tests.parts.installed import Serving
+from tests.parts.programs import ROOT, system_program
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -21,6 +25,24 @@ def test_links_lead_somewhere(page):
     assert [
         link for link in re.findall(r"\]\((?!https:)([\w./-]+)", page.read_text()) if not (page.parent / link).exists()
     ] == []
+
+
+@pytest.mark.parametrize("target", ["demo", "run"])
+def test_the_readmes_commands_start_a_center_that_can_be_entered(installed, target):
+    for readme in ROOT.glob("README*.md"):
+        assert re.findall(r"^make (\w+)", readme.read_text(), re.MULTILINE) == ["demo", "run", "test"]
+    make = [
+        system_program("make"),
+        "--no-print-directory",
+        "--assume-old=install",
+        f"BIN={Path(sys.executable).parent}",
+    ]
+    serving = Serving([*make, target, f"ARGS=--port {installed.port}"], installed.env, ROOT)
+    try:
+        link = next(line for line in iter(serving.line, "") if "/accounts/link/" in line).split()[-1]
+        assert httpx2.get(link).status_code == 200
+    finally:
+        serving.stop()
 
 
 def test_every_setting_is_documented():

@@ -8,6 +8,7 @@ import sys
 from tests.parts.center import browser_of
 from tests.parts.hosts import text_of, ticket_of
 from tests.parts.programs import ROOT, system_program
+from tests.parts.waiting import until
 
 CATALOG = "mcpcenter/locale/zh_Hans/LC_MESSAGES/django"
 
@@ -41,6 +42,6 @@ def test_the_sidebars_switch_is_for_the_members_hosts_too(center):
     center.apply({"roles": {"finder": {"members": ["outsider"], "search": True}}})
     chinese, english = center.host("outsider"), center.host("dev")
     browser_of("outsider").post("/language/", {"language": "zh-hans"})
-    assert "被拒绝" in text_of(chinese.call("shop_add_note", text="a"))
+    until(lambda: "被拒绝" in text_of(chinese.call("shop_add_note", text="a")))
     assert "was refused" in text_of(english.call("shop_add_note", text="a"))
     assert "没有" in chinese.text("center_find", query="nothing")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -90,7 +91,7 @@ class Inline(Governed, TabularInline):
 class CenterAdmin(Governed, ModelAdmin):
     actions = None  # The admin's bulk actions would bypass the record.
     asks_first = False  # Whether a change's effect is shown before it is saved.
-    show_full_result_count = False
+
     list_per_page = 50
     warn_unsaved_form = True
     conditional_fields: dict[str, str] = {}
@@ -203,7 +204,8 @@ class CenterAdmin(Governed, ModelAdmin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         rows = [row for obj in objs for row in (obj, *edits.dependents(obj))]
-        return [f"{capfirst(row._meta.verbose_name)}: {row}" for row in rows], {}, set(), []
+        counts = Counter(row._meta.verbose_name_plural for row in rows)
+        return [f"{capfirst(row._meta.verbose_name)}: {row}" for row in rows], counts, set(), []
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         subject = subject_of(self.row_or_404(request, object_id))

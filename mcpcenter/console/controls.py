@@ -11,6 +11,7 @@ from mcpcenter.actions.recovery import confirm_restore
 from mcpcenter.actions.stops import set_stopped
 from mcpcenter.console.base import CenterAdmin, actor_of, page_of
 from mcpcenter.models import Controls
+from mcpcenter.queries.access import require
 
 
 class StoppableAdmin(CenterAdmin):
@@ -27,8 +28,11 @@ class StoppableAdmin(CenterAdmin):
 
 
 class ControlsAdmin(StoppableAdmin):
-    list_display = ["__str__", "stopped", "max_pending"]
     fields = ["max_pending"]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        require(actor_of(request), "list", Controls)
+        return redirect(page_of(Controls.objects.get()))
 
     def get_urls(self) -> list[Any]:
         return [self.verb_url("confirm_restore", self._confirm_restore), *super().get_urls()]

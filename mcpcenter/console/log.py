@@ -45,6 +45,11 @@ SHOWN_FIELDS = {
     "suspect": _("Reads as instructions"),
     "repeats": _("Repeats in that minute"),
 }
+FINGERPRINTS = ("seen", "reviewed", "expected", "refused")
+
+
+def _brief(value: Any) -> str:
+    return "–" if value in (None, "", [], {}) else str(value)[:24]
 
 
 def _why(event: Event) -> str:
@@ -59,6 +64,7 @@ class LogAdmin(ShownAdmin):
     """A table too long to count or sort, whose rows have no history but themselves."""
 
     sortable_by = ()
+    show_full_result_count = False
     paginator = InfinitePaginator
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
@@ -101,7 +107,8 @@ class ChangeAdmin(EventAdmin):
     @admin.display(description=_("before → after"))
     def difference(self, event: Event) -> str:
         before, after = event.record.get("before") or {}, event.record.get("after") or {}
-        changed = (f"{field}: {before[field]!s:.24} → {after[field]!s:.24}" for field in before if field in after)
+        told = [field for field in before if field in after and field not in FINGERPRINTS]
+        changed = (f"{field}: {_brief(before[field])} → {_brief(after[field])}" for field in told)
         return revealed(Truncator("; ".join(changed)).chars(100))
 
 

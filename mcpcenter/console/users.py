@@ -30,11 +30,12 @@ class OwnGrantInline(GrantInline):
 
 
 class UserAdmin(StoppableAdmin):
-    list_display = ["username", "name", "role_names", "is_admin", "is_auditor", "is_active", "last_login"]
+    list_display = ["username", "name", "role_names", "standing", "is_active", "last_login"]
     list_filter = ["is_active", "is_admin", "kind"]
     search_fields = ["username", "name", "email"]
     fields = ["username", "name", "email", "chat_ids", "kind", "owner", "is_admin", "is_auditor", "relays", "is_active"]
     autocomplete_fields = ["owner"]
+    conditional_fields = dict.fromkeys(["owner", "relays"], "kind == 'service'")
     asks_first = True
     inlines = [RoleInline, OwnGrantInline]
     change_form_outer_before_template = "console/user_link.html"
@@ -59,6 +60,10 @@ class UserAdmin(StoppableAdmin):
         advice = _("Send it to %(user)s, who chooses a password with it. It works once, within three days.")
         link = users.make_link(user, by=actor_of(request))
         return self.show_once(request, _("Sign-in link"), link, advice % {"user": user}, page_of(user))
+
+    @admin.display(description=_("kind"))
+    def standing(self, user: User) -> Any:
+        return _("administrator") if user.is_admin else _("auditor") if user.is_auditor else user.get_kind_display()
 
     @admin.display(description=_("roles"))
     def role_names(self, user: User) -> str:

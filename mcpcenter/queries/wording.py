@@ -7,6 +7,7 @@ from django.conf import settings
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models import Approval
+from mcpcenter.models.base import GRADES
 from mcpcenter.policy.cautions import Caution
 from mcpcenter.policy.decision import Code, Decision
 from mcpcenter.policy.rules.faults import Fault
@@ -203,6 +204,8 @@ def credentials_link() -> str:
 
 def reason_text(code: str, details: Mapping[str, Any] | None = None) -> str:
     details = {"link": credentials_link(), **(details or {})}
+    if "grade" in details:
+        details["grade"] = dict(GRADES)[details["grade"]]
     if code == Code.STEP_REFUSED:
         details["why"] = reason_text(details["cause"], details)
     return str(FAULTS[Fault(details["fault"])] if code == Code.RULE_FAILED else REASONS[Code(code)]) % details

@@ -30,7 +30,8 @@ def _first_call(target: list[str]) -> list[float]:
     """Seconds since its process began, with its tables and its server's registration; and then its idle memory."""
     load(*target, "--warm-up", "0", "--seconds", "0.001")
     pid = int(target[target.index("--pid") + 1])
-    seconds = time.time() - psutil.Process(pid).create_time()
+    # The time of boot is known only to the second, so both ends count from it.
+    seconds = time.clock_gettime(time.CLOCK_BOOTTIME) - (psutil.Process(pid).create_time() - psutil.boot_time())
     time.sleep(IDLE_SECONDS)
     return [round(seconds, 1), gateways.memory_kib(pid) >> 10]
 

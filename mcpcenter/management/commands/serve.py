@@ -94,6 +94,6 @@ class Command(CenterCommand):
         while not server.started:  # noqa: ASYNC110  uvicorn has no event for it.
             await asyncio.sleep(0.01)
         gc.freeze()
-        gc.set_threshold(20_000)  # A call makes many short-lived objects, and few cycles.
+
         self.stdout.write("\n".join(greeting))
         self.stdout.flush()

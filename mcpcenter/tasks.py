@@ -18,7 +18,7 @@ from django.db import connection
 from kombu.exceptions import OperationalError
 
 from audit.database import exclusive
-from mcpcenter.actions import access, approvals, connections, digest, runs, subscriptions, upkeep, usage
+from mcpcenter.actions import access, approvals, connections, digest, results, runs, subscriptions, upkeep, usage
 from mcpcenter.calls.checks import run_check
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Progress
@@ -85,7 +85,7 @@ def expire() -> None:
     approvals.expire()
     runs.expire()
     access.remove_expired()
-    upkeep.forget_results()
+    results.forget_old()
     subscriptions.forget_old()
     usage.forget_old()
     call_command("clearsessions")

@@ -1,6 +1,7 @@
 """Keeping what was heard from a server. This is observation, not change, so it is not in the log."""
 
 from audit.log import recording
+from mcpcenter.actions.trimming import keep_latest
 from mcpcenter.models import Activity, CheckResult, Health, Server
 from mcpcenter.queries.checks import results_of
 
@@ -10,12 +11,11 @@ LONGEST_DETAIL = 2000
 
 def note(result: Health) -> Health:
     result.detail = result.detail[-LONGEST_DETAIL:].replace("\0", "")
-    checks = Health.objects.filter(server=result.server)
+
     with recording():
         if Server.objects.filter(pk=result.server_id).exists():
             result.save()
-            for oldest in checks.order_by("-pk").values_list("pk", flat=True)[KEPT : KEPT + 1]:
-                checks.filter(pk__lte=oldest).delete()
+            keep_latest(Health.objects.filter(server=result.server), KEPT)
     return result
 
 
@@ -26,8 +26,7 @@ def note_result(result: CheckResult) -> CheckResult:
     with recording():
         if type(subject).objects.filter(pk=subject.pk).exists():
             result.save()
-            for oldest in results_of(subject).values_list("pk", flat=True)[KEPT : KEPT + 1]:
-                results_of(subject).filter(pk__lte=oldest).delete()
+            keep_latest(results_of(subject), KEPT)
     return result
 
 

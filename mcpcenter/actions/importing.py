@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import count
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -26,7 +25,7 @@ from mcpcenter.policy.credentials import (
     lift_from_url,
     lift_from_value,
 )
-from mcpcenter.policy.names import RESERVED_SERVERS, words
+from mcpcenter.policy.names import RESERVED_SERVERS, numbered, words
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
@@ -115,8 +114,7 @@ def _slug(entry: Entry, taken: set[str]) -> str:
     sources = (entry.name.rpartition("/")[2], "".join(re.findall(r"://(?:[^/@]*@)?([\w-]+)", entry.url)[:1]), package)
     parts = next(filter(None, ([word for word in words(text) if word not in FILLER] for text in sources)), [])
     stem = re.sub(r"^[\d-]+", "", "-".join(parts))[:LONGEST_SLUG].rstrip("-") or "server"
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    return next(name for name in names if name not in taken and name not in RESERVED_SERVERS)
+    return numbered(stem, lambda name: name in taken or name in RESERVED_SERVERS)
 
 
 def _server_for(entry: Entry, slug: str) -> Server:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from itertools import count
 
 from django.core.exceptions import ValidationError
 from django.utils.timezone import now
@@ -16,6 +15,7 @@ from mcpcenter.actions.changes import recorded_change, remove
 from mcpcenter.actions.rows import write
 from mcpcenter.models import Membership, Role, User
 from mcpcenter.models.providers import Identity, Provider
+from mcpcenter.policy.names import numbered
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor, Door
 
@@ -67,8 +67,7 @@ def _newcomer(provider: Provider, who: Arrival, by: Actor) -> User:
     if not (provider.groups_invite and provider.roles_of(who.groups)):
         raise ValidationError(_("You have not been invited. Ask an administrator for a sign-in link."))
     stem = re.sub(r"[^\w.@+-]", "", who.username or who.verified_email.partition("@")[0] or who.name)[:140] or "user"
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    username = next(name for name in names if not User.objects.filter(username__iexact=name).exists())
+    username = numbered(stem, lambda name: User.objects.filter(username__iexact=name).exists())
     write(user := User(username=username, name=who.name[:150], email=who.verified_email), by=by)
     return user
 

@@ -5,7 +5,8 @@ from django.utils.timezone import now
 
 from audit.log import Entry, recording
 from audit.models import Event
-from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.stale import recording_under
+from mcpcenter.actions.trimming import keep_latest
 from mcpcenter.models import Run, Ticket
 from mcpcenter.models.tickets import TIME_TO_COLLECT
 from mcpcenter.policy.words import Json, Outcome
@@ -15,9 +16,7 @@ MOST_KEPT = 200
 
 def begin(run: Run, policy_version: int) -> Run:
     """This one, or an identical one whose end its caller has not heard."""
-    with recording() as log:
-        if log.policy_version != policy_version:
-            raise Stale
+    with recording_under(policy_version) as log:
         if joined := Run.objects.filter(digest=run.digest, joinable=True).first():
             return joined
         run.started, run.due_at = log.append(Entry("skill.started", run.record)), now() + TIME_TO_COLLECT
@@ -60,15 +59,11 @@ def end(run: Run, closing: Json, *, is_told: bool) -> None:
         if keep(run):
             Run.objects.filter(pk=run.pk).update(is_done=True, lease="", joinable=not is_told)
             log.append(Entry("skill.finished", run.record | closing | {"closes": run.started}))
-        told = Run.objects.filter(member=run.member_id, is_done=True, joinable=False).order_by("-started")
-        for oldest in told.values_list("started", flat=True)[MOST_KEPT : MOST_KEPT + 1]:
-            told.filter(started__lte=oldest).delete()
+        keep_latest(Run.objects.filter(member=run.member_id, is_done=True, joinable=False), MOST_KEPT, by="started")
 
 
 def collect(run: Run, event: Json, policy_version: int) -> None:
-    with recording() as log:
-        if log.policy_version != policy_version:
-            raise Stale
+    with recording_under(policy_version) as log:
         Run.objects.filter(pk=run.pk).update(joinable=False)
         log.append(Entry("call.collected", event))
 

@@ -1,7 +1,6 @@
 """Putting secrets in the store."""
 
 import re
-from itertools import count
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
@@ -12,6 +11,7 @@ from mcpcenter.actions.rows import write
 from mcpcenter.models import Channel, Credential, Provider, Secret, Server
 from mcpcenter.models.base import check_forms
 from mcpcenter.policy.credentials import REFERENCE, lift_from_command, lift_from_url, lift_from_value
+from mcpcenter.policy.names import numbered
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.credentials import needs
 
@@ -61,7 +61,7 @@ def lift_credentials(row: Server | Channel | Provider, *, by: Actor) -> None:
     def keep(label: str, value: str) -> str:
         stem = re.sub(r"[^\w.-]+", "-", f"{row}-{label.lstrip('-')[:60]}").lower()
         taken.update(*(other.secret_names for other in users() if other != row))
-        name = next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in taken)
+        name = numbered(stem, lambda name: name in taken)
         taken.add(name)
         store(name, value, by=by)
         return f"${{secret:{name}}}"

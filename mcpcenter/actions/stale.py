@@ -1,5 +1,19 @@
-"""A decision that has to be made again."""
+"""What was decided under a policy that has changed since must be decided again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from audit.log import Recording, recording
 
 
 class Stale(Exception):
-    """The policy has moved on from the snapshot that was decided by."""
+    pass
+
+
+@contextmanager
+def recording_under(policy_version: int | None) -> Iterator[Recording]:
+    """Without a version, under any policy."""
+    with recording() as log:
+        if policy_version not in (None, log.policy_version):
+            raise Stale
+        yield log

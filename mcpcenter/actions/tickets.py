@@ -9,7 +9,8 @@ from django.utils.timezone import now
 
 from audit.log import Entry, Recording, recording
 from mcpcenter.actions.changes import recorded_change
-from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.stale import recording_under
+from mcpcenter.actions.trimming import keep_latest
 from mcpcenter.actions.usage import take
 from mcpcenter.models import Approval, Page, Ticket
 from mcpcenter.models.tickets import TIME_TO_COLLECT
@@ -36,9 +37,7 @@ def check_room(member_id: int, most: int) -> None:
 
 @contextmanager
 def _changing(policy_version: int | None = None) -> Iterator[Recording]:
-    with recording() as log:
-        if policy_version is not None and policy_version != log.policy_version:
-            raise Stale
+    with recording_under(policy_version) as log:
         log.tickets_changed = True
         yield log
 
@@ -131,9 +130,9 @@ def open_paged(ticket: Ticket, answers: Sequence[Json]) -> None:
     with recording():
         ticket.save(force_insert=True)
         Page.objects.bulk_create(rest)
-        paged = Ticket.objects.filter(member=ticket.member_id, approval=None, lease="").order_by("-created_at")
-        if oldest := list(paged.values_list("pk", flat=True)[MOST_PAGED:]):
-            Ticket.objects.filter(pk__in=oldest).only("pk").delete()
+        keep_latest(
+            Ticket.objects.filter(member=ticket.member_id, approval=None, lease=""), MOST_PAGED, by="created_at"
+        )
 
 
 def put_back(ticket: Ticket) -> None:

@@ -23,7 +23,7 @@ MOST_PROPOSED = 300
 UNTIL_REVIEWED = "until reviewed"  # In place of an expected fingerprint, so that no definition matches.
 
 
-class Shelf:
+class Draft:
     """One server's tools, changed in memory and then written together. Use it inside a recording."""
 
     def __init__(self, server: Server) -> None:
@@ -82,16 +82,16 @@ def propose(server: Server, catalog: Catalog, *, by: Actor) -> None:
     if catalog.keys() <= set(server.tools.exclude(seen=None, reviewed=None).values_list("kind", "name")):
         return  # As nearly always, and the head's lock is spared.
     with recording():
-        shelf = Shelf(server)
-        known = {key for key, tool in shelf.tools.items() if tool.seen_id or tool.reviewed_id}
+        draft = Draft(server)
+        known = {key for key, tool in draft.tools.items() if tool.seen_id or tool.reviewed_id}
         new = [(key, body) for key, body in catalog.items() if key not in known][: max(MOST_PROPOSED - len(known), 0)]
         found = _definitions(dict(new))
         Definition.objects.bulk_create(found.values(), ignore_conflicts=True, batch_size=200)
         for key, definition in found.items():
-            tool = shelf.get_or_add(*key)
+            tool = draft.get_or_add(*key)
             tool.seen, tool.expected = definition, tool.expected or UNTIL_REVIEWED
             set_grade(tool, tool.grade)
-        shelf.write("discovered", by=by)
+        draft.write("discovered", by=by)
 
 
 def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
@@ -106,15 +106,15 @@ def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
         if stored is None or stored.address != server.address:
             return  # What was found belongs to an address that is no longer this server's.
         Definition.objects.bulk_create(found.values(), ignore_conflicts=True, batch_size=200)
-        shelf = Shelf(stored)
-        for key, tool in shelf.tools.items():
+        draft = Draft(stored)
+        for key, tool in draft.tools.items():
             if key not in found:
                 tool.seen = None
         for (kind, name), definition in found.items():
-            tool = shelf.get_or_add(kind, name)
+            tool = draft.get_or_add(kind, name)
             tool.seen, tool.expected = definition, tool.expected.replace(UNTIL_REVIEWED, "")
             set_grade(tool, tool.grade or _first_grade(tool, stored.first_grades.get(SECTION[kind], {})))
-        shelf.write("discovered", by=by)
+        draft.write("discovered", by=by)
         if stored.first_discovered_at is None:
             Server.objects.filter(pk=server.pk).update(first_discovered_at=now(), first_grades={})
 
@@ -136,8 +136,8 @@ def review(server: Server, judgements: Iterable[Judgement], *, by: Actor) -> Non
     with recording():
         server.refresh_from_db()
         require(by, "review", server)
-        shelf = Shelf(server)
-        by_id = {tool.pk: tool for tool in shelf.tools.values()}
+        draft = Draft(server)
+        by_id = {tool.pk: tool for tool in draft.tools.values()}
         for tool_id, grade, fingerprint, accepts in judgements:
             tool = by_id.get(tool_id)
             if tool is None or (fingerprint and fingerprint != tool.seen_id):
@@ -147,7 +147,7 @@ def review(server: Server, judgements: Iterable[Judgement], *, by: Actor) -> Non
                 tool.refused = fingerprint
             elif fingerprint and grade:
                 tool.reviewed, tool.refused, tool.expected = tool.seen, "", ""
-        shelf.write("reviewed", by=by)
+        draft.write("reviewed", by=by)
 
 
 def set_grade(tool: Tool, grade: str) -> None:

@@ -1,24 +1,20 @@
-"""Verifying the log, archiving its old events, and the full results that some servers keep beside it."""
+"""Verifying the log, and archiving its old events."""
 
 from collections.abc import Iterable
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 
-import msgspec
 from django.conf import settings
-from django.http import Http404
 from django.utils.timezone import now
 
-from audit import keyring, retention
-from audit.models import Event, Head
+from audit import retention
+from audit.models import Head
 from audit.verify import Progress as Meter
 from audit.verify import faults
 from mcpcenter.actions.changes import record
-from mcpcenter.models import KeptResult, Progress, Verification
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.access import require
-from mcpcenter.queries.actor import CENTER, Actor
+from mcpcenter.models import Progress, Verification
+from mcpcenter.queries.actor import CENTER
 
 MOST_FAULTS = 50
 VERIFY_EVERY = timedelta(days=1)
@@ -39,20 +35,3 @@ def daily() -> None:
         before = now() - timedelta(days=settings.RETENTION_DAYS)
         while moved := retention.archive_before(before, below=Progress.of("figures")):
             record("log.archived", by=CENTER, events=moved)
-
-
-def keep_result(started: int, answer: Json, minutes: int) -> None:
-    sealed = keyring.seal(msgspec.json.encode(answer), f"result:{started}")
-    KeptResult.objects.create(started=started, sealed=sealed, expires_at=now() + timedelta(minutes=minutes))
-
-
-def read_result(call: Event, *, by: Actor) -> Json:
-    require(by, "read_result", call)
-    if (kept := KeptResult.unexpired(call.closes).first()) is None:
-        raise Http404
-    record("result.read", by=by, subject=f"call:{call.seq}", title=str(call), server=call.server)
-    return msgspec.json.decode(keyring.unseal(kept.sealed, f"result:{kept.started}"), type=Json)
-
-
-def forget_results() -> None:
-    KeptResult.objects.filter(expires_at__lte=now()).delete()

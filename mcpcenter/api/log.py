@@ -14,7 +14,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from audit.models import Event
 from mcpcenter.actions.changes import record
-from mcpcenter.actions.upkeep import read_result
+from mcpcenter.actions.results import read_result
 from mcpcenter.api.base import Readable
 from mcpcenter.api.pagination import NextPagination
 from mcpcenter.api.shapes import log as shapes

@@ -100,7 +100,7 @@ class Audience:
             listener.line.leave(cancelled=False)
 
 
-class Standing(Relay):
+class BetweenCalls(Relay):
     """Takes what one owner's connection says outside any call to that owner's listeners."""
 
     def __init__(self, audience: Audience, logins: Logins, server: str, owner: Owner) -> None:

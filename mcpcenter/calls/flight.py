@@ -12,7 +12,7 @@ from django.db import Error
 from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
-from mcpcenter.actions.upkeep import keep_result
+from mcpcenter.actions.results import keep_result
 from mcpcenter.actions.usage import OverLimit
 from mcpcenter.calls import answers, laptops, record
 from mcpcenter.calls.attendance import Attendance

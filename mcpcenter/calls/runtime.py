@@ -17,7 +17,7 @@ from django.db import Error, connection
 from audit import checkpoints
 from mcpcenter.actions import leases, tokens
 from mcpcenter.calls.attendance import Question
-from mcpcenter.calls.audience import Audience, Standing
+from mcpcenter.calls.audience import Audience, BetweenCalls
 from mcpcenter.calls.database import Database
 from mcpcenter.calls.logins import Logins
 from mcpcenter.calls.meter import Meter
@@ -55,7 +55,7 @@ class Runtime:
         self.rediscovery = Rediscovery()
         self.audience = Audience(self.watcher, self.rediscovery.ask)
         self.logins = Logins(self.watcher, self.database, self.rediscovery.ask)
-        self.pools = Pools(partial(Standing, self.audience, self.logins), self.logins.endpoint)
+        self.pools = Pools(partial(BetweenCalls, self.audience, self.logins), self.logins.endpoint)
         self.meter = Meter()
         self.slots_taken: Counter[tuple[str, int]] = Counter()
         # The calls that run here under a ticket, each with the task that stores its result.

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.paginator import InfinitePaginator
 
 from audit.models import Event
-from mcpcenter.actions.upkeep import read_result
+from mcpcenter.actions.results import read_result
 from mcpcenter.console.base import ShownAdmin, actor_of
 from mcpcenter.console.tags import badge, revealed
 from mcpcenter.models import KeptResult, Session

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Container
-from itertools import count
+from collections.abc import Callable, Container
+from itertools import chain, count, filterfalse
 
 LONGEST = 40
 RESERVED_SERVERS = ("center", "skill")
@@ -12,6 +12,11 @@ RESERVED_SERVERS = ("center", "skill")
 def words(name: str) -> list[str]:
     """`api.verifyHTTPOrder` is api, verify, http, order."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", name)]
+
+
+def numbered(stem: str, is_taken: Callable[[str], bool]) -> str:
+    """The first of `stem`, `stem-2`, `stem-3` and so on that is free."""
+    return next(filterfalse(is_taken, chain([stem], (f"{stem}-{number}" for number in count(2)))))
 
 
 def exposed_name(server: str, tool: str, taken: Container[str]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from mcpcenter.actions.tools import Shelf, set_grade
+from mcpcenter.actions.tools import Draft, set_grade
 from mcpcenter.models import Server
 from mcpcenter.policy.patterns import Patterns, is_pattern
 from mcpcenter.policy.words import SECTION, SECTIONS, Json, Kind
@@ -29,7 +29,7 @@ def first_grades(given: Mapping[str, Node]) -> Json:
 
 
 def match_grades(server: Server, given: Mapping[str, Node], *, prune: bool, by: Actor) -> None:
-    shelf, graded = Shelf(server), _by_section(given)
+    draft, graded = Draft(server), _by_section(given)
     fingerprints = (
         _by_section(given["fingerprints"].fields([*SECTIONS, INSTRUCTIONS])) if "fingerprints" in given else {}
     )
@@ -37,7 +37,7 @@ def match_grades(server: Server, given: Mapping[str, Node], *, prune: bool, by: 
         for name, node in named.items():
             if is_pattern(name):
                 continue
-            tool = shelf.get_or_add(_kind_of(section, name), name)
+            tool = draft.get_or_add(_kind_of(section, name), name)
             settings = node.fields(["grade", *keys.TOOL]) if node.is_mapping else {"grade": node}
             keys.fill(tool, keys.TOOL, settings)
             if (expected := fingerprints.get(section, {}).get(name)) and expected.text() not in (
@@ -50,10 +50,10 @@ def match_grades(server: Server, given: Mapping[str, Node], *, prune: bool, by: 
                 tool.clean_fields(exclude=["server", "reviewed", "seen"])
     if prune:
         mentioned = {section: Patterns(graded.get(section, ())) for section in SECTION.values()}
-        for (kind, name), tool in shelf.tools.items():
+        for (kind, name), tool in draft.tools.items():
             if name not in mentioned[SECTION[kind]]:
                 set_grade(tool, "")
-    shelf.write("reviewed", by=by)
+    draft.write("reviewed", by=by)
 
 
 def _kind_of(section: str, name: str) -> Kind:

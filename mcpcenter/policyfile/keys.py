@@ -36,28 +36,26 @@ USER = {
     "time_zone": Key(Node.text, sticky=True),
 }
 SERVER = {
-    "title": Key(Node.text),
-    "description": Key(Node.text),
-    "docs": Key(Node.text),
-    "url": Key(Node.text),
+    **dict.fromkeys(("title", "description", "docs", "url"), Key(Node.text)),
     "command": Key(Node.command),
     "transport": Key(lambda node: node.choice([transport.value for transport in Transport])),
-    "headers": Key(Node.pairs),
-    "env": Key(Node.pairs),
+    **dict.fromkeys(("headers", "env"), Key(Node.pairs)),
     "local": Key(Node.flag),
     "enabled": Key(Node.flag, sticky=True),
-    **{key: Key(Node.whole_number) for key in ("timeout", "concurrency", "retries", "max_sessions", "memory_mib")},
-    **{key: Key(Node.flag) for key in ("shared", "sampling", "send_identity", "sandbox")},
-    **{key: Key(Node.text) for key in ("ca_file", "proxy")},
-    **{key: Key(Node.texts) for key in ("folders", "read_folders")},
+    "auth": Key(lambda node: node.choice([auth for auth in Auth.values if auth])),
+    **dict.fromkeys((*OAUTH_FIELDS, "ca_file", "proxy"), Key(Node.text)),
+    **dict.fromkeys(("timeout", "concurrency", "retries", "max_sessions", "memory_mib"), Key(Node.whole_number)),
+    **dict.fromkeys(("shared", "sampling", "send_identity", "sandbox"), Key(Node.flag)),
+    **dict.fromkeys(("folders", "read_folders"), Key(Node.texts)),
+    **dict.fromkeys(("max_result_chars", "max_images", "max_image_kib"), Key(Node.whole_number)),
+    **dict.fromkeys(("keep_results_minutes", "p95_limit_ms"), Key(Node.whole_number)),
+    **dict.fromkeys(("mask", "mask_patterns"), Key(Node.one_or_more)),
 }
-SERVER |= {key: Key(Node.whole_number) for key in ("max_result_chars", "max_images", "max_image_kib")}
-SERVER |= {key: Key(Node.whole_number) for key in ("keep_results_minutes", "p95_limit_ms")}
-SERVER |= {"auth": Key(lambda node: node.choice([auth for auth in Auth.values if auth]))}
-SERVER |= dict.fromkeys(OAUTH_FIELDS, Key(Node.text))
-PROVIDER = {key: Key(Node.text) for key in ("title", "kind", "url", "client_id", "client_secret", "scope")}
-PROVIDER |= {"groups_claim": Key(Node.text), "groups": Key(Node.pairs), "groups_invite": Key(Node.flag)}
-SERVER |= {key: Key(Node.one_or_more) for key in ("mask", "mask_patterns")}
+PROVIDER = {
+    **dict.fromkeys(("title", "kind", "url", "client_id", "client_secret", "scope", "groups_claim"), Key(Node.text)),
+    "groups": Key(Node.pairs),
+    "groups_invite": Key(Node.flag),
+}
 TOOL = {"description": Key(Node.text), "max_result_chars": Key(Node.whole_number), "run_when_approved": Key(Node.flag)}
 TERMS = {key: Key(Node.whole_number) for key in ("approvals", "minutes_to_decide", "minutes_to_run")}
 TERMS["requester_confirms"] = Key(Node.flag)

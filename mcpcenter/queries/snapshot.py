@@ -21,10 +21,10 @@ from mcpcenter.policy.limits import Usage
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.words import Grade, Kind
-from mcpcenter.queries import people
+from mcpcenter.queries import snapshot_people as people
 from mcpcenter.queries.endpoints import endpoint_of, result_masker_of, values_for
 from mcpcenter.queries.skills import load_skills
-from mcpcenter.queries.tools import Loaded, load_servers
+from mcpcenter.queries.snapshot_servers import Loaded, load_servers
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.errand import Owner
 

@@ -103,9 +103,7 @@ class Pool:
     async def _enter(self, errand: Errand, *, again: bool = True) -> tuple[Connection, int]:
         """An open connection, on which the caller counts as busy until it leaves."""
         if again:
-            self._outages.check()
-            if errand.owner in self._crashes:
-                self._crashes[errand.owner].check()
+            self._check_pauses(errand.owner)
         connection = self._connection(errand.owner, errand.relay.capabilities)
         number = connection.conversation.enter(errand.relay)
         try:
@@ -127,6 +125,11 @@ class Pool:
         is_alike_for_all = terms.stateless and self.endpoint.transport is Transport.HTTP and not self.endpoint.personal
         self._is_shared = self.endpoint.shared or is_alike_for_all
         return connection, number
+
+    def _check_pauses(self, owner: Owner) -> None:
+        self._outages.check()
+        if owner in self._crashes:
+            self._crashes[owner].check()
 
     def _note_opening(self, failure: Failure, owner: Owner) -> None:
         """One member's bad credential must hold up nobody else, nor that member once it is renewed."""
@@ -191,9 +194,7 @@ class Pool:
         for owner in watched.keys() - self._by_owner.keys():
             if self.size < self.endpoint.max_sessions:
                 with suppress(Failure):
-                    self._outages.check()
-                    if owner in self._crashes:
-                        self._crashes[owner].check()
+                    self._check_pauses(owner)
                     self._connection(owner, self._standing(owner).capabilities)
         for connection in self._alive if self.endpoint.has_logins else ():
             if not connection.conversation.is_busy and self._is_outdated(connection):

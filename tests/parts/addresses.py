@@ -6,8 +6,8 @@ from django.urls import get_resolver
 
 from mcpcenter import models
 from mcpcenter.actions import digest
+from mcpcenter.actions.results import keep_result
 from mcpcenter.actions.secrets import store
-from mcpcenter.actions.upkeep import keep_result
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import event
 from tests.parts.hosts import ticket_of

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import oauth2_provider.models
 import pytest
 import trustme
 from django.utils.timezone import now
@@ -127,6 +128,16 @@ def test_a_bad_request_gets_no_code_and_sends_nobody_on(center):
     assert query_of(browser.post(flow.url())["Location"])["error"] == "access_denied"
     assert Flow(center, "javascript://x/%0aalert(1)").client["client_id"] is None
     assert flow.redeem("x", grant_type="password")["error"] == "unsupported_grant_type"
+
+
+def test_a_code_that_is_used_up_while_it_is_checked_is_refused(center, monkeypatch):
+    def used_up(*_):
+        oauth2_provider.models.Grant.objects.all().delete()
+        return "challenge"
+
+    code = (flow := Flow(center)).code()
+    monkeypatch.setattr("mcpcenter.signin.oauth.validator.Validator.get_code_challenge", used_up)
+    assert flow.redeem(code)["error"] == "invalid_grant"
 
 
 def test_a_code_works_once_with_its_verifier_and_not_after_a_deactivation(center):

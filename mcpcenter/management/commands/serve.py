@@ -20,7 +20,7 @@ from mcpcenter.management import demo
 from mcpcenter.management.address import DEFAULT_HOST, DEFAULT_PORT, note_listening
 from mcpcenter.management.background import background_worker
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.management.listener import Listener
+from mcpcenter.management.web_server import WebServer
 from mcpcenter.queries.actor import COMMAND
 
 
@@ -81,7 +81,7 @@ class Command(CenterCommand):
             timeout_keep_alive=75,
             timeout_graceful_shutdown=1,
         )
-        server = Listener(config)
+        server = WebServer(config)
         beside = asyncio.create_task(self._once_started(server, greeting))
         try:
             await server.serve([listener])

@@ -11,6 +11,7 @@ from allauth.core import ratelimit
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import ObjectDoesNotExist
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
@@ -149,4 +150,7 @@ def no_page(request: HttpRequest, client_id: str) -> HttpResponse:
 def token(request: HttpRequest) -> HttpResponse:
     if request.POST.get("grant_type") not in settings.OAUTH2_PROVIDER["OAUTH2_GRANT_TYPES_SUPPORTED"]:
         return JsonResponse({"error": "unsupported_grant_type"}, status=400)
-    return views.TokenView.as_view()(request)  # type: ignore[no-any-return]
+    try:
+        return views.TokenView.as_view()(request)  # type: ignore[no-any-return]
+    except ObjectDoesNotExist:  # The toolkit reads a code or token several times, and another request has used it up.
+        return JsonResponse({"error": "invalid_grant"}, status=400)

@@ -12,7 +12,7 @@ from mcpcenter.calls.runtime import Runtime
 LINGER_SECONDS = 3  # Longer than a proxy keeps an idle connection.
 
 
-class Listener(uvicorn.Server):
+class WebServer(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """A proxy cannot send a call again if its connection closes under it. So the proxy gets to close them all."""
         runtime, state = Runtime.serving, self.server_state

@@ -14,7 +14,7 @@ from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.words import Grade
-from mcpcenter.queries.tools import Loaded, account_at, among
+from mcpcenter.queries.snapshot_servers import Loaded, account_at, among
 from mcpcenter.upstream.endpoint import Endpoint
 
 

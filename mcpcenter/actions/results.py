@@ -1,0 +1,32 @@
+"""The full results that some servers keep beside the log, for a short time."""
+
+from datetime import timedelta
+
+import msgspec
+from django.http import Http404
+from django.utils.timezone import now
+
+from audit import keyring
+from audit.models import Event
+from mcpcenter.actions.changes import record
+from mcpcenter.models import KeptResult
+from mcpcenter.policy.words import Json
+from mcpcenter.queries.access import require
+from mcpcenter.queries.actor import Actor
+
+
+def keep_result(started: int, answer: Json, minutes: int) -> None:
+    sealed = keyring.seal(msgspec.json.encode(answer), f"result:{started}")
+    KeptResult.objects.create(started=started, sealed=sealed, expires_at=now() + timedelta(minutes=minutes))
+
+
+def read_result(call: Event, *, by: Actor) -> Json:
+    require(by, "read_result", call)
+    if (kept := KeptResult.unexpired(call.closes).first()) is None:
+        raise Http404
+    record("result.read", by=by, subject=f"call:{call.seq}", title=str(call), server=call.server)
+    return msgspec.json.decode(keyring.unseal(kept.sealed, f"result:{kept.started}"), type=Json)
+
+
+def forget_old() -> None:
+    KeptResult.objects.filter(expires_at__lte=now()).delete()

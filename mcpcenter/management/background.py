@@ -10,6 +10,9 @@ from contextlib import contextmanager
 from multiprocessing.connection import wait
 from socket import socket
 from threading import Thread
+from typing import Any, cast
+
+from django.db import connection
 
 from mcpcenter.cli import main
 
@@ -21,7 +24,10 @@ Process = multiprocessing.get_context("fork").Process if sys.platform == "linux"
 
 @contextmanager
 def background_worker(listener: socket) -> Iterator[None]:
-    """To be entered with no other thread, and no connection to the database."""
+    """To be entered with no other thread."""
+    connection.close()  # Two processes would talk over one socket.
+    if connection.vendor == "postgresql":
+        cast(Any, connection).close_pool()
     gc.freeze()  # A collection would write to every shared page.
     keeper = Process(target=_keep, args=[listener])
     keeper.start()

@@ -44,6 +44,8 @@ def test_stopping_leaves_no_process_behind(installed, shop, stop, sandbox):
     ]
     children = psutil.Process(serving.process.pid).children(recursive=True)
     assert serving.worker() in children and "600" in {child.cmdline()[-1] for child in children}
+    sockets = [{each.laddr for each in one.net_connections()} for one in (children[0].parent(), serving.worker())]
+    assert sockets[0] and sockets[0].isdisjoint(sockets[1])
     serving.process.send_signal(stop)
     assert serving.process.wait(20) == (-stop if stop == signal.SIGKILL else 0)
     until(lambda: not any(map(is_alive, children)), seconds=5)

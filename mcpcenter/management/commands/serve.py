@@ -58,6 +58,7 @@ class Command(CenterCommand):
             greeting += demo.invitation()
         elif needs_first_link():
             greeting.append(f"Create the administrator with this one-time link: {make_link(None, by=COMMAND)}")
+
         connection.close()
         resource.setrlimit(resource.RLIMIT_NOFILE, _most_files())
         application = import_string("mcpcenter.asgi.Application")()

@@ -1,5 +1,6 @@
 """The `mcpcenter` command."""
 
+import atexit
 import gc
 import os
 import sys
@@ -11,6 +12,7 @@ from django.core.management import execute_from_command_line
 
 def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(20_000)  # Imports and calls both make many objects, and few cycles.
+    atexit.register(gc.freeze)  # Python would go through them all once more as it ends.
     os.environ["DJANGO_SETTINGS_MODULE"] = "mcpcenter.settings"
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):

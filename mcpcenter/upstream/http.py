@@ -7,52 +7,26 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import aiohttp
-import msgspec
-from mcp.shared.dispatcher import CallOptions, run_notify_intercept
+from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
-from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION, JSONRPCNotification, JSONRPCRequest, RequestId
+from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION, RequestId
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcpcenter.policy.words import Json
+from mcpcenter.upstream.direct import DirectDispatcher, Message, decode, encode
 from mcpcenter.upstream.failure import Cause, Failure
 from mcpcenter.upstream.network import Network, is_event_stream, read_body, read_events
-from mcpcenter.upstream.streams import Dispatcher, Streams, check_bulk
+from mcpcenter.upstream.streams import Dispatcher, Streams
 
 SESSION_HEADER = "mcp-session-id"
 PROBE = "server/discover"
 
 
-class ErrorBody(msgspec.Struct):
-    code: int
-    message: str = ""
-    data: Any = None
-
-
-class Message(msgspec.Struct):
-    id: int | str | None = None
-    method: str | None = None
-    params: Json | None = None
-    result: Json | None = None
-    error: ErrorBody | None = None
-
-
-_decoder = msgspec.json.Decoder(Message)
-
-
-def _decode(text: bytes | bytearray | str) -> Message:
-    check_bulk(text)
-    try:
-        return _decoder.decode(text)
-    except (ValueError, RecursionError) as error:
-        raise Failure(Cause.UNREADABLE, error, reached=True) from None
-
-
-class HttpDispatcher(Dispatcher):
+class HttpDispatcher(DirectDispatcher):
     def __init__(self, network: Network, streams: Streams) -> None:
-        super().__init__(streams.read_stream, streams.write_stream)
+        super().__init__(streams)
         self._network = network
-        self._streams = streams
         self._headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
         self._background: set[asyncio.Task[None]] = set()
 
@@ -66,7 +40,7 @@ class HttpDispatcher(Dispatcher):
     ) -> Json:
         request_id = self._allocate_id()
         headers = self._headers | (opts or {}).get("headers", {})
-        body = msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params or {}})
+        body = encode(method, params, id=request_id)
         try:
             reply = await self._exchange(method, request_id, headers, body)
         except Failure as failure:
@@ -78,11 +52,7 @@ class HttpDispatcher(Dispatcher):
             if headers.get(MCP_PROTOCOL_VERSION_HEADER) not in MODERN_PROTOCOL_VERSIONS and not self._closed:
                 self._start(self.notify("notifications/cancelled", {"requestId": request_id}))
             raise
-        if reply.error:
-            raise MCPError(reply.error.code, reply.error.message, reply.error.data)
-        if reply.result is None or reply.id not in (request_id, str(request_id)):
-            raise Failure(Cause.UNREADABLE, "it is not the answer to this request", reached=True)
-        return reply.result
+        return reply.result_for(request_id)
 
     async def notify(
         self,
@@ -93,7 +63,7 @@ class HttpDispatcher(Dispatcher):
         _related_request_id: RequestId | None = None,
     ) -> None:
         self._headers |= (opts or {}).get("headers", {})
-        await self.post(msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params or {}}))
+        await self.post(encode(method, params))
         if method == "notifications/initialized" and SESSION_HEADER in self._headers:
             opened = asyncio.Event()
             self._start(self._listen(opened))
@@ -148,7 +118,7 @@ class HttpDispatcher(Dispatcher):
                 if not event.data:
                     await self._streams.pace()
                     continue
-                message = _decode(event.data)
+                message = decode(event.data)
                 if message.method is None:
                     if not response.content.is_eof():  # A stream that is read to its end frees its socket for reuse.
                         with suppress(TimeoutError, aiohttp.ClientError):
@@ -156,17 +126,6 @@ class HttpDispatcher(Dispatcher):
                     return message, last_id, pause
                 await self._pass_on(message.method, message)
         return None, last_id, pause
-
-    async def _pass_on(self, method: str, message: Message) -> None:
-        if message.id is not None:
-            await self._streams.deliver(
-                JSONRPCRequest(jsonrpc="2.0", id=message.id, method=method, params=message.params)
-            )
-        elif method == "notifications/cancelled":
-            await self._streams.deliver(JSONRPCNotification(jsonrpc="2.0", method=method, params=message.params))
-        else:
-            run_notify_intercept(self._on_notify_intercept, method, message.params)
-        await self._streams.pace()
 
     async def _listen(self, opened: asyncio.Event) -> None:
         """The session's own stream, for what a server says outside any request."""
@@ -188,13 +147,13 @@ class HttpDispatcher(Dispatcher):
 
 def _plain_reply(status: int, body: bytes | bytearray, had_session: bool, is_settled: bool) -> Message:
     if status == 200:
-        return _decode(body)
+        return decode(body)
     # The specification says 404 for a forgotten session; many servers say 400.
     if had_session and (status == 404 or (status == 400 and b"session" in body[:500].lower())):
         raise Failure(Cause.SESSION_LOST)
     reply = Message()
     with suppress(Failure):
-        reply = _decode(body)
+        reply = decode(body)
     if reply.error is None:
         raise Failure(Cause.HTTP_STATUS, status, reached=status >= 500 or status < 300)
     # It has come back speaking another era.

@@ -11,6 +11,7 @@ from mcpcenter.upstream.endpoint import LARGEST_MESSAGE, Endpoint
 from mcpcenter.upstream.errand import Owner
 from mcpcenter.upstream.failure import Cause, Failure
 from mcpcenter.upstream.output import KEPT_BYTES, NOISE_MARK
+from mcpcenter.upstream.pipe import PipeDispatcher
 from mcpcenter.upstream.process import tethered
 from mcpcenter.upstream.runtimes import environment, programs
 from mcpcenter.upstream.streams import Dispatcher, Streams
@@ -53,20 +54,28 @@ async def connect(
         async def read() -> None:
             try:
                 while line := await stdout.readline():
-                    if not await streams.take(line) and line.strip():
+                    if not await dispatcher.take(line) and line.strip():
                         on_output(NOISE_MARK + line[: KEPT_BYTES + 1].rstrip() + b"\n")
             except ValueError:
                 raise Failure(Cause.TOO_LARGE, LARGEST_MESSAGE >> 20) from None
             await asyncio.wait([errors], timeout=0.5)
             raise Failure(Cause.EXITED)
 
-        async def write(message: bytes, headers: dict[str, str]) -> None:
+        def send_line(message: bytes) -> None:
             if not stdin.is_closing():
                 with suppress(ConnectionError):  # The reader reports the exit.
                     stdin.write(message + b"\n")
-                    await stdin.drain()
 
+        async def write(message: bytes, headers: dict[str, str]) -> None:
+            send_line(message)
+            await drain()
+
+        async def drain() -> None:
+            with suppress(ConnectionError):
+                await stdin.drain()
+
+        dispatcher = PipeDispatcher(streams, send_line, drain)
         errors = asyncio.create_task(read_errors())
         stack.callback(errors.cancel)
         async with streams.pumping(write, read):
-            yield Dispatcher(streams.read_stream, streams.write_stream)
+            yield dispatcher

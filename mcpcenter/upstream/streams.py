@@ -19,6 +19,7 @@ Dispatcher = JSONRPCDispatcher[Any]
 
 
 MOST_UNASKED_PER_SECOND = 1000
+NOT_VALID = "The server's answer is not valid MCP."
 MOST_BRACKETS = 2_000_000
 
 
@@ -39,7 +40,7 @@ def _parse(text: bytes | str) -> JSONRPCMessage | None:
     with suppress(ValueError, RecursionError):  # Better an error now than a caller left waiting.
         match json.loads(text):
             case {"jsonrpc": "2.0", "id": int(request_id)} as reply if "method" not in reply:
-                error = ErrorData(code=INTERNAL_ERROR, message="The server's answer is not valid MCP.")
+                error = ErrorData(code=INTERNAL_ERROR, message=NOT_VALID)
                 return JSONRPCError(jsonrpc="2.0", id=request_id, error=error)
     return None
 

@@ -13,7 +13,7 @@ from mcpcenter.api.base import Editable
 from mcpcenter.api.shapes import skills as shapes
 from mcpcenter.calls.checks import run_check
 from mcpcenter.models import Check, Skill
-from mcpcenter.queries.checks import SHOWN, results_of
+from mcpcenter.queries.checks import latest_results
 
 
 class Skills(Editable):
@@ -46,5 +46,5 @@ class Checks(Editable):
     @action(["get"], detail=True, pagination_class=None, filter_backends=[])
     def results(self, request: Request, name: str) -> Response:
         """The latest, newest first."""
-        latest = results_of(self.get_object()).select_related("server")[:SHOWN]
+        latest = latest_results(self.get_object())
         return Response(shapes.ResultSerializer(latest, many=True, context={"request": request}).data)

@@ -17,9 +17,10 @@ from mcpcenter.calls.discovery import discover
 from mcpcenter.console.base import actor_of, page_of
 from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.fields import CommandField
+from mcpcenter.console.pages.credentials import callback_of
 from mcpcenter.console.skills import run_and_tell
 from mcpcenter.console.tags import badge
-from mcpcenter.models import Server
+from mcpcenter.models import Check, Server
 from mcpcenter.models.servers import (
     ADDRESS_FIELDS,
     AUTH_FIELDS,
@@ -31,11 +32,10 @@ from mcpcenter.models.servers import (
     Auth,
 )
 from mcpcenter.queries.access import may, may_set
-from mcpcenter.queries.checks import histories, result_text
+from mcpcenter.queries.checks import checks_on, histories, result_text
 from mcpcenter.queries.credentials import refused
 from mcpcenter.queries.health import steps_of
 from mcpcenter.queries.servers import needing_review, with_status
-from mcpcenter.queries.wording import credentials_link
 from mcpcenter.upstream.failure import is_expired_credential
 from mcpcenter.upstream.steps import is_down
 
@@ -112,7 +112,7 @@ class ServerAdmin(StoppableAdmin):
                 ],
                 "is_expired": history and is_expired_credential(history[-1].cause, history[-1].detail),
                 "expired_members": [name for _server, name in refused(Server.objects.filter(pk=server.pk))],
-                "callback": server.auth == Auth.OAUTH and f"{credentials_link()}{server}/callback/",
+                "callback": server.auth == Auth.OAUTH and callback_of(server),
                 "is_near_cap": not server.shared and sessions >= 0.75 * server.session_cap,
                 "may_review": may(actor_of(request), "review", server),
             }
@@ -127,7 +127,8 @@ class ServerAdmin(StoppableAdmin):
         ]
 
     def _check(self, request: HttpRequest, server: Server) -> HttpResponse:
-        for subject, _results in histories(server):
+        subjects: list[Check | Server] = [server, *checks_on(server)]
+        for subject in subjects:
             run_and_tell(request, subject)
         return redirect(page_of(server))
 

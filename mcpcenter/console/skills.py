@@ -18,7 +18,7 @@ from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.words import Kind
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import may
-from mcpcenter.queries.checks import SHOWN, result_text, results_of
+from mcpcenter.queries.checks import latest_results, result_text
 from mcpcenter.queries.skills import flaws
 
 
@@ -70,7 +70,7 @@ class CheckAdmin(CenterAdmin):
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         if check := context["original"]:
-            latest = results_of(check).select_related("server")[:SHOWN]
+            latest = latest_results(check)
             context["results"] = [(result, result_text(result, actor_of(request))) for result in latest]
             context["may_run"] = may(actor_of(request), "run", check)
         return super().render_change_form(request, context, *args, **kwargs)

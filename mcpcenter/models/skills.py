@@ -79,6 +79,10 @@ class Skill(Recorded):
     def known(self) -> dict[str, Collection[str]]:
         return {"inputs": self.inputs, "steps": [step["id"] for step in self.steps]}
 
+    @property
+    def defaults(self) -> Json:
+        return {name: form["default"] for name, form in self.inputs.items() if "default" in form}
+
     def clean(self) -> None:
         try:
             msgspec.convert(self.inputs, dict[str, Json])
@@ -109,8 +113,7 @@ class Skill(Recorded):
                 text = _('"%(name)s" needs a name of letters, digits and underscores, and a type: %(types)s.')
                 raise ValidationError({"inputs": text % {"name": name, "types": ", ".join(skills.TYPES)}})
         schema = Schema(skills.input_schema(self.inputs) | {"required": []})
-        defaults = {name: form["default"] for name, form in self.inputs.items() if "default" in form}
-        if fault := schema.fault or "; ".join(schema.problems(defaults)):
+        if fault := schema.fault or "; ".join(schema.problems(self.defaults)):
             raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": fault}})
 
     def _check_step(self, step: Step, earlier: list[str]) -> None:

@@ -14,9 +14,9 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", name)]
 
 
-def numbered(stem: str, is_taken: Callable[[str], bool]) -> str:
+def numbered(stem: str, is_taken: Callable[[str], bool], joint: str = "-") -> str:
     """The first of `stem`, `stem-2`, `stem-3` and so on that is free."""
-    return next(filterfalse(is_taken, chain([stem], (f"{stem}-{number}" for number in count(2)))))
+    return next(filterfalse(is_taken, chain([stem], (f"{stem}{joint}{number}" for number in count(2)))))
 
 
 def exposed_name(server: str, tool: str, taken: Container[str]) -> str:

@@ -32,6 +32,14 @@ def results_of(subject: Check | Server) -> QuerySet[CheckResult]:
     return CheckResult.objects.filter(own).order_by("-pk")
 
 
+def latest_results(subject: Check | Server) -> QuerySet[CheckResult]:
+    return results_of(subject).select_related("server")[:SHOWN]
+
+
+def checks_on(server: Server) -> QuerySet[Check]:
+    return Check.objects.filter(skill__in=on_servers([server.slug]))
+
+
 def checkable_servers() -> QuerySet[Server]:
     return Server.objects.filter(enabled=True, local=False)
 
@@ -57,9 +65,8 @@ def failing() -> QuerySet[CheckResult]:
 def histories(server: Server) -> list[tuple[Check | Server, list[CheckResult]]]:
     """Each with its latest results, the last one first."""
     latest = Prefetch("results", CheckResult.objects.select_related("server").order_by("-pk")[:SHOWN], "latest")
-    checks: Any = Check.objects.filter(skill__in=on_servers([server.slug])).prefetch_related(latest)
-    basic = list(results_of(server).select_related("server")[:SHOWN])
-    return [(server, basic), *((check, check.latest) for check in checks)]
+    checks: Any = checks_on(server).prefetch_related(latest)
+    return [(server, list(latest_results(server))), *((check, check.latest) for check in checks)]
 
 
 def result_text(result: CheckResult, reader: Actor) -> str:

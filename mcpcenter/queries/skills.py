@@ -30,7 +30,6 @@ def _as_tool(row: models.Skill, snapshot: policy.Snapshot) -> policy.Tool:
         for step in row.steps
     )
     grade = highest(Grade.LOW, *(step.tool.grade for step in steps if step.tool and step.tool.grade))
-    defaults = {name: form["default"] for name, form in row.inputs.items() if "default" in form}
     body = {"name": row.name, "description": row.description, "inputSchema": input_schema(row.inputs)}
     return policy.Tool(
         id=-row.pk,
@@ -42,7 +41,7 @@ def _as_tool(row: models.Skill, snapshot: policy.Snapshot) -> policy.Tool:
         state=ToolState.ACTIVE,
         definition=Definition(body),
         max_result_chars=PAGE_SIZE,
-        skill=policy.Skill(steps, row.output, defaults, digest([row.inputs, row.steps, row.output])),
+        skill=policy.Skill(steps, row.output, row.defaults, digest([row.inputs, row.steps, row.output])),
     )
 
 

@@ -39,7 +39,7 @@ class _Begun(msgspec.Struct):
     verifier: str
 
 
-def _callback(server: Server) -> str:
+def callback_of(server: Server) -> str:
     """One for each server, so that no authorization server can pass for another."""
     return settings.PUBLIC_URL + reverse("admin:account_callback", args=[server.slug])
 
@@ -88,11 +88,11 @@ class Credentials(_AccountPage):
     def _begin(self, server: Server) -> HttpResponse:
         way, client = oauth_way(server)
         connection.close()
-        client = client or asyncio.run(oauth.register(way, _callback(server), server.oauth_scope))
+        client = client or asyncio.run(oauth.register(way, callback_of(server), server.oauth_scope))
         pkce, state = PKCEParameters.generate(), get_random_string(32)
         begun = msgspec.json.encode(_Begun(server.address, client, pkce.code_verifier))
         self.request.session[f"connecting {server}"] = keyring.seal(begun, f"connecting:{state}").hex()
-        return redirect(client.sign_in_url(_callback(server), state, pkce.code_challenge))
+        return redirect(client.sign_in_url(callback_of(server), state, pkce.code_challenge))
 
 
 class Callback(_AccountPage):
@@ -114,6 +114,6 @@ class Callback(_AccountPage):
         grant = {"grant_type": "authorization_code", "code": told["code"], "code_verifier": begun.verifier}
         way, configured = oauth_way(server)
         connection.close()
-        tokens = asyncio.run(oauth.fetch_tokens(way, client, grant | {"redirect_uri": _callback(server)}))
+        tokens = asyncio.run(oauth.fetch_tokens(way, client, grant | {"redirect_uri": callback_of(server)}))
         accounts.connect(server, replace(tokens, client=None if configured else client), by=self.actor)
         self.list_with_it([server])

@@ -103,7 +103,7 @@ class Home(Page):
                 yield _("skill"), f"{skill}: {found[0]}", page_of(skill)
         for rule, flaw in flawed_rules(visible(actor, Rule)):
             yield _("rule"), flaw, page_of(rule)
-        for gap in islice(gaps(snapshot.current(), snapshot.facts()), MOST) if actor.sees_all else ():
+        for gap in islice(gaps(policy, snapshot.facts()), MOST) if actor.sees_all else ():
             text = _("%(tool)s needs %(needed)s approval(s), and %(member)s has %(approvers)s approver(s)")
             told = {
                 "tool": gap.tool.exposed_name,

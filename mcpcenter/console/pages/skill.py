@@ -1,7 +1,6 @@
 """Writing a skill, step by step. The whole draft travels with the form, so nothing is saved until Save."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
 
 import msgspec
@@ -18,7 +17,7 @@ from mcpcenter.console.pages.base import Page
 from mcpcenter.console.tags import can_run_again
 from mcpcenter.models import Session, Skill
 from mcpcenter.models.skills import MOST_STEPS
-from mcpcenter.policy.names import words
+from mcpcenter.policy.names import numbered, words
 from mcpcenter.policy.skills import FROM, SKILLS, TYPES, literal
 from mcpcenter.policy.words import Json, Kind, Outcome
 from mcpcenter.queries import snapshot
@@ -73,7 +72,7 @@ class SkillEditor(Page):
     @staticmethod
     def _add_step(skill: Skill, server: str, tool: str, arguments: Json) -> None:
         stem, taken = "_".join(words(tool))[:40].lstrip("0123456789_") or "step", {step["id"] for step in skill.steps}
-        its_id = next(name for number in count(1) if (name := stem + f"_{number}" * (number > 1)) not in taken)
+        its_id = numbered(stem, lambda name: name in taken, joint="_")
         written = {name: literal(value) for name, value in arguments.items()}
         skill.steps = [*skill.steps, {"id": its_id, "server": server, "tool": tool, "arguments": written}][:MOST_STEPS]
 

@@ -20,15 +20,11 @@ import httpx2
 import psycopg
 
 from bench import driver
+from bench.ports import free_port
 
 HERE = Path(__file__).resolve().parent
 MANAGE = [sys.executable, str(HERE.parent / "manage.py")]
 Json = dict[str, Any]
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager

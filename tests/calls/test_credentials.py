@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from bench.ports import free_port
 from mcpcenter.actions.secrets import store
 from mcpcenter.console.base import page_of
 from mcpcenter.models import Account, Channel, Delivery, Server
@@ -18,7 +19,7 @@ from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import all_that_is_stored, apply_policy, browser_of
 from tests.parts.consent import consent
 from tests.parts.hosts import SESSIONS, refusal_of, text_of
-from tests.parts.serving import Served, free_port
+from tests.parts.serving import Served
 from tests.parts.waiting import until
 from tests.servers import shop as shop_server
 from tests.servers.guarded import Guarded

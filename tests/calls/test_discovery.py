@@ -1,9 +1,10 @@
 import pytest
 
+from bench.ports import free_port
 from mcpcenter.models import Tool
 from tests.parts.center import browser_of
 from tests.parts.hosts import ERAS
-from tests.parts.serving import Served, free_port
+from tests.parts.serving import Served
 from tests.servers.shop import COMMAND, Shop, tool
 
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.parts.programs import need_sandbox
-from tests.parts.serving import Served, free_port
+from tests.parts.serving import Served
 from tests.parts.waiting import is_alive, until
 from tests.servers.shop import Shop
 from tests.servers.unruly import COMMAND as UNRULY
@@ -53,7 +53,6 @@ def test_stopping_leaves_no_process_behind(installed, shop, stop, sandbox):
 
 def test_the_worker_discovers_a_server_that_was_down_when_it_was_saved(installed):
     served = Served(Shop().http_app)
-    served.port = free_port()
     installed.apply(
         {"users": {"admin": {"admin": True}}, "servers": {"late": {"url": f"http://127.0.0.1:{served.port}/mcp"}}}
     )

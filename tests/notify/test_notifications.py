@@ -9,6 +9,7 @@ from aiosmtpd.controller import Controller
 from django.utils.timezone import now
 
 from audit.models import Event, Head
+from bench.ports import free_port
 from mcpcenter.actions import digest, upkeep
 from mcpcenter.models import Approval, Delivery, Usage
 from mcpcenter.notify import alerts, outbox
@@ -17,7 +18,6 @@ from mcpcenter.policyfile.nodes import PolicyError
 from tests.parts.center import apply_policy, browser_of, event
 from tests.parts.chats import ADDRESSES, SECRET, TOKEN, chat
 from tests.parts.hosts import ticket_of
-from tests.parts.serving import free_port
 from tests.parts.waiting import until
 
 IDS = {"feishu": "ou_2", "dingtalk": "13800000002", "wecom": "wx2", "slack": "U2"}

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
+from bench.ports import free_port
 from mcpcenter.client.web import bearer
 from tests.parts import services
 from tests.parts.hosts import SESSIONS, envelope, text_of, ticket_of
 from tests.parts.load import Load, check_the_record, recorded
 from tests.parts.programs import ROOT, need_sandbox, system_program
-from tests.parts.serving import free_port
 
 pytestmark = pytest.mark.long
 

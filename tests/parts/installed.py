@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import psutil
 import psycopg
 
+from bench.ports import free_port
 from tests.parts.hosts import Doors
 from tests.parts.programs import ROOT
-from tests.parts.serving import free_port
 from tests.parts.waiting import until
 
 POSTGRESQL = os.environ.get("TEST_DATABASE_URL")

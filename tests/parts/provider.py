@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import httpx2
 
+from bench.ports import free_port
 from tests.parts.programs import NODE_MODULES, need_node_package
-from tests.parts.serving import free_port
 
 
 class OpenIdProvider:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import trustme
 
+from bench.ports import free_port
 from tests.parts.programs import ROOT, system_program
-from tests.parts.serving import free_port
 from tests.parts.waiting import until
 
 

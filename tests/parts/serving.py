@@ -3,23 +3,18 @@ import threading
 
 import uvicorn
 
+from bench.ports import free_port
 from tests.parts.waiting import until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Served:
     """An ASGI application on a loopback port, in a thread. It can be stopped and started again on that port."""
 
     def __init__(self, make_app, **options):
-        self.make_app, self.options, self.port, self.thread = make_app, options, 0, None
+        self.make_app, self.options, self.port, self.thread = make_app, options, free_port(), None
 
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port), backlog=2048)
-        self.port = listener.getsockname()[1]
         self.url = f"{'https' if 'ssl_certfile' in self.options else 'http'}://127.0.0.1:{self.port}"
         options = {"log_config": None, "access_log": False, "ws": "none", "timeout_graceful_shutdown": 0.1}
         self.server = uvicorn.Server(uvicorn.Config(self.make_app(), interface="asgi3", **options | self.options))

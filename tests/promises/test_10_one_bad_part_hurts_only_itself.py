@@ -3,10 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from bench.ports import free_port
 from mcpcenter.calls.runtime import Runtime
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, INITIALIZE, envelope, refusal_of, text_of
-from tests.parts.serving import Served, free_port
+from tests.parts.serving import Served
 from tests.parts.waiting import until
 from tests.servers.shop import Shop
 from tests.servers.unruly import COMMAND as UNRULY

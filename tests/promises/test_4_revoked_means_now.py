@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 from django.utils.timezone import now
 
+from bench.ports import free_port
 from mcpcenter.actions import edits, tokens
 from mcpcenter.models import Approval, Grant, Limit, Membership, Server, Token, Tool, User
 from mcpcenter.policy.decide import usable_tools
@@ -12,7 +13,6 @@ from mcpcenter.queries import snapshot
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import apply_policy, browser_of
 from tests.parts.hosts import refusal_of, ticket_of
-from tests.parts.serving import free_port
 from tests.parts.waiting import until
 
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}

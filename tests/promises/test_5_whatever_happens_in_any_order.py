@@ -8,10 +8,10 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from bench.ports import free_port
 from mcpcenter.actions import approvals, leases
 from mcpcenter.models import Approval, Lease, Ticket, Tool
 from tests.parts.hosts import text_of, ticket_of
-from tests.parts.serving import free_port
 from tests.parts.waiting import until
 
 NEEDED = {"refund": 1, "drop_table": 2}

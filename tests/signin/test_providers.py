@@ -8,12 +8,12 @@ import pytest
 import requests
 from django.utils.timezone import now
 
+from bench.ports import free_port
 from mcpcenter.actions.users import make_link, set_password
 from mcpcenter.models import Membership, User
 from mcpcenter.policyfile.export import export
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import all_that_is_stored, apply_policy, browser_of
-from tests.parts.serving import free_port
 
 
 def roles_of(name):

@@ -9,11 +9,11 @@ import psutil
 import pytest
 from mcp_types import PromptReference
 
+from bench.ports import free_port
 from mcpcenter.models import Tool
 from tests.gateway.test_relaying import answering
 from tests.parts.hosts import ERAS, SESSIONS, text_of
 from tests.parts.programs import node_program, system_program
-from tests.parts.serving import free_port
 from tests.parts.waiting import until
 
 

@@ -9,7 +9,7 @@ FORMAT = 1
 STAMPED_FIELDS = ("format", "key", "at", "seq", "kind")
 STAMPED_COLUMNS = ("seq", "body", "hash", "at")
 COPIED_COLUMNS = tuple(field.name for field in Event._meta.fields if field.column not in STAMPED_COLUMNS)
-COLUMNS = ", ".join(f'"{column}"' for column in (*STAMPED_COLUMNS, *COPIED_COLUMNS))
+COLUMNS = (*STAMPED_COLUMNS, *COPIED_COLUMNS)
 
 
 def link(key: bytes, previous_hash: str, body: bytes) -> str:

@@ -6,10 +6,12 @@ from itertools import chain
 from typing import Any, cast
 from zlib import crc32
 
+import msgspec
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
 from filelock import FileLock, Timeout
 
+Rows = Sequence[Sequence[Any]]
 ROWS_PER_INSERT = 256
 
 
@@ -49,9 +51,30 @@ def one_moment(database: Any = connection) -> Iterator[None]:
             cursor.execute("ROLLBACK")
 
 
-def insert(cursor: Any, table: str, columns: str, rows: Sequence[Sequence[Any]]) -> None:
+def quoted(columns: Sequence[str]) -> str:
+    return ", ".join(f'"{column}"' for column in columns)
+
+
+def insert_if(cursor: Any, update: str, values: Sequence[Any], table: str, columns: Sequence[str], rows: Rows) -> bool:
+    """The rows are inserted together with an update of one row, or not at all if that finds none."""
+    if cursor.db.vendor != "postgresql":
+        with transaction.atomic(savepoint=False):
+            if updated := cursor.execute(update, values).rowcount:
+                insert(cursor, table, columns, rows)
+        return bool(updated)
+    statement = (  # Being one, it needs no transaction around it.
+        f"WITH updated AS ({update} RETURNING 1), inserted AS (INSERT INTO {table} "
+        f"SELECT given.* FROM updated, json_populate_recordset(NULL::{table}, %s) given) SELECT FROM updated"
+    )
+    records = [{name: value for name, value in zip(columns, row, strict=True) if value is not None} for row in rows]
+    with cursor.db.wrap_database_errors, cursor.db.Database.Cursor(cursor.db.connection) as preparing:
+        preparing.execute(statement, [*values, msgspec.json.encode(records).decode()], prepare=True)
+        return bool(preparing.rowcount)
+
+
+def insert(cursor: Any, table: str, columns: Sequence[str], rows: Rows) -> None:
     if cursor.db.vendor == "postgresql":
-        with cursor.db.wrap_database_errors, cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
+        with cursor.db.wrap_database_errors, cursor.copy(f"COPY {table} ({quoted(columns)}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
         return
@@ -59,4 +82,4 @@ def insert(cursor: Any, table: str, columns: str, rows: Sequence[Sequence[Any]])
     for start in range(0, len(rows), ROWS_PER_INSERT):
         some = rows[start : start + ROWS_PER_INSERT]
         marks = ",".join(["(" + ",".join(["%s"] * len(some[0])) + ")"] * len(some))
-        cursor.execute(f"INSERT INTO {table} ({columns}) VALUES {marks}", list(chain.from_iterable(some)))
+        cursor.execute(f"INSERT INTO {table} ({quoted(columns)}) VALUES {marks}", list(chain.from_iterable(some)))

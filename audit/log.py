@@ -5,18 +5,27 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db import connection, transaction
 
 from audit import keyring
 from audit.chain import COLUMNS, FORMAT, copies, link
-from audit.database import insert
+from audit.database import insert, insert_if
 from audit.models import Head, Key
 
 TRAIL_VERSIONS = MOST_PARTS = 500
-READ_HEAD = "SELECT seq, hash, policy_version, ticket_version FROM audit_head"
+HEAD_COLUMNS = "seq, hash, policy_version, ticket_version"
+READ_HEAD = f"SELECT {HEAD_COLUMNS} FROM audit_head"
+MOVE_HEAD = f"UPDATE audit_head SET ({HEAD_COLUMNS}) = (%s, %s, %s, %s) WHERE ({HEAD_COLUMNS}) = (%s, %s, %s, %s)"
+
+
+class Position(NamedTuple):
+    seq: int
+    hash: str
+    policy_version: int
+    ticket_version: int
 
 
 class Entry:
@@ -32,19 +41,17 @@ class Entry:
 
 @dataclass(slots=True)
 class Recording:
-    """The head as it was when locked, and what is to be appended to it."""
+    """The head as it was found, and what is to be appended to it."""
 
-    seq: int
-    hash: str
-    policy_version: int
-    ticket_version: int
+    found: Position
+    left: Position | None = None  # Once it is written.
     changed_parts: set[str] = field(default_factory=set)  # Of the policy, under names that mean nothing here.
     tickets_changed: bool = False
     entries: list[Entry] = field(default_factory=list)
 
     def append(self, entry: Entry) -> int:
         self.entries.append(entry)
-        return self.seq + len(self.entries)
+        return self.found.seq + len(self.entries)
 
 
 _open: ContextVar[Recording | None] = ContextVar("recording", default=None)
@@ -97,33 +104,38 @@ def recording() -> Iterator[Recording]:
     with transaction.atomic(), connection.cursor() as cursor:
         # On SQLite the transaction's BEGIN IMMEDIATE is the lock.
         cursor.execute(READ_HEAD + (" FOR UPDATE" if connection.vendor == "postgresql" else ""))
-        log = Recording(*cursor.fetchone())
-        keyring.follow(log.policy_version)
+        log = Recording(Position(*cursor.fetchone()))
+        keyring.follow(log.found.policy_version)
         reset = _open.set(log)
         try:
             yield log
         finally:
             _open.reset(reset)
         if log.entries or log.changed_parts or log.tickets_changed:
-            _write(log, cursor)
+            log.left = _write(log, cursor)
 
 
-def _write(log: Recording, cursor: Any) -> None:
+def append_at(head: Position, entries: list[Entry]) -> Position | None:
+    """Only if the head is still there, and then its new place. It spares a recording's trips to the database."""
+    with connection.cursor() as cursor:
+        return _write(Recording(head, entries=entries), cursor)
+
+
+def _write(log: Recording, cursor: Any) -> Position | None:
     key_id, key = keyring.current(Key.Purpose.CHAIN)
     now = datetime.now(UTC)
     stored_time = connection.ops.adapt_datetimefield_value(now)
     opening = b'{"format":%d,"key":%d,"at":%b,"seq":' % (FORMAT, key_id, msgspec.json.encode(now))
-    seq, last_hash, rows = log.seq, log.hash, []
+    seq, last_hash, policy_version, ticket_version = log.found
+    rows = []
     for entry in log.entries:
         seq += 1
         body = b"%b%d,%b" % (opening, seq, entry.text[1:])
         last_hash = link(key, last_hash, body)
         rows.append((seq, body.decode(), last_hash, stored_time, *entry.columns))
-    insert(cursor, "audit_event", COLUMNS, rows)
     if log.changed_parts:
-        insert(cursor, "audit_trail", "version, parts", [(log.policy_version + 1, "\n".join(log.changed_parts))])
-        cursor.execute("DELETE FROM audit_trail WHERE version <= %s", [log.policy_version - TRAIL_VERSIONS])
-    cursor.execute(
-        "UPDATE audit_head SET seq = %s, hash = %s, policy_version = %s, ticket_version = %s",
-        (seq, last_hash, log.policy_version + bool(log.changed_parts), log.ticket_version + log.tickets_changed),
-    )
+        policy_version += 1
+        insert(cursor, "audit_trail", ("version", "parts"), [(policy_version, "\n".join(log.changed_parts))])
+        cursor.execute("DELETE FROM audit_trail WHERE version < %s", [policy_version - TRAIL_VERSIONS])
+    moved = Position(seq, last_hash, policy_version, ticket_version + log.tickets_changed)
+    return moved if insert_if(cursor, MOVE_HEAD, (*moved, *log.found), "audit_event", COLUMNS, rows) else None

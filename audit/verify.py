@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 
 from audit import archive, checkpoints, keyring
 from audit.chain import COLUMNS, copies, link
+from audit.database import quoted
 from audit.models import Event, Head, Key
 
 PAGE = 2000  # Short reads, because a long one makes SQLite's write-ahead log grow.
@@ -78,7 +79,7 @@ def stored_rows(after: int, last: int, progress: Progress = lambda done, total: 
     while True:
         with connection.cursor() as cursor:
             cursor.execute(
-                f"SELECT {COLUMNS} FROM audit_event WHERE seq > %s AND seq <= %s ORDER BY seq LIMIT %s",
+                f"SELECT {quoted(COLUMNS)} FROM audit_event WHERE seq > %s AND seq <= %s ORDER BY seq LIMIT %s",
                 (after, last, PAGE),
             )
             page = cursor.fetchall()

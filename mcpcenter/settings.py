@@ -70,6 +70,7 @@ else:
     _database["OPTIONS"] = {
         "pool": {"min_size": 1, "max_size": 24, "timeout": 5, "reconnect_timeout": 3},
         "connect_timeout": 5,
+        "prepare_threshold": 5,  # Django turns preparing off, and the log's writer needs it.
         "options": "-c lock_timeout=10s",
     } | _database.get("OPTIONS", {})
     _database["CONN_HEALTH_CHECKS"] = True

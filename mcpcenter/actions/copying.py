@@ -42,7 +42,7 @@ def copy_all(source: Any, target: Any, advance: Advance) -> None:
         for statement in target.ops.sql_flush(no_style(), [model._meta.db_table for model in tables]):
             cursor.execute(statement)
         for model in tables:
-            columns = ", ".join(f'"{field.column}"' for field in model._meta.concrete_fields)
+            columns = [str(field.column) for field in model._meta.concrete_fields]
             for rows in _pages(source, target, model):
                 insert(cursor, model._meta.db_table, columns, rows)
                 advance(done := done + len(rows), total)

@@ -14,6 +14,6 @@ class Stale(Exception):
 def recording_under(policy_version: int | None) -> Iterator[Recording]:
     """Without a version, under any policy."""
     with recording() as log:
-        if policy_version not in (None, log.policy_version):
+        if policy_version not in (None, log.found.policy_version):
             raise Stale
         yield log

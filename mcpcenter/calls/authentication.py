@@ -8,8 +8,8 @@ from audit.log import Entry
 from mcpcenter.actions import tokens
 from mcpcenter.calls import record
 from mcpcenter.calls.call import Refusal
+from mcpcenter.calls.committer import LogUnavailable
 from mcpcenter.calls.language import speak_to
-from mcpcenter.calls.recorder import LogUnavailable
 from mcpcenter.calls.runtime import Runtime, run_sync
 from mcpcenter.models import Token
 from mcpcenter.models.tokens import hash_of

@@ -14,9 +14,9 @@ from mcpcenter.calls import answers, laptops, record, skills, tickets
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.authentication import confirm
 from mcpcenter.calls.call import Call, Line
+from mcpcenter.calls.committer import LogUnavailable
 from mcpcenter.calls.flight import Flight
 from mcpcenter.calls.listing import find
-from mcpcenter.calls.recorder import LogUnavailable
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import NoSlot
 from mcpcenter.calls.targets import target_of

@@ -3,13 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from django.db import DataError, IntegrityError
-
-from audit.log import Entry, recording
-from mcpcenter.actions.stale import Stale
-from mcpcenter.actions.usage import take
+from audit.log import Entry
+from mcpcenter.calls.committer import Committer, LogUnavailable, Waiting
 from mcpcenter.calls.database import Database
 from mcpcenter.calls.reserve import has_room
 from mcpcenter.policy.limits import Count
@@ -20,21 +16,10 @@ CATCH_UP_SECONDS = 0.02  # Under load the writer never rests, and has long since
 logger = logging.getLogger(__name__)
 
 
-class LogUnavailable(Exception):
-    pass
-
-
-@dataclass(slots=True)
-class Waiting:
-    entry: Entry
-    policy_version: int | None = None
-    written: asyncio.Future[int] | None = None
-    counts: Sequence[Count] = ()
-
-
 class Recorder:
     def __init__(self) -> None:
         self._database = Database(threads=1)
+        self._committer = Committer()
         self._waiting: list[Waiting] = []
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
@@ -100,7 +85,7 @@ class Recorder:
     async def _write_batch(self) -> float:
         batch, self._waiting = self._waiting, []
         try:
-            results = await self._database(_commit, batch)
+            results = await self._database(self._committer.commit, batch)
         except Exception as error:
             logger.error("The audit log cannot be written, so calls are refused: %s", error)
             self._waiting[:0] = [item for item in batch if item.written is None]
@@ -118,19 +103,3 @@ def _settle(item: Waiting, result: int | Exception) -> None:
             item.written.set_result(result)
         else:
             item.written.set_exception(result)
-
-
-def _commit(batch: list[Waiting]) -> list[int | Exception]:
-    try:
-        with recording() as log:
-            current = (None, log.policy_version)
-            overs = take([item.counts if item.policy_version in current else () for item in batch])
-            return [
-                (over or log.append(item.entry)) if item.policy_version in current else Stale()
-                for item, over in zip(batch, overs, strict=True)
-            ]
-    except (IntegrityError, DataError) as error:
-        if len(batch) > 1:  # One bad event must not fail the others.
-            return [result for item in batch for result in _commit([item])]
-        logger.error("An event was not written: %s", error)
-        return [LogUnavailable()]

@@ -5,7 +5,8 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from audit.log import Entry
-from mcpcenter.calls.recorder import LogUnavailable, Recorder
+from mcpcenter.calls.committer import LogUnavailable
+from mcpcenter.calls.recorder import Recorder
 from mcpcenter.policy.decision import Code
 from mcpcenter.policy.words import Json
 

@@ -57,9 +57,10 @@ def quoted(columns: Sequence[str]) -> str:
 
 def insert_if(cursor: Any, update: str, values: Sequence[Any], table: str, columns: Sequence[str], rows: Rows) -> bool:
     """The rows are inserted together with an update of one row, or not at all if that finds none."""
-    if cursor.db.vendor != "postgresql":
+    if cursor.db.vendor != "postgresql" or len(rows) > ROWS_PER_INSERT:
         with transaction.atomic(savepoint=False):
-            if updated := cursor.execute(update, values).rowcount:
+            cursor.execute(update, values)
+            if updated := cursor.rowcount:
                 insert(cursor, table, columns, rows)
         return bool(updated)
     statement = (  # Being one, it needs no transaction around it.

@@ -1,6 +1,6 @@
 """Writing one row: authorise, compare with what is stored, validate, write and record."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -50,15 +50,22 @@ def _write(row: Recorded, by: Actor) -> list[str]:
         return changed
 
 
-def add_all(rows: Sequence[tuple[Recorded, AbstractContextManager[None]]], *, by: Actor) -> None:
-    """New rows of one table, each validated in its context. They differ, and refer to rows read in this recording."""
+def add_all(rows: Sequence[tuple[Recorded, Callable[[], AbstractContextManager[None]]]], *, by: Actor) -> None:
+    """New rows of one table, each validated in its context. They refer to rows read in this recording."""
     for row, context in rows:
-        with context:
+        with context():
             require(by, "add", row)
             _validate(row, [field.name for field in row._meta.fields if field.is_relation])
-    if rows:
-        for row in type(rows[0][0])._default_manager.bulk_create(row for row, _context in rows):
-            record_change("added", row, None, row.recorded_state(), by=by)
+    if not rows:
+        return
+    try:
+        with recording():
+            for row in type(rows[0][0])._default_manager.bulk_create(row for row, _context in rows):
+                record_change("added", row, None, row.recorded_state(), by=by)
+    except IntegrityError:  # One by one, to find which it is.
+        for row, context in rows:
+            with context():
+                write(row, by=by)
 
 
 def _validate(row: Recorded, exclude: Collection[str] = ()) -> None:

@@ -24,7 +24,7 @@ UNTIL_REVIEWED = "until reviewed"  # In place of an expected fingerprint, so tha
 
 
 class Draft:
-    """One server's tools, changed in memory and then written together. Use it inside a recording."""
+    """One server's tools, changed in memory and then written together. Write in the recording that read them."""
 
     def __init__(self, server: Server) -> None:
         self.server = server
@@ -43,8 +43,11 @@ class Draft:
             self.tools[kind, name] = Tool(server=self.server, kind=kind.value, name=name, exposed_name=exposed)
         return self.tools[kind, name]
 
+    def changed(self) -> dict[tuple[Kind, str], Tool]:
+        return {key: tool for key, tool in self.tools.items() if tool.recorded_state() != self._before.get(key)}
+
     def write(self, verb: str, *, by: Actor) -> None:
-        changed = {key: tool for key, tool in self.tools.items() if tool.recorded_state() != self._before.get(key)}
+        changed = self.changed()
         for tool in changed.values():
             tool.clean_fields(exclude=["server", "reviewed", "seen"])
             tool.revision += 1

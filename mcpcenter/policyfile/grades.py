@@ -8,7 +8,6 @@ from mcpcenter.policy.patterns import Patterns, is_pattern
 from mcpcenter.policy.words import SECTION, SECTIONS, Json, Kind
 from mcpcenter.policyfile import keys
 from mcpcenter.policyfile.nodes import Node
-from mcpcenter.queries.actor import Actor
 
 INSTRUCTIONS = Kind.INSTRUCTIONS.value
 KEYS = (*SECTIONS, INSTRUCTIONS, "fingerprints")
@@ -28,7 +27,7 @@ def first_grades(given: Mapping[str, Node]) -> Json:
     return {section: named for section, named in patterns.items() if named}
 
 
-def match_grades(server: Server, given: Mapping[str, Node], *, prune: bool, by: Actor) -> None:
+def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool) -> Draft:
     draft, graded = Draft(server), _by_section(given)
     fingerprints = (
         _by_section(given["fingerprints"].fields([*SECTIONS, INSTRUCTIONS])) if "fingerprints" in given else {}
@@ -53,7 +52,7 @@ def match_grades(server: Server, given: Mapping[str, Node], *, prune: bool, by: 
         for (kind, name), tool in draft.tools.items():
             if name not in mentioned[SECTION[kind]]:
                 set_grade(tool, "")
-    draft.write("reviewed", by=by)
+    return draft
 
 
 def _kind_of(section: str, name: str) -> Kind:

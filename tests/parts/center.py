@@ -16,6 +16,7 @@ from mcpcenter.calls.runtime import Runtime
 from mcpcenter.models import Server, Token, User
 from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse
+from mcpcenter.policyfile.settled import find_settled
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.hosts import Doors
 from tests.parts.programs import need_sandbox
@@ -25,7 +26,8 @@ from tests.parts.waiting import until
 
 def apply_policy(policy, **options):
     text = policy if isinstance(policy, str) else json.dumps(policy, ensure_ascii=False)
-    return apply(parse(text.encode()), by=COMMAND, **options)
+    root = parse(text.encode())
+    return apply(root, by=COMMAND, settled=find_settled(root, by=COMMAND, prune=options.get("prune", False)), **options)
 
 
 def apply_file(policy, folder, *options):

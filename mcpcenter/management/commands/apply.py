@@ -1,5 +1,7 @@
 import sys
 from argparse import ArgumentParser
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Rule
 from mcpcenter.policyfile.apply import Applied, apply, has_rules
 from mcpcenter.policyfile.difference import describe, describe_effect
-from mcpcenter.policyfile.nodes import LARGEST_FILE, Node, PolicyError, parse
+from mcpcenter.policyfile.nodes import LARGEST_FILE, PolicyError, parse
+from mcpcenter.policyfile.settled import find_settled
 from mcpcenter.queries.actor import COMMAND
 from mcpcenter.queries.servers import flawed_rules
 from mcpcenter.queries.wording import failure_text
@@ -30,21 +33,24 @@ class Command(CenterCommand):
         try:
             with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
                 root = parse(source.read(LARGEST_FILE + 1))
-            (self._dry_run if dry_run else self._run)(root, prune)
+            settled = find_settled(root, by=COMMAND, prune=prune)
+            applying = partial(apply, root, by=COMMAND, prune=prune, settled=settled)
+            if dry_run:
+                self._dry_run(applying)
+            else:
+                self._run(applying, asks_first=has_rules(root))
         except OSError as error:
             raise CommandError(f"{file}: {error.strerror}.") from None
         except PolicyError as error:
             raise CommandError(f"{file}, {error}".strip() + "\nNothing was changed.") from None
 
-    def _dry_run(self, root: Node, prune: bool) -> None:
-        effect = try_out(lambda: self._show(apply(root, by=COMMAND, prune=prune)), by=COMMAND)
+    def _dry_run(self, applying: Callable[[], Applied]) -> None:
+        effect = try_out(lambda: self._show(applying()), by=COMMAND)
         self.stdout.write("\n".join(["", *describe_effect(effect), "This was a dry run: nothing was changed."]))
 
-    def _run(self, root: Node, prune: bool) -> None:
-        catalogs = {}
-        if has_rules(root):  # A rule is checked against its tool, so new servers are asked before anything is kept.
-            catalogs = catalogs_after(lambda: apply(root, by=COMMAND, prune=prune).to_discover)
-        applied = apply(root, by=COMMAND, prune=prune, catalogs=catalogs)
+    def _run(self, applying: Callable[..., Applied], asks_first: bool) -> None:
+        # A rule is checked against its tool, so new servers are asked before anything is kept.
+        applied = applying(catalogs=catalogs_after(lambda: applying().to_discover) if asks_first else {})
         self._show(applied)
         for health in discover(applied.to_discover, by=COMMAND):
             if health.is_down:

@@ -1,0 +1,219 @@
+"""Making each table match its entries in a policy file."""
+
+from collections.abc import Callable, Iterable, Mapping, Set
+from functools import cached_property
+from itertools import chain
+from typing import TypeVar
+
+import msgspec
+from django.utils.translation import gettext as _
+
+from mcpcenter.actions import edits
+from mcpcenter.actions.rows import add_all
+from mcpcenter.actions.secrets import put
+from mcpcenter.actions.tools import take_catalog
+from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Secret, Server, User
+from mcpcenter.models.roles import ALL_SERVERS
+from mcpcenter.policy.words import GRANTED_BY_NAME, Catalog, Json
+from mcpcenter.policyfile import center, grades, keys, skills
+from mcpcenter.policyfile.nodes import Node
+from mcpcenter.policyfile.rules import read_limit, read_rule
+from mcpcenter.queries.actor import Actor
+
+R = TypeVar("R", bound=Recorded)
+Step = tuple[str, str]  # A method's name, and that of the entry that it matches.
+Matching = Callable[[str, Node], None]
+
+
+class Matcher:
+    """Each step makes one entry match. `settled` names the steps that would change nothing."""
+
+    def __init__(self, by: Actor, prune: bool, catalogs: Mapping[str, Catalog], settled: Set[Step]) -> None:
+        self.by, self.prune, self.catalogs, self.settled = by, prune, catalogs, settled
+        self.to_discover: list[Server] = []
+        self.users = {user.username: user for user in User.objects.all()}
+        self.servers = {server.slug: server for server in Server.objects.select_related("owner")}
+        self.roles = {role.name: role for role in Role.objects.all()}
+
+    def match(self, root: Node) -> None:
+        sections = root.fields(["users", "servers", "roles", "limits", "secrets", *center.SECTIONS, *skills.SECTIONS])
+        if not sections:
+            raise root.error(_("the file is empty. It needs at least one of users, servers and roles."))
+        users, servers, roles = map(root.section, ("users", "servers", "roles"))
+        self._users(dict(self._unsettled(self._user, users)))
+        if self.prune:
+            for rows, named in ((self.roles, roles), (self.servers, servers), (self.users, users)):
+                for name in sorted(rows.keys() - named.keys()):
+                    with root.blamed():
+                        edits.delete(rows.pop(name), by=self.by)
+            self.servers = {server.slug: server for server in Server.objects.select_related("owner")}
+        for name, node in root.section("secrets").items():
+            self._secret(name, node)
+        self._take(self._server, servers)
+        self._take(self._role, roles)
+        self._take(self._rules, servers)
+        if self.prune or "limits" in sections:
+            self._limits(sections.get("limits"))
+        for unnamed in [*center.unnamed_rows(root), *skills.unnamed_rows(root)] if self.prune else ():
+            edits.delete(unnamed, by=self.by)
+        for wanted in chain(center.wanted_rows(root, self.prune), skills.wanted_rows(root, self.users)):
+            self._save(*wanted)
+        self._take(self._own_grants, users)
+
+    def _unsettled(self, step: Matching, entries: Mapping[str, Node]) -> list[tuple[str, Node]]:
+        return [(name, node) for name, node in entries.items() if (step.__name__, name) not in self.settled]
+
+    def _take(self, step: Matching, entries: Mapping[str, Node]) -> None:
+        for name, node in self._unsettled(step, entries):
+            step(name, node)
+
+    def _about_to_write(self) -> None:
+        """Every step says so before it changes anything."""
+
+    def _users(self, users: Mapping[str, Node]) -> None:
+        people = {
+            name: node
+            for name, node in users.items()
+            if name not in self.users and not {"kind", "owner"} & node.entries().keys()
+        }
+        add_all([(self._wanted_user(name, node)[0], node.blamed) for name, node in people.items()], by=self.by)
+        others = [(name, node) for name, node in users.items() if name not in people]
+        # Administrators first, so that a handover never passes through having none. Owners before what they own.
+        for name, node in sorted(others, key=lambda item: ("owner" in item[1].entries(), not self._is_admin(item[1]))):
+            self._user(name, node)
+
+    @staticmethod
+    def _is_admin(node: Node) -> bool:
+        admin = node.entries().get("admin")
+        return admin is not None and admin.flag()
+
+    def _save(self, row: Recorded, before: Json | None, node: Node) -> None:
+        if row._state.adding or row.recorded_state() != before:
+            self._about_to_write()
+            with node.blamed():
+                edits.save(row, by=self.by)
+
+    def _wanted_user(self, name: str, node: Node) -> tuple[User, Json]:
+        """With its state before."""
+        user = self.users.get(name) or self.users.setdefault(name, User(username=name))
+        before = user.recorded_state()
+        keys.fill(user, keys.USER, given := node.fields([*keys.USER, "owner", "grants"]))
+        if "owner" in given:
+            user.owner = self.users[given["owner"].choice(self.users)]
+        return user, before
+
+    def _user(self, name: str, node: Node) -> None:
+        self._save(*self._wanted_user(name, node), node)
+
+    @cached_property
+    def _granted(self) -> set[int]:
+        return set(Grant.objects.values_list("member", flat=True))
+
+    def _own_grants(self, name: str, node: Node) -> None:
+        if "grants" in node.entries() or self.users[name].pk in self._granted:
+            self._grants(node.entries().get("grants"), member=self.users[name])
+
+    def _secret(self, name: str, node: Node) -> None:
+        """Only where it comes from: a value never stands in the file."""
+        sources = list(node.fields([Secret.Source.ENV, Secret.Source.FILE]).items())
+        if len(sources) != 1:
+            raise node.error(_("a secret takes either `env` or `file`."))
+        with node.blamed():
+            put(name, sources[0][0], sources[0][1].text(), by=self.by)
+
+    def _server(self, slug: str, node: Node) -> None:
+        given = node.fields([*keys.SERVER, "owner", "rules", "limits", *grades.KEYS])
+        server = self.servers.setdefault(slug, Server(slug=slug))
+        before, address = server.recorded_state(), server.address
+        keys.fill(server, keys.SERVER, given)
+        server.transport = server.transport or server.usual_transport
+        server.owner = self.users[given["owner"].choice(self.users)] if "owner" in given else None
+        patterns = grades.first_grades(given)
+        if server.first_discovered_at is None:
+            server.first_grades = patterns
+        self._save(server, before, node)
+        if (draft := grades.drafted_grades(server, given, prune=self.prune)).changed():
+            self._about_to_write()
+            draft.write("reviewed", by=self.by)
+        if slug in self.catalogs:
+            take_catalog(server, self.catalogs[slug], by=self.by)
+            server.refresh_from_db()
+        if slug in self.catalogs or server.first_discovered_at is None or server.address != address:
+            self.to_discover.append(server)
+
+    def _rules(self, slug: str, node: Node) -> None:
+        server, given = self.servers[slug], node.entries()
+        wanted = [(read_rule(item, server, self.roles), item) for item in _items(given.get("rules"))]
+        self._replace(server.rules.select_related("role"), wanted)
+        self._limits(given.get("limits"), server=server)
+
+    def _limits(self, node: Node | None, *, server: Server | None = None, role: Role | None = None) -> None:
+        wanted = [(read_limit(item, self.roles, server=server, role=role), item) for item in _items(node)]
+        self._replace(server.limits.all() if server else Limit.objects.filter(server=None, role=role), wanted)
+
+    def _role(self, name: str, node: Node) -> None:
+        given = node.fields([*keys.ROLE, "members", "grants", "approves", "limits"])
+        role = self.roles.setdefault(name, Role(name=name))
+        before = role.recorded_state()
+        keys.fill(role, keys.ROLE, given)
+        self._save(role, before, node)
+        self._members(role, _items(given.get("members")))
+        self._grants(given.get("grants"), role=role)
+        self._limits(given.get("limits"), role=role)
+        wanted = [(self._approver(role, item), item) for item in _items(given.get("approves"))]
+        self._replace(role.approves.select_related("server"), wanted)
+
+    def _members(self, role: Role, items: list[Node]) -> None:
+        held = list(role.memberships.select_related("member").only("role", "source", "expires_at", "member__username"))
+        # Those of a provider, and those that expire, are not the file's to remove.
+        others = {row.member.username for row in held if row.source != Membership.Source.MANUAL or row.expires_at}
+        wanted = [(Membership(role=role, member=self.users[item.choice(self.users)]), item) for item in items]
+        self._replace(
+            [row for row in held if row.member.username not in others],
+            [(row, item) for row, item in wanted if row.member.username not in others],
+        )
+
+    def _grants(self, node: Node | None, *, role: Role | None = None, member: User | None = None) -> None:
+        wanted = []
+        for item in _items(node):
+            given = item.fields(["server", *keys.GRANT])
+            is_of_skills = "skills" in given and "server" not in given
+            grant = Grant(
+                role=role, member=member, server=None if is_of_skills else self._server_of(item, given.get("server"))
+            )
+            keys.fill(grant, keys.GRANT, given)
+            # An empty list must not turn into "everything up to the grade".
+            if empty := next(
+                (given[section] for section in GRANTED_BY_NAME if section in given and not grant.names), None
+            ):
+                raise empty.error(_("the list is empty. Name something, or leave the key out."))
+            wanted.append((grant, item))
+        lasting = Grant.objects.filter(role=role, member=member, expires_at=None)
+        self._replace(lasting.select_related("role", "member", "server"), wanted)
+
+    def _approver(self, role: Role, item: Node) -> Approver:
+        given = item.fields(["server", *keys.APPROVER]) if item.is_mapping else {"server": item}
+        approver = Approver(role=role, server=self._server_of(item, given.get("server")))
+        keys.fill(approver, keys.APPROVER, given)
+        return approver
+
+    def _server_of(self, item: Node, named: Node | None) -> Server | None:
+        if named is None:
+            raise item.error(_('the key "server" is missing. Name a server, or "*" for all.'))
+        return None if named.text() == ALL_SERVERS else self.servers[named.choice(self.servers)]
+
+    def _replace(self, stored: Iterable[R], wanted: list[tuple[R, Node]]) -> None:
+        def identity(row: R) -> bytes:
+            return msgspec.json.encode(row.recorded_state(), order="sorted")
+
+        missing = {identity(row): (row, node) for row, node in wanted}
+        surplus = [row for row in stored if not missing.pop(identity(row), None)]
+        if surplus or missing:
+            self._about_to_write()
+        for row in surplus:
+            edits.delete(row, by=self.by)
+        add_all([(row, node.blamed) for row, node in missing.values()], by=self.by)
+
+
+def _items(node: Node | None) -> list[Node]:
+    return node.items() if node else []

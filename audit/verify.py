@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -123,14 +124,19 @@ def _problem(row: tuple[Any, ...], chain: Chain) -> str | None:
 def checkpoint_faults(archived: int, more: Iterable[Path] = ()) -> Iterator[Fault]:
     """Those up to `archived` were checked before their events left the database."""
     for file in (settings.CHECKPOINT_FILE, *more):
-        for line, checkpoint in checkpoints.read(file):
+        yield from _faults_by(file, archived)
+
+
+def _faults_by(file: Path, archived: int) -> Iterator[Fault]:
+    lines = checkpoints.read(file)
+    while page := list(islice(lines, PAGE)):
+        named = [checkpoint.seq for _line, checkpoint in page if checkpoint and checkpoint.seq > archived]
+        stored = dict(Event.objects.filter(seq__in=named).values_list("seq", "hash"))
+        for line, checkpoint in page:
             if checkpoint is None:
                 text = _("Line %(line)d of %(file)s is not signed by this center.")
                 yield Fault(0, text % {"line": line, "file": file.name})
-            elif (
-                checkpoint.seq > archived
-                and not Event.objects.filter(seq=checkpoint.seq, hash=checkpoint.hash).exists()
-            ):
+            elif checkpoint.seq > archived and stored.get(checkpoint.seq) != checkpoint.hash:
                 text = _("A checkpoint names event %(seq)d, which is gone or replaced: the log was cut or rewritten.")
                 yield Fault(checkpoint.seq, text % {"seq": checkpoint.seq})
-                break  # Every later checkpoint of a cut log would say the same.
+                return  # Every later checkpoint of a cut log would say the same.

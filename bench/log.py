@@ -29,6 +29,7 @@ PAGES = {
         )
     ],
     "text search, ms": [CALLS + "search=" + text for text in ("退款", "A-0000777", "no such text", "src/app")],
+    "search of all events, ms": ["/audit/event/?q=no+such+text"],
     "changes and sessions, ms": ["/mcpcenter/change/", "/mcpcenter/session/"],
 }
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import StreamingHttpResponse
 from django_filters import rest_framework as filters
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework.decorators import action
 from rest_framework.exceptions import ValidationError
 from rest_framework.fields import IntegerField
@@ -40,12 +40,29 @@ class ChangeFilter(EventFilter):
         model = Change
 
 
-class Events(Readable):
-    model: type[Event] = Event
+class Log(Readable):
     serializer_class = shapes.EventSerializer
+
+    def find(self, size: int) -> search.Found:
+        raise NotImplementedError
+
+    @extend_schema(parameters=[OpenApiParameter("before", int), OpenApiParameter("cursor", exclude=True)])
+    def list(self, request: Request) -> Response:
+        """Newest first. A page may be short, or empty, and still have a next one."""
+        size = IntegerField(min_value=1).run_validation(request.query_params.get("limit", NextPagination.page_size))
+        found = self.find(min(size, NextPagination.max_page_size))
+        sequel = found.before and replace_query_param(request.build_absolute_uri(), "before", found.before)
+        return Response({"next": sequel, "results": self.get_serializer(found.events, many=True).data})
+
+
+class Events(Log):
+    model: type[Event] = Event
     filterset_class = EventFilter
     search_fields = ["body"]
-    order = "-seq"
+
+    def find(self, size: int) -> search.Found:
+        before = IntegerField(min_value=1).run_validation(self.request.query_params.get("before", 2**62))
+        return search.page_of_events(self.filter_queryset(self.get_queryset()), before, size)
 
 
 class Changes(Events):
@@ -53,11 +70,11 @@ class Changes(Events):
     filterset_class = ChangeFilter
 
 
-class Calls(Readable):
+@extend_schema_view(list=extend_schema(parameters=CRITERIA))
+class Calls(Log):
     """One line for each call that finished, was refused or was held."""
 
     model = Call
-    serializer_class = shapes.EventSerializer
     filter_backends = []
 
     def _criteria(self) -> dict[str, Any]:
@@ -65,13 +82,8 @@ class Calls(Readable):
             raise ValidationError(dict(form.errors))
         return form.cleaned_data
 
-    @extend_schema(parameters=[*CRITERIA, OpenApiParameter("cursor", exclude=True)])
-    def list(self, request: Request) -> Response:
-        """A page may be short, or empty, and still have a next one."""
-        size = IntegerField(min_value=1).run_validation(request.query_params.get("limit", NextPagination.page_size))
-        found = search.page(self.actor, self._criteria(), min(size, NextPagination.max_page_size))
-        sequel = found.before and replace_query_param(request.build_absolute_uri(), "before", found.before)
-        return Response({"next": sequel, "results": self.get_serializer(found.calls, many=True).data})
+    def find(self, size: int) -> search.Found:
+        return search.page(self.actor, self._criteria(), size)
 
     @extend_schema(parameters=CRITERIA, responses={(200, "*/*"): str})
     @action(["get"], detail=False, url_path=r"export/(?P<form>csv|jsonl)")

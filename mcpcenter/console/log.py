@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import dateformat, timezone
 from django.utils.text import Truncator
@@ -76,6 +77,15 @@ class EventAdmin(LogAdmin):
     search_fields = ["body"]
     ordering = ["-seq"]
     page_template = "console/event.html"
+    list_after_template = "console/older_events.html"
+
+    def get_search_results(self, request: Any, queryset: QuerySet[Any], search_term: str) -> tuple[QuerySet[Any], bool]:
+        matching, _has_repeats = super().get_search_results(request, queryset, search_term)
+        if not search_term:
+            return matching, False
+        before = request.GET.get("seq__lt", "")
+        request.found = search.page_of_events(matching, int(before) if before.isdecimal() else None, self.list_per_page)
+        return queryset.filter(seq__in=[event.seq for event in request.found.events]), False
 
     def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
         record: dict[str, Any] = row.record | {"approvers": ", ".join(row.record.get("approvers", ()))}

@@ -22,9 +22,9 @@ def is_listed(tool: Tool) -> bool:
     return tool.kind is Kind.TOOL and not tool.skill and tool.state in (ToolState.ACTIVE, ToolState.REWORDED)
 
 
-def is_about(wanted: str, server: models.Server, tools: list[Tool]) -> bool:
+def is_about(wanted: str, tools: list[Tool], *more: str) -> bool:
     of_tools = (f"{tool.name} {tool.shown.get('description')}" for tool in tools)
-    said = " ".join([server.slug, server.title, server.description, *of_tools]).casefold()
+    said = " ".join([*more, *of_tools]).casefold()
     return all(word in said for word in wanted.casefold().split())
 
 

@@ -1,4 +1,4 @@
-"""Searching calls. The log is read in stretches, and those that cannot match are passed by."""
+"""Searching the log. It is read in stretches, and those that cannot hold a matching call are passed by."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.wording import OUTCOMES
 
-BLOCK_EVENTS, SHELF_EVENTS, UNINDEXED_AT_ONCE = 256, 32_768, 1024
+BLOCK_EVENTS, SHELF_EVENTS, UNINDEXED_AT_ONCE, SCANNED_AT_ONCE = 256, 32_768, 1024, 16_384
 PATIENCE_SECONDS, PATIENCE_FOR_TEXT = 0.2, 0.8
 COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:]}
 KEPT_FILTER_BYTES = 128 << 20
@@ -58,21 +58,44 @@ class Criteria(forms.Form):
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    calls: list[Call]
+    events: list[Event]
     before: int | None  # Where to go on, if the log's start was not reached.
 
 
 def page(actor: Actor, criteria: Mapping[str, Any], size: int) -> Found:
-    """It may be short, or empty, and still have a sequel: no request searches for long."""
-    deadline = time.monotonic() + (PATIENCE_FOR_TEXT if criteria.get("search") else PATIENCE_SECONDS)
-    hits: list[int] = []
-    before = None
-    for reached, texts in matches(actor, criteria, size + 1):
-        hits += [recorded.decode(text).seq for text in texts[: size + 1]]
+    found = (
+        (reached, [recorded.decode(text).seq for text in texts[: size + 1]])
+        for reached, texts in matches(actor, criteria, size + 1)
+    )
+    return _gather(Call, found, size, PATIENCE_FOR_TEXT if criteria.get("search") else PATIENCE_SECONDS)
+
+
+def page_of_events(events: QuerySet[Any], before: int | None, size: int) -> Found:
+    """Of any kind, and so without the calls' index."""
+    top, oldest = _extent(before)
+    numbers = events.order_by("-seq").values_list("seq", flat=True)
+    found = (
+        (first := max(last - SCANNED_AT_ONCE + 1, oldest), list(numbers.filter(seq__range=(first, last))[: size + 1]))
+        for last in range(top, oldest - 1, -SCANNED_AT_ONCE)
+    )
+    return _gather(events.model, found, size, PATIENCE_SECONDS)
+
+
+def _extent(before: int | None) -> tuple[int, int]:
+    """The newest and the oldest number to look at."""
+    top = min(Head.objects.get().seq, (before or 2**62) - 1)
+    return top, Event.oldest_seq() or top + 1
+
+
+def _gather(model: type[Event], found: Iterator[tuple[int, list[int]]], size: int, patience: float) -> Found:
+    """A page may be short, or empty, and still have a sequel: no request searches for long."""
+    deadline, hits, before = time.monotonic() + patience, list[int](), None
+    for reached, numbers in found:
+        hits += numbers
         if len(hits) > size or time.monotonic() > deadline:
             before = hits[size - 1] if len(hits) > size else reached
             break
-    return Found(list(Call.objects.filter(seq__in=hits[:size]).order_by("-seq")), before if before != 1 else None)
+    return Found(list(model.objects.filter(seq__in=hits[:size]).order_by("-seq")), before if before != 1 else None)
 
 
 def matches(actor: Actor, criteria: Mapping[str, Any], most: int | None = None) -> Iterator[tuple[int, list[str]]]:
@@ -102,8 +125,7 @@ def _own_terms(actor: Actor) -> list[str]:
 
 
 def _stretches(all_of: list[str], any_of: list[str], given: Mapping[str, Any]) -> Iterator[tuple[int, int]]:
-    top = min(Head.objects.get().seq, given.get("before", 2**62) - 1)
-    oldest = Event.oldest_seq() or top + 1
+    top, oldest = _extent(given.get("before"))
     newest = Block.objects.order_by("-last").values_list("last", "hash").first()
     indexed = max(newest[0] if newest else 0, oldest - 1)
     for last in range(top, indexed, -UNINDEXED_AT_ONCE):

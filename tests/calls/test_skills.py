@@ -201,3 +201,13 @@ KEYS = st.sampled_from(["from", "value", "a"])
 @given(st.recursive(st.none() | KEYS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=6))
 def test_a_recorded_argument_stays_what_it_was(value):
     assert filled(literal(value), {}) == value
+
+
+def test_a_member_finds_a_skill_in_the_catalogue_and_learns_which_step_stands_in_the_way(center):
+    apply_policy(REFUND | {"users": {"dev": {"grants": [{"skills": ["job"]}]}}})
+    assert "You have it" in browser_of("ops1").get("/catalogue/?q=does+a+job").text
+    dev = browser_of("dev")
+    assert 'href="/explain/?tool=skill_job"' in dev.get("/catalogue/").text
+    page = dev.get("/explain/?tool=skill_job")
+    assert '"note"' in page.context["why"]
+    assert len(page.context["form"].fields) == 2

@@ -1,7 +1,9 @@
 import csv
+import html
 import json
 import math
 import random
+import re
 from datetime import timedelta
 
 import pytest
@@ -39,8 +41,8 @@ def recorded(center, monkeypatch):
     return events("call.finished")[::-1]
 
 
-def found(api, query):
-    page = api.get("/calls/", params=query | {"limit": 40}).json()
+def found(api, query, path="/calls/"):
+    page = api.get(path, params=query | {"limit": 40}).json()
     while page["next"]:
         yield from page["results"]
         page = api.get(page["next"]).json()
@@ -66,6 +68,23 @@ def test_each_search_finds_just_what_the_raw_events_hold(center, recorded, monke
         ({"until": (now() - hour).isoformat()}, lambda call: False),
     ]:
         assert [call["seq"] for call in found(api, query)] == [call["seq"] for call in recorded if holds(call)], query
+
+
+def test_a_search_of_all_events_gives_up_in_time_and_goes_on_from_there(center, recorded, monkeypatch):
+    monkeypatch.setattr(search, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(search, "SCANNED_AT_ONCE", 50)
+    wanted, api = [call["seq"] for call in recorded if "退款" in call["arguments"]["note"]], center.api("auditor")
+    assert len(api.get("/events/", params={"search": "退款"}).json()["results"]) == 1
+    assert [event["seq"] for event in found(api, {"search": "退款"}, "/events/")] == wanted
+    assert [event["seq"] for event in found(api, {"kind": "call.finished"}, "/events/")] == [
+        call["seq"] for call in recorded
+    ]
+    browser, queries, shown = browser_of("auditor"), ["?q=退款"], []
+    while queries:
+        page = browser.get("/audit/event/" + html.unescape(queries[0]))
+        shown += [event.seq for event in page.context["cl"].result_list]
+        queries = re.findall(r'href="([^"]*)">Search older events', page.text)
+    assert shown == wanted
 
 
 def test_members_find_their_own_calls_and_owners_their_servers(center, recorded):

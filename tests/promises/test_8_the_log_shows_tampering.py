@@ -76,6 +76,12 @@ def test_tampering_is_found_and_located(tamper, place):
         call_command("verify_audit")
 
 
+def test_checkpoints_are_not_looked_up_one_by_one(settings, django_assert_max_num_queries):
+    settings.CHECKPOINT_FILE.write_bytes(settings.CHECKPOINT_FILE.read_bytes() * 5000)
+    with django_assert_max_num_queries(15):
+        assert list(faults()) == []
+
+
 def test_a_forged_checkpoint_is_found(settings):
     cut_the_end_and_mend_the_head()
     last = Event.objects.get(seq=7)

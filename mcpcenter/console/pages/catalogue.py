@@ -13,6 +13,7 @@ from mcpcenter.actions import access
 from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Role, Server
 from mcpcenter.models.approvals import LONGEST_NOTE
+from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.catalogue import is_about, is_listed, offer_of, role_or_tool
@@ -32,14 +33,18 @@ class Catalogue(Page):
         servers = [
             (row, len(tools[row.slug]))
             for row in Server.objects.select_related("owner")
-            if tools[row.slug] and chosen in (None, row.slug) and (not wanted or is_about(wanted, row, tools[row.slug]))
+            if tools[row.slug]
+            and chosen in (None, row.slug)
+            and (not wanted or is_about(wanted, tools[row.slug], row.slug, row.title, row.description))
         ]
+        skills = () if chosen else policy.shelves[SKILLS].tools
         held = self.actor.member.memberships.filter(expires_at=None).values("role")
         return self.render(
             _("Catalogue"),
             wanted=wanted,
             servers=servers,
             offers=[offer_of(policy, member_id, tool) for tool in tools[chosen or ""]],
+            skills=[offer_of(policy, member_id, skill) for skill in skills if is_about(wanted, [skill])],
             roles=() if chosen or wanted else Role.objects.exclude(pk__in=held),
         )
 

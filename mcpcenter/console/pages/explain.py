@@ -13,6 +13,7 @@ from mcpcenter.console.pages.base import Page
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Role, Rule, Tool, User
 from mcpcenter.policy.decision import Code, Decision
+from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.words import Kind, Verdict
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import require, visible
@@ -27,18 +28,15 @@ class Explain(Page):
 
     def get(self, request: HttpRequest) -> HttpResponse:
         asked = request.POST or request.GET
-        names = (
-            visible(self.actor, Tool)
-            .filter(kind=Kind.TOOL)
-            .order_by("exposed_name")
-            .values_list("exposed_name", flat=True)
-        )
+        policy, tools = snapshot.current(), visible(self.actor, Tool).filter(kind=Kind.TOOL)
+        skills = [skill.exposed_name for skill in policy.shelves[SKILLS].tools]
+        names = sorted([*tools.order_by().values_list("exposed_name", flat=True), *skills])
         name, username = (
             asked.get("tool", "").replace("\0", ""),
             asked.get("member", "").replace("\0", "") or str(request.user),
         )
         member = visible(self.actor, User).filter(username=username).first()
-        tool = snapshot.current().find(Kind.TOOL, name) if names.filter(exposed_name=name).exists() else None
+        tool = policy.find(Kind.TOOL, name) if name in names else None
         form = ArgumentsForm(tool.definition, request.POST or None) if tool else None
         context: dict[str, Any] = {"names": names, "name": name, "username": username, "member": member, "form": form}
         if member and name:

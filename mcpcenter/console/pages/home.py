@@ -53,7 +53,7 @@ class Home(Page):
             unused=figures.unused(Tool.objects.filter(server__in=managed), MOST),
             verification=Verification.objects.last() if self.actor.sees_all else None,
             controls=Controls.objects.get(),
-            calls=search.page(self.actor, {}, 5).calls,
+            calls=search.page(self.actor, {}, 5).events,
         )
 
     def post(self, request: HttpRequest) -> HttpResponse:

@@ -21,7 +21,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART", help=f"any of: {', '.join(PARTS)}")
-parser.add_argument("--peers", nargs="*", default=["fastmcp", "contextforge"])
+parser.add_argument("--peers", nargs="*", default=["fastmcp", "contextforge", "litellm", "hangar"])
 parser.add_argument("--folder", type=Path, default=gateways.HERE.parent / ".tools" / "peers", help="for the peers")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10], help="of the interfaces' site")

@@ -14,6 +14,7 @@ import httpx2
 
 from bench import approvals, company, gateways
 from bench.gateways import Center, Json
+from bench.live import live_caller
 from bench.measuring import Row, median_ms
 
 LISTS = "servers tools roles users tokens approvals calls events grants memberships"
@@ -79,12 +80,15 @@ def _local_call(center: Center, url: str, size: int, home: str) -> float:
 
 
 def _measure(size: int, url: str, folder: str) -> Iterator[tuple[str, float]]:
-    with gateways.center({"up": {"url": url}}, MCPCENTER_APPROVAL_WAIT_SECONDS="0") as center:
+    with gateways.center({"up": {"url": url, "tools": {"*": "low"}}}, MCPCENTER_APPROVAL_WAIT_SECONDS="0") as center:
         policy = company.policy(size, url)
         entries = {f"imported{number}": {"url": f"{url}/{number}"} for number in range(20 * size)}
+        edited = policy | {"users": policy["users"] | {"user1": {"auditor": True}}}
+        for title, file in {"all new, with discovery": edited, "one difference": policy}.items():
+            with live_caller(center) as taken:
+                yield f"`apply`, {title}", median_ms(partial(center.apply, file), 1)
+            yield "The slowest call beside `apply`, " + title.partition(",")[0], round(max(taken))
         commands: dict[str, tuple[list[str], Json]] = {
-            "`apply`, all new, with discovery": (["apply", "-"], policy),
-            "`apply`, no difference": (["apply", "-"], policy),
             "`export`": (["export"], {}),
             "`import_hosts` of as many servers again": (["import_hosts", "-", "--dry-run"], {"mcpServers": entries}),
             "`doctor` of all servers": (["doctor"], {}),

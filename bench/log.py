@@ -1,20 +1,17 @@
 """The log's pages, export and verification, with 100,000 and then 1,000,000 calls recorded, beside a live caller."""
 
-import asyncio
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from math import inf
-from threading import Event, Thread
 
 import psutil
 
-from bench import approvals, gateways
+from bench import gateways
 from bench.gateways import Center
+from bench.live import live_caller
 from bench.measuring import Row, median_ms
 
 SIZES = (100_000, 1_000_000)
@@ -32,30 +29,6 @@ PAGES = {
     "search of all events, ms": ["/audit/event/?q=no+such+text"],
     "changes and sessions, ms": ["/mcpcenter/change/", "/mcpcenter/session/"],
 }
-
-
-@contextmanager
-def _live_caller(center: Center) -> Iterator[list[float]]:
-    """Each call's milliseconds. A refusal ends the measurement."""
-    taken, done = list[float](), Event()
-
-    async def call_on() -> None:
-        async with approvals.host_of(center, center.manage("token", "bench")) as host:
-            while not done.is_set():
-                began = time.perf_counter()
-                is_refused = (await approvals.call(host, "up_echo", {"text": "live"})).get("isError")
-                taken.append(inf if is_refused else (time.perf_counter() - began) * 1000)
-                await asyncio.sleep(0.02)
-
-    (caller := Thread(target=asyncio.run, args=[call_on()])).start()
-    while len(taken) < 5:
-        time.sleep(0.1)
-    taken.clear()
-    try:
-        yield taken
-    finally:
-        done.set()
-        caller.join()
 
 
 def _export(center: Center) -> tuple[int, int]:
@@ -82,7 +55,7 @@ def rows(options: Namespace) -> Iterator[Row]:
         console = center.console()
         for first, last in zip((0, *SIZES), SIZES, strict=False):
             center.manage("shell", "-c", f"from bench.seeding import seed; seed({first}, {last})")
-            with _live_caller(center) as taken:
+            with live_caller(center) as taken:
                 pages.append({path: median_ms(partial(console, path), 9) for path in chain(*PAGES.values())})
                 print(pages[-1], file=sys.stderr, flush=True)
                 slowest = [max(pages[-1][path] for path in paths) for paths in PAGES.values()]

@@ -1,19 +1,17 @@
 """The audit log, which can only be read."""
 
-from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import dateformat, timezone
-from django.utils.text import Truncator
+from django.utils.text import Truncator, capfirst
 from django.utils.translation import gettext_lazy as _
 from unfold.paginator import InfinitePaginator
 
 from audit.models import Event
 from mcpcenter.actions.results import read_result
-from mcpcenter.console.base import ShownAdmin, actor_of
+from mcpcenter.console.base import ShownAdmin, actor_of, page_of
 from mcpcenter.console.tags import badge, revealed
 from mcpcenter.models import KeptResult, Session
 from mcpcenter.queries import search
@@ -57,35 +55,43 @@ def _why(event: Event) -> str:
     return reason_text(event.record["reason"], event.record.get("details")) if "reason" in event.record else ""
 
 
-def _to_the_second(moment: datetime) -> str:
-    return dateformat.format(timezone.localtime(moment), "Y-m-d H:i:s")
+def _about(event: Event) -> str:
+    return revealed(Truncator(event.record.get("title") or event.record.get("name") or _why(event)).chars(80))
 
 
 class LogAdmin(ShownAdmin):
-    """A table too long to count or sort, whose rows have no history but themselves."""
-
-    sortable_by = ()
-    show_full_result_count = False
-    paginator = InfinitePaginator
+    """A table whose rows have no history but themselves."""
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         return self.show(request, self.row_or_404(request, object_id))
 
 
 class EventAdmin(LogAdmin):
-    list_display = ["time", "kind", "actor", "about", "result"]
     search_fields = ["body"]
-    ordering = ["-seq"]
     page_template = "console/event.html"
-    list_after_template = "console/older_events.html"
+    last_heading = _("Outcome")
 
-    def get_search_results(self, request: Any, queryset: QuerySet[Any], search_term: str) -> tuple[QuerySet[Any], bool]:
-        matching, _has_repeats = super().get_search_results(request, queryset, search_term)
-        if not search_term:
-            return matching, False
-        before = request.GET.get("seq__lt", "")
-        request.found = search.page_of_events(matching, int(before) if before.isdecimal() else None, self.list_per_page)
-        return queryset.filter(seq__in=[event.seq for event in request.found.events]), False
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        form, found = search.EventCriteria(request.GET), search.Found([], None)
+        if form.is_valid():
+            given = form.cleaned_data
+            events = self.get_queryset(request).filter(
+                **{key: given[key] for key in ("subject", "ticket") if given[key]}
+            )
+            matching, _has_repeats = self.get_search_results(request, events, given["q"])
+            found = search.page_of_events(matching, given["before"], self.list_per_page)
+        return self.render(
+            request,
+            "console/events.html",
+            title=capfirst(self.opts.verbose_name_plural),
+            form=form,
+            before=found.before,
+            last_heading=self.last_heading,
+            rows=[(event, page_of(event), _about(event), self.last_cell(event)) for event in found.events],
+        )
+
+    def last_cell(self, event: Event) -> str:
+        return badge(event.outcome)
 
     def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
         record: dict[str, Any] = row.record | {"approvers": ", ".join(row.record.get("approvers", ()))}
@@ -98,24 +104,11 @@ class EventAdmin(LogAdmin):
             "related": related,
         }
 
-    @admin.display(description=_("time"))
-    def time(self, event: Event) -> str:
-        return _to_the_second(event.at)
-
-    @admin.display(description=_("about"))
-    def about(self, event: Event) -> str:
-        return revealed(Truncator(event.record.get("title") or event.record.get("name") or _why(event)).chars(80))
-
-    @admin.display(description=_("outcome"))
-    def result(self, event: Event) -> str:
-        return badge(event.outcome)
-
 
 class ChangeAdmin(EventAdmin):
-    list_display = ["time", "kind", "actor", "about", "difference"]
+    last_heading = _("Before → after")
 
-    @admin.display(description=_("before → after"))
-    def difference(self, event: Event) -> str:
+    def last_cell(self, event: Event) -> str:
         before, after = event.record.get("before") or {}, event.record.get("after") or {}
         told = [field for field in before if field in after and field not in FINGERPRINTS]
         changed = (f"{field}: {_brief(before[field])} → {_brief(after[field])}" for field in told)
@@ -147,6 +140,9 @@ class CallAdmin(EventAdmin):
 class SessionAdmin(LogAdmin):
     list_display = ["began_at", "actor", "host", "calls", "tokens"]
     ordering = ["-id"]
+    sortable_by = ()  # It is too long to sort, or to count.
+    show_full_result_count = False
+    paginator = InfinitePaginator
     page_template = "console/session.html"
 
     def page_context(self, request: HttpRequest, row: Session) -> dict[str, Any]:
@@ -157,4 +153,4 @@ class SessionAdmin(LogAdmin):
 
     @admin.display(description=_("time"))
     def began_at(self, session: Session) -> str:
-        return _to_the_second(session.began_at)
+        return dateformat.format(timezone.localtime(session.began_at), "Y-m-d H:i:s")

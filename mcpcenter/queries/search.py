@@ -36,7 +36,17 @@ def _moment(label: Any) -> forms.DateTimeField:
     return forms.DateTimeField(label=label, required=False, widget=forms.DateTimeInput({"type": "datetime-local"}))
 
 
-class Criteria(forms.Form):
+class Paged(forms.Form):
+    before = forms.IntegerField(required=False, min_value=1, max_value=2**62, widget=forms.HiddenInput)
+
+
+class EventCriteria(Paged):
+    q = _text(_("Text in the event"))
+    subject = forms.CharField(required=False, widget=forms.HiddenInput)
+    ticket = forms.CharField(required=False, widget=forms.HiddenInput)
+
+
+class Criteria(Paged):
     """The console and the API take the same."""
 
     search = _text(_("Text in the arguments"))
@@ -53,7 +63,6 @@ class Criteria(forms.Form):
     session = _text(_("Session"))
     trace_id = _text(_("Trace id"))
     ticket = _text(_("Ticket"))
-    before = forms.IntegerField(required=False, min_value=1, max_value=2**62, widget=forms.HiddenInput)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """What people do in the console again and again."""
 
+from urllib.parse import urlencode
+
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 PASSWORD = "a long pass phrase"
 
@@ -26,3 +28,11 @@ def save(page, button="_save"):
 
 def add_row(page, table):
     page.locator(f"#{table}-group .add-row").last.click()
+
+
+def asking_consent(center, callback):
+    """The query with which a newly registered host opens the browser."""
+    about = {"client_name": "Cursor", "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
+    asked = {"response_type": "code", "code_challenge": "x" * 43, "code_challenge_method": "S256"}
+    asked["client_id"] = center.http().post("/oauth/register/", json=about).json()["client_id"]
+    return urlencode(asked)

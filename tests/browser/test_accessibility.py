@@ -1,6 +1,15 @@
+from urllib.parse import urlsplit
+
+import pytest
+
+from mcpcenter.actions.users import make_link
+from mcpcenter.models import User
+from mcpcenter.queries.actor import COMMAND
+from tests.browser.steps import PASSWORD, PHONE, asking_consent
 from tests.parts.addresses import ids_in, pages
 from tests.parts.center import browser_of
 from tests.parts.programs import need_node_package
+from tests.parts.second_factor import code_for
 
 SERIOUS = """async () => {
     const found = [];
@@ -15,17 +24,49 @@ SERIOUS = """async () => {
 }"""
 
 
-def test_axe_finds_nothing_serious_on_any_page_light_or_dark(center, page_of):
-    axe = (need_node_package("axe-core", 18) / "axe.min.js").read_text()
-    ids, found = ids_in(center), {}
+@pytest.fixture
+def examine():
+    axe, found = (need_node_package("axe-core", 18) / "axe.min.js").read_text(), {}
+
+    def examine(page):
+        page.evaluate(axe)
+        found.update(dict.fromkeys(page.evaluate(SERIOUS), page.url))
+
+    yield examine
+    assert not found, "\n".join(f"{url} {fault}" for fault, url in found.items())
+
+
+def test_axe_finds_nothing_serious_on_any_page_light_or_dark(center, page_of, examine):
+    ids = ids_in(center)
     # The API's own page is Swagger's, and the pages that delete differ only in their words.
     urls = [url for url in pages(browser_of("admin"), ids) if "/delete/" not in url or "/server/" in url]
     visits = {"admin": urls, "ops1": ["/try/?tool=shop_refund", f"/approvals/{ids['approval']}/", "/approvals/"]}
-    for user, its_urls in (visits | {None: ["/accounts/login/"]}).items():
+    for user, its_urls in visits.items():
         page = page_of(user)
         for url in its_urls:
             page.goto(center.url + url)
-            page.evaluate(axe)
-            found |= dict.fromkeys(page.evaluate(SERIOUS), url)
+            examine(page)
     assert len(urls) > 60
-    assert not found, "\n".join(f"{url} {fault}" for fault, url in found.items())
+
+
+def test_nor_on_the_way_from_a_link_through_a_second_factor_to_a_host_s_consent(center, page_of, examine):
+    def submit(**fields):
+        examine(page)
+        for name, value in fields.items():
+            page.fill(f"[name={name}]", value)
+        with page.expect_navigation():
+            page.locator("button.primary").click()
+
+    page = page_of(None, urlsplit(make_link(User.objects.get(username="dev"), by=COMMAND)).path, **PHONE)
+    submit(password=PASSWORD, again=PASSWORD)
+    page.goto(center.url + "/accounts/totp/activate/")
+    submit(password=PASSWORD)
+    key = page.inner_text("#key")
+    submit(code=code_for(key))
+
+    page = page_of(None, f"/oauth/authorize/?{asking_consent(center, center.url + '/healthz')}", **PHONE)
+    submit(login="dev", password=PASSWORD)
+    submit(code="wrong")
+    submit(code=code_for(key))
+    submit()
+    assert "/healthz?code=" in page.url

@@ -23,12 +23,15 @@ def test_one_command_signs_in_and_connects_a_real_host(center, page_of, tmp_path
 
 def test_pasting_shows_a_preview_and_keeps_the_text_on_an_error(page_of):
     page, text = page_of("admin"), (Path(__file__).parents[1] / "hosts/samples/16-trae-in-code-fence.md").read_text()
+    page.clock.install()
     go(page, "Import")
     for typed, words in ((text.replace("},", "}").replace('mcp",', 'mcp"'), "line 8"), (text, "审批中心")):
         page.fill("[name=text]", typed)
         page.get_by_role("button", name="Preview").click()
         expect(page.locator("#outcome")).to_contain_text(words)
         expect(page.locator("[name=text]")).to_have_value(typed)
+        page.clock.run_for(1000)
+        expect(page.locator("[aria-busy]")).to_have_count(0)
     assert "fake-secret" not in page.content()
     assert not Server.objects.filter(slug="approve").exists()
     page.get_by_role("button", name="Import").click()

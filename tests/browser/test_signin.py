@@ -1,8 +1,6 @@
-from urllib.parse import urlencode
-
 from playwright.sync_api import expect
 
-from tests.browser.steps import add, save
+from tests.browser.steps import add, asking_consent, save
 
 
 def test_a_host_sends_a_newcomer_through_the_provider_to_the_consent_page(center, provider, page_of, new_page):
@@ -23,10 +21,7 @@ def test_a_host_sends_a_newcomer_through_the_provider_to_the_consent_page(center
 
     provider.know("u1", preferred_username="李雷", groups=["eng"])
     callback = center.url + "/healthz"
-    about = {"client_name": "Cursor", "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
-    asked = {"response_type": "code", "code_challenge": "x" * 43, "code_challenge_method": "S256"}
-    asked["client_id"] = center.http().post("/oauth/register/", json=about).json()["client_id"]
-    page = new_page(f"{center.url}/oauth/authorize/?{urlencode(asked)}")
+    page = new_page(f"{center.url}/oauth/authorize/?{asking_consent(center, callback)}")
     page.get_by_role("button", name="Continue with corp").click()
     page.fill("[name=sub]", "u1")
     page.get_by_role("button", name="Authorize").click()

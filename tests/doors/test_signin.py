@@ -1,9 +1,7 @@
 import re
-import time
 
 import pytest
 from allauth.mfa.models import Authenticator
-from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.utils.timezone import now
@@ -14,6 +12,7 @@ from mcpcenter.actions.users import make_link, set_password
 from mcpcenter.models import SignInLink, Token, User
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import apply_policy, browser_of, event
+from tests.parts.second_factor import code_for
 
 pytestmark = pytest.mark.usefixtures("database")
 CHOSEN = {"username": "boss", "password": "a long pass phrase", "again": "a long pass phrase"}
@@ -56,10 +55,6 @@ def test_signing_in_and_out_and_failing_to_are_recorded():
 
 def sign_in(name, password=CHOSEN["password"], browser=None):
     return (browser or browser_of(None)).post("/accounts/login/", {"login": name, "password": password}, follow=True)
-
-
-def code_for(key):
-    return format_hotp_value(hotp_value(key, int(time.time()) // 30))
 
 
 def test_failed_sign_ins_are_throttled():

@@ -82,8 +82,8 @@ def test_a_search_of_all_events_gives_up_in_time_and_goes_on_from_there(center, 
     browser, queries, shown = browser_of("auditor"), ["?q=退款"], []
     while queries:
         page = browser.get("/audit/event/" + html.unescape(queries[0]))
-        shown += [event.seq for event in page.context["cl"].result_list]
-        queries = re.findall(r'href="([^"]*)">Search older events', page.text)
+        shown += [row[0].seq for row in page.context["rows"]]
+        queries = re.findall(r'href="([^"]*)">Older events', page.text)
     assert shown == wanted
 
 

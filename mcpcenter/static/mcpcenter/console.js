@@ -24,9 +24,15 @@ document.addEventListener("click", (event) => {
 });
 
 // A button whose answer takes a while shows that it is working, and cannot be pressed twice.
-document.addEventListener("submit", (event) => {
-  if (event.submitter) setTimeout(() => event.submitter.setAttribute("aria-busy", "true"), 200);
-});
+document.addEventListener("submit", (event) => event.submitter?.setAttribute("aria-busy", "true"));
+
+function release(part) {
+  for (const button of part.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
+}
+
+// Its page is still there after Back, after a host's own link has opened, and after an answer in place.
+for (const kind of ["pageshow", "focus"]) addEventListener(kind, () => release(document));
+document.addEventListener("htmx:afterRequest", (event) => event.target.matches("form") && release(event.target));
 
 // Select2 hides a labelled <select> behind boxes that have no name for a screen reader.
 new MutationObserver(() => {
@@ -35,7 +41,3 @@ new MutationObserver(() => {
     for (const box of select.parentElement.querySelectorAll("[role=combobox], [role=textbox]")) box.ariaLabel = name;
   }
 }).observe(document.documentElement, { childList: true, subtree: true });
-
-addEventListener("pageshow", () => {
-  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
-});

@@ -82,5 +82,6 @@ def insert(cursor: Any, table: str, columns: Sequence[str], rows: Rows) -> None:
     # One statement for many rows: `executemany` would give up the interpreter's lock at each row.
     for start in range(0, len(rows), ROWS_PER_INSERT):
         some = rows[start : start + ROWS_PER_INSERT]
-        marks = ",".join(["(" + ",".join(["%s"] * len(some[0])) + ")"] * len(some))
-        cursor.execute(f"INSERT INTO {table} ({quoted(columns)}) VALUES {marks}", list(chain.from_iterable(some)))
+        marks = ",".join(["(" + ",".join("?" * len(columns)) + ")"] * len(some))
+        with cursor.db.wrap_database_errors:  # Past Django's cursor, which would rewrite each mark.
+            cursor.db.connection.execute(f"INSERT INTO {table} ({quoted(columns)}) VALUES {marks}", [*chain(*some)])

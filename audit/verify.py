@@ -18,7 +18,7 @@ from audit.database import quoted
 from audit.models import Event, Head, Key
 
 PAGE = 2000  # Short reads, because a long one makes SQLite's write-ahead log grow.
-Progress = Callable[[int, int], None]
+Advance = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Chain:
             self.seq, self.hash = row[0], row[2]
 
 
-def faults(progress: Progress = lambda done, total: None, more_checkpoints: Iterable[Path] = ()) -> Iterator[Fault]:
+def faults(progress: Advance = lambda done, total: None, more_checkpoints: Iterable[Path] = ()) -> Iterator[Fault]:
     """Everything that is wrong with the log and its archive. It may be written to meanwhile."""
     with archive.lock():
         archived, chain = Chain(), Chain()
@@ -76,7 +76,7 @@ def _archive_faults(archived: Chain, stored: Chain) -> Iterator[Fault]:
             yield Fault(archived.seq + 1, text % {"file": file.name, "seq": archived.seq + 1})
 
 
-def stored_rows(after: int, last: int, progress: Progress = lambda done, total: None) -> Iterator[tuple[Any, ...]]:
+def stored_rows(after: int, last: int, progress: Advance = lambda done, total: None) -> Iterator[tuple[Any, ...]]:
     while True:
         with connection.cursor() as cursor:
             cursor.execute(

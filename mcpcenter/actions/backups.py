@@ -19,9 +19,10 @@ from django.utils.translation import gettext as _
 
 from audit import archive, checkpoints
 from audit.models import Head
+from audit.verify import Advance
 from mcpcenter.actions import recovery
 from mcpcenter.actions.changes import record
-from mcpcenter.actions.copying import Advance, copy_all, in_folder
+from mcpcenter.actions.copying import copy_all, in_folder
 from mcpcenter.actions.installation import copy_sqlite, dated_folder, migrate, moved_file, prepare
 from mcpcenter.actions.leases import check_stopped
 from mcpcenter.actions.upkeep import verify

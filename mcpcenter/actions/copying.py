@@ -1,6 +1,6 @@
 """Copying the whole center between SQLite and PostgreSQL."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.backends.sqlite3.base import DatabaseWrapper
 
 from audit.database import insert, one_moment
+from audit.verify import Advance
 
 PAGE = 2000
-Advance = Callable[[int, int], None]
+
 AS_THEY_ARE = (models.CharField, models.TextField, models.IntegerField, models.FloatField)
 
 

@@ -10,8 +10,7 @@ from django.utils.timezone import now
 
 from audit import retention
 from audit.models import Head
-from audit.verify import Progress as Meter
-from audit.verify import faults
+from audit.verify import Advance, faults
 from mcpcenter.actions.changes import record
 from mcpcenter.models import Progress, Verification
 from mcpcenter.queries.actor import CENTER
@@ -20,9 +19,9 @@ MOST_FAULTS = 50
 VERIFY_EVERY = timedelta(days=1)
 
 
-def verify(meter: Meter = lambda done, total: None, more_checkpoints: Iterable[Path] = ()) -> Verification:
+def verify(advance: Advance = lambda done, total: None, more_checkpoints: Iterable[Path] = ()) -> Verification:
     events = Head.objects.get().seq
-    found = "\n".join(fault.text for fault in islice(faults(meter, more_checkpoints), MOST_FAULTS))
+    found = "\n".join(fault.text for fault in islice(faults(advance, more_checkpoints), MOST_FAULTS))
     return Verification.objects.create(events=events, fault=found)
 
 

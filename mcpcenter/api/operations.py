@@ -16,9 +16,8 @@ from audit.models import Head
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.models import Alert, Approval, Server
-from mcpcenter.models.insight import MINUTES_5
 from mcpcenter.queries.access import require
-from mcpcenter.queries.figures import by_server
+from mcpcenter.queries.figures import lately
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
@@ -37,7 +36,7 @@ class Figures(Collector):
         for labels, count in dict(Runtime.serving.outcomes if Runtime.serving else {}).items():
             calls.add_metric(labels, count)
         yield calls
-        recent = by_server(MINUTES_5, 3)
+        recent = lately()
         for name, figure in (("p95_milliseconds", "p95_ms"), ("success_percent", "success")):
             gauge = GaugeMetricFamily(
                 f"mcpcenter_{name}", "Of all processes' last 10 to 15 minutes.", labels=["server"]

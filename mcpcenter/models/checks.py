@@ -1,8 +1,5 @@
 """Checks, and what came of them."""
 
-from contextlib import suppress
-
-import msgspec
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -15,7 +12,7 @@ from mcpcenter.models.servers import Server
 from mcpcenter.models.skills import Skill, check_expression
 from mcpcenter.models.users import User
 from mcpcenter.policy.schema import Schema
-from mcpcenter.policy.skills import input_schema
+from mcpcenter.policy.skills import input_schema, typed
 from mcpcenter.policy.words import Json
 
 MOST_ROUNDS = 100
@@ -66,12 +63,7 @@ class Check(Recorded):
     @property
     def arguments(self) -> Json:
         """Each input as the type that the skill gives it."""
-        typed: Json = dict(self.inputs)
-        for name, text in self.inputs.items():
-            if self.skill.inputs.get(name, {}).get("type") != "string":
-                with suppress(ValueError):
-                    typed[name] = msgspec.json.decode(text)
-        return typed
+        return {name: typed(text, self.skill.inputs.get(name, {}).get("type")) for name, text in self.inputs.items()}
 
     def clean(self) -> None:
         if not self.skill_id:

@@ -9,19 +9,17 @@ import msgspec
 from audit import checkpoints
 from audit.log import recording
 from mcpcenter.models import Alert, Channel, Delivery, Limit, Progress, Server, Usage, Verification
-from mcpcenter.models.insight import MINUTES_5
 from mcpcenter.queries.checks import failing
 from mcpcenter.queries.credentials import refused
-from mcpcenter.queries.figures import by_server
+from mcpcenter.queries.figures import lately
 from mcpcenter.queries.servers import trouble_of, with_status
 from mcpcenter.upstream.steps import is_down
 
-PERIODS = 3
 FEWEST_CALLS, LEAST_SUCCESS, BURST = 20, 99, 100
 
 
 def _conditions() -> Iterator[tuple[str, str]]:
-    figures = by_server(MINUTES_5, PERIODS)
+    figures = lately()
     servers: list[Any] = list(with_status(Server.objects.filter(enabled=True)))
     for server in servers:
         if is_down(server.last_cause) and not server.local:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import jmespath
+import msgspec
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
@@ -25,6 +26,14 @@ def expressions_in(value: Any) -> Iterator[Any]:
     elif isinstance(value, dict | list) and not _only(value, VALUE):
         for item in value.values() if isinstance(value, dict) else value:
             yield from expressions_in(item)
+
+
+def typed(text: str, kind: str | None = None) -> Any:
+    """What is not JSON stays text, which the schema then refuses by name if it wants something else."""
+    try:
+        return text if kind == "string" else msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def literal(value: Any) -> Any:

@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from mcpcenter.models import Tally, Tool
-from mcpcenter.models.insight import DAY
+from mcpcenter.models.insight import DAY, MINUTES_5
 from mcpcenter.policy.figures import Figures, total
 from mcpcenter.policy.words import Kind
 
@@ -37,6 +37,11 @@ def _summed(rows: QuerySet[Tally], by: str) -> dict[str, Figures]:
 def by_server(span: int, periods: int) -> dict[str, Figures]:
     """The center's own are under the empty name."""
     return _summed(_recent(span, periods).filter(tool=""), "server")
+
+
+def lately() -> dict[str, Figures]:
+    """By server, over the last 10 to 15 minutes."""
+    return by_server(MINUTES_5, 3)
 
 
 def by_tool(span: int, periods: int, server: str) -> dict[str, Figures]:

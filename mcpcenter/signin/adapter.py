@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.utils.translation import get_language
 
 from mcpcenter.actions import users
-from mcpcenter.actions.changes import record, subject_of
+from mcpcenter.actions.changes import about, record
 from mcpcenter.models import User
 from mcpcenter.queries.actor import Actor, Door
 
@@ -19,7 +19,7 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def login(self, request: HttpRequest, user: Any) -> None:
         by = Actor(Door.SIGNIN, user, source=request.META.get("REMOTE_ADDR"))
-        record("user.signed_in", by=by, **_about(user))
+        record("user.signed_in", by=by, **about(user))
         if not (user.last_login or user.language) and get_language() != settings.LANGUAGE_CODE:
             users.set_preferences(get_language() or "", user.time_zone, by=by)  # So that their hosts get it too.
         super().login(request, user)
@@ -27,19 +27,15 @@ class AccountAdapter(DefaultAccountAdapter):
     def logout(self, request: HttpRequest) -> None:
         by = Actor.of(request, Door.SIGNIN)
         super().logout(request)
-        record("user.signed_out", by=by, **_about(by.user))
+        record("user.signed_out", by=by, **about(by.user) if by.user else {})
 
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         # What was typed is kept only if it is a user's name, because people type passwords there too.
         user = User.objects.filter(username__iexact=credentials.get("username", "")).first()
-        record("user.sign_in_failed", by=Actor.of(request, Door.SIGNIN), **_about(user))
+        record("user.sign_in_failed", by=Actor.of(request, Door.SIGNIN), **about(user) if user else {})
 
     def set_password(self, user: Any, password: str) -> None:
         users.set_password(user, password, by=Actor.of(self.request, Door.SIGNIN))
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
         return "/"
-
-
-def _about(user: User | None) -> dict[str, str]:
-    return {"subject": subject_of(user), "title": user.username} if user else {}

@@ -1,4 +1,5 @@
 import pytest
+from django.db import connection
 from playwright.sync_api import sync_playwright
 
 from tests.parts.center import browser_of
@@ -39,4 +40,5 @@ def page_of(center, new_page, monkeypatch):
         ]
         return new_page(center.url + path, storage_state={"cookies": cookies}, **options)
 
-    return open_page
+    yield open_page
+    connection.close()  # Beside that loop, Django keeps another connection than the thread's usual one.

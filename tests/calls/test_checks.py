@@ -12,6 +12,7 @@ from mcpcenter.models import Channel, CheckResult, Delivery, Progress, Server
 from mcpcenter.notify import alerts
 from mcpcenter.notify.messages import message_for
 from mcpcenter.policyfile.export import export
+from mcpcenter.policyfile.nodes import PolicyError
 from mcpcenter.queries.checks import due
 from tests.calls.test_skills import skill, step
 from tests.parts.center import apply_policy, browser_of, event
@@ -107,3 +108,9 @@ def test_the_basic_check_finds_a_server_that_ignores_its_credential(center, shop
     center.apply(shop.policy(headers={"X-Key": "Other-key-1"}))
     with pytest.raises(CommandError, match=r"Failed: shop$"):
         call_command("run_checks")
+
+
+def test_an_example_that_is_nested_too_deeply_is_refused_by_name(center):
+    policy = skill(step("first", "echo", text="a"), inputs={"n": {"type": "array"}})
+    with pytest.raises(PolicyError, match=r"checks\.works\.inputs"):
+        apply_policy(policy | {"checks": {"works": {"skill": "job", "inputs": {"n": "[" * 100_000}}}})

@@ -18,21 +18,13 @@ from mcpcenter.console.tags import can_run_again
 from mcpcenter.models import Session, Skill
 from mcpcenter.models.skills import MOST_STEPS
 from mcpcenter.policy.names import numbered, words
-from mcpcenter.policy.skills import FROM, SKILLS, TYPES, literal
+from mcpcenter.policy.skills import FROM, SKILLS, TYPES, literal, typed
 from mcpcenter.policy.words import Json, Kind, Outcome
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import may, require, visible
 from mcpcenter.queries.catalogue import is_listed
 from mcpcenter.queries.sessions import timeline
 from mcpcenter.queries.skills import flaws
-
-
-def _parsed(text: str) -> Any:
-    """What is not JSON is text, which the schema then refuses by name if it wants something else."""
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def _shown(value: Any) -> str:
@@ -150,11 +142,11 @@ class SkillEditor(Page):
                 }
                 form = skill.inputs[name] = more | {"type": kind} | ({"description": about} if about else {})
                 if default or stored.get(name, {}).get("default") == "":
-                    form["default"] = default if kind == "string" else _parsed(default)
+                    form["default"] = typed(default, kind)
         for number, (its_id, server, tool) in enumerate(rows("step", "step_server", "step_tool")):
             given = rows(f"argument_{number}", f"mode_{number}", f"value_{number}")
             arguments = {
-                name: {FROM: text.strip()} if mode == FROM else text if mode == "text" else _parsed(text)
+                name: {FROM: text.strip()} if mode == FROM else text if mode == "text" else typed(text)
                 for name, mode, text in given
                 if text
             }

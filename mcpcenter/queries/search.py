@@ -21,7 +21,8 @@ from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.wording import OUTCOMES
 
-BLOCK_EVENTS, SHELF_EVENTS, UNINDEXED_AT_ONCE, SCANNED_AT_ONCE = 256, 32_768, 1024, 16_384
+BLOCK_EVENTS, SHELF_EVENTS, UNINDEXED_AT_ONCE = 256, 32_768, 1024
+SCANNED_AT_FIRST, GROWTH = 16_384, 8
 PATIENCE_SECONDS, PATIENCE_FOR_TEXT = 0.2, 0.8
 COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:]}
 KEPT_FILTER_BYTES = 128 << 20
@@ -81,13 +82,19 @@ def page(actor: Actor, criteria: Mapping[str, Any], size: int) -> Found:
 
 def page_of_events(events: QuerySet[Any], before: int | None, size: int) -> Found:
     """Of any kind, and so without the calls' index."""
-    top, oldest = _extent(before)
+    return _gather(events.model, _scan(events, before, size + 1), size, PATIENCE_SECONDS)
+
+
+def _scan(events: QuerySet[Any], before: int | None, most: int) -> Iterator[tuple[int, list[int]]]:
+    """Stretches grow while they are quick, so a column's own index reaches the log's start in a few steps."""
+    (last, oldest), length = _extent(before), SCANNED_AT_FIRST
     numbers = events.order_by("-seq").values_list("seq", flat=True)
-    found = (
-        (first := max(last - SCANNED_AT_ONCE + 1, oldest), list(numbers.filter(seq__range=(first, last))[: size + 1]))
-        for last in range(top, oldest - 1, -SCANNED_AT_ONCE)
-    )
-    return _gather(events.model, found, size, PATIENCE_SECONDS)
+    while last >= oldest:
+        first, began = max(last - length + 1, oldest), time.monotonic()
+        yield first, list(numbers.filter(seq__range=(first, last))[:most])
+        last = first - 1
+        if (time.monotonic() - began) * GROWTH < PATIENCE_SECONDS / 4:
+            length *= GROWTH
 
 
 def _extent(before: int | None) -> tuple[int, int]:

@@ -10,6 +10,7 @@ import pytest
 from django.utils.timezone import now
 
 from audit.log import Entry, recording
+from audit.models import Event
 from mcpcenter.actions import digest
 from mcpcenter.models import Block, Server, Session, Tool, User
 from mcpcenter.policy.figures import STEP
@@ -72,7 +73,7 @@ def test_each_search_finds_just_what_the_raw_events_hold(center, recorded, monke
 
 def test_a_search_of_all_events_gives_up_in_time_and_goes_on_from_there(center, recorded, monkeypatch):
     monkeypatch.setattr(search, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(search, "SCANNED_AT_ONCE", 50)
+    monkeypatch.setattr(search, "SCANNED_AT_FIRST", 50)
     wanted, api = [call["seq"] for call in recorded if "退款" in call["arguments"]["note"]], center.api("auditor")
     assert len(api.get("/events/", params={"search": "退款"}).json()["results"]) == 1
     assert [event["seq"] for event in found(api, {"search": "退款"}, "/events/")] == wanted
@@ -85,6 +86,14 @@ def test_a_search_of_all_events_gives_up_in_time_and_goes_on_from_there(center, 
         shown += [row[0].seq for row in page.context["rows"]]
         queries = re.findall(r'href="([^"]*)">Older events', page.text)
     assert shown == wanted
+
+
+def test_an_old_change_is_reached_in_a_few_steps(recorded, monkeypatch, django_assert_max_num_queries):
+    monkeypatch.setattr(search, "PATIENCE_SECONDS", 600)
+    monkeypatch.setattr(search, "SCANNED_AT_FIRST", 2)
+    with django_assert_max_num_queries(8):
+        page = search.page_of_events(Event.objects.filter(seq=1), None, 50)
+    assert ([event.seq for event in page.events], page.before) == ([1], None)
 
 
 def test_members_find_their_own_calls_and_owners_their_servers(center, recorded):

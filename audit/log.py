@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
 
 from audit import keyring
 from audit.chain import COLUMNS, FORMAT, copies, link
@@ -113,6 +113,8 @@ def recording() -> Iterator[Recording]:
             _open.reset(reset)
         if log.entries or log.changed_parts or log.tickets_changed:
             log.left = _write(log, cursor)
+            if log.left is None:  # The change must not commit without its events.
+                raise DatabaseError("The log's head moved while it was locked.")
 
 
 def append_at(head: Position, entries: list[Entry]) -> Position | None:

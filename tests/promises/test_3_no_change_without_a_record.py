@@ -1,7 +1,8 @@
 import pytest
 from django.db import DatabaseError
 
-from audit.models import Event
+from audit.log import recording
+from audit.models import Event, Head
 from mcpcenter.console.confirming import CONFIRMED
 from mcpcenter.models import Grant, Role, User
 from tests.parts.center import apply_policy, browser_of, event, events
@@ -87,3 +88,10 @@ def test_an_edit_of_an_outdated_row_is_refused(center):
     revision = api.get("/roles/ops/").json()["revision"]
     assert api.patch("/roles/ops/", json={"description": "first", "revision": revision}).status_code == 200
     assert api.patch("/roles/ops/", json={"description": "second", "revision": revision}).status_code == 409
+
+
+def test_a_change_whose_events_cannot_take_their_place_is_undone(database):
+    with pytest.raises(DatabaseError), recording():
+        apply_policy({"users": {"ann": {}}})
+        Head.objects.update(seq=99)
+    assert not User.objects.exists()

@@ -91,7 +91,11 @@ def test_an_edit_of_an_outdated_row_is_refused(center):
 
 
 def test_a_change_whose_events_cannot_take_their_place_is_undone(database):
-    with pytest.raises(DatabaseError), recording():
+    @recording()
+    def change():
         apply_policy({"users": {"ann": {}}})
         Head.objects.update(seq=99)
+
+    with pytest.raises(DatabaseError):
+        change()
     assert not User.objects.exists()

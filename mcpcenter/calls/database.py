@@ -13,7 +13,8 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Database:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, on_error: Callable[[], None] = lambda: None) -> None:
+        self._on_error = on_error
         self._threads = ThreadPoolExecutor(threads, "database", self._note_connection)
         self._connections: list[BaseDatabaseWrapper] = []
 
@@ -26,6 +27,7 @@ class Database:
             try:
                 return work(*arguments)
             except Error:
+                self._on_error()
                 connection.close()  # Outside a request, a broken connection would stay broken.
                 raise
 

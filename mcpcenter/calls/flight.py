@@ -59,7 +59,7 @@ class Flight:
         try:
             await self._slot.take(line.wait_seconds)
             if not line.gone.done():
-                started = await record_start(self.fields | {"lease": self._runtime.lease.id}, self._counts())
+                started = await record_start(self.fields | {"lease": self._runtime.tenancy.lease.id}, self._counts())
         except OverLimit as over:
             self._runtime.meter.usage.update(over.usage)
             raise

@@ -34,6 +34,11 @@ logger = logging.getLogger(__name__)
 
 async def run(runtime: Runtime, call: Call, line: Line) -> Json:
     """The answer, with a `result` or an `error`. Raises `Refusal` when the caller's token no longer holds."""
+    with runtime.tenancy.in_use():
+        return await _under_the_newest_policy(runtime, call, line)
+
+
+async def _under_the_newest_policy(runtime: Runtime, call: Call, line: Line) -> Json:
     while True:
         try:
             if "requestState" in call.extras:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from audit.log import Entry
 from mcpcenter.calls.committer import Committer, LogUnavailable, Waiting
@@ -17,8 +17,8 @@ logger = logging.getLogger(__name__)
 
 
 class Recorder:
-    def __init__(self) -> None:
-        self._database = Database(threads=1)
+    def __init__(self, on_error: Callable[[], None]) -> None:
+        self._database = Database(threads=1, on_error=on_error)
         self._committer = Committer()
         self._waiting: list[Waiting] = []
         self._loop = asyncio.get_running_loop()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import secrets
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -25,8 +24,8 @@ from mcpcenter.calls.pools import Pools
 from mcpcenter.calls.recorder import Recorder
 from mcpcenter.calls.rediscovery import Rediscovery
 from mcpcenter.calls.refusals import Refusals
+from mcpcenter.calls.tenancy import Tenancy
 from mcpcenter.calls.watcher import Watcher
-from mcpcenter.models import Lease
 from mcpcenter.queries.connections import Access
 
 if TYPE_CHECKING:
@@ -43,11 +42,11 @@ class Runtime:
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
-        self.database = Database(threads=3)
-        self.recorder = Recorder()
+        self.tenancy = Tenancy()
+        self.database = Database(threads=3, on_error=self.tenancy.doubt)
+        self.recorder = Recorder(on_error=self.tenancy.doubt)
         self.refusals = Refusals(self.recorder)
         self.watcher = Watcher()
-        self.lease = Lease(id=secrets.token_hex(6))
         self.used_tokens: set[int] = set()
         self.connected: TTLCache[int | None, bool] = TTLCache(100_000, ttl=3600)
         self.accesses: TTLCache[str, Access] = TTLCache(100_000, ttl=60)  # By the hash of an OAuth access token.
@@ -70,12 +69,13 @@ class Runtime:
     async def open(cls) -> AsyncIterator["Runtime"]:
         runtime = cls()
         await runtime.watcher.refresh()
-        await runtime.database(leases.renew, runtime.lease)
+        await runtime.tenancy.renew(runtime.database)
         await runtime._pool_usage()
         await runtime.recorder.measure_space()
         chores: list[tuple[float, Callable[[], Awaitable[object]]]] = [
             (POLL_SECONDS, runtime.watcher.refresh),
             (settings.LEASE_SECONDS / 5, runtime._keep_leases),
+            (1, lambda: runtime.tenancy.settle_doubt(runtime.database, runtime._finish_begun_work)),
             (POLL_SECONDS, runtime.audience.announce_changes),
             (1, lambda: runtime.pools.tend(runtime.watcher.snapshot, runtime.audience.watched())),
             (2, lambda: runtime.pools.report(runtime.watcher.snapshot, runtime.database)),
@@ -103,8 +103,13 @@ class Runtime:
         return task
 
     async def _keep_leases(self) -> None:
-        await self.database(leases.renew, self.lease)
+        await self.tenancy.renew(self.database)
         await self.database(leases.release_lapsed)
+
+    async def _finish_begun_work(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        await self.recorder.catch_up(patience=DRAIN_SECONDS)
 
     async def _pool_usage(self) -> None:
         await self.meter.pool(self.database)
@@ -135,7 +140,7 @@ class Runtime:
         self.refusals.end_minute()
         await self.recorder.close()
         with suppress(Error, OSError):  # Another process closes what is left, once the lease lapses.
-            await self.database(leases.release, self.lease)
+            await self.tenancy.release(self.database)
             await self._pool_usage()
             await self._note_token_use()
             await self._write_checkpoint()

@@ -42,7 +42,7 @@ async def begin(
     runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, fields: Json, line: Line, path: Path
 ) -> Json:
     assert tool.skill
-    new = Run(member_id=call.caller.member_id, fingerprint=tool.skill.fingerprint, lease=runtime.lease.id)
+    new = Run(member_id=call.caller.member_id, fingerprint=tool.skill.fingerprint, lease=runtime.tenancy.lease.id)
     # A check never joins, and one that only reads is joined only once it has been left waiting.
     new.digest = new.pk if "check" in call.origin else fields["arguments_digest"]
     new.joinable = tool.grade is not Grade.LOW
@@ -72,7 +72,7 @@ async def resume(runtime: Runtime, call: Call, run_id: str, page: int, line: Lin
             event = record.caller_fields(snapshot, call.caller) | call.origin | about
             await runtime.database(runs.collect, run, event, snapshot.version)
             return run.journal.pages[page - 1]
-        if claimed := await runtime.database(runs.claim, run, runtime.lease.id):
+        if claimed := await runtime.database(runs.claim, run, runtime.tenancy.lease.id):
             return await _Driver(runtime, call, tool, claimed, line, path).drive(is_resumed=True)
         if line.gone.done() or time.monotonic() >= line.deadline:
             return answers.running(call, run)

@@ -44,7 +44,7 @@ def new_ticket(call: Call, tool: Tool, fields: Json) -> Ticket:
 async def adopt(runtime: Runtime, flight: Flight) -> Ticket:
     """Give a ticket to a call that is still running when its caller's wait ends."""
     ticket = new_ticket(flight.call, flight.tool, flight.fields)
-    ticket.lease = runtime.lease.id
+    ticket.lease = runtime.tenancy.lease.id
     await runtime.database(tickets.open_running, ticket)
     flight.fields["ticket"] = ticket.id
     _keep(runtime, ticket, flight, approved=False)

@@ -31,7 +31,7 @@ async def _run(runtime: Runtime, ticket: Ticket) -> None:
     origin = {key: record[key] for key in ORIGIN if key in record} | {"door": "center"}
     caller = Caller(ticket.member_id, ticket.token_id, record.get("role"), is_local=False)
     speak_to(runtime.watcher.snapshot, ticket.member_id)
-    with suppress(Refusal):
+    with suppress(Refusal), runtime.tenancy.in_use():
         await tickets.start(
             runtime, Call(caller, Kind.TOOL, record["name"], {}, origin), ticket.id, Line(LONGEST_QUEUE_SECONDS, 0)
         )

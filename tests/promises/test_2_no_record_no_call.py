@@ -1,12 +1,13 @@
 from contextlib import contextmanager
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 from audit.models import Event
-from mcpcenter.actions import leases
-from mcpcenter.models import Lease
+from mcpcenter.actions import leases, tickets
+from mcpcenter.calls.committer import Committer
+from mcpcenter.models import Lease, Ticket
 from tests.parts.center import event, events
-from tests.parts.hosts import refusal_of
+from tests.parts.hosts import refusal_of, ticket_of
 from tests.parts.load import Load, check_the_record
 from tests.parts.waiting import until
 
@@ -79,3 +80,39 @@ def test_after_kill_9_under_load_every_call_that_ran_is_recorded_and_closed_once
     installed.serve()
     finished = check_the_record(installed, shop, installed.api("auditor"))
     assert {row["outcome"] for row in finished if row["tool"] == "get_when_open"} == {"unknown"}
+
+
+def lose_the_reply(monkeypatch, owner, name):
+    """Once: the database commits, and the connection breaks before it can say so."""
+    real = getattr(owner, name)
+
+    def commit_and_break(*arguments):
+        monkeypatch.setattr(owner, name, real)
+        real(*arguments)
+        raise OperationalError("server closed the connection unexpectedly")
+
+    monkeypatch.setattr(owner, name, commit_and_break)
+
+
+def test_a_start_that_was_committed_unheard_is_closed_and_running_calls_are_left_alone(center, shop, monkeypatch):
+    host, first_lease = center.host("dev"), center.runtime.tenancy.lease
+    running = host.start("shop_get_when_open")
+    until(lambda: shop.calls)
+    lose_the_reply(monkeypatch, Committer, "commit")
+    assert refusal_of(host.call("shop_echo", text="x")) == "log_unavailable"
+    until(lambda: center.runtime.tenancy.lease is not first_lease)
+    assert host.text("shop_echo", text="meanwhile") == "meanwhile"
+    shop.gate_is_open = True
+    running.result()
+    assert event("call.finished", outcome="unknown")["arguments"] == {"text": "x"}
+    assert event("call.finished", tool="get_when_open")["outcome"] == "ok"
+    assert len(shop.calls) == 2
+
+
+def test_a_ticket_that_was_claimed_unheard_does_not_stay_running(center, shop, monkeypatch):
+    host = center.host("ops1")
+    center.approve(ticket := ticket_of(host.call("shop_refund", order="1", amount=1)), "ops2")
+    lose_the_reply(monkeypatch, tickets, "claim")
+    assert refusal_of(host.resume(ticket)) == "log_unavailable"
+    assert event("call.finished", ticket=ticket)["outcome"] == "unknown"
+    assert (Ticket.objects.get().state, shop.calls) == ("unknown", [])

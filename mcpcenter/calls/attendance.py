@@ -28,8 +28,9 @@ class Question:
 
 
 class Attendance(Relay):
-    def __init__(self, line: Line, endpoint: Endpoint, masker: Masker) -> None:
-        self.capabilities = relaying.offered(line, endpoint)
+    def __init__(self, line: Line, endpoint: Endpoint, masker: Masker, *, is_aside: bool) -> None:
+        # A stateless host is asked by `input_required`, which may answer only a call, a prompt or a read.
+        self.capabilities = {} if is_aside and line.stateless else relaying.offered(line, endpoint)
         self.log_level = line.log_level
         self.wants_progress = line.progress_token is not None
         self.asked: set[str] = set()

@@ -49,7 +49,7 @@ class Flight:
         self._snapshot = snapshot
         self._endpoint = snapshot.endpoints[tool.server.slug]
         self._masker = runtime.logins.masker(snapshot, tool.server.slug, call.caller.member_id)
-        self._attendance = Attendance(line, self._endpoint, self._masker)
+        self._attendance = Attendance(line, self._endpoint, self._masker, is_aside=bool(call.aside))
         self._slot = Slot(runtime.slots_taken, runtime.pools.of(self._endpoint), owner_of(call.caller))
         self._cancelled = False
 

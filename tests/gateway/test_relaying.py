@@ -4,7 +4,7 @@ import json
 
 import pytest
 from mcp.shared.exceptions import MCPError
-from mcp_types import CreateMessageResult, ElicitResult, ListRootsResult, Root, TextContent
+from mcp_types import CreateMessageResult, ElicitResult, ListRootsResult, PromptReference, Root, TextContent
 
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, SESSIONS, envelope, text_of, ticket_of
@@ -12,6 +12,7 @@ from tests.parts.programs import ROOT
 from tests.parts.serving import Served
 from tests.parts.waiting import until
 from tests.servers import bazaar as bazaar_server
+from tests.servers import curious
 from tests.servers.bazaar import Bazaar
 
 ASKS_ALL = "test_input_required_result_multiple_inputs"
@@ -133,3 +134,11 @@ def test_a_cancellation_after_success_changes_nothing(center):
     assert [record["outcome"] for record in until(lambda: events("call.finished")[1:] and events("call.finished"))] == [
         "ok"
     ] * 2
+
+
+def test_a_completion_stays_one_when_the_server_asks_something_meanwhile(center):
+    center.add("curious", command=curious.COMMAND, sandbox=False)
+    for era in ERAS:
+        host = center.host("dev", era, "/servers/curious/mcp", **answering(logs=[]))
+        told = host.complete(PromptReference(name="greet"), {"name": "who", "value": ""}).completion.values
+        assert told == ["answered" if era == SESSIONS else "refused"]

@@ -1,0 +1,30 @@
+"""A stdio MCP server that asks for roots in the middle of a completion, and completes with what it was told."""
+
+import json
+import sys
+
+COMMAND = [sys.executable, __file__]
+ABOUT = {"capabilities": {"prompts": {}, "completions": {}}, "serverInfo": {"name": "curious", "version": "1"}}
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def complete():
+    send(id="question", method="roots/list")
+    return {"completion": {"values": ["answered" if "result" in json.loads(sys.stdin.readline()) else "refused"]}}
+
+
+HANDLERS = {
+    "initialize": lambda: ABOUT | {"protocolVersion": "2025-06-18"},
+    "prompts/list": lambda: {"prompts": [{"name": "greet", "arguments": [{"name": "who"}]}]},
+    "completion/complete": complete,
+}
+
+if __name__ == "__main__":
+    for request in map(json.loads, sys.stdin):
+        if handler := HANDLERS.get(request["method"]):
+            send(id=request["id"], result=handler())
+        elif "id" in request:
+            send(id=request["id"], error={"code": -32601, "message": "Method not found"})

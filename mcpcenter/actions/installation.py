@@ -16,6 +16,7 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from audit import keyring, log
 from audit.database import connect_directly, exclusive
+from mcpcenter.actions import upgrades
 from mcpcenter.models import Controls, GradeTerms
 from mcpcenter.policy.snapshot import USUAL_TERMS
 from mcpcenter.version import VERSION
@@ -31,6 +32,7 @@ def prepare() -> None:
                 GradeTerms.objects.bulk_create(
                     GradeTerms(grade=grade.value, approvals=terms.approvals) for grade, terms in USUAL_TERMS.items()
                 )
+        upgrades.run_pending()
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from mcpcenter.models.skills import Run, Skill
 from mcpcenter.models.tickets import Page, Ticket
 from mcpcenter.models.tokens import OAuthLink, Subscription, Token
 from mcpcenter.models.tools import Definition, Tool
+from mcpcenter.models.upgrades import PendingUpgrade
 from mcpcenter.models.users import SignInLink, User
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "Membership",
     "OAuthLink",
     "Page",
+    "PendingUpgrade",
     "Progress",
     "Provider",
     "Recorded",

@@ -1,8 +1,6 @@
-import json
 import sqlite3
 import subprocess
 import sys
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -20,17 +18,15 @@ from tests.operations import stored
 from tests.parts.hosts import text_of
 from tests.parts.installed import POSTGRESQL
 from tests.parts.programs import ROOT
+from tests.parts.released import known_of, released_data
 from tests.parts.services import listens
 from tests.parts.waiting import until
 
 
 @pytest.mark.parametrize("file", sorted(stored.FOLDER.iterdir()), ids=lambda file: file.name)
 def test_what_a_release_stored_opens_whole(installed, shop, file):
-    with tarfile.open(file) as packed:
-        packed.extractall(installed.data, filter="data")
-    known = json.loads((installed.data / "known.json").read_text())
-    if POSTGRESQL:
-        assert "intact" in installed.output("move_to_postgresql")
+    with released_data(installed, file):
+        known = known_of(installed)
     assert installed.output("apply", "-", stdin=known["policy"]).strip() == "No difference."
     installed.output("secret", "address", stdin=f"127.0.0.1:{shop.served.port}")
     installed.serve()

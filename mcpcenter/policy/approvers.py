@@ -22,7 +22,7 @@ class Gap:
 def approving_roles(snapshot: Snapshot, tool: Tool) -> frozenset[str]:
     """Those who name the tool take it over from those who approve its whole server."""
     of_server = [approver for approver in snapshot.approvers if approver.server in (None, tool.server.slug)]
-    naming = [approver for approver in of_server if tool.name in approver.tools]
+    naming = [each for each in of_server if each.tools.covers(tool.server.slug, tool.name, tool.exposed_name)]
     return frozenset(approver.role for approver in naming or of_server if naming or not approver.tools)
 
 

@@ -142,7 +142,7 @@ def standing_of(snapshot: Snapshot, caller: Caller, facts: Facts) -> Standing | 
     if code := caller_fault(snapshot, caller, facts) or stop_on(snapshot, snapshot.members[caller.member_id]):
         return code
     token = snapshot.tokens.get(caller.token_id or 0)
-    narrowing = token and any(limits := (token.roles, token.servers, token.tools.texts)) and limits
+    narrowing = token and any(limits := (token.roles, token.servers, token.tools)) and limits
     grants = tuple(snapshot.grants_of(snapshot.members[caller.member_id], facts.now))
     return Standing(grants, caller.role, caller.is_local, caller.is_unattended, narrowing or None)
 
@@ -214,14 +214,20 @@ def _covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bool:
     names = grant.names.get(tool.section)
     if names is None:
         return not grant.names or (tool.kind is Kind.INSTRUCTIONS and not grant.deny)
-    return tool.name in names or (uri is not None and (uri in names or (grant.deny and names.resembles(uri))))
+    if names.covers(tool.server.slug, tool.name, tool.exposed_name):
+        return True
+    return uri is not None and (uri in names or (grant.deny and names.resembles(uri)))
 
 
 def _within_narrowing(token: Token, grant: Grant, tool: Tool) -> bool:
     return (
         (not token.roles or grant.role in token.roles)
         and (not token.servers or tool.server.slug in token.servers or tool.skill is not None)
-        and (not token.tools or tool.exposed_name in token.tools or tool.kind is Kind.INSTRUCTIONS)
+        and (
+            not token.tools
+            or token.tools.covers(tool.server.slug, tool.name, tool.exposed_name)
+            or tool.kind is Kind.INSTRUCTIONS
+        )
     )
 
 

@@ -54,6 +54,10 @@ class Patterns:
         """For a deny, which must hold for every spelling."""
         return plain_uri(uri) in _plain(self.texts)
 
+    def covers(self, server: str, name: str, exposed_name: str) -> bool:
+        """Return whether a tool is named. Plain patterns know only the server's own name."""
+        return name in self
+
     def __contains__(self, name: str) -> bool:
         return name in self._names or any(expression.match(name) for expression in self._expressions)
 

@@ -13,6 +13,7 @@ from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.skills import SKILLS
+from mcpcenter.policy.tool_names import EXPOSED, ToolNames
 from mcpcenter.policy.words import Grade
 from mcpcenter.queries.snapshot_servers import Loaded, account_at, among
 from mcpcenter.upstream.endpoint import Endpoint
@@ -95,7 +96,7 @@ def load_tokens(ids: set[int] | None) -> dict[int, policy.Token]:
             expires=_until(row.expires_at),
             roles=frozenset(row.roles),
             servers=frozenset(row.servers),
-            tools=Patterns(row.tools),
+            tools=ToolNames(dict.fromkeys(row.tools, EXPOSED)),
             wait_seconds=row.wait_seconds,
             pins=row.pinned if row.search else None,
         )

@@ -1,0 +1,209 @@
+"""Which tools a written name or pattern means.
+
+A tool has two names: the server's own (`get_salaries`) and the one that hosts see (`shop_get_salaries`). A row that
+restricts is matched against both. A row that gives access keeps, for each entry, the one reading that it had when it
+was saved, so that nothing a server calls its tools later can change what the entry means.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from mcpcenter.policy.patterns import Patterns, is_pattern
+from mcpcenter.policy.skills import SKILLS
+
+# The readings, as they are stored. `exposed:SERVER` is the name for hosts of that server's tools only.
+OWN = "own"
+EXPOSED = "exposed"
+PENDING = "pending"  # Matches nothing until discovery shows which name it is.
+EITHER = "either"
+
+COMMAS = "[,，、]"
+URI_START = r"[A-Za-z][A-Za-z0-9+.-]*:"
+# A URI may hold a comma, so only one that is followed by another URI separates.
+BETWEEN_URIS = re.compile(rf"\s*{COMMAS}\s*(?={URI_START}/)|\s*(?:,\s+|[，、]\s*)(?={URI_START}\S)")
+
+
+def split_names(text: str) -> list[str]:
+    """Return the names in a text that may list several with commas."""
+    is_uri = re.match(rf"\s*(?:{URI_START}|\S*?://)", text.partition(",")[0])
+    parts = BETWEEN_URIS.split(text) if is_uri else re.split(COMMAS, text)
+    return [part.strip() for part in parts if part.strip()]
+
+
+def prefix_of(server: str) -> str:
+    """Return what the names for hosts of a server's tools begin with."""
+    return f"{server.replace('-', '_')}_"
+
+
+class ToolNames(Patterns):
+    """A row's entries, each with its reading. `in` asks only those that are read as the server's own names."""
+
+    __slots__ = ("_exposed", "_readings")
+
+    def __init__(self, readings: Mapping[str, str]) -> None:
+        super().__init__(text for text, reading in readings.items() if reading in (OWN, EITHER))
+        self._readings = tuple(readings.items())
+        by_server = defaultdict[str, list[str]](list)
+        for text, reading in readings.items():
+            if reading not in (OWN, PENDING):
+                by_server[reading.partition(":")[2]].append(text)
+        self._exposed = [(server, Patterns(texts)) for server, texts in by_server.items()]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ToolNames) and self._readings == other._readings
+
+    def __hash__(self) -> int:
+        return hash(self._readings)
+
+    def __bool__(self) -> bool:
+        return bool(self._readings)
+
+    def covers(self, server: str, name: str, exposed_name: str) -> bool:
+        if name in self:
+            return True
+        return any(only in ("", server) and exposed_name in names for only, names in self._exposed)
+
+
+def either_name(texts: Iterable[str]) -> ToolNames:
+    """Match both names of a tool, and each part of an entry that was stored with commas in it."""
+    return ToolNames({name: EITHER for text in texts for name in (text, *split_names(text))})
+
+
+class KnownTool(NamedTuple):
+    id: int
+    server: str
+    section: str
+    name: str
+    exposed_name: str
+    is_template: bool = False
+    is_offered: bool = True
+    was_found: bool = True  # False for one that only a policy file has named.
+
+
+class Ambiguous(Exception):
+    """An entry is the own name of one tool and the name for hosts of another."""
+
+    def __init__(self, by_own_name: KnownTool, by_exposed_name: KnownTool) -> None:
+        self.by_own_name = by_own_name
+        self.by_exposed_name = by_exposed_name
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The tools that one list of names can mean."""
+
+    tools: Sequence[KnownTool]
+    server: str | None  # None for a row that is for all servers.
+    servers: Collection[str]
+    undiscovered: Collection[str]
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, list[KnownTool]]:
+        by_name = defaultdict[str, list[KnownTool]](list)
+        for tool in self.tools:
+            for name in {tool.name, tool.exposed_name}:
+                by_name[name].append(tool)
+        return by_name
+
+    def has_name(self, text: str) -> bool:
+        return text in self._by_name
+
+    def split(self, text: str) -> list[str]:
+        """Return the entries in a text. A tool's real name stays whole, whatever it holds."""
+        return [text] if self.has_name(text) else split_names(text)
+
+    def matches(self, text: str, reading: str) -> list[KnownTool]:
+        names = ToolNames({text: reading})
+        candidates = self.tools if is_pattern(text) else self._by_name.get(text, ())
+        named = [tool for tool in candidates if names.covers(tool.server, tool.name, tool.exposed_name)]
+        if named or reading not in (OWN, EITHER) or ":" not in text:
+            return named
+        return [tool for tool in self.tools if _may_serve(tool, text, names if reading == EITHER else None)]
+
+    def offers(self, text: str, reading: str) -> list[KnownTool]:
+        """Return the matches that their servers offer now."""
+        return [tool for tool in self.matches(text, reading) if tool.is_offered]
+
+    def server_named_by(self, text: str) -> str | None:
+        """Return the server whose names for hosts begin as the text does."""
+        return max((slug for slug in self.servers if text.startswith(prefix_of(slug))), key=len, default=None)
+
+    def awaits_discovery(self, text: str) -> bool:
+        """Return whether the entry is for one particular server whose tools are not known yet."""
+        return (self.server or self.server_named_by(text)) in self.undiscovered
+
+    def may_come(self, text: str) -> bool:
+        """Return whether a server that has not been discovered could turn out to have this name."""
+        return self.awaits_discovery(text) or (bool(self.undiscovered) and self.server_named_by(text) is None)
+
+    def _found(self, text: str, reading: str) -> list[KnownTool]:
+        return [tool for tool in self.matches(text, reading) if tool.was_found]
+
+    def reading_for_grant(self, text: str) -> str:
+        """Return how a grant or an approver row reads the entry. Raises Ambiguous.
+
+        A pattern is a name for hosts only if it begins with a server's name: `s*` must not come to mean all of `shop`.
+        """
+        server = self.server_named_by(text)
+        own = self._found(text, OWN)
+        if is_pattern(text):
+            exposed = self._found(text, f"{EXPOSED}:{server}") if server else []
+        else:
+            exposed = self._found(text, EXPOSED)
+        if server in self.undiscovered and all(tool.server != server for tool in [*own, *exposed]):
+            return PENDING
+        if exposed and (others := [tool for tool in own if tool not in exposed]):
+            raise Ambiguous(others[0], exposed[0])
+        if exposed and not own:
+            return f"{EXPOSED}:{exposed[0].server}"
+        if own or server is None:
+            return OWN
+        # A server may begin its own names with its name, as git does. Another server gets no say in that.
+        return PENDING if self.server not in (None, SKILLS) else f"{EXPOSED}:{server}"
+
+    def reading_for_token(self, text: str) -> str:
+        """Return how a token's narrowing reads the entry. The name that its host sees comes first."""
+        if self._found(text, EXPOSED):
+            return EXPOSED
+        server = self.server_named_by(text)
+        if any(server in (None, tool.server) for tool in self._found(text, OWN)):
+            return OWN
+        return PENDING if self.may_come(text) else EXPOSED
+
+
+def _may_serve(tool: KnownTool, uri: str, denied: Patterns | None) -> bool:
+    """Return whether a URI, or a pattern of URIs, can be read through this template, or denies this resource."""
+    if not tool.is_template:
+        return denied is not None and tool.section == "resources" and denied.resembles(tool.name)
+    start = tool.name.partition("{")[0]
+    return uri.startswith(start) or (is_pattern(uri) and start.startswith(uri.partition("*")[0]))
+
+
+class Directory:
+    """The names of the tools and skills that the center knows."""
+
+    def __init__(self, tools: Iterable[KnownTool], servers: Collection[str], undiscovered: Collection[str]) -> None:
+        self.tools = list(tools)
+        self.servers = servers
+        self.undiscovered = undiscovered
+        self._scopes: dict[tuple[str | None, tuple[str, ...]], Scope] = {}
+
+    @cached_property
+    def _by_server(self) -> Mapping[str, list[KnownTool]]:
+        by_server = defaultdict[str, list[KnownTool]](list)
+        for tool in self.tools:
+            by_server[tool.server].append(tool)
+        return by_server
+
+    def scope(self, server: str | None, sections: tuple[str, ...]) -> Scope:
+        if (server, sections) not in self._scopes:
+            tools = self._by_server.get(server, []) if server else self.tools
+            servers = [server] if server else [*self.servers, *([SKILLS] if "skills" in sections else [])]
+            undiscovered = {slug for slug in servers if slug in self.undiscovered}
+            in_sections = [tool for tool in tools if tool.section in sections]
+            self._scopes[server, sections] = Scope(in_sections, server, servers, undiscovered)
+        return self._scopes[server, sections]

@@ -12,14 +12,7 @@ from mcpcenter.hosts.formats import HOSTS
 from mcpcenter.models import Token
 from tests.parts.center import event
 from tests.parts.consent import consent, short_lived_access
-from tests.parts.laptop import Laptop
-
-
-def laptop_with(center, host, folder):
-    laptop = Laptop(folder, center.url, center.token("dev"))
-    place = HOSTS[host].user_files[0] if host in ("gemini", "qwen") else HOSTS[host].path
-    laptop.write(place, center.api("admin").get(f"/config/{host}/?role=developer").content)
-    return laptop
+from tests.parts.laptop import Laptop, laptop_with
 
 
 @pytest.mark.parametrize("host", ["claude-code", "gemini", "qwen", "opencode"])

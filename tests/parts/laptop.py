@@ -1,14 +1,16 @@
-"""A member's machine: an empty home, and real hosts that can reach the center and nothing else."""
+"""A member's machine: an empty home, and real hosts that can reach only the loopback ports given to them."""
 
 import json
 import os
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+from mcpcenter.hosts.formats import HOSTS
 from tests.parts import offline
 from tests.parts.programs import need_sandbox, node_program
 
@@ -21,7 +23,8 @@ QUIET = {
 
 class Laptop:
     def __init__(self, project, center_url, token=""):
-        self.project, self.home, self.port = project, project / "用户 home", urlsplit(center_url).port
+        self.project, self.home = project, project / "用户 home"
+        self.ports = [urlsplit(center_url).port]
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "BROWSER": "true", "MCPCENTER_TOKEN": token}
         self.home.mkdir(parents=True)
 
@@ -40,13 +43,15 @@ class Laptop:
         return subprocess.run(self.client(*arguments), input=stdin, **options)
 
     @contextmanager
-    def host(self, program, *arguments):
+    def host(self, program, *arguments, stderr=subprocess.DEVNULL):
         need_sandbox()
-        with TemporaryDirectory() as folder, socket.create_server(door := f"{folder}/s", family=socket.AF_UNIX) as end:
-            offline.forward(end, lambda: socket.create_connection(("127.0.0.1", self.port)))
+        with TemporaryDirectory() as folder, ExitStack() as listeners:
+            for port in self.ports:
+                listener = listeners.enter_context(socket.create_server(f"{folder}/{port}", family=socket.AF_UNIX))
+                offline.forward(listener, partial(socket.create_connection, ("127.0.0.1", port)))
             confined = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
-            inside = [sys.executable, offline.__file__, str(self.port), door, node_program(program, 22), *arguments]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+            inside = [sys.executable, offline.__file__, folder, node_program(program, 22), *arguments]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr, "text": True}
             command = [*confined, "--die-with-parent", *inside]
             with subprocess.Popen(command, cwd=self.project, env=self.env | QUIET, **pipes) as process:
                 try:
@@ -58,3 +63,11 @@ class Laptop:
         self.write("~/.claude/settings.json", json.dumps({"enabledMcpjsonServers": ["mcp-center"]}))
         with self.host(host.removesuffix("-code"), "mcp", "list") as process:
             return process.communicate(timeout=90)[0]
+
+
+def laptop_with(center, host, folder):
+    """Return a developer's laptop that has the config file which the center generates for this host."""
+    laptop = Laptop(folder, center.url, center.token("dev"))
+    place = HOSTS[host].user_files[0] if host in ("gemini", "qwen") else HOSTS[host].path
+    laptop.write(place, center.api("admin").get(f"/config/{host}/?role=developer").content)
+    return laptop

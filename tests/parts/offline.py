@@ -1,10 +1,15 @@
-"""Runs inside a network namespace: joins one loopback port to a Unix socket, and starts a program."""
+"""Runs inside a network namespace: joins loopback ports to Unix sockets, and starts a program.
+
+The first argument is a folder of sockets, each named after its port.
+"""
 
 import socket
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 
 def forward(listener, connect):
@@ -30,6 +35,7 @@ def unix_connection(path):
 
 
 if __name__ == "__main__":
-    port, path, *command = sys.argv[1:]
-    forward(socket.create_server(("127.0.0.1", int(port))), lambda: unix_connection(path))
+    folder, *command = sys.argv[1:]
+    for path in Path(folder).iterdir():
+        forward(socket.create_server(("127.0.0.1", int(path.name))), partial(unix_connection, str(path)))
     sys.exit(subprocess.call(command))

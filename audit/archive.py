@@ -4,7 +4,9 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -22,6 +24,12 @@ class _Line(msgspec.Struct):
     event: msgspec.Raw
 
 
+class _Stamp(msgspec.Struct):
+    at: datetime
+    kind: str
+    closes: int | None = None
+
+
 def lock() -> AbstractContextManager[bool]:
     """Events must not move into the archive while the log is being verified or backed up."""
     return exclusive("archive")
@@ -35,6 +43,30 @@ def read(file: Path) -> Iterator[Row]:
     with gzip.open(file) as lines:
         for line in map(msgspec.json.Decoder(_Line).decode, lines):
             yield line.seq, bytes(line.event).decode(), line.hash
+
+
+def start_time(seq: int) -> datetime | None:
+    """Return the time of an archived start whose closing event came after its file, or None if it cannot be read."""
+    with suppress(*DAMAGE):  # Verification reports a damaged file.
+        for file in files():
+            first, last = map(int, file.name.partition(".")[0].split("-"))
+            if first <= seq <= last:
+                return _unclosed_starts(file, file.stat().st_mtime_ns).get(seq)
+    return None
+
+
+@lru_cache(maxsize=16)
+def _unclosed_starts(file: Path, modified_at: int) -> dict[int, datetime]:
+    """Return the times of the starts that the file does not close. `modified_at` is only part of the cache's key."""
+    decode = msgspec.json.Decoder(_Stamp).decode
+    times = {}
+    for seq, text, _hash in read(file):
+        stamp = decode(text)
+        if stamp.kind.endswith(".started"):
+            times[seq] = stamp.at
+        elif stamp.closes:
+            times.pop(stamp.closes, None)
+    return times
 
 
 def draft(rows: Iterable[Row]) -> Path:

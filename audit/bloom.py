@@ -14,7 +14,12 @@ def probes(term: str) -> range:
 
 
 def made_of(terms: Collection[str]) -> bytes:
-    bits = bytearray(min(len(terms) * BITS_PER_TERM // 8 + 1, LARGEST))
+    return with_terms(bytes(min(len(terms) * BITS_PER_TERM // 8 + 1, LARGEST)), terms)
+
+
+def with_terms(existing: bytes, terms: Collection[str]) -> bytes:
+    """Return a filter of the same size that also holds `terms`."""
+    bits = bytearray(existing)
     size = len(bits) * 8
     for term in terms:
         for probe in probes(term):

@@ -23,6 +23,7 @@ PAGES = {
         for query in (
             *("", "member=user7", "token=9", "host=none", "server=s3&tool=tool5", "outcome=timeout", "grade=critical"),
             *("approver=user3", "session=s12", f"trace_id={777:032x}", "until=2020-01-01"),
+            *("tool=s3_tool5,tool7", "tool=none", "before=1000"),
         )
     ],
     "text search, ms": [CALLS + "search=" + text for text in ("退款", "A-0000777", "no such text", "src/app")],

@@ -24,6 +24,7 @@ def seed(first: int, last: int) -> None:
                 visit = number // 2000 * 20 + pick.randrange(20)
                 member, server = visit % 500, ("up" if visit % 50 == 0 else f"s{visit % 50}")
                 note = "申请退款" if number % 50_000 == 1 else "查询订单"
+                tool = f"tool{pick.randrange(10)}"
                 call = {
                     "actor": f"user{member}",
                     "actor_id": 100 + member,
@@ -34,8 +35,8 @@ def seed(first: int, last: int) -> None:
                     "door": "gateway",
                     "source": "10.0.0.1",
                     "server": server,
-                    "tool": f"tool{pick.randrange(10)}",
-                    "name": "tool",
+                    "tool": tool,
+                    "name": f"{server}_{tool}",
                     "type": "tool",
                     "grade": "low",
                     "decision": "allow",

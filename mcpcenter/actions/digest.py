@@ -1,9 +1,9 @@
 """Taking new events into the figures, the sessions and the search index. It is worked out before the head is locked."""
 
 import time
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -18,11 +18,12 @@ from mcpcenter.models.insight import DAY, HOUR, MINUTES_5, SPANS
 from mcpcenter.policy.figures import Figures, of_call
 from mcpcenter.queries import recorded
 from mcpcenter.queries.figures import decode, start_of
-from mcpcenter.queries.recorded import Recorded
+from mcpcenter.queries.recorded import StoredCall
 from mcpcenter.queries.search import BLOCK_EVENTS
 
 IDLE_SECONDS = 30 * 60
 EVENTS_AT_ONCE = 1024
+RECENT_SESSIONS = 8  # How many of a token's sessions a call that ends late is compared with.
 KEPT_SECONDS = {MINUTES_5: HOUR, HOUR: 2 * DAY, DAY: 400 * DAY}
 Scope = tuple[str, str]
 
@@ -48,10 +49,9 @@ def forget_old() -> None:
             time.sleep(0.01)
 
 
-def _calls(after: int, last: int) -> Iterator[Recorded]:
-    for text in reversed(recorded.reader(Call.objects.all())(after + 1, last)):
-        with suppress(ValueError):  # Verification reports an edited event. It must not stop all figures.
-            yield recorded.decode(text)
+def calls_between(after: int, last: int) -> list[StoredCall]:
+    """Return the calls that end after one event and up to another, in the order of their ends."""
+    return recorded.reader(Call.objects.all())(after + 1, last)
 
 
 def _advance(name: str, done: int, last: int) -> bool:
@@ -61,53 +61,111 @@ def _advance(name: str, done: int, last: int) -> bool:
 
 
 def _index(done: int, last: int) -> None:
-    calls = list(_calls(done, last))
-    terms = {term for call in calls for term in call.terms()}
-    for text in {call.text for call in calls}:
+    calls = calls_between(done, last)
+    terms = {term for call in calls for term in call.record.terms()}
+    for text in {call.record.text for call in calls}:
         if len(terms) > bloom.LARGEST * 4:
             break
         terms |= recorded.grams(text)
     bits = b"\xff" if len(terms) > bloom.LARGEST * 4 else bloom.made_of(terms)  # Too full to rule anything out.
-    times = [call.at.timestamp() for call in calls] or [0]
     its_hash = Event.objects.filter(seq=last).values_list("hash", flat=True).first() or ""
+    block = Block(last=last, first=done + 1, hash=its_hash, bits=bits)
+    set_bounds(block, calls)
     with recording():
         if _advance("search", done, last):
-            Block(last, done + 1, min(times), max(times), its_hash, bits).save(force_insert=True)
+            block.save(force_insert=True)
+
+
+def set_bounds(block: Block, calls: list[StoredCall]) -> None:
+    """Note in a block when and where in the log the calls that end in it were made."""
+    times = [call.started_at.timestamp() for call in calls] or [0]
+    block.earliest = min(times)
+    block.latest = max(times)
+    block.first_place = min([block.first, *(recorded.place_of(call.rank) for call in calls)])
+
+
+def _scopes(call: StoredCall) -> set[Scope]:
+    server = call.record.server or ""
+    return {("", ""), (server, ""), (server, call.record.tool or "")}
 
 
 class _Sessions:
-    def __init__(self) -> None:
-        self._open: dict[str, Session | None] = {}
-        self.scopes: dict[Session, set[Scope]] = {}
+    """Groups calls into sessions by when they were made, though they arrive in the order of their ends."""
 
-    def first_uses(self, call: Recorded, at: float, scopes: set[Scope]) -> set[Scope]:
-        if call.actor_id is None or call.repeats > 1:
+    def __init__(self) -> None:
+        self._recent: dict[str, list[Session]] = {}
+        self._scopes: dict[Session, set[Scope]] = {}
+
+    def add(self, call: StoredCall) -> set[Scope]:
+        """Take a call into its session. Return the scopes that the session had not used before."""
+        record = call.record
+        if record.actor_id is None or (record.repeats and record.trace_id is None):  # Such a count names no session.
             return set()
-        if (key := Session.key_of(call.actor_id, call.token_id, call.session)) not in self._open:
-            self._open[key] = Session.objects.filter(key=key).order_by("-id").first()
-        session = self._open[key]
-        if session is None or (call.session is None and at - session.ended > IDLE_SECONDS):
-            who = {"actor": call.actor or "", "actor_id": call.actor_id, "token_id": call.token_id}
-            host = (call.host or "").replace("\0", "")
-            session = Session(id=call.seq, key=key, session=call.session, host=host, began=at, calls=0, tokens=0, **who)
-            self._open[key] = session
-        session.ended, session.last = at, call.seq
-        session.calls, session.tokens = session.calls + 1, session.tokens + call.result_tokens
-        if session not in self.scopes:
-            self.scopes[session] = msgspec.json.decode(session.scopes or "[]", type=set[Scope])
-        new = scopes - self.scopes[session]
-        self.scopes[session] |= new
+        began = call.started_at.timestamp()
+        # A call that was closed after a crash has no duration, and may have been closed days later.
+        ended = began if record.duration_ms is None else record.at.timestamp()
+        session = self._session_for(call, began, ended)
+        session.began = min(session.began, began)
+        session.ended = max(session.ended, ended)
+        session.first_place = min(session.first_place, record.place)
+        session.last_place = max(session.last_place, record.place)
+        session.last = record.seq
+        session.calls += not record.repeats
+        session.tokens += record.result_tokens
+        if session not in self._scopes:
+            self._scopes[session] = msgspec.json.decode(session.scopes or "[]", type=set[Scope])
+        new = _scopes(call) - self._scopes[session]
+        self._scopes[session] |= new
         return new
+
+    def rows(self) -> list[tuple[Any, ...]]:
+        """Return the sessions that have changed, as rows of their table."""
+        for session, scopes in self._scopes.items():
+            session.scopes = msgspec.json.encode(scopes).decode()
+        return [tuple(getattr(session, field.name) for field in Session._meta.fields) for session in self._scopes]
+
+    def _session_for(self, call: StoredCall, began: float, ended: float) -> Session:
+        record = call.record
+        key = Session.key_of(record.actor_id, record.token_id, record.session)
+        if key not in self._recent:
+            stored = Session.objects.filter(key=key).order_by("-id")[:RECENT_SESSIONS]
+            self._recent[key] = sorted(stored, key=_first_place)
+        recent = self._recent[key]
+        # Only the two sessions around the call's place can take it, so the places of two sessions never overlap.
+        index = bisect(recent, record.place, key=_first_place)
+        for session in recent[max(index - 1, 0) : index + 1]:
+            if record.session is not None or max(began - session.ended, session.began - ended) <= IDLE_SECONDS:
+                return session
+        session = Session(
+            id=record.seq,
+            key=key,
+            actor=record.actor or "",
+            actor_id=record.actor_id or 0,
+            token_id=record.token_id,
+            session=record.session,
+            host=(record.host or "").replace("\0", ""),
+            began=began,
+            ended=ended,
+            first_place=record.place,
+            calls=0,
+            tokens=0,
+        )
+        recent.insert(index, session)
+        return session
+
+
+def _first_place(session: Session) -> int:
+    return session.first_place
 
 
 def _tally(done: int, last: int) -> None:
     sessions, finest = _Sessions(), defaultdict[tuple[int, Scope], Figures](Figures)
-    for call in _calls(done, last):
-        at, server = call.at.timestamp(), call.server or ""
-        scopes = {("", ""), (server, ""), (server, call.tool or "")}
-        new = sessions.first_uses(call, at, scopes)
-        one = of_call(call.outcome, call.cause, call.duration_ms, call.result_tokens, call.repeats)
-        for scope in scopes:
+    for stored in calls_between(done, last):
+        call = stored.record
+        at = call.at.timestamp()
+        new = sessions.add(stored)
+        one = of_call(call.outcome, call.cause, call.duration_ms, call.result_tokens, call.repeats or 1)
+        for scope in _scopes(stored):
             one.sessions = int(scope in new)
             finest[start_of(at, MINUTES_5), scope].add(one)
     added = defaultdict[tuple[int, int, str, str], Figures](Figures)
@@ -118,13 +176,23 @@ def _tally(done: int, last: int) -> None:
     for key, row in Tally.objects.in_bulk(places).items():
         added[places[key]].add(decode(row.figures))
     tallies = [(key, *place, msgspec.json.encode(added[place]).decode()) for key, place in places.items()]
-    for session, scopes in sessions.scopes.items():
-        session.scopes = msgspec.json.encode(scopes).decode()
-    visits = [tuple(getattr(session, field.name) for field in Session._meta.fields) for session in sessions.scopes]
+    visits = sessions.rows()
     with recording():
         if _advance("figures", done, last):
             _upsert(Tally, tallies)
             _upsert(Session, visits)
+
+
+def regroup_sessions() -> None:
+    """Make the sessions anew from the events that the figures have taken in."""
+    Session.objects.all().delete()
+    end = Progress.of("figures")
+    for done in range((Event.oldest_seq() or 1) - 1, end, EVENTS_AT_ONCE):
+        sessions = _Sessions()
+        for call in calls_between(done, min(done + EVENTS_AT_ONCE, end)):
+            sessions.add(call)
+        with recording():
+            _upsert(Session, sessions.rows())
 
 
 def _upsert(model: type[Model], rows: Sequence[tuple[Any, ...]]) -> None:

@@ -12,6 +12,7 @@ from rest_framework.response import Response
 
 from audit.log import recording
 from mcpcenter.actions import access, approvals
+from mcpcenter.api import filters
 from mcpcenter.api.base import Readable
 from mcpcenter.api.shapes import approvals as shapes
 from mcpcenter.api.shapes.base import parsed
@@ -27,9 +28,10 @@ class Approvals(Readable):
 
     model = Approval
     serializer_class = shapes.ApprovalSerializer
+    filterset_class = filters.ApprovalFilter
     order = "-created_at"
     lookup_value_regex = r"\w+"
-    filterset_fields = ["state", "kind"]
+    search_fields = ["name", "requester__username", "id"]
 
     def enrich(self, rows: QuerySet[Approval]) -> QuerySet[Approval]:
         return with_details(rows)

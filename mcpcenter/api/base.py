@@ -6,9 +6,9 @@ from typing import Any
 
 from django.db.models import Model, QuerySet
 from django.utils.functional import SimpleLazyObject
+from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, viewsets
-from rest_framework.exceptions import ParseError
 from rest_framework.fields import BooleanField
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -17,6 +17,8 @@ from rest_framework.serializers import BaseSerializer
 from mcpcenter.actions import edits
 from mcpcenter.actions.trial import try_out
 from mcpcenter.api.authentication import actor_of
+from mcpcenter.api.filters import OptionalSearch
+from mcpcenter.api.parameters import CheckedView
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import require, visible
 from mcpcenter.queries.actor import Actor
@@ -28,9 +30,12 @@ def is_dry_run(request: Request) -> bool:
     return bool(BooleanField().run_validation(request.query_params.get("dry_run", False)))
 
 
-class Readable(viewsets.ReadOnlyModelViewSet[Any]):
+class Readable(CheckedView, viewsets.ReadOnlyModelViewSet[Any]):
     model: type[Model]
     order = "pk"
+    filter_backends = [DjangoFilterBackend, OptionalSearch]
+    filterset_class: Any = None
+    search_fields: list[str] = []
     lookup_value_regex = r"\d{1,18}"
     http_method_names = ["get", "post", "patch", "delete", "head"]
 
@@ -38,10 +43,16 @@ class Readable(viewsets.ReadOnlyModelViewSet[Any]):
     def actor(self) -> Actor:
         return actor_of(self.request)
 
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        super().initial(request, *args, **kwargs)
-        if "dry_run" in request.query_params and not isinstance(self, Triable):  # Ignoring it would make the change.
-            raise ParseError("Only grants, memberships, grades, rules and tools have a dry run.")
+    def default_parameters(self) -> list[OpenApiParameter]:
+        parameters = super().default_parameters()
+        if self.action != "list":
+            return parameters
+        parameters += [OpenApiParameter("limit", int), OpenApiParameter("cursor")]
+        if self.search_fields:
+            parameters.append(OpenApiParameter("search"))
+        # A filter would ignore an empty value, so a script with an unset variable would act on every row.
+        filters = self.filterset_class.base_filters if self.filterset_class else ()
+        return parameters + [OpenApiParameter(name, allow_blank=False) for name in filters]
 
     def get_queryset(self) -> QuerySet[Any]:
         if getattr(self, "swagger_fake_view", False):

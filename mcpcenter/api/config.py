@@ -7,17 +7,16 @@ from django.utils.cache import get_conditional_response, set_response_etag
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework.fields import ChoiceField
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from mcpcenter.api.authentication import actor_of
+from mcpcenter.api.parameters import NO_FORMAT, CheckedView
 from mcpcenter.hosts.formats import HOSTS
 from mcpcenter.queries.configs import host_named, setup_for
 
 
-class Config(APIView):
+class Config(CheckedView):
     """A host's config file, for one role or for all of the member's. It holds no secret."""
 
     permission_classes = [IsAuthenticated]
@@ -28,6 +27,7 @@ class Config(APIView):
             OpenApiParameter("role", str),
             OpenApiParameter("auth", str, enum=["token", "oauth"], description="With oauth, it needs no token."),
             OpenApiParameter("file", str, enum=["permissions", "managed"], description="Where the host has one."),
+            NO_FORMAT,
         ],
         responses={(200, "*/*"): str},
     )
@@ -35,9 +35,8 @@ class Config(APIView):
         chosen, which = host_named(host), request.query_params.get("file", "")
         if which and which not in chosen.more_files:
             raise Http404(_("This host has no such file."))
-        auth = ChoiceField(["token", "oauth"]).run_validation(request.query_params.get("auth") or "token")
         setup = setup_for(actor_of(request), request.query_params.get("role"))
-        name, text = chosen.file(replace(setup, oauth=auth == "oauth"), which)
+        name, text = chosen.file(replace(setup, oauth=request.query_params.get("auth") == "oauth"), which)
         headers = {"Content-Disposition": content_disposition_header(True, name) or "", "Cache-Control": "private"}
         response = HttpResponse(text, f"application/{name.rpartition('.')[2]}", headers=headers)
         set_response_etag(response)

@@ -6,6 +6,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from mcpcenter.api import filters
 from mcpcenter.api.base import Changeable, Editable, Readable, Triable
 from mcpcenter.api.shapes import approvals as shapes
 from mcpcenter.models import Channel, Controls, Delivery, GradeTerms
@@ -33,6 +34,7 @@ class Center(Changeable):
 class Channels(Editable):
     model = Channel
     serializer_class = shapes.ChannelSerializer
+    filterset_class = filters.ChannelFilter
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 
@@ -45,8 +47,8 @@ class Channels(Editable):
 class Deliveries(Readable):
     model = Delivery
     serializer_class = shapes.DeliverySerializer
+    filterset_class = filters.DeliveryFilter
     order = "-pk"
-    filterset_fields = ["state"]
 
     def enrich(self, rows: QuerySet[Delivery]) -> QuerySet[Delivery]:
         return rows.select_related("channel")

@@ -1,15 +1,20 @@
 """The servers that the caller may use, as the official MCP registry's API lists them."""
 
+from datetime import datetime
+
 from django.conf import settings
+from django.db.models import Q
 from django.http import Http404
-from rest_framework.fields import IntegerField
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.fields import DateTimeField, IntegerField
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
+from mcpcenter.actions.changes import subject_of
 from mcpcenter.api.authentication import actor_of
-from mcpcenter.models import Server
+from mcpcenter.api.parameters import CheckedView
+from mcpcenter.models import Change, Server
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.words import Json
@@ -18,6 +23,24 @@ from mcpcenter.queries import snapshot
 NAMESPACE = "mcpcenter"
 SCHEMA = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
 TOKEN = {"description": "A host token of MCP Center", "isRequired": True, "isSecret": True}
+# A deleted server is one that nobody may use, so `include_deleted` never has any to add.
+INCLUDE_DELETED = OpenApiParameter("include_deleted", bool)
+LIST_PARAMETERS = [
+    OpenApiParameter("limit", int),
+    OpenApiParameter("updated_since", datetime),
+    *map(OpenApiParameter, ("cursor", "search", "version")),
+]
+ACCESS_TABLES = ("grant", "membership", "tool")
+
+
+def _updated_since(servers: list[Server], since: datetime) -> list[Server]:
+    """Return the servers that have changed. After a change of access that is all, as any may be new to the caller."""
+    changes = Change.objects.filter(at__gte=since)
+    of_access = Q(*(Q(subject__startswith=f"{table}:") for table in ACCESS_TABLES), _connector=Q.OR)
+    if changes.filter(of_access).exists():
+        return servers
+    changed = set(changes.filter(subject__in=map(subject_of, servers)).values_list("subject", flat=True))
+    return [server for server in servers if subject_of(server) in changed]
 
 
 def _published(server: Server) -> Json:
@@ -31,15 +54,23 @@ def _published(server: Server) -> Json:
     return {"server": about | {"remotes": [remote]}, "_meta": {"io.modelcontextprotocol.registry/official": official}}
 
 
-class Directory(APIView):
+class Directory(CheckedView):
     permission_classes = [IsAuthenticated]
     schema = None  # The registry's own specification describes it.
 
+    def default_parameters(self) -> list[OpenApiParameter]:
+        of_list = [] if "version" in self.kwargs else LIST_PARAMETERS
+        return [*super().default_parameters(), INCLUDE_DELETED, *of_list]
+
     def get(self, request: Request, name: str | None = None, version: str | None = None) -> Response:
-        asked, found = request.query_params, list(map(_published, self._usable(request)))
+        asked = request.query_params
+        servers = self._usable(request)
+        if "updated_since" in asked:
+            servers = _updated_since(servers, DateTimeField().run_validation(asked["updated_since"]))
+        found = list(map(_published, servers))
         if name:
             found = [each for each in found if each["server"]["name"] == name]
-        if (wanted := version or asked.get("version", "latest")) != "latest":
+        if (wanted := version or asked.get("version") or "latest") != "latest":
             found = [each for each in found if each["server"]["version"] == wanted]
         if name and not found:
             raise Http404

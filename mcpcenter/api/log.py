@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http import StreamingHttpResponse
-from django_filters import rest_framework as filters
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework.decorators import action
 from rest_framework.exceptions import ValidationError
@@ -15,49 +14,42 @@ from rest_framework.utils.urls import replace_query_param
 from audit.models import Event
 from mcpcenter.actions.changes import record
 from mcpcenter.actions.results import read_result
+from mcpcenter.api import filters
 from mcpcenter.api.base import Readable
 from mcpcenter.api.pagination import NextPagination
+from mcpcenter.api.parameters import NO_FORMAT
 from mcpcenter.api.shapes import log as shapes
 from mcpcenter.models import Call, Change
-from mcpcenter.queries import search
+from mcpcenter.queries import recorded, search
 from mcpcenter.queries.exports import FORMATS
 
+PAGING = [
+    OpenApiParameter("before", int, description="Only what came before the event with this `seq`."),
+    OpenApiParameter("cursor", exclude=True),
+]
+# The console's form sends its empty fields along to the export, so these are text, and `search.Criteria` checks them.
 CRITERIA = [OpenApiParameter(name, str) for name in search.Criteria.base_fields]
-
-
-class EventFilter(filters.FilterSet):
-    member = filters.CharFilter("actor")
-    since = filters.IsoDateTimeFilter("at", "gte")
-    until = filters.IsoDateTimeFilter("at", "lt")
-
-    class Meta:
-        model = Event
-        fields = ["kind", "subject", "server", "tool", "grade", "outcome", "host", "session", "trace_id", "ticket"]
-
-
-class ChangeFilter(EventFilter):
-    class Meta(EventFilter.Meta):
-        model = Change
 
 
 class Log(Readable):
     serializer_class = shapes.EventSerializer
+    next_parameter = "before"
 
     def find(self, size: int) -> search.Found:
         raise NotImplementedError
 
-    @extend_schema(parameters=[OpenApiParameter("before", int), OpenApiParameter("cursor", exclude=True)])
+    @extend_schema(parameters=PAGING)
     def list(self, request: Request) -> Response:
         """Newest first. A page may be short, or empty, and still have a next one."""
         size = IntegerField(min_value=1).run_validation(request.query_params.get("limit", NextPagination.page_size))
         found = self.find(min(size, NextPagination.max_page_size))
-        sequel = found.before and replace_query_param(request.build_absolute_uri(), "before", found.before)
+        sequel = found.before and replace_query_param(request.build_absolute_uri(), self.next_parameter, found.before)
         return Response({"next": sequel, "results": self.get_serializer(found.events, many=True).data})
 
 
 class Events(Log):
     model: type[Event] = Event
-    filterset_class = EventFilter
+    filterset_class = filters.EventFilter
     search_fields = ["body"]
 
     def find(self, size: int) -> search.Found:
@@ -67,14 +59,16 @@ class Events(Log):
 
 class Changes(Events):
     model = Change
-    filterset_class = ChangeFilter
+    filterset_class = filters.ChangeFilter
 
 
 @extend_schema_view(list=extend_schema(parameters=CRITERIA))
 class Calls(Log):
-    """One line for each call that finished, was refused or was held."""
+    """One line for each call that finished, was refused or was held. They go by `started_at`, when they were made."""
 
     model = Call
+    serializer_class = shapes.CallSerializer
+    next_parameter = "cursor"
     filter_backends = []
 
     def _criteria(self) -> dict[str, Any]:
@@ -82,15 +76,20 @@ class Calls(Log):
             raise ValidationError(dict(form.errors))
         return form.cleaned_data
 
+    def get_object(self) -> Call:
+        call: Call = super().get_object()
+        call.started_at = recorded.started_at(call)
+        return call
+
     def find(self, size: int) -> search.Found:
         return search.page(self.actor, self._criteria(), size)
 
-    @extend_schema(parameters=CRITERIA, responses={(200, "*/*"): str})
+    @extend_schema(parameters=[*CRITERIA, NO_FORMAT], responses={(200, "*/*"): str})
     @action(["get"], detail=False, url_path=r"export/(?P<form>csv|jsonl)")
     def export(self, request: Request, form: str) -> StreamingHttpResponse:
         (write, media_type), criteria = FORMATS[form], self._criteria()
         record("calls.exported", by=self.actor, criteria={name: value for name, value in criteria.items() if value})
-        stretches = (texts for _first, texts in search.matches(self.actor, criteria))
+        stretches = (calls for _reached, calls in search.matches(self.actor, criteria))
         headers = {"Content-Disposition": f'attachment; filename="calls.{form}"'}
         return StreamingHttpResponse(write(stretches), media_type, headers=headers)
 

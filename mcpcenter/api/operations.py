@@ -10,10 +10,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from audit.models import Head
 from mcpcenter.api.authentication import actor_of
+from mcpcenter.api.parameters import NO_FORMAT, CheckedView
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.models import Alert, Approval, Server
 from mcpcenter.queries.access import require
@@ -53,13 +53,13 @@ class Figures(Collector):
         yield GaugeMetricFamily("mcpcenter_pending_approvals", "Requests that wait for approvers.", pending)
 
 
-class Metrics(APIView):
+class Metrics(CheckedView):
     """For Prometheus, with an auditor's or administrator's API token."""
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force=True)
 
-    @extend_schema(responses={(200, "text/plain"): str})
+    @extend_schema(parameters=[NO_FORMAT], responses={(200, "text/plain"): str})
     def get(self, request: Request) -> HttpResponse:
         require(actor_of(request), "measure", Server)
         return HttpResponse(generate_latest(Figures()), CONTENT_TYPE_LATEST)

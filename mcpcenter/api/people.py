@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from mcpcenter.actions import tokens, users
+from mcpcenter.api import filters
 from mcpcenter.api.base import Creatable, Editable, WhollyTriable
 from mcpcenter.api.shapes import people as shapes
 from mcpcenter.models import Approver, Grant, Membership, Provider, Role, Token, User
@@ -19,6 +20,7 @@ from mcpcenter.queries.roles import with_all_parts
 class Users(Editable):
     model = User
     serializer_class = shapes.UserSerializer
+    filterset_class = filters.UserFilter
     lookup_field = "username"
     lookup_value_regex = r"[\w.@+-]+"
     search_fields = ["username", "name", "email"]
@@ -36,6 +38,7 @@ class Users(Editable):
 class Providers(Editable):
     model = Provider
     serializer_class = shapes.ProviderSerializer
+    filterset_class = filters.ProviderFilter
     lookup_field = "name"
     lookup_value_regex = r"[\w-]+"
 
@@ -43,8 +46,10 @@ class Providers(Editable):
 class Roles(Editable):
     model = Role
     serializer_class = shapes.RoleSerializer
+    filterset_class = filters.RoleFilter
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
+    search_fields = ["name", "description"]
 
     def enrich(self, rows: QuerySet[Role]) -> QuerySet[Role]:
         return with_all_parts(rows)
@@ -53,6 +58,7 @@ class Roles(Editable):
 class Memberships(WhollyTriable, Editable):
     model = Membership
     serializer_class = shapes.MembershipSerializer
+    filterset_class = filters.MembershipFilter
 
     def enrich(self, rows: QuerySet[Membership]) -> QuerySet[Membership]:
         return rows.select_related("role", "member")
@@ -61,6 +67,7 @@ class Memberships(WhollyTriable, Editable):
 class Grants(WhollyTriable, Editable):
     model = Grant
     serializer_class = shapes.GrantSerializer
+    filterset_class = filters.GrantFilter
 
     def enrich(self, rows: QuerySet[Grant]) -> QuerySet[Grant]:
         return rows.select_related("role", "member", "server")
@@ -69,6 +76,7 @@ class Grants(WhollyTriable, Editable):
 class Approvers(Editable):
     model = Approver
     serializer_class = shapes.ApproverSerializer
+    filterset_class = filters.ApproverFilter
 
     def enrich(self, rows: QuerySet[Approver]) -> QuerySet[Approver]:
         return rows.select_related("role", "server")
@@ -77,7 +85,9 @@ class Approvers(Editable):
 class Tokens(Creatable):
     model = Token
     serializer_class = shapes.TokenSerializer
+    filterset_class = filters.TokenFilter
     order = "-pk"
+    search_fields = ["name", "member__username", "hint"]
 
     def enrich(self, rows: QuerySet[Token]) -> QuerySet[Token]:
         return rows.select_related("member")

@@ -4,10 +4,11 @@ from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
+from mcpcenter.api import filters
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.base import Editable, WhollyTriable
+from mcpcenter.api.parameters import CheckedView
 from mcpcenter.api.shapes import policy as shapes
 from mcpcenter.api.shapes.base import parsed
 from mcpcenter.models import Limit, Rule
@@ -18,6 +19,7 @@ from mcpcenter.queries.servers import with_tools
 class Rules(WhollyTriable, Editable):
     model = Rule
     serializer_class = shapes.RuleSerializer
+    filterset_class = filters.RuleFilter
 
     def enrich(self, rows: QuerySet[Rule]) -> QuerySet[Rule]:
         return with_tools(rows)
@@ -26,12 +28,13 @@ class Rules(WhollyTriable, Editable):
 class Limits(Editable):
     model = Limit
     serializer_class = shapes.LimitSerializer
+    filterset_class = filters.LimitFilter
 
     def enrich(self, rows: QuerySet[Limit]) -> QuerySet[Limit]:
         return rows.select_related("server", "role")
 
 
-class Explain(APIView):
+class Explain(CheckedView):
     """The decision on a call, and the grant or rule behind it. Nothing is called."""
 
     @extend_schema(request=shapes.QuestionSerializer, responses=shapes.ExplanationSerializer)

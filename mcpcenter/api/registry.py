@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins
 from rest_framework.decorators import action
@@ -13,6 +12,7 @@ from rest_framework.serializers import BaseSerializer
 
 from audit.log import recording
 from mcpcenter.actions import edits, secrets, tools
+from mcpcenter.api import filters
 from mcpcenter.api.base import Creatable, Editable, Triable
 from mcpcenter.api.shapes import registry as shapes
 from mcpcenter.calls.discovery import discover
@@ -25,6 +25,7 @@ class Servers(Editable):
 
     model = Server
     serializer_class = shapes.ServerSerializer
+    filterset_class = filters.ServerFilter
     lookup_field = "slug"
     lookup_value_regex = r"[\w-]+"
     search_fields = ["slug", "title"]
@@ -44,18 +45,10 @@ class Servers(Editable):
         return self.present(server)
 
 
-class ToolFilter(filters.FilterSet):
-    server = filters.CharFilter("server__slug")
-
-    class Meta:
-        model = Tool
-        fields = ["server", "kind", "grade", "name"]
-
-
 class Tools(Triable, mixins.UpdateModelMixin):
     model = Tool
     serializer_class = shapes.ToolSerializer
-    filterset_class = ToolFilter
+    filterset_class = filters.ToolFilter
     search_fields = ["exposed_name", "name"]
 
     def enrich(self, rows: QuerySet[Tool]) -> QuerySet[Tool]:
@@ -78,6 +71,7 @@ class Secrets(mixins.DestroyModelMixin, Creatable):
 
     model = Secret
     serializer_class = shapes.SecretSerializer
+    filterset_class = filters.SecretFilter
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
+from mcpcenter.api import filters
 from mcpcenter.api.base import Editable
 from mcpcenter.api.shapes import skills as shapes
 from mcpcenter.calls.checks import run_check
@@ -21,6 +22,7 @@ class Skills(Editable):
     serializer_class = shapes.SkillSerializer
     lookup_field = "name"
     lookup_value_regex = r"\w+"
+    search_fields = ["name", "description"]
 
     def perform_update(self, serializer: BaseSerializer[Any]) -> None:
         serializer.validated_data["changed_tools"] = []
@@ -30,6 +32,7 @@ class Skills(Editable):
 class Checks(Editable):
     model = Check
     serializer_class = shapes.CheckSerializer
+    filterset_class = filters.CheckFilter
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 

@@ -12,11 +12,12 @@ from unfold.paginator import InfinitePaginator
 from audit.models import Event
 from mcpcenter.actions.results import read_result
 from mcpcenter.console.base import ShownAdmin, actor_of, page_of
+from mcpcenter.console.list_parameters import is_valid_query
 from mcpcenter.console.tags import badge, revealed
 from mcpcenter.models import KeptResult, Session
-from mcpcenter.queries import search
+from mcpcenter.queries import recorded, search
 from mcpcenter.queries.access import may, visible
-from mcpcenter.queries.sessions import MOST_SHOWN, session_of, timeline
+from mcpcenter.queries.sessions import MOST_SHOWN, place_of, session_of, timeline
 from mcpcenter.queries.wording import reason_text
 
 SHOWN_FIELDS = {
@@ -73,7 +74,7 @@ class EventAdmin(LogAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         form, found = search.EventCriteria(request.GET), search.Found([], None)
-        if form.is_valid():
+        if is_valid_query(request, form):
             given = form.cleaned_data
             events = self.get_queryset(request).filter(
                 **{key: given[key] for key in ("subject", "ticket") if given[key]}
@@ -118,12 +119,14 @@ class ChangeAdmin(EventAdmin):
 class CallAdmin(EventAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         form = search.Criteria(request.GET)
-        found = search.page(actor_of(request), form.cleaned_data, self.list_per_page) if form.is_valid() else None
+        is_valid = is_valid_query(request, form)
+        found = search.page(actor_of(request), form.cleaned_data, self.list_per_page) if is_valid else None
         return self.render(request, "console/calls.html", title=_("Calls"), form=form, found=found)
 
     def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
         is_kept = KeptResult.unexpired(row.closes).exists()
         return super().page_context(request, row) | {
+            "started_at": recorded.started_at(row),
             "session": session_of(row, actor_of(request)),
             "may_read": is_kept and may(actor_of(request), "read_result", row),
             "answer": getattr(request, "answer", None),
@@ -139,7 +142,7 @@ class CallAdmin(EventAdmin):
 
 class SessionAdmin(LogAdmin):
     list_display = ["began_at", "actor", "host", "calls", "tokens"]
-    ordering = ["-id"]
+    ordering = ["-first_place"]
     sortable_by = ()  # It is too long to sort, or to count.
     show_full_result_count = False
     paginator = InfinitePaginator
@@ -148,8 +151,8 @@ class SessionAdmin(LogAdmin):
     def page_context(self, request: HttpRequest, row: Session) -> dict[str, Any]:
         after = request.GET.get("after", "")
         events = timeline(row, int(after[:18]) if after.isdecimal() else 0)
-        calls = [event.seq for event in events if event.outcome]
-        return {"events": events, "after": calls[-1] if len(calls) == MOST_SHOWN else None}
+        calls = [place_of(event) for event in events if event.outcome]
+        return {"events": events, "after": max(calls) if len(calls) == MOST_SHOWN else None}
 
     @admin.display(description=_("time"))
     def began_at(self, session: Session) -> str:

@@ -1,5 +1,6 @@
 """The log seen as calls, and the leases of the processes that make them."""
 
+from datetime import datetime
 from typing import ClassVar
 
 from django.db import models
@@ -17,6 +18,7 @@ class Call(Event):
     """The one event that says how a call ended: finished, refused or held."""
 
     objects: ClassVar[CallManager] = CallManager()
+    started_at: datetime  # When the call was made. It is set by `queries.recorded`, since another event holds it.
 
     class Meta:
         proxy = True

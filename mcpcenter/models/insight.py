@@ -41,7 +41,7 @@ class Tally(models.Model):
 class Session(models.Model):
     """A host's session or, for a host that has none, a token's calls until it falls idle."""
 
-    id = models.BigIntegerField(primary_key=True)  # The number of its first call.
+    id = models.BigIntegerField(primary_key=True)  # The number of the first event that was taken into it.
     key = models.TextField()
     actor = models.TextField(_("member"))
     actor_id = models.BigIntegerField(db_index=True)
@@ -51,6 +51,9 @@ class Session(models.Model):
     began = models.FloatField()
     ended = models.FloatField()
     last = models.BigIntegerField()
+    # The places in the log at which its first and its last call were made. A slow call ends far from its place.
+    first_place = models.BigIntegerField(default=0, db_index=True)
+    last_place = models.BigIntegerField(default=0)
     calls = models.BigIntegerField(_("calls"))
     tokens = models.BigIntegerField(_("result tokens"))
     scopes = models.TextField()  # The servers and tools that it has used, as JSON.
@@ -77,7 +80,8 @@ class Block(models.Model):
 
     last = models.BigIntegerField(primary_key=True)
     first = models.BigIntegerField()
-    earliest = models.FloatField()
+    first_place = models.BigIntegerField(default=0)  # No call that ends in it was made before this event.
+    earliest = models.FloatField()  # With `latest`, the times between which its calls were made.
     latest = models.FloatField()
     hash = models.TextField()  # Of its last event.
     bits = models.BinaryField()

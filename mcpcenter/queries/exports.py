@@ -8,9 +8,12 @@ from typing import Any
 
 import msgspec
 
+from mcpcenter.queries.recorded import StoredCall
+
 COLUMNS = (
     *("seq", "at", "actor", "token", "host", "source", "server", "tool", "grade", "outcome", "reason", "approvers"),
     *("duration_ms", "result_tokens", "repeats", "session", "trace_id", "ticket", "arguments", "summary"),
+    "started_at",
 )
 # A spreadsheet would take these for a formula, or round them as a number.
 NOT_TEXT = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]|[\d.eE/:,% -]+\Z")
@@ -22,16 +25,21 @@ def _cell(value: Any) -> Any:
     return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else value
 
 
-def as_csv(stretches: Iterable[list[str]]) -> Iterator[str]:
+def _as_json(call: StoredCall) -> str:
+    """Return the call's record as it is stored, with one more field for when the call was made."""
+    return f'{call.body[:-1]},"started_at":{msgspec.json.encode(call.started_at).decode()}}}'
+
+
+def as_csv(stretches: Iterable[list[StoredCall]]) -> Iterator[str]:
     yield "\ufeff" + ",".join(COLUMNS) + "\r\n"  # Without the mark, Excel reads it in the system's code page.
-    for texts in stretches:
-        records = map(msgspec.json.decode, texts)
+    for calls in stretches:
+        records = map(msgspec.json.decode, map(_as_json, calls))
         csv.writer(lines := io.StringIO()).writerows(map(_cell, map(record.get, COLUMNS)) for record in records)
         yield lines.getvalue()
 
 
-def as_jsonl(stretches: Iterable[list[str]]) -> Iterator[str]:
-    return ("".join(text + "\n" for text in texts) for texts in stretches)
+def as_jsonl(stretches: Iterable[list[StoredCall]]) -> Iterator[str]:
+    return ("".join(_as_json(call) + "\n" for call in calls) for calls in stretches)
 
 
 FORMATS = {"csv": (as_csv, "text/csv; charset=utf-8"), "jsonl": (as_jsonl, "application/jsonl")}

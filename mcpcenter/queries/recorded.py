@@ -1,14 +1,25 @@
-"""Calls as the log has them, read without model instances."""
+"""Calls as the log has them, each with the time and the place in the log at which it was made.
 
-from collections.abc import Callable, Iterator
-from datetime import datetime
+A call's line is the event that says how it ended. Its place is the number of the event that started it, or the line's
+own number if it never started. Unlike times, places are never equal and do not follow a clock that is set back.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
+from audit import archive
+from audit.models import Event
+from audit.verify import utc
 from mcpcenter.models import Call
 
+PLACE = Coalesce("closes", "seq")
 FIRST, LAST = -2, -1  # They stand for the bounds, and equal no other parameter.
 FIELDS = (
     "actor",
@@ -42,9 +53,17 @@ class Recorded(msgspec.Struct):
     cause: str | None = None
     duration_ms: float | None = None
     result_tokens: int = 0
-    repeats: int = 1
+    repeats: int | None = None  # Only an event that counts the repeats of a refusal has it.
+    closes: int | None = None
+    name: str | None = None
+    reason: str | None = None
+    arguments_digest: str | None = None
     approvers: list[str] = []
     arguments: msgspec.Raw = msgspec.Raw(b"")
+
+    @property
+    def place(self) -> int:
+        return self.closes or self.seq
 
     @property
     def text(self) -> str:
@@ -52,9 +71,25 @@ class Recorded(msgspec.Struct):
         text = bytes(self.arguments)
         return (msgspec.json.decode(text, type=str) if text.startswith(b'"') else text.decode()).casefold()
 
+    @property
+    def name_term(self) -> str:
+        """The term by which the filter `tool` finds the call under the name that hosts see."""
+        return f"tool={self.name}"
+
     def terms(self) -> Iterator[str]:
         yield from (f"{field}={getattr(self, field)}".replace("\0", "\ufffd") for field in FIELDS)
         yield from (f"approver={name}" for name in self.approvers)
+        yield self.name_term
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCall:
+    """A call's line, with when it was made."""
+
+    body: str
+    record: Recorded
+    rank: int  # Calls sort by it into the order in which they were made.
+    started_at: datetime
 
 
 decode = msgspec.json.Decoder(Recorded).decode
@@ -68,14 +103,88 @@ def grams(text: str) -> set[str]:
     return found
 
 
-def reader(calls: QuerySet[Call], most: int | None = None) -> Callable[[int, int], list[str]]:
-    """Gives the records in a stretch, newest first. The query is built once, which costs more than a run."""
-    stretch = calls.filter(seq__range=(FIRST, LAST)).order_by("-seq").values_list("body")[:most]
+def rank_at(place: int) -> int:
+    """Return the rank of the call made at a place. The next rank is left free for the count of a refusal's repeats."""
+    return place * 2
+
+
+def place_of(rank: int) -> int:
+    return rank // 2
+
+
+def may_rank_below(rank: int) -> Q:
+    """Return a condition that every call of a lower rank meets. A few others meet it too."""
+    place = place_of(rank)
+    return Q(seq__lte=place) | Q(closes__lte=place) | Q(kind="call.refused", body__contains='"repeats":')
+
+
+def read(calls: QuerySet[Call]) -> list[StoredCall]:
+    return list(_stored_calls(_with_start(calls)))
+
+
+def reader(calls: QuerySet[Call]) -> Callable[[int, int], list[StoredCall]]:
+    """Return a function that reads the calls that end in a stretch. Building the query costs more than a run."""
+    stretch = _with_start(calls.filter(seq__range=(FIRST, LAST)).order_by("seq"))
     sql, parameters = stretch.query.sql_with_params()
 
-    def read(first: int, last: int) -> list[str]:
+    def read_stretch(first: int, last: int) -> list[StoredCall]:
         with connection.cursor() as cursor:
             cursor.execute(sql, [first if each == FIRST else last if each == LAST else each for each in parameters])
-            return [row[0] for row in cursor.fetchall()]
+            rows = cursor.fetchall()
+        return list(_stored_calls(rows))
 
-    return read
+    return read_stretch
+
+
+def as_models(stored: list[StoredCall]) -> list[Call]:
+    """Return the calls' rows in the same order, each with its `started_at`."""
+    rows = Call.objects.in_bulk([call.record.seq for call in stored])
+    calls = []
+    for call in stored:
+        if row := rows.get(call.record.seq):  # Retention may have archived it meanwhile.
+            row.started_at = call.started_at
+            calls.append(row)
+    return calls
+
+
+def started_at(call: Event) -> datetime:
+    """Return when one call was made."""
+    stored = read(Call.objects.filter(seq=call.seq))
+    return stored[0].started_at if stored else call.at
+
+
+def _with_start(calls: QuerySet[Call]) -> QuerySet[Any, tuple[str, datetime | None]]:
+    start = Event.objects.filter(seq=OuterRef("closes")).values("at")
+    return calls.values_list("body", Subquery(start))
+
+
+def _stored_calls(rows: Iterable[tuple[str, datetime | None]]) -> Iterator[StoredCall]:
+    for body, start in rows:
+        try:
+            record = decode(body)
+        except ValueError:  # Verification reports an edited event. It must not stop all searches and figures.
+            continue
+        if record.closes:
+            yield StoredCall(body, record, rank_at(record.closes), utc(start) if start else _archived_start(record))
+        elif record.repeats and (first := _first_refusal(record)):
+            yield StoredCall(body, record, rank_at(first.seq) + 1, first.at)
+        else:
+            yield StoredCall(body, record, rank_at(record.seq), record.at)
+
+
+def _archived_start(record: Recorded) -> datetime:
+    """Return when a call was made whose start has left the database. Reading the archive is slow, so it comes last."""
+    if record.duration_ms is not None:
+        return record.at - timedelta(milliseconds=record.duration_ms)
+    return archive.start_time(record.place) or record.at
+
+
+def _first_refusal(count: Recorded) -> Call | None:
+    """Return the refusal whose repeats an event counts. The event has all of that refusal's fields, if there is one."""
+    if count.trace_id is None:
+        return None
+    alike = Call.objects.filter(kind="call.refused", actor_id=count.actor_id, trace_id=count.trace_id)
+    alike = alike.filter(body__contains=f'"reason":"{count.reason}"').filter(
+        body__contains=count.arguments_digest or ""
+    )
+    return alike.filter(seq__lt=count.seq).order_by("-seq").only("at").first()

@@ -1,10 +1,12 @@
 """Searching the log. It is read in stretches, and those that cannot hold a matching call are passed by."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from operator import attrgetter
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from cachetools import LRUCache, cached
@@ -16,17 +18,21 @@ from audit import bloom
 from audit.models import Event, Head
 from mcpcenter.models import Block, Call
 from mcpcenter.models.base import GRADES
+from mcpcenter.policy.tool_names import split_names
 from mcpcenter.queries import recorded
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.recorded import StoredCall
 from mcpcenter.queries.wording import OUTCOMES
 
 BLOCK_EVENTS, SHELF_EVENTS, UNINDEXED_AT_ONCE = 256, 32_768, 1024
 SCANNED_AT_FIRST, GROWTH = 16_384, 8
 PATIENCE_SECONDS, PATIENCE_FOR_TEXT = 0.2, 0.8
-COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:]}
+COLUMNS = {"member": "actor", "token": "token_id"} | {name: name for name in recorded.FIELDS[3:] if name != "tool"}
 KEPT_FILTER_BYTES = 128 << 20
-Shelf = tuple[list[tuple[int, int, float, float, bytes]], tuple[int, str] | None]
+EARLIEST, LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+Shelf = tuple[list[tuple[int, int, int, float, float, bytes]], tuple[int, str] | None]
+Hit = TypeVar("Hit")
 
 
 def _text(label: Any) -> forms.CharField:
@@ -50,6 +56,7 @@ class EventCriteria(Paged):
 class Criteria(Paged):
     """The console and the API take the same."""
 
+    cursor = forms.IntegerField(required=False, min_value=1, max_value=2**62, widget=forms.HiddenInput)
     search = _text(_("Text in the arguments"))
     member = _text(_("Member"))
     server = _text(_("Server"))
@@ -68,21 +75,26 @@ class Criteria(Paged):
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    events: list[Event]
-    before: int | None  # Where to go on, if the log's start was not reached.
+    events: Sequence[Event]
+    before: int | None  # Where to go on, if the log's start was not reached: an event's number, or a call's rank.
 
 
 def page(actor: Actor, criteria: Mapping[str, Any], size: int) -> Found:
-    found = (
-        (reached, [recorded.decode(text).seq for text in texts[: size + 1]])
-        for reached, texts in matches(actor, criteria, size + 1)
-    )
-    return _gather(Call, found, size, PATIENCE_FOR_TEXT if criteria.get("search") else PATIENCE_SECONDS)
+    """Return a page of calls, the one made last first. Its `before` is the next page's `cursor`."""
+    patience = PATIENCE_FOR_TEXT if criteria.get("search") else PATIENCE_SECONDS
+    calls, cursor = _gather(matches(actor, criteria), attrgetter("rank"), size, patience)
+    return Found(recorded.as_models(calls), cursor)
 
 
 def page_of_events(events: QuerySet[Any], before: int | None, size: int) -> Found:
     """Of any kind, and so without the calls' index."""
-    return _gather(events.model, _scan(events, before, size + 1), size, PATIENCE_SECONDS)
+    numbers, before = _gather(_scan(events, before, size + 1), int, size, PATIENCE_SECONDS)
+    return Found(list(events.model.objects.filter(seq__in=numbers).order_by("-seq")), before)
+
+
+def tool_names(given: str) -> set[str]:
+    """Return the names in a filter's text. The whole text is one too, since a resource's name may hold a comma."""
+    return {given, *split_names(given)}
 
 
 def _scan(events: QuerySet[Any], before: int | None, most: int) -> Iterator[tuple[int, list[int]]]:
@@ -103,34 +115,71 @@ def _extent(before: int | None) -> tuple[int, int]:
     return top, Event.oldest_seq() or top + 1
 
 
-def _gather(model: type[Event], found: Iterator[tuple[int, list[int]]], size: int, patience: float) -> Found:
-    """A page may be short, or empty, and still have a sequel: no request searches for long."""
-    deadline, hits, before = time.monotonic() + patience, list[int](), None
-    for reached, numbers in found:
-        hits += numbers
-        if len(hits) > size or time.monotonic() > deadline:
-            before = hits[size - 1] if len(hits) > size else reached
-            break
-    return Found(list(model.objects.filter(seq__in=hits[:size]).order_by("-seq")), before if before != 1 else None)
+def _gather(
+    found: Iterator[tuple[int, list[Hit]]], position: Callable[[Hit], int], size: int, patience: float
+) -> tuple[list[Hit], int | None]:
+    """Return a page's hits and where to go on. A page may be short, or empty, since no request searches for long."""
+    deadline = time.monotonic() + patience
+    hits: list[Hit] = []
+    for reached, more in found:
+        hits += more
+        if len(hits) > size:
+            return hits[:size], position(hits[size - 1])
+        if time.monotonic() > deadline:
+            return hits, reached if reached > 1 else None
+    return hits, None
 
 
-def matches(actor: Actor, criteria: Mapping[str, Any], most: int | None = None) -> Iterator[tuple[int, list[str]]]:
-    """Newest first: where each stretch begins, and the records in it that match."""
+def matches(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[tuple[int, list[StoredCall]]]:
+    """Yield the matching calls in batches, the one made last first, each batch with the rank that it reaches down to.
+
+    The log is read backwards by the calls' ends. A call ends after it is made, so once the reading has passed a place,
+    every call made since then has been seen. A call that was made earlier waits here until the reading gets to it.
+    """
     given = {name: value for name, value in criteria.items() if value}
     columns = {COLUMNS[name]: given[name] for name in given.keys() & COLUMNS.keys()}
-    times = {f"at__{how}": given[name] for name, how in (("since", "gte"), ("until", "lt")) if name in given}
-    calls: QuerySet[Call] = visible(actor, Call).filter(**columns, **times)
-    approver, needle = given.get("approver"), msgspec.json.encode(given.get("search", "")).decode()[1:-1].casefold()
+    limit = _rank_limit(actor, given)
+    since, until = given.get("since", EARLIEST), given.get("until", LATEST)
+    tools = tool_names(given["tool"]) if "tool" in given else None
+    approver = given.get("approver")
+    needle = msgspec.json.encode(given.get("search", "")).decode()[1:-1].casefold()
+
+    def is_match(call: StoredCall) -> bool:
+        return (
+            call.rank < limit
+            and since <= call.started_at < until
+            and (tools is None or call.record.tool in tools or call.record.name in tools)
+            and (approver is None or approver in call.record.approvers)
+            and (not needle or needle in call.record.text)
+        )
+
+    calls: QuerySet[Call] = visible(actor, Call).filter(recorded.may_rank_below(limit), **columns)
     if needle and needle == needle.upper() and "\\" not in needle:  # With no case to fold, the database can look.
         calls = calls.filter(body__contains=needle)
     terms = [f"{name}={value}" for name, value in columns.items()] + [f"approver={approver}"] * bool(approver)
-    texts_in = recorded.reader(calls, None if approver or needle else most)
-    for first, last in _stretches([*terms, *recorded.grams(needle)], _own_terms(actor), given):
-        texts = texts_in(first, last)
-        if approver or needle:
-            read = zip(texts, map(recorded.decode, texts), strict=True)
-            texts = [text for text, call in read if needle in call.text and approver in (None, *call.approvers)]
-        yield first, texts
+    any_of = [_own_terms(actor), [f"tool={name}" for name in tools or ()]]
+    calls_in = recorded.reader(calls)
+    waiting: list[StoredCall] = []
+    for first, last in _stretches([*terms, *recorded.grams(needle)], any_of, recorded.place_of(limit), since, until):
+        waiting += filter(is_match, calls_in(first, last))
+        reached = recorded.rank_at(first)
+        if reached < limit:
+            yield reached, _last_made_first([call for call in waiting if call.rank >= reached])
+            waiting = [call for call in waiting if call.rank < reached]
+    yield 0, _last_made_first(waiting)
+
+
+def _last_made_first(calls: list[StoredCall]) -> list[StoredCall]:
+    return sorted(calls, key=attrgetter("rank"), reverse=True)
+
+
+def _rank_limit(actor: Actor, given: Mapping[str, Any]) -> int:
+    """Return the rank below which to search: that of the `cursor`, or of the call or event that `before` numbers."""
+    limit: int = given.get("cursor", 2**62)
+    if before := given.get("before"):
+        named = recorded.read(visible(actor, Call).filter(seq=before))
+        limit = min(limit, named[0].rank if named else recorded.rank_at(before))
+    return limit
 
 
 def _own_terms(actor: Actor) -> list[str]:
@@ -140,24 +189,31 @@ def _own_terms(actor: Actor) -> list[str]:
     return [f"actor_id={actor.member.pk}", *(f"server={server}" for server in actor.member.servers.all())]
 
 
-def _stretches(all_of: list[str], any_of: list[str], given: Mapping[str, Any]) -> Iterator[tuple[int, int]]:
-    top, oldest = _extent(given.get("before"))
+def _stretches(
+    all_of: list[str], any_of: list[list[str]], last_place: int, since: datetime, until: datetime
+) -> Iterator[tuple[int, int]]:
+    """Yield, newest first, the stretches in which a call may end that was made in the period and up to `last_place`.
+
+    The call has all the terms of `all_of`, and one term of each list in `any_of` that is not empty.
+    """
+    top, oldest = _extent(None)
     newest = Block.objects.order_by("-last").values_list("last", "hash").first()
     indexed = max(newest[0] if newest else 0, oldest - 1)
     for last in range(top, indexed, -UNINDEXED_AT_ONCE):
         yield max(last - UNINDEXED_AT_ONCE, indexed) + 1, last
-    since, until = (
-        given[name].timestamp() if name in given else none for name, none in (("since", 0), ("until", 1e18))
-    )
-    choices = [list(map(bloom.probes, all_of + own)) for own in [[term] for term in any_of] or [[]]]
+    start, end = since.timestamp(), until.timestamp()
+    required = list(map(bloom.probes, all_of))
+    choices = [[[bloom.probes(term)] for term in terms] for terms in any_of if terms]
     while newest and newest[0] >= oldest:
         blocks, newest = _shelf(*newest)
-        for last, first, earliest, latest, bits in blocks:
-            if first <= top and latest >= since and earliest <= until:
-                for terms in choices:
-                    if bloom.may_hold(bits, terms):
-                        yield first, min(last, top)
-                        break
+        for last, first, first_place, earliest, latest, bits in blocks:
+            is_in_range = first <= top and first_place <= last_place and latest >= start and earliest <= end
+            if is_in_range and bloom.may_hold(bits, required) and _may_hold_one_of_each(bits, choices):
+                yield first, min(last, top)
+
+
+def _may_hold_one_of_each(bits: bytes, choices: list[list[list[range]]]) -> bool:
+    return all(any(bloom.may_hold(bits, term) for term in terms) for terms in choices)
 
 
 def _size(shelf: Shelf) -> int:
@@ -168,6 +224,8 @@ def _size(shelf: Shelf) -> int:
 def _shelf(last: int, its_hash: str) -> Shelf:
     """The blocks down to a round number, and the one below them. An event's hash fixes all that came before it."""
     floor, blocks = (last - 1) // SHELF_EVENTS * SHELF_EVENTS, Block.objects.order_by("-last")
-    rows = blocks.filter(last__range=(floor + 1, last)).values_list("last", "first", "earliest", "latest", "bits")
+    rows = blocks.filter(last__range=(floor + 1, last)).values_list(
+        "last", "first", "first_place", "earliest", "latest", "bits"
+    )
     below = blocks.filter(last__lte=floor).values_list("last", "hash").first()
-    return [(*row[:4], bytes(row[4])) for row in rows], below
+    return [(*row[:5], bytes(row[5])) for row in rows], below

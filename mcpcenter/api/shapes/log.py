@@ -1,8 +1,12 @@
 """Events."""
 
+from typing import Any
+
+import msgspec
 from rest_framework import serializers
 
 from audit.models import Event
+from mcpcenter.models import Call
 from mcpcenter.policy.words import Json
 
 
@@ -15,3 +19,17 @@ class EventSerializer(serializers.ModelSerializer[Event]):
 
     def to_representation(self, instance: Event) -> Json:
         return {"id": instance.seq, "member": instance.actor, **instance.record, "hash": instance.hash}
+
+
+class CallSerializer(EventSerializer):
+    """The record of how a call ended. `at` and `seq` are that event's."""
+
+    started_at = serializers.DateTimeField(read_only=True, help_text="When the call was made.")
+
+    class Meta:
+        model = Call
+        fields = [*EventSerializer.Meta.fields, "started_at"]
+
+    def to_representation(self, instance: Any) -> Json:
+        # It is written like `at`, in UTC, and not in the reader's time zone.
+        return super().to_representation(instance) | {"started_at": msgspec.to_builtins(instance.started_at)}

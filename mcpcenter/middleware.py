@@ -1,16 +1,22 @@
-"""What every page needs before it is made: the center's public address, and its reader's language and time zone."""
+"""What every page needs before it is made: the public address, its reader's preferences, and a check for a stop."""
 
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.utils import timezone, translation
+from django.utils.deprecation import MiddlewareMixin
+from rest_framework.views import APIView
 
 from mcpcenter.models import User
 from mcpcenter.models.users import zones
+from mcpcenter.queries.stops import stopped_text
 
 View = Callable[[HttpRequest], HttpResponse]
+SIGN_OUT_VIEWS = ("account_logout", "admin:logout")
 
 
 def public_address(view: View) -> View:
@@ -37,3 +43,16 @@ def preferences(view: View) -> View:
             return view(request)
 
     return personal
+
+
+class RefuseStoppedMembers(MiddlewareMixin):
+    """Answer a stopped member's browser with a page that says so, whatever it asked for but signing out."""
+
+    def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> HttpResponse | None:
+        if not (isinstance(request.user, User) and request.user.stopped):
+            return None
+        if request.resolver_match and request.resolver_match.view_name in SIGN_OUT_VIEWS:
+            return None
+        if issubclass(getattr(view, "cls", object), APIView):  # Its authentication refuses them, in JSON.
+            return None
+        return render(request, "account/stopped.html", {"text": stopped_text(request.user.username)}, status=403)

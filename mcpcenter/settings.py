@@ -120,6 +120,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "mcpcenter.middleware.RefuseStoppedMembers",
 ]
 ROOT_URLCONF = "mcpcenter.urls"
 TEMPLATES = [
@@ -202,7 +203,7 @@ TIME_ZONE = env.zone("TIME_ZONE")
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
         "mcpcenter.api.authentication.BearerAuthentication",
-        "rest_framework.authentication.SessionAuthentication",
+        "mcpcenter.api.authentication.CookieAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["mcpcenter.api.authentication.HasConsolePowers"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],

@@ -67,16 +67,16 @@ def reject_all(approvals: Iterable[Approval], reason: str, *, by: Actor) -> list
 
 
 def withdraw(approval: Approval, *, by: Actor) -> None:
-    require(by, "withdraw", approval)
     with recording():
+        require(by, "withdraw", approval)
         _check_unended(approval)
         _end(approval, Code.WITHDRAWN, by=by)
     approval.refresh_from_db()
 
 
 def add_note(approval: Approval, note: str, *, by: Actor) -> None:
-    require(by, "amend", approval)
     with recorded_change("noted", approval, by=by, ticket=approval.pk):
+        require(by, "amend", approval)
         if not approval.is_open:
             raise Conflict(_("This request is no longer pending."))
         approval.note = note
@@ -84,8 +84,8 @@ def add_note(approval: Approval, note: str, *, by: Actor) -> None:
 
 
 def run_when_approved(approval: Approval, wanted: bool, *, by: Actor) -> None:
-    require(by, "run", approval)
     with recording() as log:
+        require(by, "run", approval)
         _check_unended(approval)
         Ticket.objects.filter(pk=approval.pk).update(unattended=wanted)
         log.tickets_changed = True

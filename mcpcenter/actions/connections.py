@@ -38,8 +38,9 @@ def token_of(family: UUID | None) -> Token | None:
 
 
 def end(family: UUID | None, *, by: Actor) -> None:
+    """Revoke a host's token because it signed out or its refresh token leaked, even if its member is stopped."""
     if token := token_of(family):
-        tokens.revoke(token, by=replace(by, user=token.member))
+        tokens.end(token, by=replace(by, user=token.member))
 
 
 def forget_old() -> None:

@@ -32,14 +32,20 @@ def issue(token: Token, *, by: Actor, hint: str = "") -> str:
 
 
 def revoke(token: Token, *, by: Actor) -> None:
-    require(by, "revoke", token)
+    with recording():
+        require(by, "revoke", token)
+        end(token, by=by)
+
+
+def end(token: Token, *, by: Actor) -> None:
+    """Revoke the token and those that it made, without asking whether the actor may."""
     with recording():
         if Token.objects.filter(pk=token.pk, revoked_at=None).exists():
             with recorded_change("revoked", token, by=by):
                 token.revoked_at = now()
             approvals.end_all(Approval.objects.filter(ticket__token=token), Code.WITHDRAWN, by=by)
             for made in token.made.all():
-                revoke(made, by=by)
+                end(made, by=by)
 
 
 def note_use(token_ids: Collection[int]) -> None:

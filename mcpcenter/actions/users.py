@@ -20,17 +20,18 @@ from mcpcenter.models.tokens import hash_of
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import CENTER, Actor
+from mcpcenter.queries.stops import require_not_stopped
 
 LINK_LIFETIME = timedelta(days=3)
 
 
 def make_link(user: User | None, *, by: Actor) -> str:
     """A one-time link, which replaces any earlier one. Without a user, it creates the first administrator."""
-    require(by, "invite", user or User)
-    if user and not user.can_sign_in:
-        raise ValidationError(_("Only an active person can sign in."))
     text = secrets.token_urlsafe(32)
     with recording():
+        require(by, "invite", user or User)
+        if user and not user.can_sign_in:
+            raise ValidationError(_("Only an active person can sign in."))
         SignInLink.objects.filter(user=user).delete()
         SignInLink.objects.create(user=user, hash=hash_of(text), expires_at=now() + LINK_LIFETIME)
         record("user.link_made", by=by, subject=user and subject_of(user), title=user and str(user))
@@ -77,26 +78,30 @@ def _first_administrator(username: str) -> User:
 
 
 def set_password(user: User, password: str | None, *, by: Actor) -> None:
-    _store_password(user, make_password(password), by=by)
+    hashed = make_password(password)
+    with recording():
+        require_not_stopped(by)
+        _store_password(user, hashed, by=by)
 
 
 def drop_totp(user: User, *, by: Actor) -> None:
-    require(by, "invite", user)
     with recording():
+        require(by, "invite", user)
         if Authenticator.objects.filter(user=user).delete()[0]:
             record("user.totp_removed", by=by, **about(user))
 
 
 def set_preferences(language: str, time_zone: str, *, by: Actor) -> None:
-    assert by.member
-    with recorded_change("changed", by.member, by=by):
-        by.member.language, by.member.time_zone = language, time_zone
-        by.member.clean_fields()
+    assert by.user
+    with recorded_change("changed", by.user, by=by):
+        require_not_stopped(by)
+        by.user.language, by.user.time_zone = language, time_zone
+        by.user.clean_fields()
 
 
 def heir(by: Actor, leaver: User | None = None) -> User | None:
     """Who answers for a service account that has nobody else: whoever acts, or the first administrator."""
-    people = User.objects.filter(kind=User.Kind.PERSON, is_active=True, is_admin=True).order_by("pk")
+    people = User.objects.filter(kind=User.Kind.PERSON, is_active=True, is_admin=True).order_by("stopped", "pk")
     people = people.exclude(pk=leaver.pk) if leaver else people
     return people.filter(pk=by.user.pk if by.user else 0).first() or people.first()
 
@@ -115,9 +120,13 @@ def _store_password(user: User, hashed: str, *, by: Actor) -> None:
 def end_access(user: User, *, by: Actor) -> None:
     """For good: activating the user again brings none of this back."""
     for token in user.tokens.filter(revoked_at=None):
-        tokens.revoke(token, by=by)
+        tokens.end(token, by=by)
     approvals.end_all(user.requests.all(), Code.WITHDRAWN, by=by)
     remove([*user.credentials.all(), *user.accounts.all()], by=by)
     SignInLink.objects.filter(user=user).delete()
+    end_sessions(user, by=by)
+
+
+def end_sessions(user: User, *, by: Actor) -> None:
     with recorded_change("sessions_ended", user, by=by):
         user.session_salt = secrets.token_hex(8)

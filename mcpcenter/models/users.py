@@ -114,8 +114,13 @@ class User(AbstractBaseUser, Recorded):
         return super().get_session_auth_hash() + self.session_salt
 
     def is_last_administrator(self) -> bool:
-        administrators = User.objects.filter(is_admin=True, is_active=True).values_list("pk", flat=True)
-        return list(administrators[:2]) == [self.pk]
+        """Return whether the center needs this administrator. A stopped one cannot replace one who can act."""
+        administrators = User.objects.filter(is_admin=True, is_active=True)
+        stored = administrators.filter(pk=self.pk).first()
+        if stored is None:
+            return False
+        others = administrators.exclude(pk=self.pk)
+        return not (others if stored.stopped else others.filter(stopped=False)).exists()
 
     @property
     def has_totp(self) -> bool:

@@ -36,8 +36,10 @@ from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.history import events_of, is_event_of
 from mcpcenter.queries.reviewers import counts
 from mcpcenter.queries.skills import on_servers
+from mcpcenter.queries.stops import require_not_stopped
 
 M = TypeVar("M", bound=Model)
 OWNER_FIELDS = frozenset({"title", "description", "docs", "timeout"})
@@ -68,7 +70,7 @@ def _own_skills(user: User) -> list[int]:
 
 
 def _own_events(user: User) -> Q:
-    return Q(actor_id=user.pk) | Q(server__in=list(user.servers.values_list("slug", flat=True)))
+    return Q(actor_id=user.pk) | events_of(user.servers.all())
 
 
 # What an ordinary member sees of each table. Administrators and auditors see all.
@@ -147,7 +149,7 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     (Tool, "inspect"): lambda actor, tool: actor.sees_all or _owns(actor, tool.server),
     (User, "explain"): lambda actor, user: actor.sees_all or user == actor.member,
     (Call, "read_result"): lambda actor, call: (
-        actor.sees_all or actor.member.servers.filter(slug=call.server).exists() if actor.member else False
+        actor.sees_all or is_event_of(call, actor.member.servers.all()) if actor.member else False
     ),
     (Check, "run"): lambda actor, check: (
         actor.is_admin or (actor.member is not None and check.skill_id in _own_skills(actor.member))
@@ -164,9 +166,7 @@ RIGHTS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
     ),
     (Approval, "review"): _reviews,
     (Approval, "ask"): lambda actor, approval: actor.member is not None,
-    (Approval, "relay"): lambda actor, approval: bool(
-        actor.member and actor.member.relays and not actor.member.stopped
-    ),
+    (Approval, "relay"): lambda actor, approval: bool(actor.member and actor.member.relays),
     (Approval, "run"): lambda actor, approval: _asked(actor, approval) and _runs_here(approval),
     (Approval, "amend"): _asked,
     (Approval, "withdraw"): _asked,
@@ -199,5 +199,6 @@ def may_set(actor: Actor, row: Model, field: str) -> bool:
 
 
 def require(actor: Actor, verb: str, subject: Model | type[Model]) -> None:
+    require_not_stopped(actor)
     if not may(actor, verb, subject):
         raise PermissionDenied(_("You may not do this."))

@@ -33,9 +33,9 @@ class Actor:
 
     @property
     def member(self) -> User | None:
-        """The user whose console powers this actor has. Of tokens, only an API token has them."""
+        """The user whose console powers this actor has. Of tokens, only an API token has them. A stop ends them."""
         has_powers = self.token is None or self.token.kind == Token.Kind.API
-        return self.user if self.user and self.user.is_active and has_powers else None
+        return self.user if self.user and self.user.is_active and not self.user.stopped and has_powers else None
 
     @property
     def is_admin(self) -> bool:

@@ -17,6 +17,7 @@ from mcpcenter.policy.what_if import as_role
 from mcpcenter.policy.words import Grade, Kind
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.stops import require_not_stopped
 
 SHORTEST_TIMEOUT = 300  # A host's user may take a while to answer a server's question.
 
@@ -38,6 +39,7 @@ def host_named(name: str) -> Host:
 
 
 def setup_for(actor: Actor, role: str | None) -> Setup:
+    require_not_stopped(actor)
     if role and role not in roles_with_config(actor):
         if actor.is_admin:
             raise Http404(_('There is no role "%(role)s".') % {"role": role})

@@ -20,7 +20,7 @@ class AccountAdapter(DefaultAccountAdapter):
     def login(self, request: HttpRequest, user: Any) -> None:
         by = Actor(Door.SIGNIN, user, source=request.META.get("REMOTE_ADDR"))
         record("user.signed_in", by=by, **about(user))
-        if not (user.last_login or user.language) and get_language() != settings.LANGUAGE_CODE:
+        if not (user.last_login or user.language or user.stopped) and get_language() != settings.LANGUAGE_CODE:
             users.set_preferences(get_language() or "", user.time_zone, by=by)  # So that their hosts get it too.
         super().login(request, user)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.mfa.base.views import AuthenticateView
+from allauth.mfa.models import Authenticator
 from allauth.mfa.totp.views import ActivateTOTPView, DeactivateTOTPView
 from django.urls import reverse
 
@@ -11,6 +12,7 @@ from audit.log import recording
 from mcpcenter.actions.changes import about, record
 from mcpcenter.actions.keys import seal_totp, unseal_totp
 from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.stops import require_not_stopped
 
 
 class TotpAdapter(DefaultMFAAdapter):
@@ -26,8 +28,10 @@ class _Recorded:
     request: Any
 
     def form_valid(self, form: Any) -> Any:
+        by = Actor.of(self.request, Door.SIGNIN)
         with recording():
-            record(self.kind, by=Actor.of(self.request, Door.SIGNIN), **about(self.request.user))
+            require_not_stopped(by)
+            record(self.kind, by=by, **about(self.request.user))
             return super().form_valid(form)  # type: ignore[misc]
 
     def get_success_url(self) -> str:
@@ -37,6 +41,14 @@ class _Recorded:
 class Activate(_Recorded, ActivateTOTPView):
     kind = "user.totp_added"
     template_name = "account/totp_activate.html"
+
+    def form_valid(self, form: Any) -> Any:
+        with recording():
+            response = super().form_valid(form)
+            # Activating only compares the code. Validating it notes it as used, in the cache that all processes share.
+            authenticator = Authenticator.objects.get(user=self.request.user, type=Authenticator.Type.TOTP)
+            authenticator.wrap().validate_code(form.cleaned_data["code"])
+        return response
 
 
 class Deactivate(_Recorded, DeactivateTOTPView):

@@ -67,6 +67,6 @@ def test_nor_on_the_way_from_a_link_through_a_second_factor_to_a_host_s_consent(
     page = page_of(None, f"/oauth/authorize/?{asking_consent(center, center.url + '/healthz')}", **PHONE)
     submit(login="dev", password=PASSWORD)
     submit(code="wrong")
-    submit(code=code_for(key))
+    submit(code=code_for(key, later=1))
     submit()
     assert "/healthz?code=" in page.url

@@ -79,7 +79,8 @@ def test_a_second_factor_guards_the_password_and_the_link_until_it_is_removed():
     browser = browser_of(None)
     assert sign_in("dev", browser=browser).request["PATH_INFO"] == "/accounts/totp/"
     assert "Incorrect" in browser.post("/accounts/totp/", {"code": "000"}).text and event("user.sign_in_failed")
-    assert browser.post("/accounts/totp/", {"code": code_for(key)}, follow=True).request["PATH_INFO"] == "/"
+    next_code = code_for(key, later=1)
+    assert browser.post("/accounts/totp/", {"code": next_code}, follow=True).request["PATH_INFO"] == "/"
     assert browser_of(None).post(make_link(dev, by=COMMAND), CHOSEN)["Location"] == "/accounts/totp/"
     call_command("link", "dev", "--without-totp")
     assert sign_in("dev").request["PATH_INFO"] == "/" and event("user.totp_removed")

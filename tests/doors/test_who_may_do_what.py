@@ -5,6 +5,8 @@ from django.db import transaction
 
 from audit.models import Event
 from mcpcenter import models
+from mcpcenter.actions.tokens import issue
+from mcpcenter.queries.actor import COMMAND
 from tests.parts.addresses import addresses, ids_in, url_of
 from tests.parts.center import browser_of
 
@@ -181,3 +183,25 @@ def test_each_kind_of_user_may_do_just_what_the_table_says(center, who, monkeypa
             if let_in != (who in allowed) or reply.status_code >= 500 or (recorded and not let_in):
                 wrong.append(f"{method} {url}: {reply.status_code} at {page}")
     assert wrong == []
+
+
+@pytest.mark.parametrize("credential", ["cookie", "api", "client"])
+def test_a_stopped_administrator_may_do_nothing_but_sign_out(center, credential):
+    ids = ids_in(center)
+    browser, headers = browser_of("admin"), {}
+    if credential != "cookie":
+        text = issue(models.Token(member=models.User.objects.get(username="admin"), kind=credential), by=COMMAND)
+        browser, headers = browser_of(None), {"Authorization": f"Bearer {text}"}
+    center.apply({"users": {"admin": {"admin": True, "stopped": True}}})
+    before = Event.objects.filter(subject__isnull=False).count()
+    routes = [route for route in WHO_MAY if credential == "cookie" or route.startswith(("api/", "v0.1/", "metrics"))]
+    wrong = []
+    for route in set(routes) - {"logout/", "accounts/logout/"}:
+        for method in WHO_MAY[route]:
+            reply = browser.generic(method, url_of(route, ids), "{}", "application/json", headers=headers)
+            # The page of the API's documentation shows only the status of an error.
+            names_cause = "has stopped the account admin" in reply.text or route == "api/v1/docs/"
+            if reply.status_code != 403 or not names_cause:
+                wrong.append(f"{method} {route}: {reply.status_code}")
+    assert wrong == []
+    assert Event.objects.filter(subject__isnull=False).count() == before

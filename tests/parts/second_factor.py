@@ -5,5 +5,6 @@ import time
 from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value
 
 
-def code_for(key):
-    return format_hotp_value(hotp_value(key, int(time.time()) // 30))
+def code_for(key, later=0):
+    """Return the code that the app shows now, or so many steps later. The center accepts one step either way."""
+    return format_hotp_value(hotp_value(key, int(time.time()) // 30 + later))

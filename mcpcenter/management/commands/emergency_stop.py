@@ -1,0 +1,37 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from mcpcenter.actions.stops import set_stopped
+from mcpcenter.management.base import CenterCommand, user_named
+from mcpcenter.models import Controls, Server, User
+from mcpcenter.policyfile.nodes import likely_fix
+from mcpcenter.queries.actor import COMMAND
+
+
+class Command(CenterCommand):
+    help = "Stop a user, a server or all calls of the center, or lift such a stop."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        subject = parser.add_mutually_exclusive_group(required=True)
+        subject.add_argument("user", nargs="?")
+        subject.add_argument("--server", metavar="NAME")
+        subject.add_argument("--center", action="store_true", help="all calls of everyone")
+        parser.add_argument("--lift", action="store_true", help="lift the stop")
+
+    def handle(self, *args: Any, user: str | None, server: str | None, lift: bool, **options: Any) -> None:
+        row = _subject(user, server)
+        set_stopped(row, not lift, by=COMMAND)
+        self.stdout.write(f"{row} works again." if lift else f"{row} is stopped, and its pending requests are ended.")
+
+
+def _subject(username: str | None, slug: str | None) -> Controls | Server | User:
+    if username is not None:
+        return user_named(username)
+    if slug is None:
+        return Controls.objects.get()
+    if server := Server.objects.filter(slug=slug).first():
+        return server
+    fix = likely_fix(slug, list(Server.objects.values_list("slug", flat=True)))
+    raise CommandError(f'There is no server "{slug}". {fix or "`export` lists them."}')

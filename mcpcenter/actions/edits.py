@@ -5,7 +5,7 @@ from django.db.models import CASCADE, QuerySet
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import accounts, approvals, providers, secrets, users
+from mcpcenter.actions import accounts, approvals, providers, references, secrets, users
 from mcpcenter.actions.changes import record_change
 from mcpcenter.actions.rows import write
 from mcpcenter.models import Approval, Channel, Controls, Provider, Recorded, Role, Secret, Server, Tool, User
@@ -25,7 +25,10 @@ def save(row: Recorded, *, by: Actor) -> None:
             row.owner = users.heir(by)
         if isinstance(row, User) and not row.is_active and row.pk:
             users.hand_on_services(row, by=by)
+        is_new = row._state.adding
         changed = write(row, by=by)
+        if isinstance(row, Server) and is_new:
+            references.start_afresh(row, by=by)
         if isinstance(row, Server) and {"url", *AUTH_FIELDS}.intersection(changed) - {"oauth_client_secret"}:
             accounts.reset(row, by=by)
         if isinstance(row, Provider) and "groups" in changed:
@@ -34,6 +37,8 @@ def save(row: Recorded, *, by: Actor) -> None:
             approvals.end_all(_requests_about(row), STOPS[type(row)], {"server": row.server_slug}, by=by)
         if isinstance(row, User) and "is_active" in changed and not row.is_active:
             users.end_access(row, by=by)
+        if isinstance(row, User) and "is_admin" in changed and row.is_admin:
+            providers.end_access_by_email(row, by=by)
 
 
 def delete(row: Recorded, *, by: Actor) -> None:
@@ -50,6 +55,10 @@ def delete(row: Recorded, *, by: Actor) -> None:
             users.hand_on_services(row, by=by)
         if isinstance(row, Provider):
             providers.unlink(row.identities.all(), by=by)
+        if isinstance(row, Server):
+            references.detach_server(row, by=by)
+        if isinstance(row, Role):
+            references.detach_role_names({row.name}, by=by)
         for gone in [*dependents(row), row]:
             record_change("deleted", gone, gone.recorded_state(), None, by=by)
         row.delete()

@@ -10,15 +10,17 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import users
+from mcpcenter.actions import tokens, users
 from mcpcenter.actions.changes import recorded_change, remove
 from mcpcenter.actions.rows import write
-from mcpcenter.models import Membership, Role, User
+from mcpcenter.models import Membership, Role, Token, User
 from mcpcenter.models.providers import Identity, Provider
 from mcpcenter.policy.names import numbered
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.stops import stopped_text
 
+Proof = Identity.Proof
 VOUCHED_FOR = timedelta(days=30)
 
 
@@ -39,15 +41,26 @@ def sign_in(provider: Provider, who: Arrival, *, link_hash: str = "", by: Actor)
         meant = users.take_invitation(link_hash) if link_hash else by.user
         if identity and meant and meant != identity.member:
             raise ValidationError(_("That account belongs to another user here."))
-        member = identity.member if identity else meant or _by_email(who) or _newcomer(provider, who, center)
+        identity = identity or _new_identity(provider, who, meant, center)
+        member = identity.member
+        member.refresh_from_db()
         if not member.can_sign_in:
             raise ValidationError(_("This account is deactivated."))
+        if member.stopped and identity.pk is None and not link_hash:
+            raise ValidationError(stopped_text(member.username))
+        if link_hash or (meant and _is_known_without_email(member)):
+            identity.proof = Proof.CONFIRMED
+        if identity.needs_confirming:
+            raise ValidationError(
+                _(
+                    "An administrator is never signed in by an e-mail address. Confirm this account once: sign in with "
+                    "your password and link it under My account, or ask for a sign-in link."
+                )
+            )
         center = replace(center, user=member)
-        member.refresh_from_db()
         # A password would outlast the day on which the provider shuts them out.
-        if identity is None and member.has_usable_password() and not member.is_admin:
+        if identity.pk is None and member.has_usable_password() and not member.is_admin:
             users.set_password(member, None, by=center)
-        identity = identity or Identity(provider=provider, member=member, subject=who.subject)
         identity.groups = sorted(set(who.groups))
         write(identity, by=center)
         map_groups([member], by=center)
@@ -56,11 +69,34 @@ def sign_in(provider: Provider, who: Arrival, *, link_hash: str = "", by: Actor)
     return member
 
 
-def _by_email(who: Arrival) -> User | None:
-    matching = User.objects.filter(email__iexact=who.verified_email).exclude(email="")
+def _is_known_without_email(member: User) -> bool:
+    """Return whether a signed-in member cannot have got their session by an e-mail address alone."""
+    return member.is_admin or not member.identities.filter(proof=Proof.EMAIL).exists()
+
+
+def _new_identity(provider: Provider, who: Arrival, meant: User | None, by: Actor) -> Identity:
+    identity = Identity(provider=provider, subject=who.subject)
+    if member := meant or _by_email(provider, who):
+        identity.member = member
+    else:
+        identity.member = _newcomer(provider, who, by)
+        identity.proof = Proof.NEW_USER
+    return identity
+
+
+def _holders_of(address: str) -> list[User]:
+    """Return the users who have this address, except those who may have chosen it for themselves at a provider."""
+    self_declared = Identity.objects.filter(proof=Proof.NEW_USER, provider__link_by_email=False)
+    matching = User.objects.filter(email__iexact=address).exclude(email="").exclude(identities__in=self_declared)
     # A database may take letters that only look alike for the same.
-    found = [user for user in matching if user.email.lower() == who.verified_email.lower()]
-    return found[0] if len(found) == 1 and who.verified_email.isascii() else None
+    return [user for user in matching if user.email.lower() == address.lower()]
+
+
+def _by_email(provider: Provider, who: Arrival) -> User | None:
+    if not (provider.link_by_email and who.verified_email.isascii()):
+        return None
+    holders = _holders_of(who.verified_email)
+    return holders[0] if len(holders) == 1 and not holders[0].is_admin else None
 
 
 def _newcomer(provider: Provider, who: Arrival, by: Actor) -> User:
@@ -68,8 +104,18 @@ def _newcomer(provider: Provider, who: Arrival, by: Actor) -> User:
         raise ValidationError(_("You have not been invited. Ask an administrator for a sign-in link."))
     stem = re.sub(r"[^\w.@+-]", "", who.username or who.verified_email.partition("@")[0] or who.name)[:140] or "user"
     username = numbered(stem, lambda name: User.objects.filter(username__iexact=name).exists())
-    write(user := User(username=username, name=who.name[:150], email=who.verified_email), by=by)
+    email = "" if _holders_of(who.verified_email) else who.verified_email
+    write(user := User(username=username, name=who.name[:150], email=email), by=by)
     return user
+
+
+def end_access_by_email(administrator: User, *, by: Actor) -> None:
+    """End the sessions and tokens through which a link by e-mail would bring a new administrator's powers."""
+    if not administrator.identities.filter(proof=Proof.EMAIL).exists():
+        return
+    for token in administrator.tokens.filter(revoked_at=None).exclude(kind=Token.Kind.HOST):
+        tokens.end(token, by=by)
+    users.end_sessions(administrator, by=by)
 
 
 def map_groups(members: Iterable[User], *, by: Actor) -> None:

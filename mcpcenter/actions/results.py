@@ -7,12 +7,14 @@ from django.http import Http404
 from django.utils.timezone import now
 
 from audit import keyring
+from audit.log import recording
 from audit.models import Event
 from mcpcenter.actions.changes import record
-from mcpcenter.models import KeptResult
+from mcpcenter.models import KeptResult, Server
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.history import is_event_of
 
 
 def keep_result(started: int, answer: Json, minutes: int) -> None:
@@ -21,10 +23,13 @@ def keep_result(started: int, answer: Json, minutes: int) -> None:
 
 
 def read_result(call: Event, *, by: Actor) -> Json:
-    require(by, "read_result", call)
-    if (kept := KeptResult.unexpired(call.closes).first()) is None:
-        raise Http404
-    record("result.read", by=by, subject=f"call:{call.seq}", title=str(call), server=call.server)
+    with recording():
+        require(by, "read_result", call)
+        if (kept := KeptResult.unexpired(call.closes).first()) is None:
+            raise Http404
+        # The owner of a server that has since taken the name must not learn of this call.
+        server = call.server if is_event_of(call, Server.objects.all()) else None
+        record("result.read", by=by, subject=f"call:{call.seq}", title=str(call), server=server)
     return msgspec.json.decode(keyring.unseal(kept.sealed, f"result:{kept.started}"), type=Json)
 
 

@@ -15,7 +15,7 @@ class ProviderAdmin(CenterAdmin):
     list_display = ["name", "title", "kind", "url"]
     fields = [
         *("name", "title", "kind", "url", "client_id", "client_secret", "redirect_uri"),
-        *("scope", "groups_claim", "groups", "groups_invite"),
+        *("scope", "groups_claim", "groups", "groups_invite", "link_by_email"),
     ]
     readonly_fields = ["redirect_uri"]
 

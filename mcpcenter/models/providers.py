@@ -41,6 +41,14 @@ class Provider(Recorded):
         default=False,
         help_text=_("Anyone in one of them becomes a user at their first sign-in."),
     )
+    link_by_email = models.BooleanField(
+        _("link by e-mail"),
+        default=False,
+        help_text=_(
+            "An account there becomes the user who has its verified address, unless that is an administrator. "
+            "Turn it on only if people cannot choose their own address at the provider."
+        ),
+    )
 
     fixed = ("name", "kind", "url")  # Another issuer's people must not pass for this one's.
     opaque = ("client_secret",)
@@ -80,10 +88,18 @@ class Provider(Recorded):
 
 
 class Identity(Recorded):
+    class Proof(models.TextChoices):
+        """Why the provider's account is taken to be this member's."""
+
+        CONFIRMED = "confirmed"  # They came by a one-time link, or were signed in.
+        EMAIL = "email"  # There is only the provider's word for their address.
+        NEW_USER = "new_user"  # The user was made for this account.
+
     provider = models.ForeignKey(Provider, models.CASCADE, related_name="identities")
     member = models.ForeignKey(User, models.CASCADE, related_name="identities")
     subject = models.CharField(max_length=255)
     groups = TextsField()  # As of the last sign-in.
+    proof = models.CharField(max_length=16, choices=Proof, default=Proof.EMAIL.value)
 
     outside_policy = frozenset({"*"})
 
@@ -100,3 +116,8 @@ class Identity(Recorded):
 
     def __str__(self) -> str:
         return f"{self.member}: {self.provider}"
+
+    @property
+    def needs_confirming(self) -> bool:
+        """An e-mail address never signs anyone in as an administrator, even one who was promoted later."""
+        return self.proof == self.Proof.EMAIL and self.member.is_admin

@@ -54,7 +54,7 @@ SERVER = {
 PROVIDER = {
     **dict.fromkeys(("title", "kind", "url", "client_id", "client_secret", "scope", "groups_claim"), Key(Node.text)),
     "groups": Key(Node.pairs),
-    "groups_invite": Key(Node.flag),
+    **dict.fromkeys(("groups_invite", "link_by_email"), Key(Node.flag)),
 }
 TOOL = {"description": Key(Node.text), "max_result_chars": Key(Node.whole_number), "run_when_approved": Key(Node.flag)}
 TERMS = {key: Key(Node.whole_number) for key in ("approvals", "minutes_to_decide", "minutes_to_run")}

@@ -69,9 +69,19 @@ def histories(server: Server) -> list[tuple[Check | Server, list[CheckResult]]]:
     return [(server, list(latest_results(server))), *((check, check.latest) for check in checks)]
 
 
+def _quoted_server(result: CheckResult) -> Server | None:
+    """Return the server whose words the result's detail holds, if it is still there."""
+    if result.server is None or result.of_id is None:
+        return result.server
+    # A check that began before this server was discovered may have called a deleted one of the same name.
+    discovered_at = result.server.first_discovered_at
+    return result.server if discovered_at and discovered_at <= result.at else None
+
+
 def result_text(result: CheckResult, reader: Actor) -> str:
     """What a server said is for its owner, and for those who see all."""
-    may_read = reader.sees_all or bool(result.server and may(reader, "inspect", result.server))
+    server = _quoted_server(result)
+    may_read = reader.sees_all or bool(server and may(reader, "inspect", server))
     text = {
         "": _("It passed."),
         "doctor": _("The server does not pass `doctor`."),

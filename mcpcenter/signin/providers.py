@@ -9,6 +9,7 @@ from typing import Any
 from allauth.account.utils import get_next_redirect_url, perform_login
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.core.internal import ratelimit
+from allauth.core.internal.datakit import parse_bool_safely
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter, get_adapter
 from allauth.socialaccount.models import SocialApp
 from django.contrib import messages
@@ -72,9 +73,21 @@ def _arrival(provider: Provider, login: Any) -> providers.Arrival:
         subject=login.account.uid,
         username=login.user.username,
         name=str(login.provider.extract_common_fields(told).get("name") or ""),
-        verified_email=next((address.email for address in login.email_addresses if address.verified), ""),
+        verified_email=_verified_email(login),
         groups=tuple(filter(is_storable, groups if isinstance(groups, list) else [groups]))[:MOST_GROUPS],
     )
+
+
+def _verified_email(login: Any) -> str:
+    """Return the address that the provider calls verified, unless its ID token or its userinfo contradicts that."""
+    address: str = next((each.email for each in login.email_addresses if each.verified), "")
+    for source in ("id_token", "userinfo"):
+        claims = login.account.extra_data.get(source, {})
+        if not parse_bool_safely(claims.get("email_verified", True)):
+            return ""
+        if str(claims.get("email") or address).lower() != address.lower():
+            return ""
+    return address
 
 
 def _refused(request: HttpRequest, provider: str, why: str) -> HttpResponse:

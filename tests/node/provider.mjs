@@ -1,4 +1,5 @@
 // An OpenID provider for the tests: node provider.mjs PORT REDIRECT_URI. PUT /people/SUBJECT sets a person's claims.
+// They are given as userinfo, except for those under `id_token`, which go into the ID token.
 import { createServer } from "node:http";
 import { json, text } from "node:stream/consumers";
 import Provider from "oidc-provider";
@@ -10,7 +11,11 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   claims: { email: ["email", "email_verified"], profile: ["preferred_username", "groups", "realm"] },
   features: { devInteractions: { enabled: false } },
   pkce: { required: () => true },
-  findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ ...people[sub], sub }) }),
+  conformIdTokenClaims: false,
+  findAccount: (_, sub) => ({
+    accountId: sub,
+    claims: (use) => ({ ...(use === "id_token" ? people[sub]?.id_token : people[sub]), sub }),
+  }),
 });
 const protocol = provider.callback();
 

@@ -25,7 +25,9 @@ def who(page):
 
 
 def test_groups_give_and_take_roles_and_leave_manual_ones(center, provider):
-    apply_policy(provider.policy(groups={"工程": "developer", "sre": "ops"}, groups_claim="realm.roles"))
+    apply_policy(
+        provider.policy(groups={"工程": "developer", "sre": "ops"}, groups_claim="realm.roles", link_by_email=True)
+    )
     apply_policy({"users": {"dev": {"email": "Dev@example.com"}}})
     for groups, roles in ((["sre", "工程"], {"developer", "ops"}), ([], {"developer"}), ("sre", {"developer", "ops"})):
         provider.know("u1", email="dev@example.com", email_verified=True, realm={"roles": groups})

@@ -20,7 +20,7 @@ class MyAccount(Page):
 
     def get(self, request: HttpRequest) -> HttpResponse:
         assert self.actor.member
-        linked = set(self.actor.member.identities.values_list("provider", flat=True))
+        linked = {each.provider_id for each in self.actor.member.identities.all() if not each.needs_confirming}
         return self.render(
             _("My account"),
             providers=[(provider, provider.pk in linked) for provider in Provider.objects.all()],

@@ -1,0 +1,86 @@
+"""An e-mail address links a provider's account only where that is turned on, and never an administrator's."""
+
+import pytest
+
+from mcpcenter.actions.users import make_link
+from mcpcenter.models import User
+from mcpcenter.policyfile.export import export
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.center import apply_policy, browser_of
+
+NOBODY = "AnonymousUser"
+ADDRESSES = {"users": {"dev": {"email": "dev@example.com"}, "admin": {"admin": True, "email": "admin@example.com"}}}
+
+
+def signed_in_as(provider, subject, browser=None, **options):
+    return str(provider.sign_in(subject, browser or browser_of(None), **options).wsgi_request.user)
+
+
+def test_an_address_links_nobody_by_default(center, provider):
+    apply_policy(provider.policy() | ADDRESSES)
+    for name in ("admin", "dev"):
+        provider.know(name, email=f"{name}@example.com", email_verified=True)
+        assert signed_in_as(provider, name) == NOBODY
+
+
+def test_when_turned_on_it_needs_a_member_whose_address_nothing_contradicts(center, provider):
+    apply_policy(provider.policy(link_by_email=True) | ADDRESSES)
+    assert "link_by_email: true" in export()
+    verified = {"email": "dev@example.com", "email_verified": True}
+    for claims in (
+        verified | {"email": "admin@example.com"},
+        verified | {"id_token": {"email_verified": False}},
+        verified | {"id_token": {"email_verified": "false"}},
+        verified | {"id_token": verified | {"email": "other@example.com"}},
+        verified | {"email_verified": False, "id_token": verified},
+        verified | {"email_verified": "false", "id_token": verified},
+    ):
+        provider.know("u1", **claims)
+        assert signed_in_as(provider, "u1") == NOBODY, claims
+    provider.know("u1", **verified, id_token=verified)
+    assert signed_in_as(provider, "u1") == "dev"
+
+
+def test_a_link_by_email_gives_nothing_after_a_promotion_until_it_is_confirmed(center, provider):
+    apply_policy(provider.policy(link_by_email=True) | ADDRESSES)
+    provider.know("u1", email="dev@example.com", email_verified=True)
+    browser, api = browser_of(None), center.api("dev")
+    assert signed_in_as(provider, "u1", browser) == "dev"
+    assert signed_in_as(provider, "u1", browser) == "dev"  # Linking again from that session confirms nothing.
+
+    apply_policy({"users": {"dev": {"admin": True}}})
+    assert browser.get("/").status_code == 302
+    assert api.get("/secrets/").status_code == 401
+    refused = provider.sign_in("u1", browser_of(None))
+    assert str(refused.wsgi_request.user) == NOBODY and "Confirm this account once" in refused.text
+    assert "Link my corp account" in browser_of("dev").get("/account/").text
+
+    assert signed_in_as(provider, "u1", start=make_link(User.objects.get(username="dev"), by=COMMAND)) == "dev"
+    assert signed_in_as(provider, "u1") == "dev"
+
+
+def test_an_administrator_who_linked_their_own_account_signs_in_with_it(center, provider):
+    apply_policy(provider.policy())
+    assert signed_in_as(provider, "u1", browser_of("admin")) == signed_in_as(provider, "u1") == "admin"
+
+
+@pytest.mark.parametrize(
+    ("claims", "stored"),
+    [
+        ({"email": "new@example.com"}, "new@example.com"),
+        ({"email": "new@example.com", "id_token": {"email_verified": False}}, ""),
+        ({"email": "admin@example.com"}, ""),
+    ],
+)
+def test_a_newcomer_keeps_only_a_verified_address_that_nobody_else_has(center, provider, claims, stored):
+    apply_policy(provider.policy(groups={"sre": "ops"}, groups_invite=True) | ADDRESSES)
+    provider.know("u1", preferred_username="new", groups=["sre"], email_verified=True, **claims)
+    assert signed_in_as(provider, "u1") == "new"
+    assert User.objects.get(username="new").email == stored
+
+
+def test_a_stopped_member_gets_no_new_link_and_is_told_why(center, provider):
+    apply_policy(provider.policy(link_by_email=True) | {"users": {"dev": {"email": "d@example.com", "stopped": True}}})
+    provider.know("u1", email="d@example.com", email_verified=True)
+    assert "has stopped the account dev" in provider.sign_in("u1", browser_of(None)).text
+    assert not User.objects.get(username="dev").identities.exists()

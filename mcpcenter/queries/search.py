@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 from operator import attrgetter
 from threading import Lock
 from typing import Any, TypeVar
@@ -202,8 +203,8 @@ def _stretches(
     for last in range(top, indexed, -UNINDEXED_AT_ONCE):
         yield max(last - UNINDEXED_AT_ONCE, indexed) + 1, last
     start, end = since.timestamp(), until.timestamp()
-    required = list(map(bloom.probes, all_of))
-    choices = [[[bloom.probes(term)] for term in terms] for terms in any_of if terms]
+    required = [bloom.probes(term) for term in chain(all_of, *(terms for terms in any_of if len(terms) == 1))]
+    choices = [[[bloom.probes(term)] for term in terms] for terms in any_of if len(terms) > 1]
     while newest and newest[0] >= oldest:
         blocks, newest = _shelf(*newest)
         for last, first, first_place, earliest, latest, bits in blocks:

@@ -18,7 +18,18 @@ from django.db import connection
 from kombu.exceptions import OperationalError
 
 from audit.database import exclusive
-from mcpcenter.actions import access, approvals, connections, digest, results, runs, subscriptions, upkeep, usage
+from mcpcenter.actions import (
+    access,
+    approvals,
+    connections,
+    digest,
+    results,
+    runs,
+    subscriptions,
+    tickets,
+    upkeep,
+    usage,
+)
 from mcpcenter.calls.checks import run_check
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Progress
@@ -84,6 +95,7 @@ def notify() -> None:
 def expire() -> None:
     approvals.expire()
     runs.expire()
+    tickets.forget_old()
     access.remove_expired()
     results.forget_old()
     subscriptions.forget_old()

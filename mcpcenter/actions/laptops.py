@@ -12,7 +12,7 @@ from mcpcenter.models import Server, Token, User
 from mcpcenter.models.base import is_storable
 from mcpcenter.models.tokens import hash_of
 from mcpcenter.policy.definition import Definition
-from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.intake import admit
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.credentials import own_values
@@ -54,9 +54,9 @@ def hand_out(server: Server, *, by: Actor) -> Json:
 def report(server: Server, tools_offered: list[Json], replace: bool, *, by: Actor) -> list[str]:
     """Only a reviewer's machine says what the server is, and after the first time only when asked to."""
     assert by.user
-    masker = Masker(own_values(server, by.user).values())
-    named = (masker.value(tool) for tool in tools_offered if is_storable(tool.get("name")))
-    catalog = {(Kind.TOOL, tool["name"]): tool for tool in named if 0 < len(tool["name"]) <= LONGEST_NAME}
+    named = (tool for tool in tools_offered if is_storable(tool.get("name")))
+    offered = {(Kind.TOOL, tool["name"]): tool for tool in named if 0 < len(tool["name"]) <= LONGEST_NAME}
+    catalog = admit(offered, own_values(server, by.user).values())
     is_reviewer = by.user.is_admin or by.user.pk == server.owner_id
     if replace and not is_reviewer:
         raise PermissionDenied(_("Only the server's owner or an administrator may do this."))

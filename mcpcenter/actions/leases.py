@@ -38,7 +38,7 @@ def release(lease: Lease) -> None:
             fields = {key: value for key, value in event.record.items() if key not in (*STAMPED_FIELDS, "lease")}
             log.append(Entry("call.finished", fields | {"closes": event.seq, "outcome": Outcome.UNKNOWN}))
         for ticket in Ticket.objects.filter(lease=lease.pk, state=Ticket.State.RUNNING):
-            tickets.finish(ticket, Ticket.State.UNKNOWN)
+            tickets.finish(ticket, Outcome.UNKNOWN)
         let_go(Run.objects.filter(lease=lease.pk))
         Lease.objects.filter(pk=lease.pk).delete()
 

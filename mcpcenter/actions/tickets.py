@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import QuerySet
 from django.utils.timezone import now
 
 from audit.log import Entry, Recording, recording
+from mcpcenter.actions import joining
 from mcpcenter.actions.changes import recorded_change
 from mcpcenter.actions.stale import recording_under
 from mcpcenter.actions.trimming import keep_latest
@@ -17,12 +19,16 @@ from mcpcenter.models.tickets import TIME_TO_COLLECT
 from mcpcenter.policy.decision import Code
 from mcpcenter.policy.limits import Count
 from mcpcenter.policy.snapshot import Terms
-from mcpcenter.policy.words import Json, Outcome
+from mcpcenter.policy.words import Json, Outcome, Progress
 from mcpcenter.queries.actor import CENTER, Actor
+from mcpcenter.queries.approvals import held_arguments
 from mcpcenter.queries.snapshot import Snapshot
 
 State = Ticket.State
-MOST_PAGED = 100
+# For each member, among calls that needed no approval. A ticket outlasts its result, to say that its call has run.
+MAX_STORED_RESULTS = 100
+MAX_FINISHED_TICKETS = 1000
+FINISHED_TICKET_LIFETIME = timedelta(days=1)
 APPROVAL_ENDINGS = {Code.EXPIRED: Approval.State.EXPIRED, Code.REJECTED: Approval.State.REJECTED}
 
 
@@ -42,17 +48,12 @@ def _changing(policy_version: int | None = None) -> Iterator[Recording]:
         yield log
 
 
-def find_joinable(digest: str) -> Ticket | None:
-    ticket = Ticket.objects.filter(digest=digest, joinable=True).order_by("-created_at").first()
-    return None if ticket is None or ticket.is_overdue else ticket
-
-
-def hold(ticket: Ticket, arguments: Json, terms: Terms, policy: Snapshot) -> Ticket:
+def hold(ticket: Ticket, fields: Json, arguments: Json, terms: Terms, policy: Snapshot) -> Ticket:
     """Ask for approval, or join an identical call that has asked already."""
     with _changing(policy.version) as log:
         identical = Ticket.objects.filter(digest=ticket.digest)
         expire(identical)
-        if joined := find_joinable(ticket.digest):
+        if joined := joining.find_ticket(ticket.digest, ticket.token_id, is_step=bool(ticket.run)):
             return joined
         check_room(ticket.member_id, policy.max_pending)
         earlier = identical.filter(state__in=(State.DONE, State.UNKNOWN)).order_by("-created_at").first()
@@ -72,7 +73,7 @@ def hold(ticket: Ticket, arguments: Json, terms: Terms, policy: Snapshot) -> Tic
             decide_by=ticket.due_at,
             earlier=earlier.state if earlier else "",
         )
-        log.append(Entry("call.held", ticket.record | {"ticket": ticket.id, "outcome": Outcome.HELD}))
+        log.append(Entry("call.held", fields | {"ticket": ticket.id, "outcome": Outcome.HELD}))
     return ticket
 
 
@@ -89,7 +90,9 @@ def claim(ticket: Ticket, started: Json, policy_version: int, counts: Sequence[C
         if ready.update(state=State.RUNNING, lease=started["lease"], due_at=None):
             if over := take([counts])[0]:
                 raise over
-            return log.append(Entry("call.started", started))
+            seq = log.append(Entry("call.started", started))
+            Ticket.objects.filter(pk=ticket.pk).update(started=seq, started_at=now())
+            return seq
     return None
 
 
@@ -107,32 +110,50 @@ def _sealed(ticket: Ticket, answers: Sequence[Json]) -> list[Page]:
     ]
 
 
-def finish(ticket: Ticket, state: State, answers: Sequence[Json] = ()) -> None:
-    """Keep the result, page by page, for its member."""
+def finish(ticket: Ticket, outcome: Outcome, answers: Sequence[Json] = ()) -> None:
+    """Keep the outcome, and the result page by page, for the ticket's member."""
     pages = _sealed(ticket, answers)
     with _changing():
         running = Ticket.objects.filter(pk=ticket.pk, state=State.RUNNING)
-        if running.update(
-            state=state, sealed_result=pages[0].sealed if pages else None, due_at=now() + TIME_TO_COLLECT
-        ):
+        if running.update(**_finished(outcome, pages)):
             Page.objects.bulk_create(pages[1:])
+            _trim(ticket.member_id)
 
 
-def open_paged(ticket: Ticket, answers: Sequence[Json]) -> None:
-    """For a call whose first page is being handed out. A member's oldest give way, so a loop cannot fill the disk."""
-    first, *rest = _sealed(ticket, answers)
-    ticket.state, ticket.joinable, ticket.sealed_result, ticket.due_at = (
-        State.DONE,
-        False,
-        first.sealed,
-        now() + TIME_TO_COLLECT,
-    )
+def open_paged(ticket: Ticket, outcome: Outcome, answers: Sequence[Json]) -> None:
+    """Keep the pages of a call whose first page is being handed out."""
+    pages = _sealed(ticket, answers)
+    for field, value in _finished(outcome, pages).items():
+        setattr(ticket, field, value)
+    ticket.joinable = False
     with recording():
         ticket.save(force_insert=True)
-        Page.objects.bulk_create(rest)
-        keep_latest(
-            Ticket.objects.filter(member=ticket.member_id, approval=None, lease=""), MOST_PAGED, by="created_at"
-        )
+        Page.objects.bulk_create(pages[1:])
+        _trim(ticket.member_id)
+
+
+def _finished(outcome: Outcome, pages: list[Page]) -> dict[str, Any]:
+    return {
+        "state": State.UNKNOWN if Progress.after(outcome) is Progress.UNKNOWN else State.DONE,
+        "outcome": outcome,
+        "sealed_result": pages[0].sealed if pages else None,
+        "finished_at": now(),
+        "due_at": now() + TIME_TO_COLLECT,
+    }
+
+
+def _without_approval() -> QuerySet[Ticket]:
+    return Ticket.objects.filter(approval=None).exclude(state=State.RUNNING)
+
+
+def _trim(member_id: int) -> None:
+    """A member's oldest results give way, so that a loop of calls cannot fill the disk."""
+    finished = _without_approval().filter(member=member_id)
+    stored = finished.exclude(sealed_result=None).order_by("-finished_at")
+    if too_old := list(stored.values_list("pk", flat=True)[MAX_STORED_RESULTS:]):
+        Page.objects.filter(ticket__in=too_old).delete()
+        Ticket.objects.filter(pk__in=too_old).update(sealed_result=None)
+    keep_latest(finished, MAX_FINISHED_TICKETS, by="finished_at")
 
 
 def put_back(ticket: Ticket) -> None:
@@ -163,7 +184,7 @@ def refuse(ticket: Ticket, code: Code, details: Json | None = None, *, by: Actor
             return
         end_approval(ticket.pk, code, by=by)
         refusal = {"decision": "deny", "reason": code, "details": details or {}, "outcome": Outcome.REFUSED}
-        log.append(Entry("call.refused", ticket.record | refusal | {"ticket": ticket.pk}))
+        log.append(Entry("call.refused", ticket.record | held_arguments(ticket) | refusal | {"ticket": ticket.pk}))
 
 
 def end_approval(approval_id: str, code: Code, *, by: Actor) -> None:
@@ -185,3 +206,8 @@ def expire(tickets: QuerySet[Ticket]) -> None:
             overdue.exclude(state__in=Ticket.WAITING).update(
                 sealed_arguments=None, sealed_result=None, joinable=False, due_at=None
             )
+
+
+def forget_old() -> None:
+    """Delete the tickets of calls that needed no approval, once nobody will ask for them."""
+    _without_approval().filter(due_at=None, created_at__lt=now() - FINISHED_TICKET_LIFETIME).only("pk").delete()

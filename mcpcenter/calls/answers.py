@@ -1,24 +1,22 @@
 """What the center itself says to a caller."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from django.utils.translation import gettext as _
 from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from mcpcenter.calls.call import Call
+from mcpcenter.calls.notices import OUTCOME_KEY, TICKET_KEY
+from mcpcenter.calls.pages import TICKET
 from mcpcenter.models import Run, Ticket
 from mcpcenter.policy import paging
 from mcpcenter.policy.decision import Code, Reason
-from mcpcenter.policy.words import Json, Kind
+from mcpcenter.policy.words import Json, Kind, Progress
 from mcpcenter.queries.wording import credentials_link, failure_text, held_text, reason_text
 from mcpcenter.upstream.failure import Cause, Failure
 
-TICKET = re.compile(r"(?P<id>[0-9a-f]{16})(?:-(?P<page>[1-9][0-9]{0,6}))?")
-TICKET_KEY = "mcpcenter/ticket"
 REFUSAL_KEY = "mcpcenter/refusal"
 UNKNOWN_KEY = "mcpcenter/unknown"
 
@@ -64,7 +62,8 @@ def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
 
 
 def failed(kind: Kind, server: str, failure: Failure, *, is_own: bool = False) -> Json:
-    if is_own and failure.is_expired_credential:
+    """Say that a server gave no answer. `is_own` means that it refused the member's own credential."""
+    if is_own:
         text = _('Your credential for "%(server)s" has expired, and the call did not run. Renew it at %(link)s')
         return trouble(kind, text % {"server": server, "link": credentials_link()})
     parts = [
@@ -106,20 +105,10 @@ def running(call: Call, ticket: Ticket | Run) -> Json:
 
 def unknown(call: Call, ticket: Ticket) -> Json:
     text = _("%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again.")
-    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"]}, meta={UNKNOWN_KEY: True})
+    meta = {UNKNOWN_KEY: True, OUTCOME_KEY: Progress.UNKNOWN.value}
+    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"]}, meta=meta)
 
 
 def _about_ticket(call: Call, ticket: Ticket | Run, *lines: str, meta: Mapping[str, Any] = {}) -> Json:
     opening = _("Ticket %(ticket)s:") % {"ticket": ticket.id}
     return trouble(call.kind, opening + " " + "\n".join(filter(None, lines)), {TICKET_KEY: ticket.id, **meta})
-
-
-def for_kind(call: Call, ticket: Ticket, answer: Json) -> Json:
-    """`center_continue` is a tool, so it gives a resource or a prompt as text."""
-    if (
-        call.kind is Kind.TOOL
-        and ticket.record["type"] != Kind.TOOL
-        and "content" not in answer.get("result", {"content": ()})
-    ):
-        return {"result": {"content": [{"type": "text", "text": msgspec.json.encode(answer["result"]).decode()}]}}
-    return answer

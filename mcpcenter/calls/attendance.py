@@ -44,16 +44,15 @@ class Attendance(Relay):
         line = self._line
         if line is None or (method == "notifications/message" and not relaying.wants_log(line, params)):
             return
-        if method == "notifications/progress":
-            if line.progress_token is None:
-                return
-            params["progressToken"] = line.progress_token
-        line.notify(method, self._masker.value(params))
+        if method != "notifications/progress":
+            line.notify(method, self._masker.message(params))
+        elif line.progress_token is not None:
+            line.notify(method, self._masker.message(params) | {"progressToken": line.progress_token})
 
     async def ask(self, requests: Mapping[str, Json]) -> Json:
         relaying.check_askable(requests, self.capabilities)
         self.asked.update(request["method"] for request in requests.values())
-        answers: Json = relaying.screened(await self.hand_over(self._masker.value(requests)), self._endpoint)
+        answers: Json = relaying.screened(await self.hand_over(relaying.masked(requests, self._masker)), self._endpoint)
         return answers
 
     def hand_over(self, requests: Mapping[str, Json]) -> asyncio.Future[Json]:

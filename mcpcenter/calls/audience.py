@@ -117,7 +117,7 @@ class BetweenCalls(Relay):
         return [each.line for each in own if each.server in (None, self._server) and not each.line.stateless]
 
     def notify(self, method: str, params: Json) -> None:
-        params = self._masker.value(params)
+        params = self._masker.message(params)
         if method.endswith("/list_changed"):
             self._audience.on_server_change(self._server)  # Hosts hear of it once discovery has taken it in.
         elif method == "notifications/resources/updated":
@@ -135,7 +135,7 @@ class BetweenCalls(Relay):
         for line in self._sessions():
             relaying.check_askable(requests, {name: {} for name in line.capabilities if name == "roots"})
             answers: Json = relaying.screened(
-                await relaying.ask_each(line, self._masker.value(requests)), self._endpoint
+                await relaying.ask_each(line, relaying.masked(requests, self._masker)), self._endpoint
             )
             return answers
         raise MCPError(INVALID_REQUEST, "No host is listening.")

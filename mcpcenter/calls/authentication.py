@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from audit.log import Entry
 from mcpcenter.actions import tokens
@@ -43,10 +44,17 @@ async def authenticate(runtime: Runtime, authorization: str, address: re.Match[s
         raise await _turn_away(runtime, caller, Code.TOKEN_ELSEWHERE, origin)
     if access and access.expires <= time.time():
         raise Refusal(Reason(Code.TOKEN_EXPIRED))  # Its host renews it now, as it does every hour.
-    if caller_fault(snapshot, caller, facts()):
-        await confirm(runtime, caller, origin)
+    in_any_role = replace(caller, role=None) if caller.role else caller
+    if caller_fault(snapshot, in_any_role, facts()):
+        await confirm(runtime, in_any_role, origin)
     runtime.used_tokens.add(token.id)
     return caller
+
+
+async def check_role(runtime: Runtime, caller: Caller, origin: Json) -> None:
+    """Turn away a host that has come to the address of a role which its member does not hold."""
+    if caller.role and caller_fault(runtime.watcher.snapshot, caller, facts()):
+        await confirm(runtime, caller, origin)
 
 
 async def confirm(runtime: Runtime, caller: Caller, origin: Json) -> Snapshot:

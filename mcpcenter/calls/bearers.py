@@ -10,6 +10,7 @@ from mcpcenter.actions import accounts
 from mcpcenter.calls.database import Database
 from mcpcenter.models import Account
 from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.words import Json
 from mcpcenter.queries.endpoints import oauth_way
 from mcpcenter.upstream.failure import Cause, Failure
 from mcpcenter.upstream.oauth import fetch_tokens
@@ -75,6 +76,9 @@ class WithBearer(Masker):
 
     def text(self, text: str) -> str:
         return self._bearer.masker.text(self._fixed.text(text))
+
+    def message(self, message: Json, encoded: bytes | None = None) -> Json:
+        return self._bearer.masker.message(self._fixed.message(message, encoded), encoded)
 
     def value(self, value: Any, encoded: bytes | None = None) -> Any:
         return self._bearer.masker.value(self._fixed.value(value, encoded), encoded)

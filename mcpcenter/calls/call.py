@@ -21,6 +21,7 @@ class Call:
     server: str | None = None  # Set at a server's own address, where tools have the server's names.
     extras: Json = field(default_factory=dict)  # The request's other parameters, to be passed on.
     aside: str | None = None  # A method that is about the thing without using it: completing or subscribing.
+    run_when_approved: bool = False  # The requester has chosen so for the skill of which this is a step.
 
 
 def owner_of(caller: Caller) -> int:
@@ -32,6 +33,7 @@ class Line:
     """The open request on which a caller waits. This one has no host behind it to tell or ask anything."""
 
     stateless = False
+    takes_answer = True  # False for a call that runs without its caller, whose result then waits to be collected.
     capabilities: Json = {}
     progress_token: int | str | None = None
 
@@ -54,6 +56,11 @@ class Line:
     @property
     def log_level(self) -> str | None:
         return None
+
+    @property
+    def is_listening(self) -> bool:
+        """Whether an answer that is given now reaches the caller."""
+        return self.takes_answer and not self.gone.done()
 
     def leave(self, *, cancelled: bool) -> None:
         if not self.gone.done():

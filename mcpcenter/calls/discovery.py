@@ -8,11 +8,12 @@ from django.db import connection
 
 from mcpcenter.actions import health, tools
 from mcpcenter.actions.trial import rolled_back
-from mcpcenter.calls.bearers import Bearer, WithBearer
+from mcpcenter.calls.bearers import Bearer
 from mcpcenter.calls.database import Database
 from mcpcenter.calls.diagnosis import Finding, diagnose
 from mcpcenter.models import Health, Secret, Server
 from mcpcenter.models.servers import PERSONAL
+from mcpcenter.policy.intake import admit
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Catalog
 from mcpcenter.queries.access import require
@@ -65,17 +66,13 @@ async def _diagnose_all(
         if server.auth in PERSONAL and not (own or account_id):
             return Finding(None, Step.SECRETS, Failure(Cause.NO_LENDER))
         values = values_for(server, secrets, own)
-        endpoint, masker = replace(endpoint_of(server, values), has_logins=False), Masker(values.values())
-        if account_id:
-            bearer = Bearer(account_id, database)
-            endpoint, masker = replace(endpoint, bearer=bearer), WithBearer(masker, bearer)
+        bearer = Bearer(account_id, database) if account_id else None
         async with turn:
-            finding = await diagnose(endpoint)
+            finding = await diagnose(replace(endpoint_of(server, values), has_logins=False, bearer=bearer))
+        known = {*values.values(), *(bearer.masker.secrets if bearer else ())}
         if finding.failure:
-            finding.failure.detail = masker.text(finding.failure.detail)
-        catalog = finding.catalog
-        masked = catalog and {(kind, masker.text(name)): masker.value(body) for (kind, name), body in catalog.items()}
-        return replace(finding, catalog=masked)
+            finding.failure.detail = Masker(known).text(finding.failure.detail)
+        return replace(finding, catalog=finding.catalog and admit(finding.catalog, known))
 
     try:
         return await asyncio.gather(*(in_turn(*login) for login in logins))

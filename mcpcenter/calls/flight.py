@@ -14,19 +14,21 @@ from mcp.shared.exceptions import MCPError
 from audit.log import Entry
 from mcpcenter.actions.results import keep_result
 from mcpcenter.actions.usage import OverLimit
-from mcpcenter.calls import answers, laptops, record
+from mcpcenter.calls import answers, laptops, pages, record, withheld
 from mcpcenter.calls.attendance import Attendance
 from mcpcenter.calls.call import Call, Line, owner_of
-from mcpcenter.calls.guards import Guarded, guard
-from mcpcenter.calls.meter import count_of
+from mcpcenter.calls.guards import guard
+from mcpcenter.calls.meter import counts_of
 from mcpcenter.calls.outbound import errand_for
+from mcpcenter.calls.pages import ResultPage
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import Slot
-from mcpcenter.policy.decide import limits_on
+from mcpcenter.policy.decision import Code, Reason
 from mcpcenter.policy.limits import Count
+from mcpcenter.policy.masking import NO_SECRETS
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Kind, Outcome
-from mcpcenter.queries.snapshot import Snapshot, facts
+from mcpcenter.policy.words import Grade, Json, Kind, Outcome, Progress
+from mcpcenter.queries.snapshot import Snapshot
 from mcpcenter.upstream.failure import Cause, Failure
 
 logger = logging.getLogger(__name__)
@@ -35,18 +37,22 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Ending:
     outcome: Outcome
-    guarded: Guarded
+    pages: list[ResultPage]
 
 
 class Flight:
     task: asyncio.Task[Ending]
+    started: int  # The number of its `call.started` event.
+    started_at: float
 
     def __init__(self, runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, fields: Json, line: Line) -> None:
         self.call = call
         self.tool = tool
         self.fields = fields
         self._runtime = runtime
-        self._snapshot = snapshot
+        self.snapshot = snapshot
+        self._is_step = "run" in fields
+        self.page_limit = None if self._is_step else pages.limit_for(tool.kind, tool, fields.get("host"))
         self._endpoint = snapshot.endpoints[tool.server.slug]
         self._masker = runtime.logins.masker(snapshot, tool.server.slug, call.caller.member_id)
         self._attendance = Attendance(line, self._endpoint, self._masker, is_aside=bool(call.aside))
@@ -59,7 +65,8 @@ class Flight:
         try:
             await self._slot.take(line.wait_seconds)
             if not line.gone.done():
-                started = await record_start(self.fields | {"lease": self._runtime.tenancy.lease.id}, self._counts())
+                counts = counts_of(self.snapshot, self.call.caller, self.tool, budgets=False)
+                started = await record_start(self.fields | {"lease": self._runtime.tenancy.lease.id}, counts)
         except OverLimit as over:
             self._runtime.meter.usage.update(over.usage)
             raise
@@ -67,13 +74,11 @@ class Flight:
             if started is None:
                 self._slot.give_back()
         if started is not None:
-            self.task = self._runtime.start(self._fly(started))
+            self.started = started
+            self.started_at = time.time()
+            self.task = self._runtime.start(self._fly())
             self.task.add_done_callback(self._attendance.end)
         return started is not None
-
-    def _counts(self, *, budgets: bool = False) -> list[Count]:
-        limits = limits_on(self._snapshot, self.call.caller, self.tool, facts()) if self.tool.limits else ()
-        return [count_of(limit, self.call.caller) for limit in limits if limit.is_budget is budgets]
 
     async def attend(self, line: Line) -> Json | None:
         """Wait for the call as long as the caller can. Returns what to answer a host that must be asked first."""
@@ -84,15 +89,16 @@ class Flight:
         if question is None:
             return None
         self._runtime.questions[question.id] = self, question
-        return {
-            "result": {"resultType": "input_required", "inputRequests": question.requests, "requestState": question.id}
-        }
+        result = {"resultType": "input_required", "inputRequests": question.requests, "requestState": question.id}
+        if self.tool.server.local:  # The client decides by this which repeated calls join a slow one.
+            return {"result": result | {"_meta": {"mcpcenter/is_read": self.tool.grade is Grade.LOW}}}
+        return {"result": result}
 
     def cancel(self) -> None:
         self._cancelled = True
         self._runtime.loop.call_soon(self.task.cancel)  # A task cancelled before its first step would not close.
 
-    async def _fly(self, started: int) -> Ending:
+    async def _fly(self) -> Ending:
         began, cause, is_refused = time.perf_counter(), None, False
         try:
             errand = errand_for(self.call, self.tool, self._endpoint, self.fields, self._attendance)
@@ -107,20 +113,20 @@ class Flight:
             failure = _as_failure(error)
             outcome, cause = self._outcome_of(failure), failure.cause
             is_refused = failure.is_expired_credential
-            answer = answers.failed(self.tool.kind, self.tool.server.slug, failure, is_own=self._endpoint.personal)
+            answer = self._answer_for(failure)
         finally:
             self._slot.give_back()
         if is_refused or (self._endpoint.personal and outcome is Outcome.OK):
             logins = self._runtime.logins
             self._runtime.start(logins.note(self._endpoint, self.call.caller.member_id, is_refused=is_refused))
-        closing = {"closes": started, "cause": cause, "duration_ms": round((time.perf_counter() - began) * 1000, 2)}
-        try:
-            return self._finish(outcome, answer, closing)
-        except RecursionError:
-            too_deep = Failure(Cause.UNREADABLE, "nested too deeply", reached=True)
-            return self._finish(
-                Outcome.UNKNOWN, answers.failed(self.tool.kind, self.tool.server.slug, too_deep), closing
-            )
+        duration_ms = round((time.perf_counter() - began) * 1000, 2)
+        return self._finish(outcome, answer, cause, duration_ms)
+
+    def _answer_for(self, failure: Failure) -> Json:
+        """The text is the center's own, so only what the server has put into it is masked."""
+        masked = Failure(failure.cause, self._masker.text(failure.detail), reached=failure.reached)
+        is_own = self._endpoint.personal and failure.is_expired_credential
+        return answers.failed(self.tool.kind, self.tool.server.slug, masked, is_own=is_own)
 
     def _outcome_of(self, failure: Failure) -> Outcome:
         if self._cancelled:
@@ -129,17 +135,30 @@ class Flight:
             return Outcome.TIMEOUT
         return Outcome.UNKNOWN if failure.reached else Outcome.FAILED
 
-    def _finish(self, outcome: Outcome, answer: Json, closing: Json) -> Ending:
-        guarded = guard(answer, self.tool, self._masker, is_step="run" in self.fields)
-        closing |= guarded.fields | {"outcome": outcome, "summary": record.summary(self._snapshot, guarded.masked)}
-        if self._attendance.asked:
-            closing["asked"] = sorted(self._attendance.asked)
-        self._runtime.meter.spend(self._counts(budgets=True), closing["result_tokens"])
-        self._runtime.recorder.append_soon(Entry("call.finished", self.fields | closing))
+    def _finish(self, outcome: Outcome, answer: Json, cause: Cause | None, duration_ms: float) -> Ending:
+        """Guard the answer and record the call's end. The end is recorded whatever becomes of the guards."""
+        closing = self.fields | {"closes": self.started, "cause": cause, "duration_ms": duration_ms, "outcome": outcome}
+        try:
+            guarded = guard(answer, self.tool, NO_SECRETS if cause else self._masker, is_step=self._is_step)
+            result_pages = pages.split(guarded.whole, self.page_limit)
+            about = guarded.fields | {"summary": record.summary(self.snapshot, guarded.masked, self.call, self.tool)}
+            if len(result_pages) > 1:
+                about["pages"] = len(result_pages)
+            if self._attendance.asked:
+                about["asked"] = sorted(self._attendance.asked)
+            entry = Entry("call.finished", closing | about)
+            if self.tool.server.keep_results_minutes:
+                self._runtime.start(self._keep(self.started, guarded.masked))
+        except Exception as error:
+            # Without its message, which could quote the unmasked result.
+            logger.error("The result of %s could not be guarded: %s", self.tool.exposed_name, type(error).__name__)
+            entry = Entry("call.finished", closing | {"withheld": Code.GUARD_FAILED})
+            progress = Progress.after(outcome) or Progress.UNKNOWN
+            told = withheld.answer(self.call, self.tool, self.tool.exposed_name, progress, Reason(Code.GUARD_FAILED))
+            result_pages = [ResultPage(**told)]
+        self._runtime.recorder.append_soon(entry)
         self._runtime.outcomes[self.tool.server.slug, outcome] += 1
-        if self.tool.server.keep_results_minutes:
-            self._runtime.start(self._keep(closing["closes"], guarded.masked))
-        return Ending(outcome, guarded)
+        return Ending(outcome, result_pages)
 
     async def _keep(self, started: int, answer: Json) -> None:
         with suppress(Error):  # It is a convenience, and not the record.

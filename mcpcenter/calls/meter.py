@@ -1,15 +1,19 @@
 """What this process knows of limits. Calls are counted with their record; result tokens are pooled each second."""
 
 import time
-from collections.abc import Iterable
 from datetime import timedelta
 
 from django.utils import timezone
 
 from mcpcenter.actions import usage
 from mcpcenter.calls.database import Database
+from mcpcenter.calls.guards import estimated_tokens
+from mcpcenter.policy.decide import limits_on
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.limits import PERIODS, Count, Limit, Used, is_open
+from mcpcenter.policy.snapshot import Tool
+from mcpcenter.policy.words import Json
+from mcpcenter.queries.snapshot import Snapshot, facts
 
 
 class Meter:
@@ -17,7 +21,10 @@ class Meter:
         self.usage: dict[str, Used] = {}
         self._unsaved: dict[str, Used] = {}
 
-    def spend(self, budgets: Iterable[Count], tokens: int) -> None:
+    def charge(self, snapshot: Snapshot, caller: Caller, tool: Tool, answer: Json) -> None:
+        """Count an answer, or one page of it, against the caller's budgets as it is handed out."""
+        budgets = counts_of(snapshot, caller, tool, budgets=True)
+        tokens = estimated_tokens(answer) if budgets else 0
         for budget in budgets:
             for counts in (self.usage, self._unsaved):
                 _add(counts, budget.counter, Used(tokens, budget.until))
@@ -42,7 +49,13 @@ def _add(counts: dict[str, Used], counter: str, more: Used) -> None:
     )
 
 
-def count_of(limit: Limit, caller: Caller) -> Count:
+def counts_of(snapshot: Snapshot, caller: Caller, tool: Tool, *, budgets: bool) -> list[Count]:
+    """Return the counters of the tool's budgets, or else of its limits on calls, that hold for this caller."""
+    limits = limits_on(snapshot, caller, tool, facts()) if tool.limits else ()
+    return [_count_of(limit, caller) for limit in limits if limit.is_budget is budgets]
+
+
+def _count_of(limit: Limit, caller: Caller) -> Count:
     """A day ends at midnight. A shorter period begins with its first call."""
     until = time.time() + limit.seconds
     if limit.seconds == PERIODS["day"]:

@@ -4,28 +4,32 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from django.db import Error
 
 from audit.log import Entry
+from mcpcenter.actions import joining
 from mcpcenter.actions import tickets as ticket_actions
 from mcpcenter.actions.stale import Stale
-from mcpcenter.calls import answers, laptops, record, skills, tickets
+from mcpcenter.calls import answers, laptops, record, skills, tickets, withheld
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.authentication import confirm
 from mcpcenter.calls.call import Call, Line
 from mcpcenter.calls.committer import LogUnavailable
 from mcpcenter.calls.flight import Flight
 from mcpcenter.calls.listing import find
+from mcpcenter.calls.pages import Position
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import NoSlot
 from mcpcenter.calls.targets import target_of
+from mcpcenter.models import Ticket
 from mcpcenter.policy.approvers import approvers_of
 from mcpcenter.policy.builtins import BUILT_IN, CONTINUE, FIND
 from mcpcenter.policy.decision import Code, Decision, Reason, denial
 from mcpcenter.policy.schema import Schema
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Kind, Verdict
+from mcpcenter.policy.words import Json, Kind, Progress, Verdict
 from mcpcenter.queries.snapshot import Snapshot, facts
 
 BUILT_IN_SCHEMAS = {name: Schema(body["inputSchema"]) for name, body in BUILT_IN.items()}
@@ -69,14 +73,13 @@ async def _built_in(runtime: Runtime, call: Call, line: Line) -> Json:
 
 
 async def _continue(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
-    named = answers.TICKET.fullmatch(asked)
-    if (
-        named
-        and "run" not in call.origin
-        and (run_id := await tickets.run_behind(runtime, named["id"], call.caller.member_id))
-    ):
-        return await skills.resume(runtime, call, run_id, int(named["page"] or 1), line, run)
-    return await tickets.follow(runtime, call, asked, line)
+    position = Position.parse(asked)
+    if position is None:
+        return await refuse(runtime, runtime.watcher.snapshot, call, None, denial(Code.NO_SUCH_TICKET))
+    is_step = "run" in call.origin
+    if not is_step and (run_id := await tickets.run_behind(runtime, position.ticket_id, call.caller.member_id)):
+        return await skills.resume(runtime, call, position._replace(ticket_id=run_id), line, run)
+    return await tickets.follow(runtime, call, position, line)
 
 
 async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) -> Json:
@@ -84,15 +87,17 @@ async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line)
     if named and any(rule.is_slow for rule in named.rules):  # The rule remembers, and other calls go on meanwhile.
         await asyncio.to_thread(target_of, snapshot, call, facts())
     tool, decision = target_of(snapshot, call, facts(runtime.meter.usage))
-    if tool is None or decision.verdict is Verdict.DENY:
+    if tool is None:
         return await refuse(runtime, snapshot, call, tool, decision)
-    runtime.recorder.check_space()
     fields = record.call_fields(snapshot, call, tool, decision)
     if tool.skill:
-        return await skills.begin(runtime, snapshot, call, tool, fields, line, run)
-    digest = fields["arguments_digest"]
-    if digest in runtime.watcher.begun and (begun := await runtime.database(ticket_actions.find_joinable, digest)):
-        return await tickets.follow(runtime, call, begun.id, line)
+        return await skills.begin(runtime, snapshot, call, tool, decision, fields, line, run)
+    # Also when it is denied by now: whoever repeats a call that has run must not hear that it was refused.
+    if fields["arguments_digest"] in runtime.watcher.begun and (earlier := await _earlier(runtime, call, fields)):
+        return await tickets.follow(runtime, call, Position(earlier.id), line, is_repeat=True)
+    if decision.verdict is Verdict.DENY:
+        return await refuse(runtime, snapshot, call, tool, decision, fields)
+    runtime.recorder.check_space()
     if decision.verdict is Verdict.HOLD:
         return await _hold(runtime, snapshot, call, tool, decision, fields, line)
     flight = Flight(runtime, snapshot, call, tool, fields, line)
@@ -107,6 +112,11 @@ async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line)
     return await _see_through(runtime, flight, line)
 
 
+async def _earlier(runtime: Runtime, call: Call, fields: Json) -> Ticket | None:
+    find = partial(joining.find_ticket, fields["arguments_digest"], call.caller.token_id, is_step="run" in fields)
+    return await runtime.database(find)
+
+
 async def _hold(
     runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, decision: Decision, fields: Json, line: Line
 ) -> Json:
@@ -115,12 +125,13 @@ async def _hold(
         too_few = denial(Code.TOO_FEW_APPROVERS, decision.source, needed=decision.approvals, approvers=approvers)
         return await refuse(runtime, snapshot, call, tool, too_few)
     asked = tickets.new_ticket(call, tool, fields)
-    asked.unattended, terms = tool.run_when_approved, replace(snapshot.terms_of(tool), approvals=decision.approvals)
+    asked.unattended = tool.run_when_approved or call.run_when_approved
+    terms = replace(snapshot.terms_of(tool), approvals=decision.approvals)
     try:
-        ticket = await runtime.database(ticket_actions.hold, asked, call.arguments, terms, snapshot)
+        ticket = await runtime.database(ticket_actions.hold, asked, fields, call.arguments, terms, snapshot)
     except ticket_actions.TooManyPending:
         return await refuse(runtime, snapshot, call, tool, denial(Code.TOO_MANY_PENDING, most=snapshot.max_pending))
-    return await tickets.follow(runtime, call, ticket.id, line)
+    return await tickets.follow(runtime, call, Position(ticket.id), line, is_repeat=ticket is not asked)
 
 
 async def _see_through(runtime: Runtime, flight: Flight, line: Line) -> Json:
@@ -133,8 +144,9 @@ async def _see_through(runtime: Runtime, flight: Flight, line: Line) -> Json:
             with suppress(Error):  # The call is under way, so with no ticket to give there is only waiting on.
                 return answers.running(flight.call, await tickets.adopt(runtime, flight))
         await asyncio.wait([flight.task])
-    guarded = flight.task.result().guarded
-    return await tickets.first_page(runtime, flight, guarded) if guarded.pages else guarded.answer
+    answer = await tickets.first_page(runtime, flight)
+    runtime.meter.charge(flight.snapshot, flight.call.caller, flight.tool, answer)
+    return answer
 
 
 async def _resume(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) -> Json:
@@ -143,13 +155,22 @@ async def _resume(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line) 
     if flight is None or question is None or flight.call.caller != call.caller:
         return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_QUESTION))
     tool, decision = target_of(snapshot, flight.call, facts())
-    if decision.verdict is Verdict.DENY:
-        return await refuse(runtime, snapshot, flight.call, tool, decision)
-    del runtime.questions[question.id]
-    if not question.answers.done():
-        question.answers.set_result(
-            call.extras.get(laptops.ANSWER_KEY if call.caller.is_local else "inputResponses") or {}
-        )
-    if ticket := flight.fields.get("ticket"):
-        return await tickets.follow(runtime, call, ticket, line)
+    is_denied = decision.verdict is Verdict.DENY
+    ticket_id = flight.fields.get("ticket", "")
+    # A local server has done the work by now, so its answer is taken for the record even if the result is withheld.
+    if call.caller.is_local or not is_denied:
+        runtime.questions.pop(question.id, None)
+        if not question.answers.done():
+            key = laptops.ANSWER_KEY if call.caller.is_local else "inputResponses"
+            question.answers.set_result(call.extras.get(key) or {})
+    if is_denied:
+        if call.caller.is_local:
+            await asyncio.wait([flight.task])
+        with suppress(Stale):  # The answer has been taken, so this request cannot be made again.
+            await withheld.note(runtime, snapshot, call, flight.fields, ticket_id, decision.reason)
+        progress = Progress.after(flight.task.result().outcome) if flight.task.done() else Progress.RUNNING
+        name = flight.tool.exposed_name
+        return withheld.answer(call, tool, name, progress or Progress.UNKNOWN, decision.reason, ticket_id)
+    if ticket_id:
+        return await tickets.follow(runtime, call, Position(ticket_id), line)
     return await _see_through(runtime, flight, line)

@@ -9,8 +9,9 @@ import msgspec
 from audit import keyring
 from audit.models import Key
 from mcpcenter.calls.call import Call
+from mcpcenter.policy import secret_arguments
 from mcpcenter.policy.decision import Caller, Decision
-from mcpcenter.policy.masking import mask_named
+from mcpcenter.policy.masking import MASK
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.snapshot import Snapshot
@@ -63,7 +64,7 @@ def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     key = keyring.first(Key.Purpose.CHAIN)
     digest = blake2b(whose + exact, key=key, digest_size=16, person=b"arguments").hexdigest()
     fields: Json = {"arguments_size": len(exact), "arguments_digest": digest}
-    masked = mask_named(snapshot.masker.value(call.arguments, exact))
+    masked = snapshot.masker.value(secret_arguments.hide(call.arguments, tool)[0], exact)
     # A skill's inputs may go to any of its steps' servers.
     for used in filter(None, [step.tool for step in tool.skill.steps] if tool and tool.skill else [tool]):
         masked = snapshot.masker_for(used.server.slug, call.caller.member_id).value(masked, exact)
@@ -75,13 +76,20 @@ def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     return fields | {"arguments": text[:KEPT_ARGUMENT_BYTES].decode(errors="ignore"), "arguments_cut": True}
 
 
-def summary(snapshot: Snapshot, answer: Json) -> str:
-    """The start of an answer's first text, or else the types of its parts."""
+def summary(snapshot: Snapshot, answer: Json, call: Call, tool: Tool) -> str:
+    """Return what the log keeps of an answer. That is nothing if it repeats an argument that was not recorded."""
+    text = _beginning(snapshot, answer)
+    hidden = secret_arguments.hide(call.arguments, tool)[1]
+    return MASK if hidden and secret_arguments.echoes(text, hidden) else text
+
+
+def _beginning(snapshot: Snapshot, answer: Json) -> str:
+    """Return the start of an answer's first text, or else the types of its parts."""
     match answer:
         case {"error": {"message": str(text)}} | {"result": {"content": [{"text": str(text)}, *_]}}:
             return str(snapshot.masker.value(text[: LONGEST_SUMMARY * 20]))[:LONGEST_SUMMARY]
         case {"result": {"contents": [{"text": str(text)}, *_]}}:
-            return summary(snapshot, {"error": {"message": text}})
+            return _beginning(snapshot, {"error": {"message": text}})
         case {"result": {"content": list(parts)}}:
             return " ".join(f"[{part.get('type')}]" for part in parts[:9] if isinstance(part, dict))[:LONGEST_SUMMARY]
     return ""

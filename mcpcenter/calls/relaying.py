@@ -11,6 +11,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import MISSING_REQUIRED_CLIENT_CAPABILITY, LoggingLevel
 
 from mcpcenter.calls.call import Line
+from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Json
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.errand import NEEDED_CAPABILITY
@@ -44,6 +45,10 @@ def check_askable(requests: Mapping[str, Json], capabilities: Json) -> None:
         raise MCPError(
             MISSING_REQUIRED_CLIENT_CAPABILITY, text, {"requiredCapabilities": {name: {} for name in missing}}
         )
+
+
+def masked(requests: Mapping[str, Json], masker: Masker) -> Mapping[str, Json]:
+    return {key: masker.message(request) for key, request in requests.items()}
 
 
 async def ask_each(line: Line, requests: Mapping[str, Json]) -> Json:

@@ -1,6 +1,7 @@
 """Calling a skill. Each step takes the ordinary path as the caller, and what is done is never done again."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -10,27 +11,34 @@ import msgspec
 from django.db import Error
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions import runs
-from mcpcenter.calls import answers, record
+from mcpcenter.actions import joining, runs
+from mcpcenter.actions.runs import OpenStep
+from mcpcenter.calls import answers, notices, pages, record, withheld
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.call import Call, Line
-from mcpcenter.calls.guards import MASKED_KEY, guard, with_page_notices
+from mcpcenter.calls.guards import guard
+from mcpcenter.calls.notices import MASKED_KEY, OUTCOME_KEY
+from mcpcenter.calls.pages import Position
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.models import Run
 from mcpcenter.models.skills import Journal
 from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Code, Reason, Request, denial
-from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.decision import Code, Decision, Reason, Request, denial
+from mcpcenter.policy.masking import NO_SECRETS
 from mcpcenter.policy.skills import SKILLS, arguments_of, evaluate
 from mcpcenter.policy.snapshot import SkillStep, Tool
-from mcpcenter.policy.words import Grade, Json, Kind, Outcome, Verdict
+from mcpcenter.policy.words import Grade, Json, Kind, Outcome, Progress, Verdict
 from mcpcenter.queries.snapshot import Snapshot, facts
 
 RUN_KEY, STEP_KEY = "mcpcenter/run", "mcpcenter/step"
 LARGEST_JOURNAL = 16 << 20
 POLL_SECONDS = 0.1
+LET_GO_SECONDS = 5  # After that the caller is answered, while the database is tried further.
+NO_NOTES: Json = {}
 Path = Callable[[Runtime, Call, Line], Awaitable[Json]]
+
+logger = logging.getLogger(__name__)
 
 
 class Failed(Exception):
@@ -39,71 +47,141 @@ class Failed(Exception):
 
 
 async def begin(
-    runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, fields: Json, line: Line, path: Path
+    runtime: Runtime,
+    snapshot: Snapshot,
+    call: Call,
+    tool: Tool,
+    decision: Decision,
+    fields: Json,
+    line: Line,
+    path: Path,
 ) -> Json:
+    """Start a run of the skill, or go on with an earlier one that this call repeats."""
     assert tool.skill
     new = Run(member_id=call.caller.member_id, fingerprint=tool.skill.fingerprint, lease=runtime.tenancy.lease.id)
     # A check never joins, and one that only reads is joined only once it has been left waiting.
     new.digest = new.pk if "check" in call.origin else fields["arguments_digest"]
-    new.joinable = tool.grade is not Grade.LOW
-    new.record_text = msgspec.json.encode(fields | {"run": new.pk}).decode()
-    new.journal = Journal(tool.skill.defaults | call.arguments)
-    run = await runtime.database(runs.begin, new, snapshot.version)
-    if run is not new:
-        return await resume(runtime, call, run.pk, 1, line, path)
-    return await _Driver(runtime, call, tool, run, line, path).drive(is_resumed=False)
+    if decision.verdict is Verdict.DENY:
+        find = partial(joining.find_run, new.digest, call.caller.token_id, needs_approval=False)
+        if (run := await runtime.database(find)) is None:
+            return await refuse(runtime, snapshot, call, tool, decision, fields)
+    else:
+        runtime.recorder.check_space()
+        new.joinable = tool.grade is not Grade.LOW
+        new.record_text = msgspec.json.encode(fields | {"run": new.pk}).decode()
+        new.journal = Journal(tool.skill.defaults | call.arguments)
+        steps = (decide(snapshot, Request(call.caller, step.tool), facts()) for step in tool.skill.steps)
+        needs_approval = any(step.verdict is Verdict.HOLD for step in steps)
+        run = await runtime.database(runs.begin, new, snapshot.version, needs_approval)
+    if run is new:
+        return await _Driver(runtime, call, tool, new, line, path, {}).drive(is_resumed=False)
+    started_at = await runtime.database(runs.replayed_since, run)
+    return await resume(
+        runtime, call, Position(run.pk), line, path, notices.replay_of(started_at) if started_at else {}
+    )
 
 
-async def resume(runtime: Runtime, call: Call, run_id: str, page: int, line: Line, path: Path) -> Json:
+async def resume(
+    runtime: Runtime, call: Call, position: Position, line: Line, path: Path, notes: Json = NO_NOTES
+) -> Json:
+    """Go on with a run, or hand out a page of its answer. `notes` are added to the answer."""
     while True:
         snapshot = await runtime.watcher.refresh()
-        run = await runtime.database(runs.load, run_id, call.caller.member_id)
+        run = await runtime.database(runs.load, position.ticket_id, call.caller.member_id)
         if run is None or call.server not in (None, SKILLS):
             return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_TICKET))
         call.origin["trace_id"] = run.record["trace_id"]
         tool = snapshot.find(Kind.TOOL, run.record["tool"], SKILLS)
         if (decision := decide(snapshot, Request(call.caller, tool), facts())).verdict is Verdict.DENY or not tool:
-            refusal = await refuse(runtime, snapshot, replace(call, name=run.record["name"]), tool, decision)
-            return _also(refusal, _done_so_far(run))
+            return await _turn_away(runtime, snapshot, call, tool, run, decision)
         if run.is_done:
-            if page > len(run.journal.pages):
+            if position.page > len(run.journal.pages):
                 return answers.refused(call, Reason(Code.NO_SUCH_TICKET))
-            about = {key: run.record[key] for key in ("name", "server", "tool", "run")} | {"page": page}
-            event = record.caller_fields(snapshot, call.caller) | call.origin | about
-            await runtime.database(runs.collect, run, event, snapshot.version)
-            return run.journal.pages[page - 1]
+            if line.is_listening:
+                about = {key: run.record[key] for key in ("name", "server", "tool", "run")} | {"page": position.page}
+                event = record.caller_fields(snapshot, call.caller) | call.origin | about
+                await runtime.database(runs.collect, run, event, snapshot.version)
+            return _present(call, tool, run, position, notes)
         if claimed := await runtime.database(runs.claim, run, runtime.tenancy.lease.id):
-            return await _Driver(runtime, call, tool, claimed, line, path).drive(is_resumed=True)
+            return await _Driver(runtime, call, tool, claimed, line, path, notes).drive(is_resumed=True)
         if line.gone.done() or time.monotonic() >= line.deadline:
-            return answers.running(call, run)
+            return notices.add(notes, answers.running(call, run))
         await asyncio.sleep(POLL_SECONDS)
 
 
-def _done_so_far(run: Run) -> str:
-    if run.journal.steps:
-        return _("These steps were done, and are not undone: %(steps)s.") % {"steps": ", ".join(run.journal.steps)}
-    return _("No earlier step was done.")
+def _present(call: Call, tool: Tool, run: Run, position: Position, notes: Json) -> Json:
+    limit = pages.limit_for(Kind.TOOL, tool, call.origin.get("host"))
+    return pages.present_stored(run.journal.pages[position.page - 1], position, limit, notes)
+
+
+async def _turn_away(
+    runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool | None, run: Run, decision: Decision
+) -> Json:
+    """Answer a caller who may no longer use the skill. It is a refusal only if none of its steps has run."""
+    open_step = await runtime.database(runs.open_step, run)
+    at_step = open_step and open_step.progress
+    if not run.journal.steps and not at_step:
+        answer = await refuse(runtime, snapshot, replace(call, name=run.record["name"]), tool, decision)
+        return _also(answer, _done_so_far(run))
+    await withheld.note(runtime, snapshot, call, run.record, run.pk, decision.reason)
+    if at_step is Progress.UNKNOWN:
+        progress = Progress.UNKNOWN
+    elif run.is_done:
+        progress = Progress.ERROR if run.journal.pages[0]["result"].get("isError") else Progress.OK
+    else:
+        progress = Progress.RUNNING
+    answer = withheld.answer(call, tool, run.record["name"], progress, decision.reason, run.pk if tool else "")
+    return _also(answer, _done_so_far(run, open_step))
+
+
+def _done_so_far(run: Run, open_step: OpenStep | None = None) -> str:
+    """Say which steps were done, counting one that has run although the run has not taken in its result."""
+    done = list(run.journal.steps)
+    sentences = []
+    if open_step and open_step.progress is Progress.OK:
+        done.append(open_step.id)
+    elif open_step and open_step.progress:
+        text = {
+            Progress.ERROR: _('Step "%(step)s" has run, and ended with an error.'),
+            Progress.UNKNOWN: _('Step "%(step)s" was sent to its server, and its outcome is unknown.'),
+            Progress.RUNNING: _('Step "%(step)s" is still running.'),
+        }[open_step.progress]
+        sentences.append(text % {"step": open_step.id})
+    if done:
+        return " ".join(
+            [_("These steps were done, and are not undone: %(steps)s.") % {"steps": ", ".join(done)}, *sentences]
+        )
+    return " ".join([_("No earlier step was done."), *sentences])
 
 
 def _also(answer: Json, text: str) -> Json:
     if "error" in answer:
         return answer
-    return {"result": answer["result"] | {"content": [*answer["result"]["content"], {"type": "text", "text": text}]}}
+    return {"result": notices.with_texts(answer["result"], {}, after=[text])}
 
 
 class _Driver:
     """Takes a claimed run on for as long as its caller waits."""
 
-    def __init__(self, runtime: Runtime, call: Call, tool: Tool, run: Run, line: Line, path: Path) -> None:
+    def __init__(self, runtime: Runtime, call: Call, tool: Tool, run: Run, line: Line, path: Path, notes: Json) -> None:
         assert tool.skill
         self._runtime, self._call, self._tool, self._run, self._path = runtime, call, tool, run, path
-        self._skill, self._journal, self._line = tool.skill, run.journal, line.without_host()
+        self._skill, self._journal = tool.skill, run.journal
+        self._callers_line = line
+        self._line = line.without_host()
+        self._notes = notes
 
     async def drive(self, *, is_resumed: bool) -> Json:
         try:
             return await self._take_steps(is_resumed)
+        except Error as error:
+            logger.error("A skill was interrupted, because the database failed: %s", error)
+            name, reason = self._tool.exposed_name, Reason(Code.LOG_UNAVAILABLE)
+            answer = withheld.answer(self._call, self._tool, name, Progress.RUNNING, reason, self._run.pk)
+            return _also(answer, _done_so_far(self._run))
         finally:
-            await asyncio.shield(self._runtime.start(self._let_go()))
+            letting_go = self._runtime.start(self._let_go())
+            await asyncio.wait([letting_go], timeout=LET_GO_SECONDS)
 
     async def _let_go(self) -> None:
         ours = Run.objects.filter(pk=self._run.pk, lease=self._run.lease)
@@ -115,44 +193,61 @@ class _Driver:
                 await asyncio.sleep(1)
 
     async def _take_steps(self, is_resumed: bool) -> Json:
+        if self._skill.fingerprint != self._run.fingerprint:
+            return await self._fail(Failed(_("The skill was edited meanwhile.")), None)
         left = self._skill.steps[len(self._journal.steps) :]
         step = None
         try:
-            if self._skill.fingerprint != self._run.fingerprint:
-                raise Failed(_("The skill was edited meanwhile."))
             for step in left:
                 if waiting := await self._take(step, may_have_begun=is_resumed and step is left[0]):
-                    return waiting
+                    return notices.add(self._notes, waiting)
                 is_ours = await self._runtime.database(runs.keep, self._run)
                 is_over = self._line.gone.done() or time.monotonic() >= self._line.deadline
                 if not is_ours or (is_over and step is not left[-1]):
-                    return answers.running(self._call, self._run)
+                    return notices.add(self._notes, answers.running(self._call, self._run))
             step = None
             return await self._end(self._output(), Outcome.OK)
         except Failed as failed:
-            text = _('%(skill)s failed at step "%(step)s" (%(tool)s).') if step else _("%(skill)s failed.")
-            text %= {"skill": self._tool.exposed_name, "step": step and step.id, "tool": step and step.label}
-            failure = answers.trouble(Kind.TOOL, f"{text} {_done_so_far(self._run)}\n{failed.why}")
-            return await self._end(failure["result"], failed.outcome, step)
+            return await self._fail(failed, step)
+
+    async def _open_step(self) -> OpenStep | None:
+        await self._runtime.recorder.catch_up()
+        return await self._runtime.database(runs.open_step, self._run)
+
+    async def _fail(self, failed: Failed, step: SkillStep | None) -> Json:
+        open_step = await self._open_step()
+        if step and open_step and open_step.progress is not Progress.OK:
+            open_step = None  # The failure itself tells of that step.
+        text = _('%(skill)s failed at step "%(step)s" (%(tool)s).') if step else _("%(skill)s failed.")
+        text %= {"skill": self._tool.exposed_name, "step": step and step.id, "tool": step and step.label}
+        failure = answers.trouble(Kind.TOOL, f"{text} {_done_so_far(self._run, open_step)}\n{failed.why}")
+        return await self._end(failure["result"], failed.outcome, step)
 
     async def _take(self, step: SkillStep, *, may_have_begun: bool) -> Json | None:
-        """The caller's answer, if the step is not over."""
+        """Take one step. Return the caller's answer if the step is not over."""
         run = self._run
-        if may_have_begun and not run.ticket and (started := await self._runtime.database(runs.start_of, run, step.id)):
-            run.ticket = started.get("ticket", "")
+        if may_have_begun and not run.ticket and (started := await self._runtime.database(runs.open_step, run)):
+            run.ticket = started.ticket_id
             if not run.ticket:
                 raise Failed(_("It was sent to its server, and its outcome is unknown."), Outcome.UNKNOWN)
         answer = await self._path(self._runtime, self._call_for(step), self._line)
+        meta = answer.get("result", {}).get("_meta", {})
+        if meta.get(answers.UNKNOWN_KEY):
+            raise Failed(_("It was sent to its server, and its outcome is unknown."), Outcome.UNKNOWN)
         if ticket := answers.ticket_of(answer):
-            if answer["result"]["_meta"].get(answers.UNKNOWN_KEY):
-                raise Failed(_("It was sent to its server, and its outcome is unknown."), Outcome.UNKNOWN)
-            run.ticket = ticket
-            await self._runtime.database(runs.keep, run)
+            await self._wait_for(ticket)
             text = _('This is step "%(step)s" of %(skill)s, which goes on from here.')
             return _also(answer, f"{text % {'step': step.id, 'skill': self._tool.exposed_name}} {_done_so_far(run)}")
+        if kept_back := meta.get(withheld.WITHHELD_KEY):
+            if "ticket" not in kept_back:
+                raise Failed(answers.text_of(answer))
+            await self._wait_for(kept_back["ticket"])
+            text = _("%(skill)s stops here for now.") % {"skill": self._tool.exposed_name}
+            paused = notices.with_texts(answer["result"], {OUTCOME_KEY: Progress.RUNNING.value}) | {"isError": True}
+            return _also({"result": paused}, f"{text} {_done_so_far(run, await self._open_step())}")
         if "error" in answer or answer["result"].get("isError"):
-            is_refused = answers.REFUSAL_KEY in answer.get("result", {}).get("_meta", {})
-            if is_refused and self._line.gone.done():
+            is_refused = answers.REFUSAL_KEY in meta
+            if is_refused and not self._callers_line.is_listening:
                 return answer  # It has not run, and the caller may come back to it.
             raise Failed(answers.text_of(answer), Outcome.REFUSED if is_refused else Outcome.ERROR)
         if len(run.sealed) + len(msgspec.json.encode(answer)) > LARGEST_JOURNAL:
@@ -161,6 +256,10 @@ class _Driver:
             )
         self._journal.steps[step.id], run.ticket = answer["result"], ""
         return None
+
+    async def _wait_for(self, ticket_id: str) -> None:
+        self._run.ticket = ticket_id
+        await self._runtime.database(runs.keep, self._run)
 
     def _call_for(self, step: SkillStep) -> Call:
         run = self._run
@@ -173,7 +272,9 @@ class _Driver:
             arguments = arguments_of(step.arguments, self._journal.known)
         except ValueError as error:
             raise Failed(str(error)) from None
-        return Call(self._call.caller, Kind.TOOL, step.tool.exposed_name, arguments, origin)
+        step_call = Call(self._call.caller, Kind.TOOL, step.tool.exposed_name, arguments, origin)
+        step_call.run_when_approved = self._call.run_when_approved
+        return step_call
 
     def _output(self) -> Json:
         if not self._skill.output:
@@ -195,12 +296,15 @@ class _Driver:
     async def _end(self, result: Json, outcome: Outcome, step: SkillStep | None = None) -> Json:
         run, steps = self._run, self._journal.steps.values()
         result["_meta"] = {RUN_KEY: run.pk} | ({STEP_KEY: step.id} if step else {})
-        was_masked = any(MASKED_KEY in each.get("_meta", ()) for each in steps)
-        guarded = guard({"result": result}, self._tool, Masker(), was_masked=was_masked)
-        self._journal.pages = with_page_notices(guarded, run.pk) if guarded.pages else [guarded.answer]
-        closing = {"outcome": outcome, "summary": record.summary(self._runtime.watcher.snapshot, guarded.masked)}
-        closing |= {"step": step.id} if step else {}
+        guarded = guard({"result": result}, self._tool, NO_SECRETS)
+        if any(MASKED_KEY in each.get("_meta", ()) for each in steps):
+            guarded.whole.notes = guarded.whole.notes | {MASKED_KEY: True}
+        limit = pages.limit_for(Kind.TOOL, self._tool, run.record.get("host"))
+        self._journal.pages = pages.for_storage(pages.split(guarded.whole, limit))
+        with_inputs = replace(self._call, arguments=self._journal.inputs)
+        summary = record.summary(self._runtime.watcher.snapshot, guarded.masked, with_inputs, self._tool)
+        closing = {"outcome": outcome, "summary": summary} | ({"step": step.id} if step else {})
         await self._runtime.recorder.catch_up()  # So that the log has its steps before its end.
-        await self._runtime.database(partial(runs.end, run, closing, is_told=not self._line.gone.done()))
+        await self._runtime.database(partial(runs.end, run, closing, is_told=self._callers_line.is_listening))
         run.is_done = True
-        return self._journal.pages[0]
+        return _present(self._call, self._tool, run, Position(run.pk), self._notes)

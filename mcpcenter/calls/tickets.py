@@ -4,24 +4,25 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import msgspec
 from django.db import Error
 
 from mcpcenter.actions import tickets
 from mcpcenter.actions.stale import Stale
-from mcpcenter.calls import answers, record
+from mcpcenter.calls import answers, notices, pages, record, withheld
 from mcpcenter.calls.admission import refuse
 from mcpcenter.calls.call import Call, Line
 from mcpcenter.calls.flight import Flight
-from mcpcenter.calls.guards import Guarded, with_page_notices
+from mcpcenter.calls.pages import Position
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.calls.slots import NoSlot
 from mcpcenter.models import Ticket
 from mcpcenter.policy.decide import decide
 from mcpcenter.policy.decision import Code, Decision, Reason, Request, denial
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Kind, Outcome, Verdict
+from mcpcenter.policy.words import Json, Kind, Outcome, Progress, Verdict
 from mcpcenter.queries.actor import CENTER
 from mcpcenter.queries.snapshot import Snapshot, facts
 
@@ -30,6 +31,7 @@ WITHIN_SKILL = ("skill", "run", "step", "run_digest", "trace_id")
 
 
 def new_ticket(call: Call, tool: Tool, fields: Json) -> Ticket:
+    without_arguments = {key: value for key, value in fields.items() if key not in ("arguments", "arguments_cut")}
     return Ticket(
         member_id=call.caller.member_id,
         token_id=call.caller.token_id,
@@ -37,13 +39,21 @@ def new_ticket(call: Call, tool: Tool, fields: Json) -> Ticket:
         definition_id=tool.definition.fingerprint,
         address=tool.server.address,
         digest=fields["arguments_digest"],
-        record_text=msgspec.json.encode(fields).decode(),
+        run=fields.get("run", ""),
+        record_text=msgspec.json.encode(without_arguments).decode(),
     )
+
+
+def _ticket_for(flight: Flight) -> Ticket:
+    ticket = new_ticket(flight.call, flight.tool, flight.fields)
+    ticket.started = flight.started
+    ticket.started_at = datetime.fromtimestamp(flight.started_at, UTC)
+    return ticket
 
 
 async def adopt(runtime: Runtime, flight: Flight) -> Ticket:
     """Give a ticket to a call that is still running when its caller's wait ends."""
-    ticket = new_ticket(flight.call, flight.tool, flight.fields)
+    ticket = _ticket_for(flight)
     ticket.lease = runtime.tenancy.lease.id
     await runtime.database(tickets.open_running, ticket)
     flight.fields["ticket"] = ticket.id
@@ -52,44 +62,36 @@ async def adopt(runtime: Runtime, flight: Flight) -> Ticket:
     return ticket
 
 
-async def first_page(runtime: Runtime, flight: Flight, guarded: Guarded) -> Json:
-    ticket = new_ticket(flight.call, flight.tool, flight.fields)
-    pages = with_page_notices(guarded, ticket.id)
+async def first_page(runtime: Runtime, flight: Flight) -> Json:
+    """Return the answer of a finished call that has no ticket, and keep its further pages if it has any."""
+    ending = flight.task.result()
+    if len(ending.pages) == 1:
+        return pages.present(ending.pages[0], "")
+    ticket = _ticket_for(flight)
     try:
-        await runtime.database(tickets.open_paged, ticket, pages)
+        await runtime.database(tickets.open_paged, ticket, ending.outcome, pages.for_storage(ending.pages))
     except Error:  # With nowhere to keep the rest, a long result is better than a lost one.
-        whole = guarded.answer["result"]["content"] + [part for page in guarded.pages[1:] for part in page]
-        return {"result": guarded.answer["result"] | {"content": whole}}
-    return pages[0]
+        return pages.present(pages.joined(ending.pages), "")
+    return pages.present(ending.pages[0], ticket.id)
 
 
-async def follow(runtime: Runtime, call: Call, asked: str, line: Line) -> Json:
-    named = answers.TICKET.fullmatch(asked)
-    page = int(named["page"] or 1) if named else 1
-    while True:
-        # A caller who is about to wait, or has just waited, hears of any change from the watcher's own polling.
-        only_waits = named and line.approval_seconds and runtime.watcher.unmoved(named["id"])
-        snapshot = runtime.watcher.snapshot if only_waits else await runtime.watcher.refresh()
-        ticket = await _own(runtime, named["id"], call.caller.member_id) if named else None
-        try:
-            answer = await _step(runtime, snapshot, call, ticket, page, line)
-        except Stale:
-            continue
-        if answer is not None:
-            return answer
+async def follow(runtime: Runtime, call: Call, position: Position, line: Line, *, is_repeat: bool = False) -> Json:
+    """Wait for a ticket, run it once it is approved, and answer for it. A repeated call is told of the replay."""
+    return await _Follower(runtime, call, position, line, is_repeat).follow()
 
 
-async def run_behind(runtime: Runtime, ticket_id: str, member_id: int) -> str | None:
-    """The skill's run of which the ticket is a step. An id that is no ticket's may be a run's own."""
+async def run_behind(runtime: Runtime, ticket_id: str, member_id: int) -> str:
+    """Return the id of the skill's run of which the ticket is a step. An id that is no ticket's may be a run's own."""
     ticket = await _own(runtime, ticket_id, member_id)
-    return ticket.record.get("run") if ticket else ticket_id
+    return ticket.run if ticket else ticket_id
 
 
 async def start(runtime: Runtime, call: Call, ticket_id: str, line: Line) -> None:
     """Run an approved ticket, and leave its result for the caller to collect."""
+    follower = _Follower(runtime, call, Position(ticket_id), line, is_repeat=False)
     while (ticket := await runtime.database(_load, ticket_id, call.caller.member_id)) and ticket.state == State.READY:
         with suppress(Stale):
-            await _step(runtime, await runtime.watcher.refresh(), call, ticket, 1, line)
+            await follower.step(await runtime.watcher.refresh(), ticket)
             return
 
 
@@ -110,79 +112,149 @@ def _load(ticket_id: str, member_id: int) -> Ticket | None:
     return ticket
 
 
-async def _step(
-    runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket | None, page: int, line: Line
-) -> Json | None:
-    """The caller's answer, or None when the ticket has moved and must be looked at again."""
-    if ticket is None or call.server not in (None, ticket.record["server"]):
-        return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_TICKET))
-    tool = snapshot.tools_by_id.get(ticket.tool_id or 0)
-    # A grant may go by a template's URI, so that is asked about again even for a stored result.
-    is_needed = ticket.state in Ticket.WAITING or ticket.record["type"] == Kind.TEMPLATE
-    arguments = ticket.arguments if is_needed else None
-    usage = runtime.meter.usage if ticket.state == State.READY else None
-    decision = decide(snapshot, Request(call.caller, tool, arguments), facts(usage))
-    if tool is None or decision.verdict is Verdict.DENY:
-        return await refuse(runtime, snapshot, replace(call, name=ticket.record["name"]), tool, decision)
-    if ticket.state in Ticket.WAITING and _is_outdated(snapshot, ticket, tool, decision):
-        await runtime.database(lambda: tickets.refuse(ticket, Code.APPROVAL_OUTDATED, by=CENTER))
+class _Follower:
+    """Follows one ticket for one request."""
+
+    def __init__(self, runtime: Runtime, call: Call, position: Position, line: Line, is_repeat: bool) -> None:
+        self._runtime = runtime
+        self._call = call
+        self._position = position
+        self._line = line
+        self._is_replay = is_repeat  # Until this request starts the call itself.
+        self._started: Ticket | None = None  # The ticket, once its call is known to have been started.
+
+    async def follow(self) -> Json:
+        runtime, ticket_id = self._runtime, self._position.ticket_id
+        while True:
+            try:
+                # A caller who is about to wait, or has just waited, hears of any change from the watcher's polling.
+                only_waits = self._line.approval_seconds and runtime.watcher.unmoved(ticket_id)
+                snapshot = runtime.watcher.snapshot if only_waits else await runtime.watcher.refresh()
+                answer = await self.step(snapshot, await _own(runtime, ticket_id, self._call.caller.member_id))
+            except Stale:
+                continue
+            except Error:
+                if self._started is None:
+                    raise
+                progress = self._started.progress or Progress.RUNNING
+                return self._withheld(self._started, None, progress, Reason(Code.LOG_UNAVAILABLE), may_return=True)
+            if answer is not None:
+                return answer
+
+    async def step(self, snapshot: Snapshot, ticket: Ticket | None) -> Json | None:
+        """Return the caller's answer, or None when the ticket has moved and must be looked at again."""
+        runtime, call = self._runtime, self._call
+        if ticket is None or call.server not in (None, ticket.record["server"]):
+            return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_TICKET))
+        self._started = ticket if ticket.progress else None
+        tool = snapshot.tools_by_id.get(ticket.tool_id or 0)
+        # A grant may go by a template's URI, so that is asked about again even for a stored result.
+        is_needed = ticket.state in Ticket.WAITING or ticket.record["type"] == Kind.TEMPLATE
+        arguments = ticket.arguments if is_needed else None
+        usage = runtime.meter.usage if ticket.state == State.READY else None
+        decision = decide(snapshot, Request(call.caller, tool, arguments), facts(usage))
+        if tool is None or decision.verdict is Verdict.DENY:
+            if ticket.progress is None:
+                return await refuse(runtime, snapshot, replace(call, name=ticket.record["name"]), tool, decision)
+            await withheld.note(runtime, snapshot, call, ticket.record, ticket.id, decision.reason)
+            return self._withheld(ticket, tool, ticket.progress, decision.reason, may_return=tool is not None)
+        if ticket.state in Ticket.WAITING and _is_outdated(snapshot, ticket, tool, decision):
+            await runtime.database(lambda: tickets.refuse(ticket, Code.APPROVAL_OUTDATED, by=CENTER))
+            return None
+        if ticket.state == State.READY and arguments is not None:
+            if self._line.gone.done():
+                return answers.held(call, ticket)  # It never runs behind the back of a caller who has gone.
+            # Nothing but what was approved is sent, whatever else this request carries.
+            within = {key: ticket.record[key] for key in WITHIN_SKILL} if ticket.run else {}
+            approved = Call(call.caller, tool.kind, tool.name, arguments, call.origin | within, tool.server.slug)
+            return await self._run(snapshot, approved, tool, decision, ticket)
+        if ticket.state in (State.HELD, State.RUNNING):
+            return await self._wait(ticket)
+        return await self._collect(snapshot, ticket, tool)
+
+    def _notes(self, ticket: Ticket) -> Json:
+        is_replay = self._is_replay and ticket.progress is not None and not ticket.run
+        return notices.replay_of(ticket.started_at or ticket.created_at) if is_replay else {}
+
+    def _withheld(
+        self, ticket: Ticket, tool: Tool | None, progress: Progress, reason: Reason, *, may_return: bool
+    ) -> Json:
+        later = str(self._position) if may_return else ""
+        answer = withheld.answer(self._call, tool, ticket.record["name"], progress, reason, later)
+        return notices.add(self._notes(ticket), answer)
+
+    async def _wait(self, ticket: Ticket) -> Json | None:
+        line, is_held = self._line, ticket.state == State.HELD
+        left = (line.approval_deadline if is_held else line.deadline) - time.monotonic()
+        if left <= 0 or line.gone.done():
+            waiting = answers.held(self._call, ticket) if is_held else answers.running(self._call, ticket)
+            return notices.add(self._notes(ticket), waiting)
+        if ticket.id in self._runtime.flights:
+            return await self._attend(ticket)
+        await self._runtime.watcher.ticket_moves(ticket, line.gone, left)
         return None
-    if ticket.state == State.READY and arguments is not None:
-        if line.gone.done():
-            return answers.held(call, ticket)  # It never runs behind the back of a caller who has gone.
-        # Nothing but what was approved is sent, whatever else this request carries.
-        within = {key: ticket.record[key] for key in WITHIN_SKILL} if "run" in ticket.record else {}
-        approved = Call(call.caller, tool.kind, tool.name, arguments, call.origin | within, tool.server.slug)
-        return await _run(runtime, snapshot, approved, tool, decision, ticket, line)
-    if ticket.state in (State.HELD, State.RUNNING):
-        return await _wait(runtime, call, ticket, line)
-    return await _collect(runtime, snapshot, call, ticket, page, line)
+
+    async def _attend(self, ticket: Ticket) -> Json | None:
+        flight, keeping = self._runtime.flights[ticket.id]
+        if question := await flight.attend(self._line):
+            return question
+        if flight.task.done():
+            await asyncio.shield(keeping)
+            if flight.task.result().outcome is Outcome.FAILED:
+                return pages.present(flight.task.result().pages[0], ticket.id)
+        return None
+
+    async def _run(self, snapshot: Snapshot, call: Call, tool: Tool, decision: Decision, ticket: Ticket) -> Json | None:
+        runtime = self._runtime
+        fields = record.call_fields(snapshot, call, tool, decision)
+        fields |= {"ticket": ticket.id, "approvers": ticket.approval.approved_by}
+        runtime.recorder.check_space()
+        flight = Flight(runtime, snapshot, call, tool, fields, self._line)
+        if not ticket.run:  # The host that asked will collect it, also when it is run from the console.
+            flight.page_limit = pages.limit_for(tool.kind, tool, ticket.record.get("host"))
+        try:
+            if not await flight.take_off(
+                self._line,
+                lambda start, counts: runtime.database(tickets.claim, ticket, start, snapshot.version, counts),
+            ):
+                return None
+        except NoSlot as full:
+            return await refuse(runtime, snapshot, call, tool, denial(full.code, server=tool.server.slug))
+        self._is_replay = False
+        self._started = ticket
+        _keep(runtime, ticket, flight, approved=True)
+        return await self._attend(ticket)
+
+    async def _collect(self, snapshot: Snapshot, ticket: Ticket, tool: Tool) -> Json:
+        runtime, call, position = self._runtime, self._call, self._position
+        stored = await runtime.database(ticket.result, position.page)
+        if self._line.is_listening:
+            about = {key: ticket.record[key] for key in ("name", "server", "tool")}
+            about |= {"ticket": ticket.id, "page": position.page} | ({"replayed": True} if self._notes(ticket) else {})
+            event = record.caller_fields(snapshot, call.caller) | call.origin | about
+            await runtime.database(tickets.collect, ticket, event, snapshot.version)
+        if ticket.refusal:
+            reason = Reason(Code(ticket.refusal["code"]), ticket.refusal["details"])
+            return answers.refused(call, reason, ticket.record["name"])
+        if stored:
+            if call.kind is Kind.TOOL and tool.kind is not Kind.TOOL:
+                stored = pages.as_tool_result(stored)
+            limit = None if ticket.run else pages.limit_for(call.kind, tool, call.origin.get("host"))
+            answer = pages.present_stored(stored, position, limit, self._notes(ticket))
+            if self._line.is_listening:
+                runtime.meter.charge(snapshot, call.caller, tool, answer)
+            return answer
+        if ticket.sealed_result or ticket.progress is None:
+            return answers.refused(call, Reason(Code.NO_SUCH_TICKET))
+        if ticket.progress is Progress.UNKNOWN:
+            return notices.add(self._notes(ticket), answers.unknown(call, ticket))
+        return self._withheld(ticket, tool, ticket.progress, Reason(Code.RESULT_EXPIRED), may_return=False)
 
 
 def _is_outdated(snapshot: Snapshot, ticket: Ticket, tool: Tool, decision: Decision) -> bool:
     bound = (ticket.definition_id, ticket.address) == (tool.definition.fingerprint, tool.server.address)
     needs_others = ticket.approval.requester_confirms and not snapshot.terms_of(tool).requester_confirms
     return not bound or needs_others or decision.approvals > ticket.approval.needed
-
-
-async def _wait(runtime: Runtime, call: Call, ticket: Ticket, line: Line) -> Json | None:
-    is_held = ticket.state == State.HELD
-    left = (line.approval_deadline if is_held else line.deadline) - time.monotonic()
-    if left <= 0 or line.gone.done():
-        return answers.held(call, ticket) if is_held else answers.running(call, ticket)
-    if ticket.id in runtime.flights:
-        return await _attend(runtime, ticket, line)
-    await runtime.watcher.ticket_moves(ticket, line.gone, left)
-    return None
-
-
-async def _attend(runtime: Runtime, ticket: Ticket, line: Line) -> Json | None:
-    flight, keeping = runtime.flights[ticket.id]
-    if question := await flight.attend(line):
-        return question
-    if flight.task.done():
-        await asyncio.shield(keeping)
-        if flight.task.result().outcome is Outcome.FAILED:
-            return flight.task.result().guarded.answer
-    return None
-
-
-async def _run(
-    runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, decision: Decision, ticket: Ticket, line: Line
-) -> Json | None:
-    fields = record.call_fields(snapshot, call, tool, decision)
-    fields |= {"ticket": ticket.id, "approvers": ticket.approval.approved_by}
-    runtime.recorder.check_space()
-    flight = Flight(runtime, snapshot, call, tool, fields, line)
-    try:
-        if not await flight.take_off(
-            line, lambda start, counts: runtime.database(tickets.claim, ticket, start, snapshot.version, counts)
-        ):
-            return None
-    except NoSlot as full:
-        return await refuse(runtime, snapshot, call, tool, denial(full.code, server=tool.server.slug))
-    _keep(runtime, ticket, flight, approved=True)
-    return await _attend(runtime, ticket, line)
 
 
 def _keep(runtime: Runtime, ticket: Ticket, flight: Flight, *, approved: bool) -> None:
@@ -194,30 +266,10 @@ def _keep(runtime: Runtime, ticket: Ticket, flight: Flight, *, approved: bool) -
 async def _keep_result(runtime: Runtime, ticket: Ticket, flight: Flight, *, approved: bool) -> None:
     ending = await flight.task
     await runtime.recorder.catch_up()  # So that the log has the call's end before its result is collected.
-    is_known = ending.outcome in (Outcome.OK, Outcome.ERROR, Outcome.FAILED)
-    pages = with_page_notices(ending.guarded, ticket.id) if ending.guarded.pages else [ending.guarded.answer]
     while True:
         try:
             if approved and ending.outcome is Outcome.FAILED:
                 return await runtime.database(tickets.put_back, ticket)
-            return await runtime.database(tickets.finish, ticket, State.DONE if is_known else State.UNKNOWN, pages)
+            return await runtime.database(tickets.finish, ticket, ending.outcome, pages.for_storage(ending.pages))
         except Error:
             await asyncio.sleep(1)
-
-
-async def _collect(runtime: Runtime, snapshot: Snapshot, call: Call, ticket: Ticket, page: int, line: Line) -> Json:
-    if not line.gone.done():
-        about = {key: ticket.record[key] for key in ("name", "server", "tool")} | {"ticket": ticket.id, "page": page}
-        event = record.caller_fields(snapshot, call.caller) | call.origin | about
-        await runtime.database(tickets.collect, ticket, event, snapshot.version)
-    if ticket.refusal:
-        return answers.refused(
-            call, Reason(Code(ticket.refusal["code"]), ticket.refusal["details"]), ticket.record["name"]
-        )
-    if answer := await runtime.database(ticket.result, page):
-        return answers.for_kind(call, ticket, answer)
-    if ticket.sealed_result:
-        return answers.refused(call, Reason(Code.NO_SUCH_TICKET))
-    if ticket.state == State.UNKNOWN:
-        return answers.unknown(call, ticket)
-    return answers.refused(call, Reason(Code.RESULT_EXPIRED), ticket.record["name"])

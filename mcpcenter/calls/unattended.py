@@ -3,10 +3,12 @@
 import asyncio
 from contextlib import suppress
 
+from mcpcenter.actions.stale import Stale
 from mcpcenter.actions.tickets import take_unattended
-from mcpcenter.calls import tickets
+from mcpcenter.calls import path, skills, tickets
 from mcpcenter.calls.call import Call, Line, Refusal
 from mcpcenter.calls.language import speak_to
+from mcpcenter.calls.pages import Position
 from mcpcenter.calls.runtime import POLL_SECONDS, Runtime, repeat
 from mcpcenter.calls.slots import LONGEST_QUEUE_SECONDS
 from mcpcenter.models import Ticket
@@ -14,6 +16,7 @@ from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.words import Kind
 
 ORIGIN = ("source", "host", "host_version", "session", "trace_id")
+SKILL_SECONDS = 3 * 24 * 3600  # Longer than all of a skill's steps can take.
 
 
 def keep_running_them(runtime: Runtime) -> asyncio.Task[None]:
@@ -26,12 +29,22 @@ def keep_running_them(runtime: Runtime) -> asyncio.Task[None]:
 
 
 async def _run(runtime: Runtime, ticket: Ticket) -> None:
-    """One attempt, under the token that asked. If it is refused, the ticket goes on waiting for its caller."""
+    """Try the call, and the rest of its skill, under the token that asked. If refused, it waits for its caller."""
     record = ticket.record
     origin = {key: record[key] for key in ORIGIN if key in record} | {"door": "center"}
     caller = Caller(ticket.member_id, ticket.token_id, record.get("role"), is_local=False)
     speak_to(runtime.watcher.snapshot, ticket.member_id)
+    call = Call(caller, Kind.TOOL, record["name"], {}, origin)
+    line = Line(SKILL_SECONDS if ticket.run else LONGEST_QUEUE_SECONDS, approval_seconds=0)
+    line.takes_answer = False
     with suppress(Refusal), runtime.tenancy.in_use():
-        await tickets.start(
-            runtime, Call(caller, Kind.TOOL, record["name"], {}, origin), ticket.id, Line(LONGEST_QUEUE_SECONDS, 0)
-        )
+        if not ticket.run:
+            await tickets.start(runtime, call, ticket.id, line)
+            return
+        # What the requester chose holds for the skill's later steps too. A tool's own setting holds for that tool.
+        tool = runtime.watcher.snapshot.tools_by_id.get(ticket.tool_id or 0)
+        call.run_when_approved = not (tool and tool.run_when_approved)
+        while True:
+            with suppress(Stale):
+                await skills.resume(runtime, call, Position(ticket.run), line, path.run)
+                return

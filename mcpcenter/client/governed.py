@@ -1,14 +1,13 @@
 """`run`: a local server whose every list and call the center decides. The client only carries out what it is handed."""
 
-import secrets
 import threading
 from base64 import b64encode
-from concurrent.futures import Future
 
 from mcpcenter.client.center import STATELESS
 from mcpcenter.client.home import Trouble
 from mcpcenter.client.pipes import INTERNAL_ERROR, NO_SUCH_METHOD, outcome_of
 from mcpcenter.client.servers import HELLO, Server
+from mcpcenter.client.slow_calls import LocalCall, SlowCalls, progress_of
 from mcpcenter.client.web import Web
 from mcpcenter.hosts.host import Json
 
@@ -21,11 +20,23 @@ def _said(text: str) -> Json:
     return {"result": {"content": [{"type": "text", "text": text}], "isError": True}}
 
 
+def _withheld(progress: str, why: str) -> Json:
+    """Say what became of a call that has started, and why there is no result."""
+    happened = {
+        "ok": "It ran and succeeded. Do not run it again.",
+        "error": "It ran, and ended with an error.",
+        "unknown": "It was sent to its server, and its outcome is unknown.",
+        "running": "It is still running. Do not start it again.",
+    }[progress]
+    result = _said(f"{happened} Its result is withheld. {why}")["result"]
+    return {"result": result | {"isError": progress != "ok", "_meta": {"mcpcenter/outcome": progress}}}
+
+
 class Governed:
     def __init__(self, center: Web, server: Server, differing: list[str]) -> None:
         self._center, self._server, self._differing = center, server, differing
         self._host = HELLO["clientInfo"]
-        self._slow: dict[str, tuple[Json, Future[Json]]] = {}
+        self._slow = SlowCalls()
 
     def handle(self, message: Json) -> Json | None:
         params = message.get("params") or {}
@@ -57,40 +68,55 @@ class Governed:
     def _tools(self) -> list[Json]:
         return [tool for tool in self._ask("tools/list", {})["result"]["tools"] if tool["name"] not in self._differing]
 
-    def _call(self, call: Json) -> Json:
-        asked = call["arguments"].get("ticket") if call["name"] == "center_continue" else None
-        # Models retry, so an identical call joins one that is still running.
-        ticket = next((key for key, (slow, _) in list(self._slow.items()) if slow == call or key == asked), None)
-        if ticket:
-            call, work = self._slow[ticket]
-            if call["name"] not in (tool["name"] for tool in self._tools()):
-                return _said("The tool is no longer granted to you, so its result is withheld.")
-        elif call["name"] in self._differing:
+    def _call(self, request: Json) -> Json:
+        asked = request["arguments"].get("ticket") if request["name"] == "center_continue" else None
+        if call := self._slow.with_ticket(asked):
+            return self._return_to(call, is_repeat=False)
+        if call := self._slow.joined_by(request):  # Models retry.
+            return self._return_to(call, is_repeat=True)
+        if request["name"] in self._differing:
             return _said(DIFFERS)
-        else:
-            ticket, work = f"local-{secrets.token_hex(6)}", Future()
-            threading.Thread(target=self._see_through, args=(call, work), daemon=True).start()
+        call = self._slow.begin(request)
+        threading.Thread(target=self._see_through, args=[call], daemon=True).start()
+        return self._wait_for(call)
+
+    def _return_to(self, call: LocalCall, *, is_repeat: bool) -> Json:
         try:
-            answer = work.result(WAIT_SECONDS)
+            tool = next((tool for tool in self._tools() if tool["name"] == call.request["name"]), None)
+        except Trouble as trouble:
+            return _withheld(call.progress, f"The center cannot be asked whether you may have it. {trouble}")
+        if tool is None:
+            return _withheld(call.progress, "The tool is no longer granted to you.")
+        answer = self._wait_for(call)
+        return call.as_replay(answer, keeps_structure="outputSchema" in tool) if is_repeat else answer
+
+    def _wait_for(self, call: LocalCall) -> Json:
+        try:
+            answer = call.answer.result(WAIT_SECONDS)
         except TimeoutError:
-            self._slow[ticket] = call, work
+            self._slow.keep(call)
+            ticket = call.ticket
             return _said(f'Ticket {ticket}: it is still running. Call center_continue with {{"ticket": "{ticket}"}}.')
-        self._slow.pop(ticket, None)
+        self._slow.drop(call)
         return answer
 
-    def _see_through(self, call: Json, work: Future[Json]) -> None:
-        has_run = False
+    def _see_through(self, call: LocalCall) -> None:
+        local = None
         try:
-            answer = self._ask("tools/call", call)
+            answer = self._ask("tools/call", call.request)
             if (result := answer.get("result", {})).get("resultType") == "input_required":
-                local, has_run = self._run(**result["inputRequests"]["run"]), True
-                answer = self._ask("tools/call", call | {"requestState": result["requestState"], "localAnswer": local})
+                call.is_read = bool(result.get("_meta", {}).get("mcpcenter/is_read"))
+                local = self._run(**result["inputRequests"]["run"])
+                told = {"requestState": result["requestState"], "localAnswer": local}
+                answer = self._ask("tools/call", call.request | told)
                 if answer.get("error", {}).get("data") == {"reason": "no_such_question"}:
                     raise Trouble("The center no longer knows of the call.")
-            work.set_result(answer)
         except Trouble as trouble:
-            ran = "It ran, but its result is withheld, since the center could not check it."
-            work.set_result(_said(f"{ran if has_run else 'It was refused, and did not run.'} {trouble}"))
+            if local is None:
+                answer = _said(f"It was refused, and did not run. {trouble}")
+            else:
+                answer = _withheld(progress_of(local), f"The center could not check it. {trouble}")
+        call.finish(answer)
 
     def _run(self, method: str, params: Json) -> Json:
         if params["name"] in self._differing:

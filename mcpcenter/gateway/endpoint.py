@@ -19,7 +19,7 @@ from msgspec import UNSET
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from mcpcenter.calls.authentication import authenticate, confirm, note_connection
+from mcpcenter.calls.authentication import authenticate, check_role, confirm, note_connection
 from mcpcenter.calls.call import Refusal, owner_of
 from mcpcenter.calls.relaying import relayable
 from mcpcenter.calls.runtime import Runtime
@@ -29,6 +29,7 @@ from mcpcenter.gateway.methods import METHODS
 from mcpcenter.gateway.request import Message, Rejection, check_site, read_headers, read_message
 from mcpcenter.gateway.sessions import Session, Sessions, host_fields
 from mcpcenter.gateway.visit import Visit
+from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.decision import UNAUTHENTICATED, Code
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.actor import Door
@@ -60,6 +61,9 @@ class Gateway:
                 raise Rejection(400, "This address is for the center's client. Have the host start its `run`.")
             caller = await authenticate(self._runtime, headers.get("authorization", ""), address, origin)
             message = await read_message(headers, receive, is_local) if scope["method"] == "POST" else None
+            # Whoever has lost a role since a call started must still hear what became of that call.
+            if not (message and message.method == "tools/call" and (message.params or {}).get("name") == CONTINUE):
+                await check_role(self._runtime, caller, origin)
             token = self._runtime.watcher.snapshot.tokens.get(caller.token_id or 0)
             exchange.begin(token.wait_seconds if token else None)
             visit = Visit(self._runtime, caller, server, headers, origin, exchange)

@@ -9,6 +9,7 @@ from django.http.request import split_domain_port, validate_host
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
 from starlette.types import Receive, Scope
 
+from mcpcenter.policy.definition_limits import is_deeper_than
 from mcpcenter.policy.words import Json
 
 LARGEST_REQUEST = 4 << 20
@@ -72,7 +73,9 @@ async def read_message(headers: dict[str, str], receive: Receive, is_local: bool
         raise Rejection(400, f"Parse error: {error}", PARSE_ERROR) from None
     except RecursionError:
         raise _too_deep() from None
-    if body.count(b"{") + body.count(b"[") > DEEPEST_REQUEST and _is_too_deep([message.params, message.result]):
+    if body.count(b"{") + body.count(b"[") > DEEPEST_REQUEST and any(
+        is_deeper_than(part, DEEPEST_REQUEST) for part in (message.params, message.result)
+    ):
         raise _too_deep()
     return message
 
@@ -90,12 +93,3 @@ async def _read_body(declared: int, largest: int, receive: Receive) -> bytearray
 
 def _too_deep() -> Rejection:
     return Rejection(400, f"The request is nested deeper than the limit of {DEEPEST_REQUEST}.")
-
-
-def _is_too_deep(level: list[Any]) -> bool:
-    for _ in range(DEEPEST_REQUEST):
-        nested = (value.values() if isinstance(value, dict) else value for value in level if value)
-        level = [item for items in nested for item in items if isinstance(item, dict | list)]
-        if not level:
-            return False
-    return True

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from mcpcenter.hosts.host import ENTRY_NAME, TOKEN_VARIABLE, File, Host, Json, Setup, nested
-from mcpcenter.hosts.limits import ListSize
+from mcpcenter.hosts.limits import ListSize, ResultLimit
 
 
 def _plain(key: str = "url", **more: str) -> Callable[[Setup, Json], Json]:
@@ -79,6 +79,7 @@ _HOSTS = (
         },
         install=lambda entry: shlex.join(["claude", "mcp", "add-json", "--scope", "user", ENTRY_NAME, _compact(entry)]),
         limit=ListSize(longest=2048),
+        result_limit=ResultLimit(bytes=50_000, error_bytes=10_000),
     ),
     Host(
         "claude-desktop", "Claude Desktop", _mcp_remote, ("APP/Claude/claude_desktop_config.json",), needs_bridge=True
@@ -113,6 +114,7 @@ _HOSTS = (
                 lambda setup, entry: nested(f"mcp_servers.{ENTRY_NAME}.identity.url", setup.url),
             )
         },
+        result_limit=ResultLimit(bytes=12_000),
     ),
     Host(
         "vscode",
@@ -154,6 +156,7 @@ _HOSTS = (
         ".gemini/settings.json",
         "${%s}",
         more_files=_system_settings("gemini-cli", "GeminiCli"),
+        result_limit=ResultLimit(bytes=40_000),
     ),
     Host(
         "qwen",
@@ -163,6 +166,7 @@ _HOSTS = (
         ".qwen/settings.json",
         "${%s}",
         more_files=_system_settings("qwen-code", "QwenCode"),
+        result_limit=ResultLimit(bytes=28_000, error_bytes=10_000),
     ),
     Host(
         "opencode",
@@ -173,6 +177,7 @@ _HOSTS = (
         "{env:%s}",
         "mcp",
         stdio=lambda command: {"type": "local", "command": list(command)},
+        result_limit=ResultLimit(bytes=51_200, lines=2000),
         beside=lambda setup: {
             "permission": {f"{ENTRY_NAME}_*": "ask"} | {f"{ENTRY_NAME}_{name}": "allow" for name in setup.quiet}
         },

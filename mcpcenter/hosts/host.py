@@ -9,7 +9,7 @@ from typing import Any
 
 import tomlkit
 
-from mcpcenter.hosts.limits import ListSize
+from mcpcenter.hosts.limits import ListSize, ResultLimit
 
 Json = dict[str, Any]
 ENTRY_NAME = "mcp-center"
@@ -55,6 +55,7 @@ class Host:
     more_files: dict[str, File] = field(default_factory=dict)
     install: Callable[[Json], str] | None = None  # A link or a command, from the entry.
     limit: ListSize = field(default_factory=ListSize)
+    result_limit: ResultLimit = field(default_factory=ResultLimit)
     windows_file: str = ""  # Where it differs by more than APP.
 
     @property

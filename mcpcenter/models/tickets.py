@@ -15,7 +15,7 @@ from audit import keyring
 from mcpcenter.models.tokens import Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.users import User
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.words import Json, Progress
 
 TIME_TO_COLLECT = timedelta(hours=1)
 
@@ -43,13 +43,18 @@ class Ticket(models.Model):
     definition = models.ForeignKey(Definition, models.PROTECT, related_name="+")
     address = models.CharField(max_length=64)
     digest = models.CharField(max_length=64, db_index=True)  # Of member, tool and arguments.
-    record_text = models.TextField()
+    record_text = models.TextField()  # Without the arguments, which only the log keeps, and only until its retention.
+    run = models.CharField(max_length=16, blank=True, db_index=True)  # Of the skill, if this is a step of one.
     sealed_arguments = models.BinaryField(null=True)
     sealed_result = models.BinaryField(null=True)
     state = models.CharField(max_length=16, choices=State)
     refusal = models.JSONField(default=dict)
     lease = models.CharField(max_length=32, blank=True)
     created_at = models.DateTimeField(default=now)
+    started = models.BigIntegerField(null=True)  # The number of its `call.started` event.
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    outcome = models.CharField(max_length=16, blank=True)
     # The time by which to decide, to run or to collect, whichever comes next.
     due_at = models.DateTimeField(null=True, db_index=True)
     # Until its end has been told to the caller, an identical call joins this one.
@@ -68,7 +73,7 @@ class Ticket(models.Model):
 
     @cached_property
     def record(self) -> Json:
-        """The fields that all of this call's events share."""
+        """The fields that all of this call's events share, but for its arguments."""
         return msgspec.json.decode(self.record_text, type=Json)
 
     def seal(self, part: str, value: Any) -> bytes:
@@ -86,6 +91,13 @@ class Ticket(models.Model):
             self.sealed_result if page == 1 else self.pages.filter(number=page).values_list("sealed", flat=True).first()
         )
         return self._unseal(f"page {page}", sealed)
+
+    @property
+    def progress(self) -> Progress | None:
+        """How far the call has come, or None if it has not reached its server."""
+        if self.state == self.State.RUNNING:
+            return Progress.RUNNING
+        return Progress.after(self.outcome) if self.state in (self.State.DONE, self.State.UNKNOWN) else None
 
     @property
     def is_overdue(self) -> bool:

@@ -1,14 +1,16 @@
 """What servers offer, as reviewed and as last seen."""
 
+from collections.abc import Collection
 from functools import cached_property
 
-import msgspec
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import GRADES, Recorded
+from mcpcenter.models.base import GRADES, Recorded, TextsField
 from mcpcenter.models.servers import Server, validate_page_size
 from mcpcenter.policy import definition
+from mcpcenter.policy.rules.arguments import exists, parse_steps
 from mcpcenter.policy.suggest import Suggestion, suggest
 from mcpcenter.policy.words import Kind, ToolState
 
@@ -32,7 +34,7 @@ class Definition(models.Model):
 
     @cached_property
     def parsed(self) -> definition.Definition:
-        return definition.Definition(msgspec.json.decode(self.text))
+        return definition.Definition.from_stored(self.text)
 
 
 class Tool(Recorded):
@@ -59,9 +61,12 @@ class Tool(Recorded):
     run_when_approved = models.BooleanField(
         _("run when approved"), default=False, help_text=_("An approved call then runs even if its caller has gone.")
     )
+    secret_arguments = TextsField(
+        _("arguments that are never recorded"), help_text=_("Such as text, options.pin, or fields[*].value.")
+    )
 
     held_with = ("server",)
-    settable = ("description", "max_result_chars", "run_when_approved")
+    settable = ("description", "max_result_chars", "run_when_approved", "secret_arguments")
     fixed = ("server", "kind", "name", "exposed_name")
 
     class Meta:
@@ -74,6 +79,28 @@ class Tool(Recorded):
 
     def __str__(self) -> str:
         return self.exposed_name
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        super().clean_fields(exclude)
+        if not self.secret_arguments:
+            return
+        # One that the tool has lost since it was named must not stand in the way of other changes.
+        stored = Tool.objects.filter(pk=self.pk).values_list("secret_arguments", flat=True).first() or []
+        for argument in self.secret_arguments:
+            if argument not in stored and (problem := self.secret_argument_problem(argument)):
+                raise ValidationError({"secret_arguments": problem})
+
+    def secret_argument_problem(self, argument: str) -> str:
+        """Return why naming this argument would hide nothing, or an empty text."""
+        try:
+            path = parse_steps(argument)
+        except ValueError:
+            return str(_("Write it as path, options.branch or files[*].path."))
+        shown = self.shown
+        if not shown.body or shown.fault or exists(shown.body["inputSchema"], path):
+            return ""
+        told = {"tool": self.name, "argument": argument, "known": ", ".join(shown.schema.properties) or "-"}
+        return str(_('%(tool)s has no argument "%(argument)s". It has: %(known)s.')) % told
 
     @property
     def state(self) -> ToolState:

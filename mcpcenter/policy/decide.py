@@ -10,6 +10,7 @@ import msgspec
 from mcpcenter.policy.decision import Caller, Code, Decision, Facts, Reason, Request, denial
 from mcpcenter.policy.limits import Limit
 from mcpcenter.policy.masking import MASK
+from mcpcenter.policy.paging import PAGE_NOTICE
 from mcpcenter.policy.patterns import plain_uri
 from mcpcenter.policy.rules.arguments import values_at
 from mcpcenter.policy.rules.faults import Fault, Miss
@@ -19,7 +20,6 @@ from mcpcenter.policy.words import RANK, Grade, Json, Kind, ToolState, Verdict
 
 GRANTED = Reason(Code.GRANTED)
 MOST_STANDINGS = 256
-MASK_SIGN = MASK.strip("[]").encode()
 
 
 def decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
@@ -62,8 +62,8 @@ def _decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
         return decision
     if problems := tool.definition.schema.problems(request.arguments):
         return denial(Code.BAD_ARGUMENTS, problems="; ".join(problems))
-    if MASK_SIGN in msgspec.json.encode(request.arguments):
-        return denial(Code.HOLDS_A_MASK)
+    if code := _written_back(request.arguments):
+        return denial(code)
     if tool.rules:
         decision = _by_rules(decision, tool, request.arguments, snapshot.members[caller.member_id], facts)
     if decision.verdict is not Verdict.DENY and not tool.server.needs <= snapshot.members[caller.member_id].has:
@@ -77,6 +77,15 @@ def _decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
                     code, limit, most=limit.most, seconds=limit.seconds, retry_after=ceil(used.until - facts.now)
                 )
     return decision
+
+
+def _written_back(arguments: Json) -> Code | None:
+    """Writing back a result that the center masked or cut would destroy what the model has not seen."""
+    encoded = msgspec.json.encode(arguments)
+    if b"MCP Center" not in encoded:
+        return None
+    text = encoded.decode()
+    return Code.HOLDS_A_MASK if MASK in text else Code.HOLDS_A_PAGE if PAGE_NOTICE.search(text) else None
 
 
 def limits_on(snapshot: Snapshot, caller: Caller, tool: Tool, facts: Facts) -> list[Limit]:
@@ -234,6 +243,8 @@ def _within_narrowing(token: Token, grant: Grant, tool: Tool) -> bool:
 def _tool_fault(tool: Tool, caller: Caller) -> Code | None:
     if not tool.server.enabled:
         return Code.SERVER_STOPPED
+    if tool.server.load_error:
+        return Code.SERVER_UNLOADABLE
     if caller.is_local not in (None, tool.server.local) or (tool.server.local and tool.kind is not Kind.TOOL):
         return Code.SERVER_LOCAL if tool.server.local else Code.NO_SUCH_TOOL
     if tool.state is ToolState.SUSPENDED:

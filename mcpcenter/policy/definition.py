@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from mcpcenter.policy.definition_limits import MAX_DEPTH, exceeded_limit
 from mcpcenter.policy.schema import Schema
 from mcpcenter.policy.words import Json, ToolState
 
@@ -13,6 +14,12 @@ TEXT_KEYS = frozenset({"description", "title", "size", "lastModified"})  # The l
 # Under these keywords a schema's keys are the names of arguments, and under the next its values are data.
 NAMING_KEYS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
 DATA_KEYS = frozenset({"const", "default", "enum"})
+UNUSABLE_KEY = "mcpcenter/unusable"
+
+
+def unusable(why: str) -> Json:
+    """Return what is kept in place of a definition that cannot be kept."""
+    return {UNUSABLE_KEY: why}
 
 
 def digest(value: Any) -> str:
@@ -59,6 +66,19 @@ class Definition:
     def __init__(self, body: Json) -> None:
         self.body = body
 
+    @classmethod
+    def from_stored(cls, text: str) -> "Definition":
+        """Read a stored definition. The limits are checked again, because an earlier release had none."""
+        try:
+            body = msgspec.json.decode(text, type=Json)
+        except (ValueError, RecursionError):
+            return cls(unusable(f"it cannot be read, or is nested deeper than the limit of {MAX_DEPTH}"))
+        return cls(unusable(why) if (why := exceeded_limit(body)) else body)
+
+    @property
+    def why_unusable(self) -> str:
+        return str(self.body.get(UNUSABLE_KEY, ""))
+
     @cached_property
     def fingerprint(self) -> str:
         return digest(self.body)
@@ -82,6 +102,8 @@ class Definition:
     @cached_property
     def fault(self) -> str:
         """What is wrong with this as a tool. A host that is sent one such tool drops the whole list."""
+        if self.why_unusable:
+            return self.why_unusable
         try:
             msgspec.convert(self.body, _ToolForm)
         except msgspec.ValidationError as error:
@@ -104,6 +126,8 @@ def state_of(graded: bool, reviewed: Definition | None, seen: Definition | None)
         return ToolState.EXPECTED if graded and reviewed is None else ToolState.GONE
     if not graded or reviewed is None:
         return ToolState.UNREVIEWED
+    if seen.why_unusable or reviewed.why_unusable:
+        return ToolState.SUSPENDED
     if reviewed.fingerprint == seen.fingerprint:
         return ToolState.ACTIVE
     return ToolState.REWORDED if reviewed.shape == seen.shape else ToolState.SUSPENDED

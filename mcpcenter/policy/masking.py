@@ -1,18 +1,22 @@
-"""Hiding secrets in whatever leaves the center or enters its log."""
+"""Hiding secrets and personal data in whatever leaves the center or enters its log."""
 
-import json
 import re
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from secrets import token_urlsafe
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import msgspec
+from ahocorasick_rs import BytesAhoCorasick
 
+from mcpcenter.policy import envelope
 from mcpcenter.policy.credentials import names_a_credential
 from mcpcenter.policy.personal import replacers
+from mcpcenter.policy.spellings import base64_cores, escaped, plain_spellings, traces_of
+from mcpcenter.policy.words import Json
 
 MASK = "[masked by MCP Center]"
 TOKEN_PREFIX = "mcpc_"
@@ -21,7 +25,11 @@ CENTER_TOKEN = rf"{TOKEN_PREFIX}[\w-]{{43}}"
 AS_CREDENTIAL = (
     r"(?P<lead>(?i:(?:password|passwd|pwd|secret|token|key|bearer|密码)[\\\"']{0,2}\s?[:=： ]\s?[\\\"']{0,2}))"
 )
-BINARY_KEYS = ("data", "blob")
+# Encoders break long base64 into lines of 60 to 76 characters, and JSON text writes each break as `\n`.
+LINE_BREAK = r"(?:\r?\n|(?:\\r)?\\n)"
+BASE64 = re.compile(rf"(?:[A-Za-z0-9+/_-]{{60,}}+{LINE_BREAK})++[A-Za-z0-9+/_-]*+=*|[A-Za-z0-9+/_-]{{6,}}+=*")
+SHORTEST_IN_BASE64 = 4  # A shorter value would be found in base64 by chance.
+SEARCHED_AT_ONCE = 128 << 10
 
 
 def new_token() -> str:
@@ -31,21 +39,6 @@ def new_token() -> str:
 def _is_common(secret: str) -> bool:
     """Masking every `postgres` or `1234` would wreck results, and so give the secret away."""
     return len(secret) < 8 or (len(secret) < 12 and secret.isalpha() and secret.islower())
-
-
-def _escaped(text: str) -> str:
-    return msgspec.json.encode(text).decode()[1:-1]
-
-
-def _spellings(secret: str) -> set[str]:
-    return {
-        secret,
-        _escaped(secret),
-        json.dumps(secret)[1:-1],
-        quote(secret, safe=""),
-        unquote(secret),
-        b64encode(secret.encode()).decode(),
-    }
 
 
 def _either(texts: Iterable[str]) -> str:
@@ -60,59 +53,131 @@ def _distinct_keys(keys: Iterable[str]) -> Iterator[str]:
         yield key if seen[key] == 1 else f"{key} {seen[key]}"
 
 
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy with every text changed, keys included. Images and other base64 payloads stay whole."""
+def map_texts(value: Any, change: Callable[[str], str], change_binary: Callable[[str], str] = str) -> Any:
+    """Return a copy with every text changed, keys included. The base64 of an image or a file has its own change."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, int) and abs(value) > 99_999:  # A phone number or a PIN may come as a number.
         changed = change(str(value))
         return value if changed == str(value) else changed
     if isinstance(value, list):
-        return [map_texts(item, change) for item in value]
+        return [map_texts(item, change, change_binary) for item in value]
     if isinstance(value, dict):
-        is_media = value.get("type") in ("image", "audio") or ("uri" in value and "blob" in value)
+        binary = envelope.binary_key(value)
         return {
-            name: item if is_media and key in BINARY_KEYS else map_texts(item, change)
+            name: change_binary(item) if key == binary else map_texts(item, change, change_binary)
             for name, (key, item) in zip(_distinct_keys(map(change, value)), value.items(), strict=True)
         }
     return value
 
 
+class _Finder:
+    """Tells in one pass whether any of many texts occurs."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        patterns = [text.encode() for text in set(texts)]
+        self._automaton = BytesAhoCorasick(patterns)
+        self._overlap = max(map(len, patterns), default=0)
+
+    def finds(self, data: bytes) -> bool:
+        if len(data) <= SEARCHED_AT_ONCE:
+            return bool(self._automaton.find_matches_as_indexes(data))
+        # In slices, because the library lists every match, and a value such as `1` has millions in a large result.
+        slices = (data[at : at + SEARCHED_AT_ONCE + self._overlap] for at in range(0, len(data), SEARCHED_AT_ONCE))
+        return any(map(self._automaton.find_matches_as_indexes, slices))
+
+
 class Masker:
-    def __init__(self, secrets: Iterable[str] = (), personal: list[str] = [], patterns: list[str] = []) -> None:  # noqa: B006
+    """Replaces secrets and the center's own tokens, and the personal data that a server's settings name."""
+
+    def __init__(self, secrets: Iterable[str] = (), personal: Sequence[str] = (), patterns: Sequence[str] = ()) -> None:
+        self.secrets = frozenset(filter(None, secrets))
         self._replacers = replacers(personal, patterns, MASK)
-        values = {secret for secret in secrets if secret}
-        self._common = {secret for secret in values if _is_common(secret)}
-        distinct = {spelling for secret in values - self._common for spelling in _spellings(secret)}
-        self._traces = [_escaped(text).encode() for text in (*distinct, *self._common, TOKEN_PREFIX)]
-        self._distinct = re.compile("|".join(filter(None, [_either(distinct), CENTER_TOKEN])))
+        self._common = set(filter(_is_common, self.secrets))
+        distinct = self.secrets - self._common
+        self._spellings = {spelling for secret in distinct for spelling in plain_spellings(secret)}
+        self._cores = {core for secret in distinct for form in {secret, unquote(secret)} for core in base64_cores(form)}
+        # In base64 too, a common value counts only where it stands as a credential: `user:VALUE` or `NAME=VALUE`.
+        given = [
+            sign + unquote(secret) for secret in self._common if len(secret) >= SHORTEST_IN_BASE64 for sign in ":="
+        ]
+        self._common_cores = {core for text in given for core in base64_cores(text)}
+        in_base64 = self._common_cores.union(*map(traces_of, self._cores))
+        self._base64_traces = _Finder(in_base64)
+        self._traces = _Finder(map(escaped, [*self._spellings, *self._common, *in_base64, TOKEN_PREFIX]))
+
+    @cached_property
+    def _distinct(self) -> re.Pattern[str]:
+        return re.compile("|".join(filter(None, [_either(self._spellings), CENTER_TOKEN])))
+
+    @cached_property
+    def _as_credential(self) -> re.Pattern[str]:
         common = _either(self._common)
-        self._as_credential = re.compile(rf"{AS_CREDENTIAL}(?:{common})(?!\w)|(?<=:)(?:{common})(?=@)")
+        return re.compile(rf"{AS_CREDENTIAL}(?:{common})(?!\w)|(?<=:)(?:{common})(?=@)")
+
+    @cached_property
+    def _in_base64(self) -> _Finder:
+        return _Finder(self._cores | self._common_cores)
+
+    @cached_property
+    def _in_binary(self) -> _Finder:
+        return _Finder(self._cores)  # Megabytes of an image would hold a common value's short core by chance.
 
     def text(self, text: str) -> str:
-        text = self._distinct.sub(MASK, text)
+        # Between the masks, or a pattern such as `[a-z]+` would mask the mask.
+        pieces = self.secrets_in(text).split(MASK)
         for replace in self._replacers:
-            text = replace(text)
+            pieces = [part for piece in pieces for part in replace(piece).split(MASK)]
+        return MASK.join(pieces)
+
+    def secrets_in(self, text: str) -> str:
+        """Mask secrets alone, and no personal data."""
+        if self.secrets and self._base64_traces.finds(text.encode()):
+            text = BASE64.sub(self._mask_base64, text)
+        text = self._distinct.sub(MASK, text)
         return self._as_credential.sub(lambda found: (found["lead"] or "") + MASK, text) if self._common else text
 
+    def _mask_base64(self, found: re.Match[str]) -> str:
+        return MASK if self._in_base64.finds(re.sub(LINE_BREAK, "", found[0]).encode()) else found[0]
+
+    def _binary(self, data: str) -> str:
+        """A file that holds a secret is replaced as a whole, by the mask in base64."""
+        return b64encode(MASK.encode()).decode() if self._in_binary.finds(data.encode()) else data
+
+    def _payload(self, value: Any) -> Any:
+        named = _mask_named(value, self._common) if self._common else value
+        return map_texts(named, self.text, self._binary)
+
+    def _may_change(self, value: Any, encoded: bytes | None) -> bool:
+        return bool(self._replacers) or self._traces.finds(encoded or msgspec.json.encode(value))
+
     def value(self, value: Any, encoded: bytes | None = None) -> Any:
-        """The very same object when nothing in it is secret. Pass its JSON if that is at hand."""
-        encoded = encoded or msgspec.json.encode(value)
-        if not self._replacers and not any(trace in encoded for trace in self._traces):
+        """Mask any JSON value. It returns the very same object if there is nothing to mask. Pass its JSON if known."""
+        if not self._may_change(value, encoded):
             return value
-        masked = map_texts(mask_named(value, self._common.__contains__), self.text)
+        masked = self._payload(value)
         return value if masked == value else masked
 
+    def message(self, message: Json, encoded: bytes | None = None) -> Json:
+        """Like `value`, for an answer, a notification's parameters or a question. The protocol's own words stay."""
+        if not self._may_change(message, encoded):
+            return message
+        masked: Json = envelope.map_payloads(message, envelope.Changes(self._payload, self.secrets_in, self._binary))
+        return message if masked == message else masked
 
-def mask_named(value: Any, is_secret: Callable[[str], bool] = bool) -> Any:
-    """A copy without the texts that stand under a name such as `password`."""
+
+NO_SECRETS = Masker()
+
+
+def _mask_named(value: Any, secrets: set[str]) -> Any:
+    """Return a copy without those of the secrets that stand under a name such as `password`."""
     if isinstance(value, list):
-        return [mask_named(item, is_secret) for item in value]
+        return [_mask_named(item, secrets) for item in value]
     if isinstance(value, dict):
         return {
             key: MASK
-            if isinstance(item, str) and names_a_credential(key[:80]) and is_secret(item)
-            else mask_named(item, is_secret)
+            if isinstance(item, str) and item in secrets and names_a_credential(key[:80])
+            else _mask_named(item, secrets)
             for key, item in value.items()
         }
     return value

@@ -1,15 +1,47 @@
 """Cutting a long result into pages, with nothing lost."""
 
+import operator
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from mcpcenter.policy.words import Json
 
-ROOM_FOR_NOTICE = 400
+UNLIMITED = sys.maxsize
 BREAKS = ("\n", "},", "],", "。", " ")  # A line, a row, a sentence, a word.
+BYTES_AROUND_A_PART = 48
+LINES_AROUND_A_PART = 2
+# How a page's notice begins in every language: the center's name, the length in all, and the page's number.
+PAGE_NOTICE = re.compile(r"\[MCP Center[:：][^\]\d]{0,8}\d+[^\]\d]{1,48}\d")
+
+
+class Size(NamedTuple):
+    """An amount of text, in each of the units by which hosts limit it."""
+
+    characters: int = UNLIMITED
+    bytes: int = UNLIMITED
+    lines: int = UNLIMITED
+    json_bytes: int = UNLIMITED  # With quotes, backslashes and line breaks escaped.
+
+    def minus(self, other: "Size") -> "Size":
+        return Size(*map(operator.sub, self, other))
+
+    def holds(self, other: "Size") -> bool:
+        return all(map(operator.ge, self, other))
+
+
+def size_of(texts: list[str]) -> Size:
+    """Measure texts that are each a part of one result. Hosts put a separator or a label around each part."""
+    return Size(
+        characters=sum(map(len, texts)),
+        bytes=sum(len(text.encode()) + BYTES_AROUND_A_PART for text in texts),
+        lines=sum(text.count("\n") + LINES_AROUND_A_PART for text in texts),
+        json_bytes=sum(len(msgspec.json.encode(text)) + BYTES_AROUND_A_PART for text in texts),
+    )
 
 
 def text_of(part: Any) -> str | None:
@@ -19,31 +51,42 @@ def text_of(part: Any) -> str | None:
     return None
 
 
+def texts_of(parts: list[Any]) -> list[str]:
+    return [text for part in parts if (text := text_of(part)) is not None]
+
+
+def length_of(parts: list[Any]) -> int:
+    return sum(map(len, texts_of(parts)))
+
+
 def _with_text(part: Json, text: str) -> Json:
     return part | ({"text": text} if part["type"] == "text" else {"resource": part["resource"] | {"text": text}})
 
 
-def length_of(parts: list[Any]) -> int:
-    return sum(len(text_of(part) or "") for part in parts)
-
-
 def structure_as_text(result: Json) -> Json:
-    """Without `structuredContent`, which is added to the text unless the text has all of it already."""
-    parts, structured = list(result.get("content") or ()), result["structuredContent"]
-    texts = [text for part in parts if (text := text_of(part)) is not None]
-    said: list[Any] = [*texts, texts]
-    with suppress(ValueError, RecursionError):
-        parsed = [msgspec.json.decode(text) for text in texts]
-        said += [parsed, *parsed]
-    wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
-    if not any(form in said for form in (structured, *wrapped)):
+    """Return the result without `structuredContent`, which is added as text unless the content has all of it."""
+    if "structuredContent" not in result:
+        return result
+    parts = list(result.get("content") or ())
+    structured = result["structuredContent"]
+    if structured is not None and not _repeats_content(structured, parts):
         parts.append({"type": "text", "text": msgspec.json.encode(structured).decode()})
     return {key: value for key, value in result.items() if key != "structuredContent"} | {"content": parts}
 
 
-def paginate(parts: list[Any], limit: int) -> list[list[Any]]:
-    """Each part keeps its other fields. What is not text stays on the first page."""
-    size = max(limit - ROOM_FOR_NOTICE, limit // 2)
+def _repeats_content(structured: Any, parts: list[Any]) -> bool:
+    """Servers' SDKs give the same data twice: as JSON text, or wrapped under one key such as `result`."""
+    texts = texts_of(parts)
+    forms: list[Any] = [*texts, texts, *parts, parts]
+    with suppress(ValueError, RecursionError):
+        parsed = [msgspec.json.decode(text) for text in texts]
+        forms += [parsed, *parsed]
+    wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
+    return any(value in forms for value in (structured, *wrapped))
+
+
+def paginate(parts: list[Any], size: Size) -> list[list[Any]]:
+    """Divide content among pages of that size. Each part keeps its other fields, and what is not text is on page 1."""
     pages: list[list[Any]] = [[]]
     room = size
     for part in parts:
@@ -51,21 +94,45 @@ def paginate(parts: list[Any], limit: int) -> list[list[Any]]:
         if text is None:
             pages[0].append(part)
             continue
-        for piece in _pieces(text, room if room > size // 2 else size, size):
-            if len(piece) > room:
+        is_half_empty = all(left > whole // 2 for left, whole in zip(room, size, strict=True))
+        for piece in _pieces(text, room if is_half_empty else size, size):
+            needed = size_of([piece])
+            if not room.holds(needed):
                 pages.append([])
                 room = size
             pages[-1].append(_with_text(part, piece))
-            room -= len(piece)
+            room = room.minus(needed)
     return pages
 
 
-def _pieces(text: str, room: int, size: int) -> Iterator[str]:
+def _pieces(text: str, room: Size, size: Size) -> Iterator[str]:
+    """Cut a text at natural breaks. The first piece fits `room`, and each later one `size`."""
     start = 0
-    while len(text) - start > room:
-        end = start + room
-        breaks = ((text.rfind(mark, start + room // 4, end), len(mark)) for mark in BREAKS)
+    while (end := start + _fitting_length(text, start, room)) < len(text):
+        earliest = start + (end - start) // 4
+        breaks = ((text.rfind(mark, earliest, end), len(mark)) for mark in BREAKS)
         end = next((at + width for at, width in breaks if at >= 0), end)
         yield text[start:end]
-        start, room = end, size
+        start = end
+        room = size
     yield text[start:]
+
+
+def _fitting_length(text: str, start: int, room: Size) -> int:
+    """Return how many characters from `start` on fit the room, and at least one."""
+    length = min(len(text) - start, room.characters, room.bytes)
+    while length > 1 and not room.holds(needed := size_of([text[start : start + length]])):
+        share = min(left / amount for left, amount in zip(room, needed, strict=True))
+        length = min(int(length * share), length - 1)
+    return max(length, 1)
+
+
+def after(parts: list[Any], offset: int) -> list[Any]:
+    """Return the text parts without their first `offset` characters."""
+    rest = []
+    for part in parts:
+        if (text := text_of(part)) is not None:
+            if offset < len(text):
+                rest.append(_with_text(part, text[offset:]))
+            offset = max(offset - len(text), 0)
+    return rest

@@ -1,13 +1,20 @@
 """Personal data that a server's results and records can be rid of."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from mcpcenter.policy.patterns import linear_expression
 
 # Python's \b and \w count Chinese as letters, and Chinese is written with no space before a number.
 BEFORE, AFTER = r"(?<![0-9A-Za-z])(?<![0-9]\.)", r"(?![0-9A-Za-z]|\.[0-9])"
+# None of these is a top-level domain.
+FILE_ENDINGS = frozenset(
+    {"png", "jpg", "jpeg", "gif", "svg", "webp", "avif", "ico", "bmp", "tif", "tiff", "heic", "pdf", "psd", "css"}
+    | {"scss", "js", "mjs", "ts", "tsx", "jsx", "json", "min", "html", "xml", "yaml", "yml", "txt", "log", "conf"}
+    | {"tar", "tgz", "gz", "patch", "rb", "service", "socket", "timer"}
+)
+REMOTE_USERS = frozenset({"git", "hg", "svn"})
 
 
 def _is_id_number(text: str) -> bool:
@@ -18,6 +25,15 @@ def _is_id_number(text: str) -> bool:
 def _passes_luhn(text: str) -> bool:
     digits = [int(char) for char in reversed(text) if char.isdecimal()]
     return (sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+def _is_email(text: str) -> bool:
+    """Tell an address from a file's name such as `logo@2x.png`, and from a remote such as `git@host.com`."""
+    user, _, domain = text.partition("@")
+    labels = domain.split(".")
+    while labels and labels[-1].lower() in FILE_ENDINGS:
+        labels.pop()
+    return user not in REMOTE_USERS and len(labels) > 1 and labels[-1].isalpha()
 
 
 KINDS: dict[str, tuple[str, Callable[[str], bool]]] = {
@@ -31,17 +47,22 @@ KINDS: dict[str, tuple[str, Callable[[str], bool]]] = {
         rf"|\+[1-9](?:[ -]?[0-9]){{8,13}}|(?:\([2-9][0-9]{{2}}\) ?|[2-9][0-9]{{2}}-)[0-9]{{3}}-[0-9]{{4}}){AFTER}",
         bool,
     ),
-    "email": (r"(?<![A-Za-z0-9._%+-])[A-Za-z0-9._%+-]++@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}", bool),
+    "email": (r"(?<![A-Za-z0-9._%+-])[A-Za-z0-9._%+-]++@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}", _is_email),
 }
 
 
-def replacers(kinds: list[str], patterns: list[str], mask: str) -> list[Callable[[str], str]]:
+def replacers(kinds: Sequence[str], patterns: Sequence[str], mask: str) -> list[Callable[[str], str]]:
     def known(kind: str) -> Callable[[str], str]:
         expression, is_real = KINDS[kind]
         return partial(re.compile(expression).sub, lambda found: mask if is_real(found[0]) else found[0])
 
     def own(pattern: str) -> Callable[[str], str]:
         expression = linear_expression(pattern)
-        return lambda text: str(expression.sub(lambda found: found[0] and mask.encode(), text.encode()).decode())
+
+        def replace(text: str) -> str:
+            masked: bytes = expression.sub(lambda found: found[0] and mask.encode(), text.encode())
+            return masked.decode(errors="replace")  # `\C` matches a single byte of a character.
+
+        return replace
 
     return [*map(own, patterns), *(known(kind) for kind in KINDS if kind in kinds)]

@@ -38,6 +38,7 @@ class Server:
     max_image_kib: float = inf
     keep_results_minutes: int = 0
     needs: frozenset[str] = frozenset()  # The credentials that a member must have given.
+    load_error: str = ""  # Why its stored settings could not be read. None of its tools can then be used.
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,7 @@ class Tool:
     max_result_chars: int = 0
     run_when_approved: bool = False
     skill: "Skill | None" = None
+    secret_arguments: Sequence[tuple[Step, ...]] = ()  # Never recorded.
 
     @property
     def section(self) -> str:
@@ -75,8 +77,17 @@ class Tool:
         return "skills" if self.skill else SECTION[self.kind]
 
     @property
+    def lists_output_schema(self) -> bool:
+        """Whether hosts are promised a structure. They are not if a result may come as pages of text."""
+        return not self.max_result_chars and bool(self.definition.body.get("outputSchema"))
+
+    @property
     def shown(self) -> Json:
-        return self.definition.body | {"description": self.description} if self.description else self.definition.body
+        """The definition as hosts see it."""
+        body = self.definition.body
+        if self.kind is Kind.TOOL and self.max_result_chars and "outputSchema" in body:
+            body = {key: value for key, value in body.items() if key != "outputSchema"}
+        return body | {"description": self.description} if self.description else body
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,3 +68,19 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"
     REFUSED = "refused"
     HELD = "held"
+
+
+class Progress(StrEnum):
+    """What a caller is told of a call that may have reached its server."""
+
+    OK = "ok"
+    ERROR = "error"
+    UNKNOWN = "unknown"
+    RUNNING = "running"
+
+    @classmethod
+    def after(cls, outcome: str) -> "Progress | None":
+        """Return it for a call that ended so, or None if that call never reached its server."""
+        if outcome == Outcome.FAILED:
+            return None
+        return cls(outcome) if outcome in (Outcome.OK, Outcome.ERROR) else cls.UNKNOWN

@@ -1,6 +1,9 @@
 """Approvals as their readers need them."""
 
-from django.db.models import QuerySet
+from typing import Any
+
+import msgspec
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils.timezone import now
 
 from audit.models import Event
@@ -16,19 +19,39 @@ LOOKED_BACK, SHOWN = 300, 6
 
 def with_details(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
     related = approvals.select_related("ticket", "requester", "tool__server").prefetch_related("reviews")
-    return related.defer("ticket__sealed_result")
+    return related.defer("ticket__sealed_result").annotate(held_event=Subquery(_held_event(OuterRef("pk"))))
+
+
+def _held_event(ticket_id: Any) -> QuerySet[Event, str]:
+    return Event.objects.filter(ticket=ticket_id, kind="call.held").values_list("body", flat=True)[:1]
+
+
+def _argument_fields(body: str | None) -> Json:
+    record = msgspec.json.decode(body, type=Json) if body else {}
+    return {key: record[key] for key in ("arguments", "arguments_cut") if key in record}
+
+
+def held_arguments(ticket: Ticket) -> Json:
+    """Return the fields in which the log has a held call's arguments. There are none once it has archived them."""
+    return _argument_fields(next(iter(_held_event(ticket.pk)), None))
 
 
 def pending(actor: Actor) -> QuerySet[Approval]:
     return visible(actor, Approval).filter(state=Approval.State.PENDING, decide_by__gt=now())
 
 
-def shown_arguments(ticket: Ticket, policy: Snapshot) -> Json | str:
-    """Exactly what would run, but for the center's own secrets. Once the call has ended, what the log kept."""
-    exact = ticket.arguments if ticket.state in Ticket.WAITING else None
-    shown: Json | str = ticket.record["arguments"] if exact is None else policy.masker.value(exact)
+def shown_arguments(approval: Approval, policy: Snapshot) -> Json | str | None:
+    """Return exactly what would run, but for the center's own secrets. After that, it is what the log still has."""
+    if (ticket := approval.ticket) is None:
+        return None
+    if ticket.state in Ticket.WAITING:
+        shown = policy.masker.value(ticket.arguments)
+    elif hasattr(approval, "held_event"):
+        shown = _argument_fields(approval.held_event).get("arguments")
+    else:
+        shown = held_arguments(ticket).get("arguments")
     own = policy.own.get(ticket.member_id)
-    masked: Json | str = Masker(own.values.values()).value(shown) if own else shown
+    masked: Json | str | None = Masker(own.values.values()).value(shown) if own else shown
     return masked
 
 

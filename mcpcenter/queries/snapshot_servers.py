@@ -1,12 +1,14 @@
 """Loading the servers of a snapshot, with their tools and the rules and limits that concern each."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import inf
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from django.db import DatabaseError
 from django.db.models import Model, Q, QuerySet
 
 from mcpcenter import models
@@ -14,20 +16,23 @@ from mcpcenter.models.servers import Auth
 from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.definition import Definition, state_of
 from mcpcenter.policy.limits import PERIODS, Each, Limit
-from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.masking import NO_SECRETS, Masker
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.rules.arguments import parse_steps
 from mcpcenter.policy.rules.kinds import KINDS, make_check
-from mcpcenter.policy.words import Grade, Kind
+from mcpcenter.policy.words import Grade, Kind, ToolState
 from mcpcenter.queries.endpoints import endpoint_of, result_masker_of, values_for
-from mcpcenter.upstream.endpoint import Endpoint
+from mcpcenter.upstream.endpoint import Endpoint, Transport
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 _in_use: WeakValueDictionary[str, Definition] = WeakValueDictionary()
 ByServer = Mapping[int | None, list[tuple[Patterns, T]]]
 NO_DEFINITION = Definition({})
-COLUMNS = ("pk", "server", "kind", "name", "exposed_name", "grade", "reviewed", "seen", *models.Tool.settable)
+COLUMNS = ("pk", "server_id", "kind", "name", "exposed_name", "grade", "reviewed", "seen", *models.Tool.settable)
+MAX_ERROR_LENGTH = 300
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +43,7 @@ class Loaded:
     endpoint: Endpoint
     masker: Masker
     account_id: int | None  # The center's own.
+    load_error: str = ""
 
 
 def among(model: type[M], field: str, ids: set[int] | None) -> QuerySet[M]:
@@ -45,21 +51,65 @@ def among(model: type[M], field: str, ids: set[int] | None) -> QuerySet[M]:
 
 
 def load_servers(ids: set[int] | None, roles: Mapping[int, str], secrets: Mapping[str, str]) -> dict[int, Loaded]:
+    """Load servers. One whose rows cannot be read is loaded as suspended, so that the others go on working."""
     if not (rows := list(among(models.Server, "pk", ids))):
         return {}
-    tools = _tools(rows, ids, roles)
+    tools = _by_server(among(models.Tool, "server", ids).values_list(*COLUMNS, named=True))
+    rules = _by_server(among(models.Rule, "server", ids))
+    limits = _limits(ids, roles)
+    definitions = _definitions(
+        {key for own in tools.values() for tool in own for key in (tool.reviewed, tool.seen) if key}
+    )
     accounts = dict(models.Account.objects.filter(member=None).values_list("server", "pk"))
-    return {
-        row.pk: Loaded(
-            row=row,
-            shelf=policy.Shelf(tools[row.pk]),
-            own_names=row.own_names,
-            endpoint=endpoint_of(row, values_for(row, secrets, {})),
-            masker=result_masker_of(row, secrets),
-            account_id=accounts.get(row.pk),
-        )
-        for row in rows
-    }
+    loaded = {}
+    for row in rows:
+        try:
+            server = _server(row)
+            own_rules = [(Patterns(rule.tools), _rule(rule, roles)) for rule in rules[row.pk]]
+            own_limits = limits[None] + limits[row.pk]
+            shelf = policy.Shelf(
+                [_tool(tool, row, server, definitions, own_rules, own_limits) for tool in tools[row.pk]]
+            )
+            endpoint = endpoint_of(row, values_for(row, secrets, {}))
+            masker = result_masker_of(row, secrets)
+            loaded[row.pk] = Loaded(row, shelf, row.own_names, endpoint, masker, accounts.get(row.pk))
+        except DatabaseError:
+            raise
+        except Exception as error:
+            loaded[row.pk] = _suspended(
+                row, tools[row.pk], Masker(secrets.values()).text(repr(error))[:MAX_ERROR_LENGTH]
+            )
+    return loaded
+
+
+def _by_server(rows: Iterable[Any]) -> dict[int, list[Any]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.server_id].append(row)
+    return grouped
+
+
+def _suspended(row: models.Server, tools: list[Any], why: str) -> Loaded:
+    """Its tools keep their names and grades, so that a caller is told the cause and not that there is no such tool."""
+    logger.error('The server "%s" is suspended, because its settings cannot be loaded: %s', row.slug, why)
+    server = policy.Server(row.slug, local=row.local, load_error=why)
+    shelf = policy.Shelf(
+        [
+            policy.Tool(
+                id=tool.pk,
+                server=server,
+                kind=Kind(tool.kind),
+                name=tool.name,
+                exposed_name=tool.exposed_name,
+                grade=Grade(tool.grade) if tool.grade else None,
+                state=ToolState.SUSPENDED,
+                definition=NO_DEFINITION,
+            )
+            for tool in tools
+            if tool.kind in list(Kind) and tool.grade in ("", *Grade)
+        ]
+    )
+    return Loaded(row, shelf, set(), Endpoint(row.slug, Transport.HTTP), NO_SECRETS, None, why)
 
 
 def _definitions(wanted: set[str]) -> dict[str, Definition]:
@@ -71,31 +121,31 @@ def _definitions(wanted: set[str]) -> dict[str, Definition]:
     return known
 
 
-def _tools(rows: list[models.Server], ids: set[int] | None, roles: Mapping[int, str]) -> dict[int, list[policy.Tool]]:
-    servers = {row.pk: (_server(row), row.max_result_chars) for row in rows}
-    rules, limits = _rules(ids, roles), _limits(ids, roles)
-    tools = defaultdict[int, list[policy.Tool]](list)
-    stored = list(among(models.Tool, "server", ids).values_list(*COLUMNS))
-    definitions = _definitions({key for row in stored for key in row[6:8] if key})
-    for pk, server, kind, name, exposed, grade, reviewed, seen, description, page, unattended in stored:
-        accepted = definitions[reviewed] if reviewed else None
-        tool = policy.Tool(
-            id=pk,
-            server=servers[server][0],
-            kind=Kind(kind),
-            name=name,
-            exposed_name=exposed,
-            grade=Grade(grade) if grade else None,
-            state=state_of(bool(grade), accepted, definitions[seen] if seen else None),
-            definition=accepted or NO_DEFINITION,
-            rules=[rule for names, rule in rules[server] if kind == Kind.TOOL and name in names],
-            limits=[limit for names, limit in limits[None] + limits[server] if not names or name in names],
-            description=description,
-            max_result_chars=servers[server][1] if page is None else page,
-            run_when_approved=unattended and not servers[server][0].local,
-        )
-        tools[server].append(tool)
-    return tools
+def _tool(
+    stored: Any,
+    row: models.Server,
+    server: policy.Server,
+    definitions: Mapping[str, Definition],
+    rules: list[tuple[Patterns, policy.Rule]],
+    limits: list[tuple[Patterns, Limit]],
+) -> policy.Tool:
+    reviewed = definitions.get(stored.reviewed)
+    return policy.Tool(
+        id=stored.pk,
+        server=server,
+        kind=Kind(stored.kind),
+        name=stored.name,
+        exposed_name=stored.exposed_name,
+        grade=Grade(stored.grade) if stored.grade else None,
+        state=state_of(bool(stored.grade), reviewed, definitions.get(stored.seen)),
+        definition=reviewed or NO_DEFINITION,
+        rules=[rule for names, rule in rules if stored.kind == Kind.TOOL and stored.name in names],
+        limits=[limit for names, limit in limits if not names or stored.name in names],
+        description=stored.description,
+        max_result_chars=row.max_result_chars if stored.max_result_chars is None else stored.max_result_chars,
+        run_when_approved=stored.run_when_approved and not row.local,
+        secret_arguments=tuple(map(parse_steps, stored.secret_arguments)),
+    )
 
 
 def _server(row: models.Server) -> policy.Server:
@@ -109,21 +159,17 @@ def account_at(server_id: int) -> str:
     return f"account {server_id}"
 
 
-def _rules(ids: set[int] | None, roles: Mapping[int, str]) -> ByServer[policy.Rule]:
-    by_server: dict[int | None, list[tuple[Patterns, policy.Rule]]] = defaultdict(list)
-    for row in among(models.Rule, "server", ids):
-        rule = policy.Rule(
-            id=row.pk,
-            argument=row.argument,
-            steps=parse_steps(row.argument),
-            check=make_check(row.kind, row.settings),
-            role=roles.get(row.role_id or 0),
-            if_present=row.if_present,
-            approvals=row.approvals if row.otherwise == models.Rule.Otherwise.HOLD else None,
-            is_slow=KINDS[row.kind].is_slow,
-        )
-        by_server[row.server_id].append((Patterns(row.tools), rule))
-    return by_server
+def _rule(row: models.Rule, roles: Mapping[int, str]) -> policy.Rule:
+    return policy.Rule(
+        id=row.pk,
+        argument=row.argument,
+        steps=parse_steps(row.argument),
+        check=make_check(row.kind, row.settings),
+        role=roles.get(row.role_id or 0),
+        if_present=row.if_present,
+        approvals=row.approvals if row.otherwise == models.Rule.Otherwise.HOLD else None,
+        is_slow=KINDS[row.kind].is_slow,
+    )
 
 
 def _limits(ids: set[int] | None, roles: Mapping[int, str]) -> ByServer[Limit]:

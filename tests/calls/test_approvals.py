@@ -74,7 +74,7 @@ def test_run_when_approved_needs_no_caller_and_keeps_the_result(center, shop, by
         center.api("ops1").post(f"/approvals/{ticket}/amend/", json={"run_when_approved": True}).raise_for_status()
     center.approve(ticket, "ops2")
     until(Ticket.objects.filter(state="done").exists)
-    assert host.text("shop_refund", **REFUND) == "refund done"
+    assert host.text("shop_refund", **REFUND).endswith("]\nrefund done")
     assert shop.ran("refund") == [REFUND]
 
 

@@ -2,27 +2,13 @@ import base64
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mcpcenter.models import Tool
-from mcpcenter.policy.paging import paginate
 from tests.parts.center import event
-from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of
-from tests.servers.shop import said
+from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of, withheld_for
+from tests.parts.paging import content_of, pages_of
 
 ROWS = "".join(f"第{number}行, row {number}\n" for number in range(4000))
-
-
-def pages_of(host, result):
-    pages = [result]
-    while (pages[-1].meta or {}).get("mcpcenter/ticket"):
-        pages.append(host.resume(ticket_of(pages[-1])))
-    return pages
-
-
-def content_of(pages):
-    return "".join(part.text for page in pages for part in page.content if not part.text.startswith("[MCP Center"))
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -42,7 +28,7 @@ def test_pages_are_their_member_s_and_end_with_the_grant(center, shop):
     assert refusal_of(center.host("ops1").resume(ticket)) == "no_such_ticket"
     assert refusal_of(host.resume(ticket + "9")) == "no_such_ticket"
     center.apply({"roles": {"developer": {"members": ["dev"], "grants": []}}})
-    assert refusal_of(host.resume(ticket)) == "not_granted"
+    assert withheld_for(host.resume(ticket)) == ("ok", "not_granted")
 
 
 def test_an_approved_call_s_result_is_paged_too(center, shop):
@@ -53,26 +39,6 @@ def test_an_approved_call_s_result_is_paged_too(center, shop):
     center.approve(ticket := ticket_of(host.call("shop_echo", text=ROWS)), "ops2")
     pages = pages_of(host, host.resume(ticket))
     assert (len(pages), content_of(pages)) == (3, ROWS)
-
-
-@pytest.mark.parametrize("era", ERAS)
-def test_a_long_structure_fails_no_client_s_schema_check(center, shop, era):
-    shop.tools["get_reply"]["outputSchema"] = {"type": "object", "required": ["rows"]}
-    center.add("typed", url=shop.url)
-    host, structure = center.host("dev", era), {"rows": [{"id": number} for number in range(5000)]}
-    host.list_tools()
-    pages = pages_of(host, host.call("typed_get_reply", result={"content": [], "structuredContent": structure}))
-    assert "the call succeeded" in text_of(pages[0])
-    assert json.loads(content_of(pages)) == structure
-    small = host.call("typed_get_reply", result=said(ROWS, structuredContent={"rows": []}))
-    assert (small.is_error, small.structured_content) == (False, {"rows": []})
-
-
-@given(st.lists(st.text("a \n文},", max_size=300), max_size=5), st.integers(20, 200))
-def test_paging_loses_nothing(texts, limit):
-    pages = paginate([{"type": "text", "text": text} for text in texts], limit)
-    assert "".join(part["text"] for page in pages for part in page) == "".join(texts)
-    assert all(sum(len(part["text"]) for part in page) <= limit for page in pages)
 
 
 def test_a_secret_across_a_page_s_end_is_masked(center, shop):

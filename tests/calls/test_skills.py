@@ -15,7 +15,7 @@ from mcpcenter.policyfile.export import export
 from mcpcenter.policyfile.nodes import PolicyError
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import all_that_is_stored, apply_policy, browser_of, event, events
-from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of
+from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of, withheld_for
 from tests.parts.programs import ROOT, node_program, system_program
 from tests.parts.waiting import until
 
@@ -58,7 +58,7 @@ def test_a_held_step_resumes_without_repeating_and_all_share_one_trace(center, s
     assert (ended["grade"], ended["outcome"]) == ("high", "ok")
     assert "already run" in text_of(host.call("skill_job", order="A-1"))
     apply_policy({"users": {"ops1": {"grants": [{"server": "shop", "tools": ["refund"], "deny": True}]}}})
-    assert refusal_of(host.resume(ticket_of(held))) == "step_refused"
+    assert withheld_for(host.resume(ticket_of(held))) == ("ok", "step_refused")
 
 
 def test_a_skill_never_widens_access_and_needs_its_own_grant(center, shop):
@@ -133,7 +133,7 @@ def test_a_restart_between_steps_or_within_one_repeats_none(installed, shop, sta
     installed.serve()
     installed.approve(ticket, "ops2")
     assert text_of(host.resume(ticket)) == ANSWER
-    said = until(lambda: (said := text_of(host.call("skill_slow"))).startswith("skill_slow failed") and said)
+    said = until(lambda: "skill_slow failed" in (said := text_of(host.call("skill_slow"))) and said)
     assert 'step "wait"' in said and "outcome is unknown" in said
     assert [call["name"] for call in shop.calls] == ["add_note", "add_note", "get_when_open", "refund", "echo"]
 

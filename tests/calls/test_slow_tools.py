@@ -5,7 +5,7 @@ from django.utils.timezone import now
 from mcpcenter.actions import tickets
 from mcpcenter.models import Ticket
 from tests.parts.center import event
-from tests.parts.hosts import ERAS, INITIALIZE, refusal_of, text_of, ticket_of
+from tests.parts.hosts import ERAS, INITIALIZE, refusal_of, text_of, ticket_of, withheld_for
 from tests.parts.waiting import until
 
 
@@ -24,7 +24,8 @@ def test_a_slow_call_answers_with_a_ticket_goes_on_and_runs_once_however_it_is_r
     until(lambda: Ticket.objects.get().state == "done")
     assert b"get_when_open done" not in bytes(Ticket.objects.get().sealed_result)
     assert refusal_of(center.host("ops1").resume(ticket_of(slow))) == "no_such_ticket"
-    assert host.text("shop_get_when_open") == text_of(host.resume(ticket_of(slow))) == "get_when_open done"
+    assert host.text("shop_get_when_open").endswith("]\nget_when_open done")
+    assert text_of(host.resume(ticket_of(slow))) == "get_when_open done"
     assert len(shop.calls) == 1 and event("call.finished")["ticket"] == ticket_of(slow)
     host.text("shop_get_when_open")
     assert len(shop.calls) == 2
@@ -38,7 +39,7 @@ def test_a_stored_result_expires(center, shop):
     Ticket.objects.update(due_at=now())
     tickets.expire(Ticket.objects.all())
     assert Ticket.objects.get().sealed_result is None
-    assert refusal_of(host.resume(ticket)) == "result_expired"
+    assert withheld_for(host.resume(ticket)) == ("ok", "result_expired")
 
 
 def test_a_token_can_wait_longer(center, shop):

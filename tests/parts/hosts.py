@@ -33,11 +33,17 @@ def refusal_of(result):
     return (result.meta or {}).get("mcpcenter/refusal")
 
 
+def withheld_for(result):
+    """The true outcome of a call whose result is withheld, and the reason."""
+    assert refusal_of(result) is None and "refused" not in text_of(result)
+    return result.meta["mcpcenter/outcome"], result.meta["mcpcenter/withheld"]["reason"]
+
+
 @asynccontextmanager
-async def connected(url, token, era, auth=None, **options):
+async def connected(url, token, era, auth=None, name="test-host", **options):
     async with httpx2.AsyncClient(headers=bearer(token), auth=auth, timeout=120, verify=False, trust_env=False) as http:
         transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
-        info = Implementation(name="test-host", version="1.2")
+        info = Implementation(name=name, version="1.2")
         mode = "legacy" if era == SESSIONS else "auto"
         async with Client(transport, mode=mode, client_info=info, cache=None, **options) as client:
             assert client.protocol_version == era

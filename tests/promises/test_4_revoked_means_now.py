@@ -12,7 +12,7 @@ from mcpcenter.policy.decision import Caller
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import apply_policy, browser_of
-from tests.parts.hosts import refusal_of, ticket_of
+from tests.parts.hosts import refusal_of, text_of, ticket_of, withheld_for
 from tests.parts.waiting import until
 
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
@@ -79,7 +79,8 @@ def test_a_stored_result_is_not_handed_out_after_its_grant_is_gone(center):
     center.approve(ticket, "ops2")
     assert not host.resume(ticket).is_error
     edits.delete(Membership.objects.get(member__username="ops1"), by=COMMAND)
-    assert refusal_of(host.resume(ticket)) == "not_granted"
+    told = host.resume(ticket)
+    assert withheld_for(told) == ("ok", "not_granted") and "refund done" not in text_of(told)
 
 
 def test_deactivating_ends_tokens_sessions_and_requests_for_good(center):

@@ -36,7 +36,7 @@ class ApprovalSerializer(serializers.ModelSerializer[Approval]):
         ]
 
     def get_arguments(self, approval: Approval) -> Json | None:
-        shown = approval.ticket and shown_arguments(approval.ticket, self.context["policy"])
+        shown = shown_arguments(approval, self.context["policy"])
         return shown if isinstance(shown, dict) else None
 
 

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from mcpcenter.actions import approvals
 from mcpcenter.calls.in_person import call_tool
 from mcpcenter.console.pages.base import Page
-from mcpcenter.models import Approval, Ticket
+from mcpcenter.models import Approval, Run, Ticket
 from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.words import Json
 from mcpcenter.queries import snapshot
@@ -30,9 +30,15 @@ class ApprovalPage(Page):
     def get(self, request: HttpRequest, ticket: str, answer: Json | None = None) -> HttpResponse:
         approval = self._approval(ticket)
         call, is_requester = approval.ticket, may(self.actor, "amend", approval)
+        skill_is_open = bool(call and Run.objects.filter(pk=call.run, is_done=False).exists())
         return self.render_live(
             _("Approval"),
-            [approval.revision, approval.is_open, approval.approved_by, call and (call.state, call.unattended)],
+            [
+                approval.revision,
+                approval.is_open,
+                approval.approved_by,
+                call and (call.state, call.unattended, skill_is_open),
+            ],
             approval=approval,
             reviewers=reviewers_of(approval, snapshot.current()) if approval.is_open else (),
             earlier=earlier_decisions(approval, self.actor),
@@ -40,6 +46,8 @@ class ApprovalPage(Page):
             may_note=is_requester and approval.is_open,
             may_withdraw=is_requester and (call.state in Ticket.WAITING if call else approval.is_open),
             answer=answer,
+            arguments=shown_arguments(approval, snapshot.current()),
+            skill_is_open=skill_is_open,
             **self._about_call(call, may(self.actor, "run", approval)) if call else {},
         )
 
@@ -49,7 +57,6 @@ class ApprovalPage(Page):
             "call": call,
             "may_start": is_requester,
             "why": held_text(call.record),
-            "arguments": shown_arguments(call, snapshot.current()),
             "preceding": preceding_calls(call),
             "may_run": is_requester and call.state == Ticket.State.READY,
             "may_collect": is_requester and call.state in (Ticket.State.RUNNING, Ticket.State.DONE),

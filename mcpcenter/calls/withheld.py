@@ -1,0 +1,61 @@
+"""Answering for a call that has reached its server, when its result cannot be handed out. It is never "refused"."""
+
+from django.utils.translation import gettext as _
+
+from mcpcenter.actions.stale import Stale
+from mcpcenter.calls import answers, record
+from mcpcenter.calls.call import Call, Refusal
+from mcpcenter.calls.notices import OUTCOME_KEY
+from mcpcenter.calls.runtime import Runtime
+from mcpcenter.policy.builtins import CONTINUE
+from mcpcenter.policy.decision import UNAUTHENTICATED, Code, Reason
+from mcpcenter.policy.snapshot import Tool
+from mcpcenter.policy.words import Json, Progress
+from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.queries.wording import reason_text
+
+WITHHELD_KEY = "mcpcenter/withheld"
+
+
+def answer(call: Call, tool: Tool | None, name: str, progress: Progress, reason: Reason, ticket_id: str = "") -> Json:
+    """Say what became of the call, and why there is no result. Give the ticket if the result may yet be collected."""
+    happened = {
+        Progress.OK: _("%(tool)s has run and succeeded. Do not run it again."),
+        Progress.ERROR: _("%(tool)s has run, and ended with an error."),
+        Progress.UNKNOWN: _(
+            "%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again."
+        ),
+        Progress.RUNNING: _("%(tool)s has started and has not finished. Do not start it again."),
+    }[progress]
+    lines = [happened % {"tool": name}, _("Its result is withheld: %(why)s") % {"why": _why(reason)}]
+    if ticket_id:
+        text = _('If that changes in time, center_continue with {"ticket": "%(ticket)s"} goes on from here.')
+        lines.append(text % {"ticket": ticket_id})
+    about = {"reason": reason.code.value} | ({"ticket": ticket_id} if ticket_id else {})
+    told = answers.trouble(call.kind, "\n".join(lines), {OUTCOME_KEY: progress.value, WITHHELD_KEY: about})
+    # Clients accept a result without the promised structure only if it is an error.
+    owes_structure = tool is not None and tool.lists_output_schema and call.name != CONTINUE
+    if "result" in told and progress is Progress.OK and not owes_structure:
+        del told["result"]["isError"]
+    return told
+
+
+def _why(reason: Reason) -> str:
+    code = Code(reason.details["cause"]) if reason.code is Code.STEP_REFUSED else reason.code
+    own = {
+        Code.NO_SUCH_TOOL: _("The tool has been removed."),
+        Code.LOG_UNAVAILABLE: _("The center's database cannot be reached. Try again shortly."),
+    }
+    return own.get(code) or reason_text(code, reason.details)
+
+
+async def note(runtime: Runtime, snapshot: Snapshot, call: Call, of_call: Json, ticket_id: str, reason: Reason) -> None:
+    """Record that the policy keeps a result from its caller. Raises `Refusal` if the caller's token no longer holds."""
+    if (await runtime.watcher.refresh()).version != snapshot.version:
+        raise Stale
+    about = {key: of_call[key] for key in ("name", "server", "tool")} | {"ticket": ticket_id or None}
+    why = {"reason": reason.code, "details": reason.details}
+    fields = record.caller_fields(snapshot, call.caller) | call.origin | about | why
+    await runtime.refusals.record("call.withheld", fields)
+    if reason.code in UNAUTHENTICATED:
+        raise Refusal(reason)

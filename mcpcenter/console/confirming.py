@@ -2,21 +2,41 @@
 
 from collections.abc import Callable
 
+import msgspec
 from django.contrib.admin import AdminSite
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils.translation import gettext as _
 
+from audit.log import read_versions
 from mcpcenter.actions.trial import try_out
+from mcpcenter.policy.definition import digest
 from mcpcenter.queries.actor import Actor
 
 CONFIRMED = "_effect_seen"
+SEEN_VERSION = "_effect_version"
+SEEN_SHIFTS = "_effect_shifts"
 
 
 def ask_first(site: AdminSite, request: HttpRequest, change: Callable[[], object], by: Actor) -> HttpResponse | None:
-    """A page that posts the same form again, unless the change has no effect or the effect has been seen."""
-    if CONFIRMED in request.POST or not (effect := try_out(change, by=by)):
+    """Return a page that posts the same form again, unless the change has no effect or that effect has been seen.
+
+    If the policy has changed since the effect was shown, and others would now gain or lose, it is shown again.
+    """
+    version = str(read_versions()[0])
+    is_confirmed = CONFIRMED in request.POST
+    if is_confirmed and request.POST.get(SEEN_VERSION, version) == version:
         return None
-    posted = [(name, value) for name, values in request.POST.lists() for value in values]
-    context = {"title": _("Before you save"), "effect": effect.described(), "posted": [*posted, (CONFIRMED, "yes")]}
+    effect = try_out(change, by=by)
+    shifts = digest(msgspec.to_builtins(effect.shifts))
+    if not effect or request.POST.get(SEEN_SHIFTS) == shifts:
+        return None
+    seen = {CONFIRMED: "yes", SEEN_VERSION: version, SEEN_SHIFTS: shifts}
+    posted = [(name, value) for name, values in request.POST.lists() for value in values if name not in seen]
+    context = {
+        "title": _("Before you save"),
+        "effect": effect.described(),
+        "posted": [*posted, *seen.items()],
+        "has_changed": is_confirmed,
+    }
     return TemplateResponse(request, "console/confirm.html", site.each_context(request) | context)

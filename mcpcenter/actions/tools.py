@@ -1,5 +1,6 @@
 """Taking in what discovery found, and grading it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,15 +10,18 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions.changes import record_change, recorded_change
+from mcpcenter.actions import names
+from mcpcenter.actions.changes import record_change, recorded_change, remove
 from mcpcenter.actions.rows import Conflict
 from mcpcenter.models import Definition, Server, Skill, Tool
 from mcpcenter.policy.definition import digest
 from mcpcenter.policy.names import exposed_name, words
 from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.tool_names import prefix_of
 from mcpcenter.policy.words import SECTION, Catalog, Grade, Kind, highest
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.servers import ANY_DEFINITION, is_turned_down
 
 MOST_PROPOSED = 300
 UNTIL_REVIEWED = "until reviewed"  # In place of an expected fingerprint, so that no definition matches.
@@ -42,6 +46,21 @@ class Draft:
             self._taken[kind].add(exposed)
             self.tools[kind, name] = Tool(server=self.server, kind=kind.value, name=name, exposed_name=exposed)
         return self.tools[kind, name]
+
+    def add_found(self, found: Iterable[tuple[Kind, str]]) -> list[Tool]:
+        """Add the tools that are new, and return the rows in which a policy file had named them as hosts would.
+
+        What such a row says passes to the tool, and the row is left for the caller to remove.
+        """
+        found, replaced = dict.fromkeys(found), []
+        for kind, name in [key for key in found if key not in self.tools]:
+            tool = self.get_or_add(kind, name)
+            key = (kind, tool.exposed_name)
+            if key in self.tools and key not in found and not was_found(self.tools[key]):
+                replaced.append(self.tools.pop(key))
+                for field in ("grade", "expected", "refused", *Tool.settable):
+                    setattr(tool, field, getattr(replaced[-1], field))
+        return replaced
 
     def changed(self) -> dict[tuple[Kind, str], Tool]:
         return {key: tool for key, tool in self.tools.items() if tool.recorded_state() != self._before.get(key)}
@@ -68,9 +87,23 @@ class Draft:
     def _flag_skills(self, redefined: list[Tool], by: Actor) -> None:
         for skill in Skill.objects.all() if redefined else ():
             used = {step["tool"] for step in skill.steps if step["server"] == self.server.slug}
-            if names := {tool.exposed_name for tool in redefined if tool.name in used}:
+            if changed := {tool.exposed_name for tool in redefined if tool.name in used}:
                 with recorded_change("flagged", skill, by=by):
-                    skill.changed_tools = sorted(names.union(skill.changed_tools))
+                    skill.changed_tools = sorted(changed.union(skill.changed_tools))
+
+
+def was_found(tool: Tool) -> bool:
+    """Return False for a tool that only a policy file has named."""
+    return bool(tool.seen_id or tool.reviewed_id)
+
+
+def graded_by(pattern: str, server: str, tools: Iterable[Tool]) -> list[Tool]:
+    """Return the tools whose own names match or, if none does and it begins like one, whose names for hosts do."""
+    tools, patterns = list(tools), Patterns([pattern])
+    by_own_name = [tool for tool in tools if tool.name in patterns]
+    if by_own_name or not pattern.startswith(prefix_of(server)):
+        return by_own_name
+    return [tool for tool in tools if tool.exposed_name in patterns]
 
 
 def _definitions(catalog: Catalog) -> dict[tuple[Kind, str], Definition]:
@@ -86,15 +119,17 @@ def propose(server: Server, catalog: Catalog, *, by: Actor) -> None:
         return  # As nearly always, and the head's lock is spared.
     with recording():
         draft = Draft(server)
-        known = {key for key, tool in draft.tools.items() if tool.seen_id or tool.reviewed_id}
+        known = {key for key, tool in draft.tools.items() if was_found(tool)}
         new = [(key, body) for key, body in catalog.items() if key not in known][: max(MOST_PROPOSED - len(known), 0)]
         found = _definitions(dict(new))
         Definition.objects.bulk_create(found.values(), ignore_conflicts=True, batch_size=200)
+        remove(draft.add_found(found), by=by)
         for key, definition in found.items():
-            tool = draft.get_or_add(*key)
+            tool = draft.tools[key]
             tool.seen, tool.expected = definition, tool.expected or UNTIL_REVIEWED
             set_grade(tool, tool.grade)
         draft.write("discovered", by=by)
+        names.settle(server, by=by)
 
 
 def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
@@ -110,21 +145,32 @@ def take_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
             return  # What was found belongs to an address that is no longer this server's.
         Definition.objects.bulk_create(found.values(), ignore_conflicts=True, batch_size=200)
         draft = Draft(stored)
+        remove(draft.add_found(found), by=by)
         for key, tool in draft.tools.items():
             if key not in found:
                 tool.seen = None
-        for (kind, name), definition in found.items():
-            tool = draft.get_or_add(kind, name)
+        first_grades = _first_grades(stored, [draft.tools[key] for key in found])
+        for key, definition in found.items():
+            tool = draft.tools[key]
             tool.seen, tool.expected = definition, tool.expected.replace(UNTIL_REVIEWED, "")
-            set_grade(tool, tool.grade or _first_grade(tool, stored.first_grades.get(SECTION[kind], {})))
+            if key in first_grades and not tool.grade and not is_turned_down(tool):
+                tool.grade = highest(*first_grades[key], tool.suggestion.grade).value
+            set_grade(tool, tool.grade)
         draft.write("discovered", by=by)
         if stored.first_discovered_at is None:
             Server.objects.filter(pk=server.pk).update(first_discovered_at=now(), first_grades={})
+        names.settle(stored, by=by)
 
 
-def _first_grade(tool: Tool, patterns: Mapping[str, str]) -> str:
-    matching = [grade for pattern, grade in patterns.items() if tool.name in Patterns([pattern])]
-    return highest(*matching, tool.suggestion.grade).value if matching else ""
+def _first_grades(server: Server, tools: list[Tool]) -> Mapping[tuple[Kind, str], list[str]]:
+    """Return, for each tool, the grades of the policy file's patterns that match it."""
+    grades = defaultdict[tuple[Kind, str], list[str]](list)
+    for section, patterns in server.first_grades.items():
+        of_section = [tool for tool in tools if SECTION[Kind(tool.kind)] == section]
+        for pattern, grade in patterns.items():
+            for tool in graded_by(pattern, server.slug, of_section):
+                grades[Kind(tool.kind), tool.name].append(grade)
+    return grades
 
 
 class Judgement(NamedTuple):
@@ -132,7 +178,8 @@ class Judgement(NamedTuple):
     grade: str
     # The definition that the reviewer read. Without one, a changed definition stays as it was.
     fingerprint: str | None = None
-    accepts: bool = True
+    accepts: bool = True  # False refuses the change of a graded tool, and turns any other tool down.
+    revision: int | None = None  # Of the tool as the reviewer saw it.
 
 
 def review(server: Server, judgements: Iterable[Judgement], *, by: Actor) -> None:
@@ -141,22 +188,39 @@ def review(server: Server, judgements: Iterable[Judgement], *, by: Actor) -> Non
         require(by, "review", server)
         draft = Draft(server)
         by_id = {tool.pk: tool for tool in draft.tools.values()}
-        for tool_id, grade, fingerprint, accepts in judgements:
+        for tool_id, grade, fingerprint, accepts, revision in judgements:
             tool = by_id.get(tool_id)
             if tool is None or (fingerprint and fingerprint != tool.seen_id):
                 raise Conflict(_("The server's tools changed while you were reading. Look at them again."))
-            set_grade(tool, grade)
-            if fingerprint and not accepts:
-                tool.refused = fingerprint
-            elif fingerprint and grade:
-                tool.reviewed, tool.refused, tool.expected = tool.seen, "", ""
+            if revision not in (None, tool.revision):
+                text = _("Someone else changed %(name)s meanwhile. Look at it again before you save.")
+                raise Conflict(text % {"name": tool})
+            if accepts:
+                set_grade(tool, grade)
+                if fingerprint and grade:
+                    tool.reviewed, tool.refused, tool.expected = tool.seen, "", ""
+            elif tool.grade and tool.has_changed:
+                tool.expected = "" if tool.expected == tool.seen_id else tool.expected
+                set_grade(tool, grade)
+                tool.refused = str(tool.seen_id)
+            else:
+                turn_down(tool)
         draft.write("reviewed", by=by)
+
+
+def turn_down(tool: Tool) -> None:
+    """Keep a tool from everyone, and from patterns and suggestions, until someone grades it by name."""
+    if not is_turned_down(tool):
+        tool.grade = ""
+        tool.refused = ANY_DEFINITION
 
 
 def set_grade(tool: Tool, grade: str) -> None:
     """A first grade accepts the definition that was found, unless another is expected. Later ones accept nothing."""
     if grade and grade not in list(Grade):
         raise ValidationError({"grade": _('"%(grade)s" is not a grade.') % {"grade": grade}})
+    if grade and is_turned_down(tool):
+        tool.refused = ""
     tool.grade = str(grade)
     if grade and tool.seen and (tool.expected == tool.seen_id or not (tool.expected or tool.reviewed)):
         tool.reviewed, tool.expected = tool.seen, ""

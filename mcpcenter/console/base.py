@@ -9,6 +9,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
@@ -24,12 +25,14 @@ from audit.log import recording
 from mcpcenter.actions import edits
 from mcpcenter.actions.changes import subject_of
 from mcpcenter.actions.rows import Conflict
-from mcpcenter.console import empty
+from mcpcenter.console import empty, stale
 from mcpcenter.console.confirming import ask_first
 from mcpcenter.console.fields import LinesField, PairLinesField
+from mcpcenter.console.flags import shown_flags
 from mcpcenter.models.base import PairsField, TextsField
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.names import flags_on_page
 
 
 def actor_of(request: HttpRequest) -> Actor:
@@ -127,16 +130,44 @@ class CenterAdmin(Governed, ModelAdmin):
         view = super().changeform_view
         if request.method != "POST":
             return view(request, object_id, form_url, extra_context)
+
+        def posting() -> Any:
+            if object_id:
+                self._merge_changes_of_others(request, unquote(object_id))
+            return view(request, object_id, form_url, extra_context)
+
         try:
-            posting = partial(view, request, object_id, form_url, {"posted_revision": request.POST.get("revision")})
             response = self._post(request, posting)
         except ValidationError as refusal:
-            # Show the form again as it was typed. After a conflict, saving once more overwrites knowingly.
+            # Show the form again as it was typed, with what others have changed meanwhile.
             request.refusal = refusal
-            posted = None if isinstance(refusal, Conflict) else request.POST.get("revision")
-            return view(request, object_id, form_url, {"posted_revision": posted})
+            return view(request, object_id, form_url, extra_context)
         saved = getattr(request, "saved", None)
         return self.after_saving(request, saved, response) if saved else response
+
+    def _merge_changes_of_others(self, request: Any, object_id: str) -> None:
+        """Bring the posted form up to date, under the lock that it is saved under. Raises Conflict."""
+        row = self.get_object(request, object_id)
+        if row is None or not self.has_change_permission(request, row):
+            return
+        merge = stale.Merge(request.POST)
+        revision = request.POST.get("revision", "")
+        if revision.isdecimal() and revision != str(row.revision):
+            merge.take_main(self.get_form(request, row, change=True)(instance=row))
+        for formset, inline in self.get_formsets_with_inlines(request, row):
+            prefix = formset.get_default_prefix()
+            rows = inline.get_queryset(request).filter(pk__in=stale.posted_ids(request.POST, prefix))
+            stored = {str(each.pk): each for each in rows.filter(**{formset.fk.name: row})}
+            merge.take_inline(prefix, formset.form, stored)
+        request.POST = merge.result()
+        if merge.conflicts:
+            raise Conflict([ValidationError(text) for text in merge.conflicts])
+
+    def get_formset_kwargs(self, request: HttpRequest, obj: Any, inline: Any, prefix: str) -> dict[str, Any]:
+        options: dict[str, Any] = super().get_formset_kwargs(request, obj, inline, prefix)
+        if request.method == "POST":  # Rows that others added may have pushed the posted ones off their page.
+            options["queryset"] = options["queryset"].filter(pk__in=stale.posted_ids(request.POST, prefix))
+        return options
 
     def _post(self, request: Any, view: Callable[[], HttpResponse]) -> HttpResponse:
         def trial() -> None:
@@ -155,7 +186,19 @@ class CenterAdmin(Governed, ModelAdmin):
         # A field that is only shown is not in the form, where conditions on other fields look for its value.
         names = re.findall(r"(\w+) [!=]= ", " ".join(self.conditional_fields.values()))
         context["conditions_values"] = json.dumps({name: getattr(context["original"], name, None) for name in names})
+        if row := context["original"]:
+            actor = actor_of(request)
+            is_posted = request.method == "POST"
+            # A posted row holds what was typed, which may not even be valid.
+            context["flags"] = () if is_posted else shown_flags(flags_on_page(row, actor), actor)
+            context["posted_revision"] = request.POST.get("revision")
+            context["shown_values"] = request.POST.get(stale.SHOWN) or partial(self._shown_values, context)
         return super().render_change_form(request, context, *args, **kwargs)
+
+    @staticmethod
+    def _shown_values(context: Any) -> str:
+        inline_forms = [form for inline in context["inline_admin_formsets"] for form in inline.formset.initial_forms]
+        return stale.shown_values([context["adminform"].form, *inline_forms])
 
     def message_user(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
         if not getattr(request, "is_trial", False):

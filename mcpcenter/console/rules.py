@@ -17,6 +17,7 @@ from unfold import widgets
 from mcpcenter.console.base import CenterAdmin, actor_of
 from mcpcenter.console.fields import LinesField
 from mcpcenter.models import Limit, Rule
+from mcpcenter.models.naming import load_directory
 from mcpcenter.models.rules import check_for
 from mcpcenter.policy.decision import Code
 from mcpcenter.policy.rules.kinds import KINDS, Setting
@@ -91,11 +92,14 @@ class RuleAdmin(CenterAdmin):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         settings = SETTINGS if self.has_change_permission(request, obj) else ["settings"]
-        flag = ["flag"] if obj and obj.flaw(obj.server.tools.all()) else []
-        return [*flag, "server", "tools", "role", "argument", "kind", *settings, "if_present", "otherwise", "approvals"]
+        return ["server", "tools", "role", "argument", "kind", *settings, "if_present", "otherwise", "approvals"]
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["flag"]
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listed = super().get_changelist_instance(request)
+        directory = load_directory(with_skills=False)
+        for rule in listed.result_list:
+            rule.flag_texts = [flag.text for flag in rule.flags(directory)]
+        return listed
 
     def get_urls(self) -> list[Any]:
         view = self.admin_site.admin_view(require_POST(self._try_value))
@@ -119,8 +123,8 @@ class RuleAdmin(CenterAdmin):
         return _verdict("good", _("This value passes."))
 
     @admin.display(description=_("flag"))
-    def flag(self, rule: Rule) -> str:
-        return format_html('<span class="mc-alarm">{}</span>', rule.flaw(rule.server.tools.all()))
+    def flag(self, rule: Any) -> str:
+        return format_html('<span class="mc-alarm">{}</span>', " ".join(rule.flag_texts))
 
 
 def _verdict(tone: str, text: Any) -> HttpResponse:

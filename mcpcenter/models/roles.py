@@ -7,19 +7,21 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import GRADES, Recorded, TextsField
+from mcpcenter.models.naming import GivesAccess, NamesTools
 from mcpcenter.models.servers import Server
 from mcpcenter.models.users import User
+from mcpcenter.policy.skills import SKILLS
+from mcpcenter.policy.tool_names import Directory, Scope, prefix_of
 from mcpcenter.policy.words import GRANTED_BY_NAME
 
 ALL_SERVERS = "*"
 MOST_APPROVALS = 5
 PLAIN_NAME = RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits, dots, hyphens and underscores."))
 SEARCH_HELP = _("Hosts list only the pinned tools, and find the others with center_find.")
-PINNED_HELP = _("Names as hosts see them; * stands for any text.")
-PATTERNS_HELP = _("The server's own names; * stands for any text.")
+PATTERNS_HELP = _("The server's own names, or those that hosts see; * stands for any text.")
 
 
-class Role(Recorded):
+class Role(NamesTools):
     name = models.CharField(
         _("name"),
         max_length=64,
@@ -29,10 +31,11 @@ class Role(Recorded):
     )
     description = models.CharField(_("description"), max_length=500, blank=True)
     search = models.BooleanField(_("search mode"), default=False, help_text=SEARCH_HELP)
-    pinned = TextsField(_("pinned tools"), help_text=PINNED_HELP)
+    pinned = TextsField(_("pinned tools"), help_text=PATTERNS_HELP)
 
     fixed = ("name",)
     outside_policy = frozenset({"description"})
+    name_fields = ("pinned",)
 
     class Meta:
         verbose_name = _("role")
@@ -41,6 +44,12 @@ class Role(Recorded):
 
     def __str__(self) -> str:
         return self.name
+
+    def clean(self) -> None:
+        self.clean_names()
+
+    def sections_of(self, field: str, text: str) -> tuple[str, ...]:
+        return ("tools", "skills")
 
 
 class Membership(Recorded):
@@ -70,7 +79,7 @@ class Membership(Recorded):
         return f"{self.role}: {self.member}"
 
 
-class Grant(Recorded):
+class Grant(GivesAccess):
     role = models.ForeignKey(Role, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("role"))
     member = models.ForeignKey(
         User, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("member")
@@ -94,6 +103,7 @@ class Grant(Recorded):
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
 
     held_with = ("role", "member")
+    name_fields = GRANTED_BY_NAME
 
     class Meta:
         verbose_name = _("grant")
@@ -124,13 +134,31 @@ class Grant(Recorded):
             raise ValidationError(_("A grant of skills names no server, tools or approvals. Grant the steps apart."))
         if not (self.deny or self.up_to or self.names):
             raise ValidationError(_("Say what is granted: a grade to go up to, or tools by name."))
+        self.clean_names()
+
+    @property
+    def context_of_names(self) -> object:
+        return self.server_id, self.deny
+
+    def gives_access(self, field: str) -> bool:
+        return not self.deny
+
+    def scope_of(self, field: str, text: str, directory: Directory) -> Scope:
+        if field == "skills":
+            return directory.scope(SKILLS, ("skills",))
+        with_skills = field == "tools" and self.denies_as_skill(text)
+        return directory.scope(self.server_slug, (field, "skills") if with_skills else (field,))
+
+    def denies_as_skill(self, text: str) -> bool:
+        """Return whether an entry of `tools` also denies skills, which hosts list among the tools."""
+        return self.deny and self.server_id is None and text.startswith(prefix_of(SKILLS))
 
     @property
     def names(self) -> dict[str, list[str]]:
         return {section: names for section in GRANTED_BY_NAME if (names := getattr(self, section))}
 
 
-class Approver(Recorded):
+class Approver(GivesAccess):
     role = models.ForeignKey(Role, models.CASCADE, related_name="approves", verbose_name=_("role"))
     server = models.ForeignKey(
         Server, models.CASCADE, null=True, blank=True, related_name="approvers", verbose_name=_("server")
@@ -147,3 +175,6 @@ class Approver(Recorded):
 
     def __str__(self) -> str:
         return f"{self.role}: {self.server or ALL_SERVERS} {', '.join(self.tools)}".strip()
+
+    def clean(self) -> None:
+        self.clean_names()

@@ -7,16 +7,17 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import Recorded, TextsField
+from mcpcenter.models.base import TextsField
+from mcpcenter.models.naming import Flag, NamesTools
 from mcpcenter.models.roles import ALL_SERVERS, MOST_APPROVALS, PATTERNS_HELP, Role
 from mcpcenter.models.servers import Server
 from mcpcenter.models.tools import Tool
 from mcpcenter.policy.limits import Each
-from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.rules.arguments import exists, parse_steps
 from mcpcenter.policy.rules.faults import Check
 from mcpcenter.policy.rules.kinds import make_check
-from mcpcenter.policy.words import Kind
+from mcpcenter.policy.tool_names import Directory, either_name, split_names
+from mcpcenter.policy.words import SECTIONS, Kind
 
 RULE_KINDS = [
     ("path_within", _("A path within folders")),
@@ -37,7 +38,7 @@ def check_for(kind: str, settings: object) -> Check:
         raise ValidationError({"kind": _("Its settings are not valid (%(cause)s).") % {"cause": error}}) from None
 
 
-class Rule(Recorded):
+class Rule(NamesTools):
     class Otherwise(models.TextChoices):
         REFUSE = "refuse", _("refuse the call")
         HOLD = "hold", _("hold it for approval")
@@ -88,23 +89,34 @@ class Rule(Recorded):
         except ValueError:
             raise ValidationError({"argument": _("Write it as path, options.branch or files[*].path.")}) from None
         check_for(self.kind, self.settings)
-        if flaw := self.flaw(self.server.tools.select_related("reviewed", "seen")):
+        self.clean_names()
+        # An argument that has gone is flagged, and must not stand in the way of another edit.
+        earlier = [row for row in self.earlier_versions() if row.argument == self.argument]
+        added = [text for text in self.tools if not any(text in row.tools for row in earlier)]
+        if added and (flaw := self._missing_argument(added, self.server.tools.select_related("reviewed", "seen"))):
             raise ValidationError({"argument": flaw})
 
-    def flaw(self, tools: Iterable[Tool]) -> str:
-        """Why the rule checks nothing, by what is known of its server's tools."""
-        patterns, steps = Patterns(self.tools), parse_steps(self.argument)
-        named = {tool.name: tool for tool in tools if tool.kind == Kind.TOOL and tool.name in patterns}
-        for name in self.tools:
-            if self.server.first_discovered_at and not any(found in Patterns([name]) for found in named):
-                return str(_('The server has no tool "%(tool)s".')) % {"tool": name}
+    def flags(self, directory: Directory) -> list[Flag]:
+        """Return also that the argument has gone. Fetch many rules through `with_tools`."""
+        flaw = self._missing_argument(self.tools, self.server.tools.all())
+        return super().flags(directory) + ([Flag(flaw)] if flaw else [])
+
+    def _missing_argument(self, texts: list[str], tools: Iterable[Tool]) -> str:
+        """Return which named tool lacks the argument, unless a pattern names it along with some that have it."""
+        names, steps = either_name(texts), parse_steps(self.argument)
+        exact = {name for text in texts for name in (text, *split_names(text))}
+        named = {
+            tool.name: tool
+            for tool in tools
+            if tool.kind == Kind.TOOL and names.covers(self.server.slug, tool.name, tool.exposed_name)
+        }
         known = {name: definition.parsed for name, tool in named.items() if (definition := tool.seen or tool.reviewed)}
         known = {name: definition for name, definition in known.items() if not definition.fault}
         lacking = [
             name for name, definition in known.items() if not exists(definition.body.get("inputSchema") or {}, steps)
         ]
         for name in lacking:
-            if name in self.tools or len(lacking) == len(named):
+            if exact & {name, named[name].exposed_name} or len(lacking) == len(named):
                 told = {
                     "tool": name,
                     "argument": self.argument,
@@ -114,7 +126,7 @@ class Rule(Recorded):
         return ""
 
 
-class Limit(Recorded):
+class Limit(NamesTools):
     server = models.ForeignKey(
         Server,
         models.CASCADE,
@@ -172,6 +184,10 @@ class Limit(Recorded):
             raise ValidationError(_("Give either a number of calls or a daily budget of result tokens."))
         if self.result_tokens and self.per not in ("minute", "day"):
             raise ValidationError({"per": _("A budget is for a day.")})
+        self.clean_names()
+
+    def sections_of(self, field: str, text: str) -> tuple[str, ...]:
+        return SECTIONS
 
 
 class Usage(models.Model):

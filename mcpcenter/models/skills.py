@@ -1,7 +1,7 @@
 """Skills, and how far each call of one has come."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +9,15 @@ import msgspec
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
+from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from audit import keyring
 from mcpcenter.models.base import Recorded, TextsField
+from mcpcenter.models.naming import load_directory, no_such_tool
 from mcpcenter.models.servers import Server
 from mcpcenter.models.tickets import new_ticket_id
+from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
 from mcpcenter.policy import skills
 from mcpcenter.policy.schema import Schema
@@ -62,6 +65,7 @@ class Skill(Recorded):
     fixed = ("name",)
     held_with = ("self",)
     outside_policy = frozenset({"changed_tools"})
+    rediscovered: Collection[str] = ()  # The servers that get a new address in the same change.
 
     class Meta:
         verbose_name = _("skill")
@@ -95,9 +99,14 @@ class Skill(Recorded):
         self._check_inputs()
         if len(steps) > MOST_STEPS:
             raise ValidationError({"steps": _("A skill has at most %(most)d steps.") % {"most": MOST_STEPS}})
+        stored = Skill.objects.filter(pk=self.pk).values_list("steps", flat=True).first() or []
+        steps = msgspec.convert(self.steps_by_own_names(msgspec.to_builtins(steps), stored), list[Step])
+        kept = {(step["server"], step["tool"]) for step in stored}
         for number, step in enumerate(steps):
             try:
                 self._check_step(step, [earlier.id for earlier in steps[:number]])
+                if (step.server, step.tool) not in kept:  # A tool that has gone is flagged, and stops no other edit.
+                    self._check_tool(step)
             except ValidationError as error:
                 text = _('Step "%(step)s": %(why)s') % {"step": step.id, "why": error.messages[0]}
                 raise ValidationError({"steps": text}) from None
@@ -119,15 +128,40 @@ class Skill(Recorded):
     def _check_step(self, step: Step, earlier: list[str]) -> None:
         if not re.fullmatch(WORD, step.id) or step.id in earlier:
             raise ValidationError(_("Give it an id of its own, of letters, digits and underscores."))
+        for expression in skills.expressions_in(list(step.arguments.values())):
+            check_expression(expression, {"inputs": self.inputs, "steps": earlier})
+
+    def _check_tool(self, step: Step) -> None:
         server = Server.objects.filter(slug=step.server, local=False).first()
         if server is None:
             raise ValidationError(
                 _('There is no server "%(server)s" that the center can reach.') % {"server": step.server}
             )
-        if server.first_discovered_at and not server.tools.filter(kind=Kind.TOOL, name=step.tool).exists():
-            raise ValidationError(_('The server has no tool "%(tool)s".') % {"tool": step.tool})
-        for expression in skills.expressions_in(list(step.arguments.values())):
-            check_expression(expression, {"inputs": self.inputs, "steps": earlier})
+        tools = server.tools.filter(kind=Kind.TOOL)
+        is_discovered = server.first_discovered_at and server.slug not in self.rediscovered
+        if is_discovered and not tools.filter(name=step.tool).exists():
+            raise ValidationError(no_such_tool(step.tool, load_directory(tools, with_skills=False).tools))
+
+    @staticmethod
+    def steps_by_own_names(steps: list[Json], stored: Sequence[Json] = ()) -> list[Json]:
+        """Return the steps with each tool under its server's own name, which is how they are stored.
+
+        A name that is both one tool's own and another's for hosts means the one that the stored step has, or else the
+        first.
+        """
+        names = [step["tool"] for step in steps]
+        found = Tool.objects.filter(Q(name__in=names) | Q(exposed_name__in=names), kind=Kind.TOOL)
+        tools = list(found.exclude(seen=None, reviewed=None).values_list("server__slug", "name", "exposed_name"))
+        own = {(server, name) for server, name, _exposed_name in tools}
+        by_exposed_name = {(server, exposed_name): name for server, name, exposed_name in tools}
+        before = {(step["id"], step["server"], step["tool"]) for step in stored}
+
+        def own_name(step: Json) -> str:
+            written = (step["server"], step["tool"])
+            name = str(by_exposed_name.get(written, step["tool"]))
+            return name if written not in own or (step["id"], step["server"], name) in before else step["tool"]
+
+        return [step | {"tool": own_name(step)} for step in steps]
 
 
 class Journal(msgspec.Struct):

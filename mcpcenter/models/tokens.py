@@ -1,19 +1,25 @@
 """The tokens with which hosts and programs act for a member."""
 
 import hashlib
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.db.models import F, Q
 from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.hosts.formats import HOSTS
-from mcpcenter.models.base import Recorded, TextsField
-from mcpcenter.models.roles import PINNED_HELP, SEARCH_HELP, Role
+from mcpcenter.models.base import TextsField
+from mcpcenter.models.naming import GivesAccess, load_directory
+from mcpcenter.models.roles import PATTERNS_HELP, SEARCH_HELP, Role
 from mcpcenter.models.servers import Server
+from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
+from mcpcenter.policy.tool_names import EXPOSED, Directory, Scope
+from mcpcenter.policy.words import GRANTED_BY_NAME, Kind, ToolState
 
 LIFETIME = timedelta(days=90)
 
@@ -31,7 +37,7 @@ def host_choices() -> list[tuple[str, str]]:
     return [(host.name, host.title) for host in HOSTS.values()]
 
 
-class Token(Recorded):
+class Token(GivesAccess):
     class Kind(models.TextChoices):
         HOST = "host", _("host token")
         API = "api", _("API token")
@@ -58,9 +64,9 @@ class Token(Recorded):
     hint = models.CharField(_("begins with"), max_length=12, editable=False)
     roles = TextsField(_("only these roles"))
     servers = TextsField(_("only these servers"))
-    tools = TextsField(_("only these tools"), help_text=PINNED_HELP)
+    tools = TextsField(_("only these tools"), help_text=PATTERNS_HELP)
     search = models.BooleanField(_("search mode"), default=False, help_text=SEARCH_HELP)
-    pinned = TextsField(_("pinned tools"), help_text=PINNED_HELP)
+    pinned = TextsField(_("pinned tools"), help_text=PATTERNS_HELP)
     wait_seconds = models.PositiveIntegerField(
         _("wait (s)"),
         null=True,
@@ -75,6 +81,9 @@ class Token(Recorded):
 
     unrecorded = ("hash", "last_used_at")
     held_with = ("self",)
+    name_fields = ("tools", "pinned")
+    usual_reading = EXPOSED
+    usable_tools: Collection[int] = ()  # The ids of what its member may use, which only the policy can say.
 
     class Meta:
         verbose_name = _("token")
@@ -95,6 +104,25 @@ class Token(Recorded):
             for name in getattr(self, field):
                 if (name,) not in known:
                     raise ValidationError({field: _('"%(name)s" does not exist.') % {"name": name}})
+        if self.member_id:  # A form checks the token once before it has a member.
+            self.clean_names()
+
+    def gives_access(self, field: str) -> bool:
+        return field == "tools"
+
+    def resolve(self, text: str, scope: Scope) -> str:
+        return scope.reading_for_token(text)
+
+    def sections_of(self, field: str, text: str) -> tuple[str, ...]:
+        return GRANTED_BY_NAME if field == "tools" else ("tools", "skills")
+
+    def own_directory(self) -> Directory:
+        """Read only the names that the member may know: the catalogue's, and those of what they use or own."""
+        graded = Tool.objects.filter(kind=Kind.TOOL).exclude(grade="").exclude(seen=None).exclude(reviewed=None)
+        changed = graded.exclude(reviewed=F("seen")).select_related("reviewed", "seen")
+        listed = graded.exclude(pk__in=[tool.pk for tool in changed if tool.state is ToolState.SUSPENDED])
+        known = Q(pk__in=listed) | Q(pk__in=self.usable_tools) | Q(server__owner=self.member_id)
+        return load_directory(Tool.objects.filter(known))
 
     @property
     def is_host(self) -> bool:

@@ -8,7 +8,7 @@ was saved, so that nothing a server calls its tools later can change what the en
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,6 +65,8 @@ class ToolNames(Patterns):
     def covers(self, server: str, name: str, exposed_name: str) -> bool:
         if name in self:
             return True
+        if not self._exposed:
+            return False
         return any(only in ("", server) and exposed_name in names for only, names in self._exposed)
 
 
@@ -100,6 +102,7 @@ class Scope:
     server: str | None  # None for a row that is for all servers.
     servers: Collection[str]
     undiscovered: Collection[str]
+    _matches: dict[tuple[str, str], list[KnownTool]] = field(default_factory=dict)
 
     @cached_property
     def _by_name(self) -> Mapping[str, list[KnownTool]]:
@@ -117,6 +120,11 @@ class Scope:
         return [text] if self.has_name(text) else split_names(text)
 
     def matches(self, text: str, reading: str) -> list[KnownTool]:
+        if (text, reading) not in self._matches:
+            self._matches[text, reading] = self._search(text, reading)
+        return self._matches[text, reading]
+
+    def _search(self, text: str, reading: str) -> list[KnownTool]:
         names = ToolNames({text: reading})
         candidates = self.tools if is_pattern(text) else self._by_name.get(text, ())
         named = [tool for tool in candidates if names.covers(tool.server, tool.name, tool.exposed_name)]
@@ -138,7 +146,10 @@ class Scope:
 
     def may_come(self, text: str) -> bool:
         """Return whether a server that has not been discovered could turn out to have this name."""
-        return self.awaits_discovery(text) or (bool(self.undiscovered) and self.server_named_by(text) is None)
+        if self.server or self.server_named_by(text):
+            return self.awaits_discovery(text)
+        has_no_servers = set(self.servers) <= {SKILLS}
+        return has_no_servers or bool(self.undiscovered)
 
     def _found(self, text: str, reading: str) -> list[KnownTool]:
         return [tool for tool in self.matches(text, reading) if tool.was_found]

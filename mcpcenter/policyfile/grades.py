@@ -1,16 +1,22 @@
 """A server's grades, in and out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from mcpcenter.actions.tools import Draft, set_grade
-from mcpcenter.models import Server
-from mcpcenter.policy.patterns import Patterns, is_pattern
+from django.utils.translation import gettext as _
+
+from mcpcenter.actions.tools import Draft, graded_by, set_grade, turn_down, was_found
+from mcpcenter.models import Server, Tool
+from mcpcenter.models.naming import load_directory, matches_nothing, no_such_tool
+from mcpcenter.policy.patterns import is_pattern
+from mcpcenter.policy.tool_names import split_names
 from mcpcenter.policy.words import SECTION, SECTIONS, Json, Kind
 from mcpcenter.policyfile import keys
 from mcpcenter.policyfile.nodes import Node
+from mcpcenter.queries.servers import is_turned_down
 
 INSTRUCTIONS = Kind.INSTRUCTIONS.value
 KEYS = (*SECTIONS, INSTRUCTIONS, "fingerprints")
+REFUSE = "refuse"
 
 
 def _by_section(given: Mapping[str, Node]) -> dict[str, dict[str, Node]]:
@@ -19,40 +25,110 @@ def _by_section(given: Mapping[str, Node]) -> dict[str, dict[str, Node]]:
     return named | ({INSTRUCTIONS: {INSTRUCTIONS: given[INSTRUCTIONS]}} if INSTRUCTIONS in given else {})
 
 
+def _patterns(named: Mapping[str, Node]) -> dict[str, Node]:
+    return {name: node for key, node in named.items() for name in split_names(key) if is_pattern(name)}
+
+
 def first_grades(given: Mapping[str, Node]) -> Json:
     patterns = {
-        section: {name: node.choice(keys.GRADES) for name, node in named.items() if is_pattern(name)}
+        section: {name: node.choice(keys.GRADES) for name, node in _patterns(named).items()}
         for section, named in _by_section(given).items()
     }
     return {section: named for section, named in patterns.items() if named}
 
 
-def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool) -> Draft:
-    draft, graded = Draft(server), _by_section(given)
+def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool, is_discovered: bool) -> Draft:
+    """Return the server's tools as the file wants them. Once it is discovered, the file may name no others."""
+    draft = Draft(server)
+    graded = _by_section(given)
     fingerprints = (
         _by_section(given["fingerprints"].fields([*SECTIONS, INSTRUCTIONS])) if "fingerprints" in given else {}
     )
-    for section, named in graded.items():
-        for name, node in named.items():
-            if is_pattern(name):
-                continue
-            tool = draft.get_or_add(_kind_of(section, name), name)
-            settings = node.fields(["grade", *keys.TOOL]) if node.is_mapping else {"grade": node}
-            keys.fill(tool, keys.TOOL, settings)
-            if (expected := fingerprints.get(section, {}).get(name)) and expected.text() not in (
-                tool.reviewed_id,
-                tool.refused,
-            ):
-                tool.expected = expected.text()
-            with node.blamed():
-                set_grade(tool, settings["grade"].choice(keys.GRADES) if "grade" in settings else tool.grade)
-                tool.clean_fields(exclude=["server", "reviewed", "seen"])
-    if prune:
-        mentioned = {section: Patterns(graded.get(section, ())) for section in SECTION.values()}
-        for (kind, name), tool in draft.tools.items():
-            if name not in mentioned[SECTION[kind]]:
-                set_grade(tool, "")
+    for name in SECTION.values() if prune else graded:
+        section = _Section(draft, name, graded.get(name, {}), fingerprints.get(name, {}), is_discovered)
+        section.grade_named()
+        if prune:
+            section.ungrade_others()
     return draft
+
+
+class _Section:
+    """The grades that a file gives to one server's tools, prompts, resources or instructions."""
+
+    def __init__(
+        self, draft: Draft, name: str, named: Mapping[str, Node], fingerprints: Mapping[str, Node], is_discovered: bool
+    ) -> None:
+        self.draft = draft
+        self.name = name
+        self.named = named
+        self.fingerprints = fingerprints
+        self.is_discovered = is_discovered and name != INSTRUCTIONS
+        self.tools = [tool for (kind, _name), tool in draft.tools.items() if SECTION[kind] == name]
+        self.by_exposed_name = {tool.exposed_name: tool for tool in self.tools if was_found(tool)}
+        self.lines: dict[str, int] = {}  # Where each tool is named, by its name for hosts.
+
+    def grade_named(self) -> None:
+        for key, node in self.named.items():
+            is_whole = self._own(key) or key in self.fingerprints
+            for name in [key] if is_whole else split_names(key):
+                if not is_pattern(name):
+                    self._grade(name, node)
+
+    def ungrade_others(self) -> None:
+        slug = self.draft.server.slug
+        matched = {
+            tool.exposed_name for pattern in _patterns(self.named) for tool in graded_by(pattern, slug, self.tools)
+        }
+        for tool in self.tools:
+            if tool.exposed_name not in self.lines and tool.exposed_name not in matched:
+                set_grade(tool, "")
+
+    def _own(self, name: str) -> Tool | None:
+        return self.draft.tools.get((_kind_of(self.name, name), name))
+
+    def _tool(self, name: str, node: Node, is_refused: bool) -> Tool:
+        own, exposed = self._own(name), self.by_exposed_name.get(name)
+        if own and exposed and was_found(own):
+            # A server must not get a new tool graded by giving it the name that the file has for another.
+            is_meant = own.grade or is_refused or exposed.name in self.named or self._is_fingerprint_of(own)
+            if not is_meant:
+                text = _('"%(name)s" could mean two tools. Write "%(own_exposed)s" or "%(other)s".')
+                raise node.error(text % {"name": name, "own_exposed": own.exposed_name, "other": exposed.name})
+        if found := own or exposed:
+            return found
+        # An export names tools that this center may never have seen: with a fingerprint, or turned down.
+        if self.is_discovered and name not in self.fingerprints and not is_refused:
+            known = load_directory(self.draft.server.tools.all(), with_skills=False).scope(None, (self.name,))
+            advice = _("If it is new, discover the server again first.")
+            raise node.error(f"{no_such_tool(name, known.tools, self.name)} {advice}")
+        return self.draft.get_or_add(_kind_of(self.name, name), name)
+
+    def _is_fingerprint_of(self, tool: Tool) -> bool:
+        return tool.name in self.fingerprints and self.fingerprints[tool.name].text() == tool.seen_id
+
+    def _grade(self, name: str, node: Node) -> None:
+        settings = node.fields(["grade", REFUSE, *keys.TOOL]) if node.is_mapping else {"grade": node}
+        is_refused = REFUSE in settings and settings[REFUSE].flag()
+        if is_refused and "grade" in settings:
+            raise node.error(_("a tool that is turned down has no grade. Leave out `grade` or `refuse`."))
+        tool = self._tool(name, node, is_refused)
+        if tool.exposed_name in self.lines:
+            raise node.error(_("this tool already stands on line %(line)d.") % {"line": self.lines[tool.exposed_name]})
+        self.lines[tool.exposed_name] = node.line
+        keys.fill(tool, keys.TOOL, settings)
+        expected = self.fingerprints.get(name) or self.fingerprints.get(tool.name)
+        if not (expected or self._own(tool.exposed_name)):
+            expected = self.fingerprints.get(tool.exposed_name)
+        if expected and expected.text() not in (tool.reviewed_id, tool.refused):
+            tool.expected = expected.text()
+        with node.blamed():
+            if is_refused:
+                turn_down(tool)
+            else:
+                if REFUSE in settings and is_turned_down(tool):
+                    tool.refused = ""
+                set_grade(tool, settings["grade"].choice(keys.GRADES) if "grade" in settings else tool.grade)
+            tool.clean_fields(exclude=["server", "reviewed", "seen"])
 
 
 def _kind_of(section: str, name: str) -> Kind:
@@ -60,12 +136,33 @@ def _kind_of(section: str, name: str) -> Kind:
     return Kind.TEMPLATE if kind is Kind.RESOURCE and "{" in name else kind
 
 
+def unmatched_grades(server: Server, given: Mapping[str, Node]) -> Iterator[str]:
+    """Yield what is wrong with each of a discovered server's grades that matches nothing it offers."""
+    tools = list(server.tools.all())
+    for section, named in _by_section(given).items():
+        offered = [tool for tool in tools if tool.seen_id and SECTION[Kind(tool.kind)] == section]
+        names = {name for tool in offered for name in (tool.name, tool.exposed_name)}
+        # The row that an earlier file made for a name goes on standing in for it.
+        awaited = {tool.name for tool in tools if not was_found(tool)}
+        meant = {tool.exposed_name: tool.name for tool in offered}
+        for key in named:
+            for name in [key] if key in names else split_names(key):
+                if name in awaited and name in meant:
+                    text = _('"%(name)s" has no effect. Write "%(own)s" to grade that tool.')
+                    yield text % {"name": name, "own": meant[name]}
+                elif name not in names and not (is_pattern(name) and graded_by(name, server.slug, offered)):
+                    yield matches_nothing(name).text
+
+
 def written_grades(server: Server) -> Json:
     grades: Json = {section: dict(patterns) for section, patterns in server.first_grades.items()}
     fingerprints: Json = {}
     for tool in sorted(server.tools.all(), key=lambda tool: tool.name):
-        if tool.grade:
-            section, settings = SECTION[Kind(tool.kind)], keys.written(tool, keys.TOOL)
+        section = SECTION[Kind(tool.kind)]
+        if is_turned_down(tool):
+            grades.setdefault(section, {})[tool.name] = {REFUSE: True} | keys.written(tool, keys.TOOL)
+        elif tool.grade:
+            settings = keys.written(tool, keys.TOOL)
             grades.setdefault(section, {})[tool.name] = {"grade": tool.grade} | settings if settings else tool.grade
             if fingerprint := tool.reviewed_id or tool.expected:
                 fingerprints.setdefault(section, {})[tool.name] = fingerprint

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Set
 from functools import cached_property
-from itertools import chain
 from typing import TypeVar
 
 import msgspec
@@ -12,8 +11,10 @@ from mcpcenter.actions import edits
 from mcpcenter.actions.rows import add_all
 from mcpcenter.actions.secrets import put
 from mcpcenter.actions.tools import take_catalog
-from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Secret, Server, User
+from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Rule, Secret, Server, User
+from mcpcenter.models.naming import NamesTools, load_directory, with_names_split
 from mcpcenter.models.roles import ALL_SERVERS
+from mcpcenter.policy.tool_names import Directory
 from mcpcenter.policy.words import GRANTED_BY_NAME, Catalog, Json
 from mcpcenter.policyfile import center, grades, keys, skills
 from mcpcenter.policyfile.nodes import Node
@@ -50,15 +51,34 @@ class Matcher:
         for name, node in root.section("secrets").items():
             self._secret(name, node)
         self._take(self._server, servers)
+        # Skills come before the grants and pins that name them.
+        for unnamed in skills.unnamed_rows(root) if self.prune else ():
+            edits.delete(unnamed, by=self.by)
+        for wanted in skills.wanted_rows(root, self.users, self._unasked):
+            self._save(*wanted)
         self._take(self._role, roles)
         self._take(self._rules, servers)
         if self.prune or "limits" in sections:
             self._limits(sections.get("limits"))
-        for unnamed in [*center.unnamed_rows(root), *skills.unnamed_rows(root)] if self.prune else ():
+        for unnamed in center.unnamed_rows(root) if self.prune else ():
             edits.delete(unnamed, by=self.by)
-        for wanted in chain(center.wanted_rows(root, self.prune), skills.wanted_rows(root, self.users)):
+        for wanted in center.wanted_rows(root, self.prune):
             self._save(*wanted)
         self._take(self._own_grants, users)
+
+    @property
+    def _unasked(self) -> set[str]:
+        """The servers that the file adds or moves, and whose tools are not known yet."""
+        return {server.slug for server in self.to_discover} - self.catalogs.keys()
+
+    @cached_property
+    def _directory(self) -> Directory:
+        """The names for all rows but rules. What a file may say does not depend on whether its servers were asked."""
+        return load_directory(undiscovered=[server.slug for server in self.to_discover])
+
+    @cached_property
+    def _directory_for_rules(self) -> Directory:
+        return load_directory(undiscovered=self._unasked)
 
     def _unsettled(self, step: Matching, entries: Mapping[str, Node]) -> list[tuple[str, Node]]:
         return [(name, node) for name, node in entries.items() if (step.__name__, name) not in self.settled]
@@ -90,8 +110,13 @@ class Matcher:
     def _save(self, row: Recorded, before: Json | None, node: Node) -> None:
         if row._state.adding or row.recorded_state() != before:
             self._about_to_write()
+            self._lend_directory(row)
             with node.blamed():
                 edits.save(row, by=self.by)
+
+    def _lend_directory(self, row: Recorded) -> None:
+        if isinstance(row, NamesTools) and row.named_fields:
+            row.directory = self._directory_for_rules if isinstance(row, Rule) else self._directory
 
     def _wanted_user(self, name: str, node: Node) -> tuple[User, Json]:
         """With its state before."""
@@ -132,13 +157,15 @@ class Matcher:
         if server.first_discovered_at is None:
             server.first_grades = patterns
         self._save(server, before, node)
-        if (draft := grades.drafted_grades(server, given, prune=self.prune)).changed():
+        is_discovered = server.first_discovered_at is not None and server.address == address
+        draft = grades.drafted_grades(server, given, prune=self.prune, is_discovered=is_discovered)
+        if draft.changed():
             self._about_to_write()
             draft.write("reviewed", by=self.by)
         if slug in self.catalogs:
             take_catalog(server, self.catalogs[slug], by=self.by)
             server.refresh_from_db()
-        if slug in self.catalogs or server.first_discovered_at is None or server.address != address:
+        if slug in self.catalogs or not is_discovered:
             self.to_discover.append(server)
 
     def _rules(self, slug: str, node: Node) -> None:
@@ -203,16 +230,33 @@ class Matcher:
         return None if named.text() == ALL_SERVERS else self.servers[named.choice(self.servers)]
 
     def _replace(self, stored: Iterable[R], wanted: list[tuple[R, Node]]) -> None:
-        def identity(row: R) -> bytes:
-            return msgspec.json.encode(row.recorded_state(), order="sorted")
-
-        missing = {identity(row): (row, node) for row, node in wanted}
-        surplus = [row for row in stored if not missing.pop(identity(row), None)]
+        stored = list(stored)
+        identities = [_identity(row) for row in stored]
+        existing = set(identities)
+        missing = {}
+        for row, node in wanted:
+            # A row is stored with its names split, unless it is from before they were.
+            as_written = _identity(row)
+            missing[as_written if as_written in existing else _identity(row, split=True)] = (row, node)
+        surplus = [row for row, identity in zip(stored, identities, strict=True) if not missing.pop(identity, None)]
         if surplus or missing:
             self._about_to_write()
         for row in surplus:
             edits.delete(row, by=self.by)
+        for row, _node in missing.values():
+            self._lend_directory(row)
+            if isinstance(row, NamesTools):
+                row.replaces = surplus
         add_all([(row, node.blamed) for row, node in missing.values()], by=self.by)
+
+
+def _identity(row: Recorded, *, split: bool = False) -> bytes:
+    """Return all that a file says of a row, in a form that can be compared."""
+    state = row.recorded_state()
+    state.pop("readings", None)
+    if split and isinstance(row, NamesTools):
+        state = with_names_split(state, row.name_fields)
+    return msgspec.json.encode(state, order="sorted")
 
 
 def _items(node: Node | None) -> list[Node]:

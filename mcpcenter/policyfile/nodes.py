@@ -1,6 +1,5 @@
 """Reading YAML so that every complaint has its line."""
 
-import difflib
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,8 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from mcpcenter.models.naming import likely_fix as likely_fix
+
 LARGEST_FILE = 16 << 20
 MOST_VALUES, DEEPEST = 10_000, 32
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -22,12 +23,6 @@ FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "of
 class PolicyError(Exception):
     def __init__(self, line: int, text: str) -> None:
         super().__init__(_("line %(line)d: %(text)s") % {"line": line, "text": text})
-
-
-def likely_fix(name: str, known: Collection[str]) -> str:
-    if close := difflib.get_close_matches(name, known, n=1):
-        return _('Did you mean "%(name)s"?') % {"name": close[0]}
-    return _("Choose from: %(names)s.") % {"names": ", ".join(known)} if 0 < len(known) <= 30 else ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Skills and checks, in and out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 from django.utils.translation import gettext as _
@@ -42,12 +42,16 @@ CHECK |= dict.fromkeys(
 )
 
 
-def wanted_rows(root: Node, users: Mapping[str, User]) -> Iterator[tuple[Recorded, Json | None, Node]]:
+def wanted_rows(
+    root: Node, users: Mapping[str, User], rediscovered: Collection[str]
+) -> Iterator[tuple[Recorded, Json | None, Node]]:
     """Each row as the file wants it, with its state before. Each must be saved before the next is asked for."""
     for name, node in root.section("skills").items():
         skill = Skill.objects.filter(name=name).first() or Skill(name=name)
         before = skill.recorded_state()
         keys.fill(skill, SKILL, node.fields(SKILL))
+        skill.steps = skill.steps_by_own_names(skill.steps, before["steps"])
+        skill.rediscovered = rediscovered
         skill.changed_tools = skill.changed_tools if skill.recorded_state() == before else []
         yield skill, before, node
     skills = {skill.name: skill for skill in Skill.objects.all()}

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+from django.core.exceptions import ValidationError
+
 from mcpcenter import models
 from mcpcenter.policy.decide import decide
 from mcpcenter.policy.decision import Caller, Code, Request
 from mcpcenter.policy.patterns import is_pattern
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Kind, ToolState, Verdict
+from mcpcenter.queries.names import find_by_either_name
 from mcpcenter.queries.snapshot import Snapshot, current, facts
 
 
@@ -36,8 +39,12 @@ def offer_of(policy: Snapshot, member_id: int, tool: Tool) -> Offer:
 
 
 def role_or_tool(role: str | None, tool: str | None) -> models.Role | models.Tool | None:
+    """Return what is asked for, unless the catalogue has nothing of that name, or several."""
     policy = current()
     if role in policy.grants and not tool:
         return models.Role.objects.filter(name=role).first()
-    found = policy.find(Kind.TOOL, tool) if tool and not role else None
+    try:
+        found = find_by_either_name(policy, tool, filter(is_listed, policy.tools)) if tool and not role else None
+    except ValidationError:
+        return None
     return models.Tool.objects.filter(pk=found.id).first() if found and is_listed(found) else None

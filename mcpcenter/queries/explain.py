@@ -12,8 +12,9 @@ from mcpcenter.policy.snapshot import Rule, Tool
 from mcpcenter.policy.what_if import as_role
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries import snapshot
-from mcpcenter.queries.access import require
+from mcpcenter.queries.access import require, visible
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.names import find_by_either_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,11 +24,17 @@ class Explanation:
     approvers: list[str]
 
 
+def known_tools(policy: snapshot.Snapshot, actor: Actor) -> list[Tool]:
+    """Return the tools that the actor may see, and the skills."""
+    ids = set(visible(actor, models.Tool).values_list("pk", flat=True))
+    return [tool for tool in policy.tools if tool.kind is Kind.TOOL and (tool.skill or tool.id in ids)]
+
+
 def explain(member: models.User, name: str, arguments: Json | None, *, by: Actor) -> Explanation:
     """Without arguments, only the grants are asked. Rate limits are left out."""
     require(by, "explain", member)
     policy, facts = snapshot.current(), snapshot.facts()
-    tool = policy.find(Kind.TOOL, name)
+    tool = find_by_either_name(policy, name, known_tools(policy, by))
     decision = decide(policy, Request(Caller(member.pk), tool, arguments), facts)
     table: type[models.Grant | models.Rule] = models.Rule if isinstance(decision.source, Rule) else models.Grant
     source = table.objects.filter(pk=decision.source.id).first() if decision.source else None

@@ -9,6 +9,9 @@ from mcpcenter.models import Health, Rule, Server, Tool
 from mcpcenter.policy.words import RANK
 from mcpcenter.upstream.failure import is_expired_credential
 
+ANY_DEFINITION = "any definition"  # In place of a refused fingerprint, for a tool that is turned down.
+TURNED_DOWN = Q(grade="") & (Q(refused=ANY_DEFINITION) | (Q(reviewed=None) & ~Q(refused="")))
+
 
 def with_status(servers: QuerySet[Server]) -> QuerySet[Server]:
     last = Health.objects.filter(server=OuterRef("pk")).order_by("-pk")
@@ -29,17 +32,18 @@ def trouble_of(server: Any) -> str:
 
 
 def needing_review(tools: QuerySet[Tool]) -> QuerySet[Tool]:
-    return tools.exclude(seen=None).exclude(refused=F("seen")).filter(Q(reviewed=None) | ~Q(reviewed=F("seen")))
+    undecided = tools.exclude(seen=None).exclude(refused=F("seen")).exclude(TURNED_DOWN)
+    return undecided.filter(Q(reviewed=None) | ~Q(reviewed=F("seen")))
+
+
+def is_turned_down(tool: Tool) -> bool:
+    """Return whether a reviewer has refused the tool as a whole, whatever its definition is or becomes."""
+    return not tool.grade and (tool.refused == ANY_DEFINITION or bool(tool.refused and tool.reviewed_id is None))
 
 
 def with_tools(rules: QuerySet[Rule]) -> QuerySet[Rule]:
     tools = Prefetch("server__tools", Tool.objects.select_related("reviewed", "seen"))
     return rules.select_related("role", "server").prefetch_related(tools)
-
-
-def flawed_rules(rules: QuerySet[Rule]) -> list[tuple[Rule, str]]:
-    """Those whose tool or argument has gone since they were saved."""
-    return [(rule, flaw) for rule in with_tools(rules) if (flaw := rule.flaw(rule.server.tools.all()))]
 
 
 def _count(tools: QuerySet[Tool]) -> Coalesce:

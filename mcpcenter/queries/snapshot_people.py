@@ -11,9 +11,8 @@ from django.db.models import F, QuerySet
 from mcpcenter import models
 from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.masking import Masker
-from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.skills import SKILLS
-from mcpcenter.policy.tool_names import EXPOSED, ToolNames
+from mcpcenter.policy.tool_names import EXPOSED, ToolNames, split_names
 from mcpcenter.policy.words import Grade
 from mcpcenter.queries.snapshot_servers import Loaded, account_at, among
 from mcpcenter.upstream.endpoint import Endpoint
@@ -32,6 +31,13 @@ def _until(moment: datetime | None) -> float:
     return moment.timestamp() if moment else inf
 
 
+def _names(row: models.Grant) -> dict[str, ToolNames]:
+    names = {section: row.tool_names(section) for section in row.names}
+    if skills := [name for text in row.tools for name in split_names(text) if row.denies_as_skill(name)]:
+        names["skills"] = ToolNames(dict.fromkeys(skills, EXPOSED))
+    return names
+
+
 def _grants(rows: QuerySet[models.Grant], roles: Mapping[int, str]) -> Iterator[tuple[models.Grant, policy.Grant]]:
     for row in rows.annotate(slug=F("server__slug")).order_by("pk"):
         grant = policy.Grant(
@@ -39,7 +45,7 @@ def _grants(rows: QuerySet[models.Grant], roles: Mapping[int, str]) -> Iterator[
             role=roles.get(row.role_id or 0),
             server=SKILLS if row.skills else row.slug,
             up_to=Grade(row.up_to) if row.up_to else None,
-            names={section: Patterns(names) for section, names in row.names.items()},
+            names=_names(row),
             deny=row.deny,
             approvals=row.approvals,
             expires=_until(row.expires_at),
@@ -53,8 +59,8 @@ def load_roles(
     grants: dict[str, list[policy.Grant]] = {name: [] for key, name in roles.items() if ids is None or key in ids}
     for _row, grant in _grants(among(models.Grant, "role", ids).exclude(role=None), roles):
         grants[grant.role or ""].append(grant)
-    approving = among(models.Approver, "role", ids).values_list("role", "server__slug", "tools")
-    return grants, [policy.Approver(roles[role], slug, Patterns(tools)) for role, slug, tools in approving]
+    approving = among(models.Approver, "role", ids).annotate(slug=F("server__slug"))
+    return grants, [policy.Approver(roles[row.role_id], row.slug, row.tool_names("tools")) for row in approving]
 
 
 def load_members(ids: set[int] | None, roles: Mapping[int, str]) -> tuple[dict[int, policy.Member], dict[int, Own]]:
@@ -96,7 +102,7 @@ def load_tokens(ids: set[int] | None) -> dict[int, policy.Token]:
             expires=_until(row.expires_at),
             roles=frozenset(row.roles),
             servers=frozenset(row.servers),
-            tools=ToolNames(dict.fromkeys(row.tools, EXPOSED)),
+            tools=row.tool_names("tools"),
             wait_seconds=row.wait_seconds,
             pins=row.pinned if row.search else None,
         )

@@ -12,6 +12,7 @@ from rest_framework.request import Request
 
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.models.base import PairsField, TextsField
+from mcpcenter.models.naming import NamesTools, load_directory
 from mcpcenter.queries.access import visible
 
 
@@ -46,6 +47,29 @@ class Row(Strict, serializers.ModelSerializer[Any]):
 
     def get_validators(self) -> list[Any]:
         return []
+
+
+class NamingRow(Row):
+    """A row that names tools."""
+
+    flags = serializers.SerializerMethodField(help_text="Its names that have no effect, and why.")
+
+    def get_flags(self, row: NamesTools) -> list[str]:
+        # They tell of tools that a member may not know of.
+        return self._flags(row) if actor_of(self.context["request"]).sees_all else []
+
+    def _flags(self, row: NamesTools) -> list[str]:
+        if not row.named_fields:
+            return []
+        if "directory" not in self.context:
+            self.context["directory"] = load_directory()  # type: ignore[index]
+        return [flag.text for flag in row.flags(self.context["directory"])]
+
+
+class ConfirmableRow(NamingRow):
+    confirm_names = serializers.BooleanField(
+        write_only=True, required=False, help_text="Let the names take effect that wait for an administrator."
+    )
 
 
 def parsed(shape: type[Strict], request: Request) -> dict[str, Any]:

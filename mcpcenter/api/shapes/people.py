@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from django.utils.translation import gettext as _
+from rest_framework.exceptions import ValidationError
 from rest_framework.fields import CharField, SerializerMethodField
 
 from mcpcenter.api.authentication import actor_of
-from mcpcenter.api.shapes.base import Named, Row, Strict
+from mcpcenter.api.shapes.base import ConfirmableRow, Named, NamingRow, Row, Strict
 from mcpcenter.models import (
     Approver,
     Grant,
@@ -16,7 +18,11 @@ from mcpcenter.models import (
     Token,
     User,
 )
+from mcpcenter.models.naming import NamesTools
 from mcpcenter.queries.access import may
+from mcpcenter.queries.names import flags_on_page
+
+ROLE_PARTS = {"members": "memberships", "grants": "grants", "approves": "approvers"}  # With where each is changed.
 
 
 class ProviderSerializer(Row):
@@ -50,7 +56,7 @@ class MembershipSerializer(Row):
         fields = ["id", "role", "member", "source", "expires_at", "revision"]
 
 
-class GrantSerializer(Row):
+class GrantSerializer(ConfirmableRow):
     role = Named(Role, "name", required=False, allow_null=True)
     member = Named(User, "username", required=False, allow_null=True)
     server = Named(Server, "slug", allow_null=True, help_text="null stands for all servers.")
@@ -59,27 +65,38 @@ class GrantSerializer(Row):
         model = Grant
         fields = [
             *("id", "role", "member", "server", "up_to", "tools", "resources", "prompts", "skills"),
-            *("deny", "approvals", "expires_at", "revision"),
+            *("deny", "approvals", "expires_at", "flags", "confirm_names", "revision"),
         ]
 
 
-class ApproverSerializer(Row):
+class ApproverSerializer(ConfirmableRow):
     role = Named(Role, "name")
     server = Named(Server, "slug", allow_null=True, help_text="null stands for all servers.")
 
     class Meta:
         model = Approver
-        fields = ["id", "role", "server", "tools", "revision"]
+        fields = ["id", "role", "server", "tools", "flags", "confirm_names", "revision"]
 
 
-class RoleSerializer(Row):
+class RoleSerializer(NamingRow):
     members = SerializerMethodField()
     grants = GrantSerializer(many=True, read_only=True)
     approves = ApproverSerializer(many=True, read_only=True)
 
     class Meta:
         model = Role
-        fields = ["id", "name", "description", "search", "pinned", "members", "grants", "approves", "revision"]
+        fields = [*("id", "name", "description", "search", "pinned"), *ROLE_PARTS, "flags", "revision"]
+
+    def to_internal_value(self, data: Any) -> Any:
+        """Refuse to ignore members, grants or approvers. Those that were read and sent back unchanged may pass."""
+        values = super().to_internal_value(data)
+        sent = [part for part in ROLE_PARTS if part in data]
+        stored = self.to_representation(self.instance) if sent and self.instance else {}
+        text = _("This differs from what is stored, and cannot be changed here. Use /api/v1/%(address)s/.")
+        differing = [part for part in sent if data[part] != stored.get(part, [])]
+        if differing:
+            raise ValidationError({part: [text % {"address": ROLE_PARTS[part]}] for part in differing})
+        return values
 
     def get_members(self, role: Any) -> list[str]:
         actor = actor_of(self.context["request"])
@@ -87,7 +104,7 @@ class RoleSerializer(Row):
         return names if may(actor, "inspect", role) else [name for name in names if name == str(actor.user)]
 
 
-class TokenSerializer(Row):
+class TokenSerializer(NamingRow):
     member = Named(User, "username", required=False)
     state = CharField(read_only=True)
     token = CharField(read_only=True, required=False, help_text="Only in the reply that makes it.")
@@ -96,9 +113,13 @@ class TokenSerializer(Row):
         model = Token
         fields = [
             *("id", "member", "kind", "host", "name", "hint", "state", "roles", "servers", "tools"),
-            *("wait_seconds", "search", "pinned"),
+            *("wait_seconds", "search", "pinned", "flags"),
             *("created_at", "expires_at", "revoked_at", "last_used_at", "revision", "token"),
         ]
+
+    def get_flags(self, row: NamesTools) -> list[str]:
+        actor = actor_of(self.context["request"])
+        return super().get_flags(row) if actor.sees_all else [flag.text for _row, flag in flags_on_page(row, actor)]
 
 
 class LinkSerializer(Strict):

@@ -3,7 +3,7 @@
 from rest_framework import serializers
 from rest_framework.fields import CharField, IntegerField, SerializerMethodField
 
-from mcpcenter.api.shapes.base import Named, Row, Strict
+from mcpcenter.api.shapes.base import Named, NamingRow, Strict
 from mcpcenter.models import (
     Limit,
     Role,
@@ -11,12 +11,13 @@ from mcpcenter.models import (
     Server,
     User,
 )
+from mcpcenter.models.naming import NamesTools
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.explain import Explanation
 from mcpcenter.queries.wording import reason_text
 
 
-class RuleSerializer(Row):
+class RuleSerializer(NamingRow):
     server = Named(Server, "slug")
     role = Named(Role, "name", required=False, allow_null=True)
     flaw = SerializerMethodField(help_text="Why it checks nothing, if its tool or argument has gone.")
@@ -25,25 +26,28 @@ class RuleSerializer(Row):
         model = Rule
         fields = [
             *("id", "server", "tools", "role", "argument", "kind", "settings"),
-            *("if_present", "otherwise", "approvals", "flaw", "revision"),
+            *("if_present", "otherwise", "approvals", "flaw", "flags", "revision"),
         ]
 
     def get_flaw(self, rule: Rule) -> str:
-        return rule.flaw(rule.server.tools.all())
+        return next(iter(self._flags(rule)), "")
+
+    def get_flags(self, row: NamesTools) -> list[str]:
+        return self._flags(row)  # Whoever sees a rule sees its server's tools.
 
 
-class LimitSerializer(Row):
+class LimitSerializer(NamingRow):
     server = Named(Server, "slug", required=False, allow_null=True)
     role = Named(Role, "name", required=False, allow_null=True)
 
     class Meta:
         model = Limit
-        fields = ["id", "server", "tools", "role", "each", "calls", "per", "result_tokens", "revision"]
+        fields = ["id", "server", "tools", "role", "each", "calls", "per", "result_tokens", "flags", "revision"]
 
 
 class QuestionSerializer(Strict):
     member = Named(User, "username", required=False, help_text="By default, the caller.")
-    tool = CharField(help_text="Its name for hosts.")
+    tool = CharField(help_text="Its name for hosts, or the server's own if no other tool has that.")
     arguments = serializers.DictField(required=False, help_text="Without them, only the grants are asked.")
 
 

@@ -20,6 +20,7 @@ from mcpcenter.policy.changes import ABSENT, changes
 from mcpcenter.policy.definition import Definition
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.access import may
+from mcpcenter.queries.servers import is_turned_down
 from mcpcenter.queries.wording import caution_texts, failure_text, suggestion_text
 
 
@@ -56,7 +57,10 @@ class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
     )
     suggested_grade = CharField(source="suggestion.grade", read_only=True)
     suggestion_reason = SerializerMethodField()
-    refuse = serializers.BooleanField(write_only=True, required=False, help_text="Refuse that fingerprint instead.")
+    refuse = serializers.BooleanField(
+        write_only=True, required=False, help_text="Refuse a graded tool's change, or turn any other tool down."
+    )
+    turned_down = SerializerMethodField(help_text="It stays without a grade until it is given one by name.")
     changes = SerializerMethodField(help_text="Between the reviewed definition and the last seen.")
     cautions = SerializerMethodField()
 
@@ -64,11 +68,14 @@ class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
         model = Tool
         fields = [
             *("id", "server", "kind", "name", "exposed_name", "state", "grade"),
-            *("suggested_grade", "suggestion_reason", "fingerprint", "refuse", "definition"),
+            *("suggested_grade", "suggestion_reason", "fingerprint", "refuse", "turned_down", "definition"),
             *(*Tool.settable, "changes", "cautions"),
         ]
         read_only_fields = ["kind", "name", "exposed_name"]
         validators: list[Any] = []
+
+    def get_turned_down(self, tool: Tool) -> bool:
+        return is_turned_down(tool)
 
     def get_suggestion_reason(self, tool: Tool) -> str:
         return suggestion_text(tool.suggestion)

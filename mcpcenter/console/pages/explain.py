@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html, format_html_join
@@ -17,7 +19,8 @@ from mcpcenter.policy.skills import SKILLS
 from mcpcenter.policy.words import Kind, Verdict
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import require, visible
-from mcpcenter.queries.explain import explain, matrix
+from mcpcenter.queries.explain import explain, known_tools, matrix
+from mcpcenter.queries.names import find_by_either_name
 from mcpcenter.queries.wording import reason_text
 
 TOOLS_ON_A_PAGE = 40
@@ -36,7 +39,12 @@ class Explain(Page):
             asked.get("member", "").replace("\0", "") or str(request.user),
         )
         member = visible(self.actor, User).filter(username=username).first()
-        tool = policy.find(Kind.TOOL, name) if name in names else None
+        try:
+            named = find_by_either_name(policy, name, known_tools(policy, self.actor)) if name else None
+        except ValidationError as refusal:
+            messages.error(request, " ".join(refusal.messages))
+            return self.render(_("Explain"), names=names, name=name, username=username, member=member)
+        tool = named if named and named.exposed_name in names else None
         form = ArgumentsForm(tool.definition, request.POST or None) if tool else None
         context: dict[str, Any] = {"names": names, "name": name, "username": username, "member": member, "form": form}
         if member and name:

@@ -15,8 +15,9 @@ from django.utils.translation import gettext as _
 from mcpcenter.actions.tools import Judgement, review
 from mcpcenter.console.base import page_of
 from mcpcenter.console.charts import charts
+from mcpcenter.console.flags import confirm_posted, shown_flags
 from mcpcenter.console.pages.base import Page
-from mcpcenter.models import Alert, Controls, Rule, Server, Skill, Token, Tool, Verification
+from mcpcenter.models import Alert, Controls, Server, Skill, Token, Tool, Verification
 from mcpcenter.models.insight import DAY, HOUR
 from mcpcenter.policy.approvers import gaps
 from mcpcenter.queries import figures, search, snapshot
@@ -24,13 +25,15 @@ from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
 from mcpcenter.queries.checks import failing
 from mcpcenter.queries.credentials import needs
-from mcpcenter.queries.servers import flawed_rules, trouble_of, with_status
+from mcpcenter.queries.names import flagged_for
+from mcpcenter.queries.servers import trouble_of, with_status
 from mcpcenter.queries.skills import flaws
 from mcpcenter.queries.wording import alert_text, request_text, some
 from mcpcenter.upstream.steps import is_down
 
 RANGES = {"1": (HOUR, 24), "7": (DAY, 7), "30": (DAY, 30)}
 MOST = 10
+MAX_FLAGS = 50
 
 
 class Home(Page):
@@ -46,10 +49,13 @@ class Home(Page):
         if server:
             return self.render(f"{server} {tool}".strip(), **context)
         managed = [each for each in servers if may(self.actor, "review", each)]
+        flags = flagged_for(self.actor)
         return self.render(
             _("Overview"),
             **context,
             attention=list(self._attention(managed)),
+            flags=shown_flags(flags[:MAX_FLAGS], self.actor),
+            more_flags=len(flags[MAX_FLAGS:]),
             unused=figures.unused(Tool.objects.filter(server__in=managed), MOST),
             verification=Verification.objects.last() if self.actor.sees_all else None,
             controls=Controls.objects.get(),
@@ -57,6 +63,9 @@ class Home(Page):
         )
 
     def post(self, request: HttpRequest) -> HttpResponse:
+        if "confirm" in request.POST:
+            assert self.site
+            return confirm_posted(self.site, request, self.actor)
         tool = get_object_or_404(visible(self.actor, Tool), kind="tool", exposed_name=self.typed("retire"))
         review(tool.server, [Judgement(tool.pk, "")], by=self.actor)
         return redirect("admin:index")
@@ -101,8 +110,6 @@ class Home(Page):
         for skill in visible(actor, Skill):
             if found := flaws(skill, policy):
                 yield _("skill"), f"{skill}: {found[0]}", page_of(skill)
-        for rule, flaw in flawed_rules(visible(actor, Rule)):
-            yield _("rule"), flaw, page_of(rule)
         for gap in islice(gaps(policy, snapshot.facts()), MOST) if actor.sees_all else ():
             text = _("%(tool)s needs %(needed)s approval(s), and %(member)s has %(approvers)s approver(s)")
             told = {

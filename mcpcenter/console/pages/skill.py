@@ -23,6 +23,7 @@ from mcpcenter.policy.words import Json, Kind, Outcome
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import may, require, visible
 from mcpcenter.queries.catalogue import is_listed
+from mcpcenter.queries.names import find_by_either_name
 from mcpcenter.queries.sessions import timeline
 from mcpcenter.queries.skills import flaws
 
@@ -99,17 +100,13 @@ class SkillEditor(Page):
 
     def post(self, request: HttpRequest, skill: Skill) -> HttpResponse:
         require(self.actor, "change" if skill.pk else "add", skill)
-        stored_revision = skill.revision
         self._read(skill)
         if (removed := self.typed("remove")).isdecimal():
             skill.steps = [step for number, step in enumerate(skill.steps) if number != int(removed)]
         elif (raised := self.typed("raise")).isdecimal() and 0 < (at := int(raised)) < len(skill.steps):
             skill.steps.insert(at - 1, skill.steps.pop(at))
         elif "add" in request.POST and (name := self.typed("tool")):
-            if (tool := snapshot.current().find(Kind.TOOL, name)) and not tool.skill:
-                self._add_step(skill, tool.server.slug, tool.name, {})
-            else:
-                messages.error(request, _('"%(name)s" does not exist.') % {"name": name})
+            self._add_named(skill, name)
         elif "save" in request.POST:
             try:
                 skill.changed_tools = []
@@ -117,11 +114,24 @@ class SkillEditor(Page):
                 messages.success(request, _("The skill is saved. Grant it to a role, like a tool."))
                 return redirect(page_of(skill))
             except ValidationError as refusal:
-                skill.revision = stored_revision if isinstance(refusal, Conflict) else skill.revision
+                if isinstance(refusal, Conflict):  # The draft keeps its revision, so it can never replace theirs.
+                    advice = _("This draft cannot be saved over theirs. Open the skill again, and repeat your changes.")
+                    messages.error(request, advice)
                 for field, texts in refusal.update_error_dict({}).items():
                     label = "".join(f"{each.verbose_name}: " for each in Skill._meta.fields if each.name == field)
                     messages.error(request, label + " ".join(ValidationError(texts).messages))
         return self.get(request, skill)
+
+    def _add_named(self, skill: Skill, name: str) -> None:
+        policy = snapshot.current()
+        try:
+            tool = find_by_either_name(policy, name, filter(is_listed, policy.tools))
+            if tool is None or tool.skill:
+                raise ValidationError(_('"%(name)s" does not exist.') % {"name": name})
+        except ValidationError as refusal:
+            messages.error(self.request, " ".join(refusal.messages))
+        else:
+            self._add_step(skill, tool.server.slug, tool.name, {})
 
     def _read(self, skill: Skill) -> None:
         def rows(*names: str) -> Iterator[tuple[str, ...]]:

@@ -1,0 +1,310 @@
+"""Checking the names of tools in a row when it is saved, and flagging those that match nothing later."""
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from mcpcenter.models.base import Recorded
+from mcpcenter.models.servers import Server
+from mcpcenter.models.tools import Tool
+from mcpcenter.policy.patterns import is_pattern
+from mcpcenter.policy.skills import SKILLS
+from mcpcenter.policy.tool_names import (
+    EITHER,
+    OWN,
+    PENDING,
+    Ambiguous,
+    Directory,
+    KnownTool,
+    Scope,
+    ToolNames,
+    either_name,
+    prefix_of,
+    split_names,
+)
+from mcpcenter.policy.words import SECTION, Kind
+
+MAX_SHOWN_NAMES = 5
+
+
+def likely_fix(name: str, known: Collection[str]) -> str:
+    if close := difflib.get_close_matches(name, known, n=1):
+        return _('Did you mean "%(name)s"?') % {"name": close[0]}
+    return _("Choose from: %(names)s.") % {"names": ", ".join(known)} if 0 < len(known) <= 30 else ""
+
+
+def no_such_tool(name: str, tools: Iterable[KnownTool], section: str = "tools") -> str:
+    """Return the error for a name that matches none of the tools, with the likeliest one."""
+    offered = [tool for tool in tools if tool.is_offered]
+    own = sorted({tool.name for tool in offered})
+    close = difflib.get_close_matches(name, {*own, *(tool.exposed_name for tool in offered)}, n=1)
+    by_section = {
+        "resources": _('There is no resource "%(name)s".'),
+        "prompts": _('There is no prompt "%(name)s".'),
+        "skills": _('There is no skill "%(name)s".'),
+    }
+    text = by_section.get(section, _('There is no tool "%(name)s".')) % {"name": name}
+    return f"{text} {likely_fix(name, close or own)}".strip()
+
+
+def load_directory(
+    tools: QuerySet[Tool] | None = None, *, with_skills: bool = True, undiscovered: Collection[str] = ()
+) -> Directory:
+    """Read the names of these tools, or of all. `undiscovered` adds servers whose tools are about to be replaced."""
+    servers = list(Server.objects.values_list("pk", "slug", "first_discovered_at"))
+    slugs = {pk: slug for pk, slug, _discovered_at in servers}
+    rows = Tool.objects.all() if tools is None else tools
+    columns = rows.order_by("pk").values_list("pk", "server", "kind", "name", "exposed_name", "seen", "reviewed")
+    known = [
+        KnownTool(
+            *(pk, slugs[server], SECTION[Kind(kind)], name, exposed_name),
+            is_template=kind == Kind.TEMPLATE,
+            is_offered=bool(seen),
+            was_found=bool(seen or reviewed),
+        )
+        for pk, server, kind, name, exposed_name, seen, reviewed in columns
+        if server in slugs
+    ]
+    skills = apps.get_model("mcpcenter", "Skill").objects.values_list("pk", "name") if with_skills else ()
+    known += [KnownTool(-pk, SKILLS, "skills", name, prefix_of(SKILLS) + name) for pk, name in skills]
+    waiting = {slug for _pk, slug, discovered_at in servers if discovered_at is None}
+    return Directory(known, list(slugs.values()), waiting.union(undiscovered))
+
+
+class Flag(NamedTuple):
+    text: str
+    can_be_confirmed: bool = False
+
+
+class NamesTools(Recorded):
+    """A row with lists that name tools. Either name of a tool matches, which suits a row that gives no access."""
+
+    name_fields: ClassVar[tuple[str, ...]] = ("tools",)
+
+    # The rows that this one replaces, if not its own stored version. Entries that they had are not checked again.
+    replaces: Sequence[Any] | None = None
+    # The names to check against, from one who saves many rows or knows which servers are about to change.
+    directory: Directory | None = None
+
+    class Meta:
+        abstract = True
+
+    @property
+    def named_fields(self) -> list[str]:
+        return [field for field in self.name_fields if getattr(self, field)]
+
+    @property
+    def context_of_names(self) -> object:
+        """What the meaning of an entry depends on. When it changes, every entry is checked as a new one."""
+        return getattr(self, "server_id", None)
+
+    def sections_of(self, field: str, text: str) -> tuple[str, ...]:
+        """Return what kinds of thing an entry of the field can name."""
+        return ("tools",)
+
+    def scope_of(self, field: str, text: str, directory: Directory) -> Scope:
+        return directory.scope(self.server_slug, self.sections_of(field, text))
+
+    def own_directory(self) -> Directory:
+        """Read the names that this row may use."""
+        slug = self.server_slug
+        tools = Tool.objects.filter(server__slug=slug) if slug else None
+        return load_directory(tools, with_skills=not slug)
+
+    def tool_names(self, field: str) -> ToolNames:
+        return either_name(getattr(self, field))
+
+    def earlier_versions(self) -> list[Self]:
+        if self.replaces is not None:
+            rows = self.replaces
+        else:
+            rows = [] if self._state.adding else list(type(self)._default_manager.filter(pk=self.pk))
+        return [row for row in rows if row.context_of_names == self.context_of_names]
+
+    def clean_names(self) -> None:
+        """Split and check the entries that are new. Those that were stored before stay as they are."""
+        earlier = self.earlier_versions() if self.named_fields else []
+        kept = {field: {text for row in earlier for text in getattr(row, field)} for field in self.name_fields}
+        changed = [field for field in self.named_fields if not kept[field].issuperset(getattr(self, field))]
+        directory = (self.directory or self.own_directory()) if changed else Directory((), (), ())
+        for field in changed:
+            entries: list[str] = []
+            for text in getattr(self, field):
+                entries += [text] if text in kept[field] else self._checked(field, text, kept[field], directory)
+            setattr(self, field, list(dict.fromkeys(entries)))
+        self._read_names(earlier, kept, directory)
+
+    def _read_names(self, earlier: list[Self], kept: dict[str, set[str]], directory: Directory) -> None:
+        """Fix how each entry is read. Here both names match, so there is nothing to fix."""
+
+    def _checked(self, field: str, text: str, kept: set[str], directory: Directory) -> list[str]:
+        names = self.scope_of(field, text, directory).split(text)
+        if not names:
+            raise ValidationError({field: _('"%(name)s" names nothing. Write a name, or remove it.') % {"name": text}})
+        for name in names:
+            scope = self.scope_of(field, name, directory)
+            if not (name in kept or is_pattern(name) or scope.may_come(name) or scope.matches(name, EITHER)):
+                error = _misplaced(name, scope, directory) or no_such_tool(name, scope.tools, field)
+                raise ValidationError({field: error})
+        return names
+
+    def flags(self, directory: Directory) -> list[Flag]:
+        """Return what is wrong with each entry that has no effect."""
+        entries = [(field, text) for field in self.name_fields for text in getattr(self, field)]
+        return [flag for field, text in entries for flag in self._flags_of(field, text, directory)]
+
+    def _flags_of(self, field: str, text: str, directory: Directory) -> Iterator[Flag]:
+        for name in self.scope_of(field, text, directory).split(text) or [text]:
+            scope = self.scope_of(field, name, directory)
+            if not scope.offers(name, EITHER) and not scope.awaits_discovery(name):
+                yield matches_nothing(name)
+
+
+class GivesAccess(NamesTools):
+    """A row whose names can give access. Each entry matches only by the name that it meant when it was saved."""
+
+    # By field and entry. An entry without one was stored when only `usual_reading` existed, and is read that way.
+    readings = models.JSONField(default=dict, blank=True, editable=False)
+
+    usual_reading: ClassVar[str] = OWN
+    confirm_names = False  # Set to have the next save confirm the entries that wait for it.
+
+    class Meta:
+        abstract = True
+
+    def gives_access(self, field: str) -> bool:
+        return True
+
+    def resolve(self, text: str, scope: Scope) -> str:
+        """Return the reading that the entry would get today. Raises Ambiguous."""
+        return scope.reading_for_grant(text)
+
+    def reading_of(self, field: str, text: str) -> str:
+        return str(self.readings.get(field, {}).get(text, self.usual_reading))
+
+    def tool_names(self, field: str) -> ToolNames:
+        if not self.gives_access(field):
+            return super().tool_names(field)
+        return ToolNames({text: self.reading_of(field, text) for text in getattr(self, field)})
+
+    def _read_names(self, earlier: list[Self], kept: dict[str, set[str]], directory: Directory) -> None:
+        # Code that makes a row may say itself how the entries are read.
+        sources = [*earlier, self] if self._state.adding else earlier
+        readings: dict[str, dict[str, str]] = {}
+        for field in filter(self.gives_access, self.named_fields):
+            known = {text: reading for row in sources for text, reading in row.readings.get(field, {}).items()}
+            for text in getattr(self, field):
+                if text not in known and text not in kept[field]:
+                    known[text] = self._resolve_or_refuse(field, text, directory)
+                if text in known:
+                    readings.setdefault(field, {})[text] = known[text]
+        self.readings = readings
+        if self.confirm_names:
+            self.confirm(self.own_directory())
+
+    def _resolve_or_refuse(self, field: str, text: str, directory: Directory) -> str:
+        try:
+            return self.resolve(text, self.scope_of(field, text, directory))
+        except Ambiguous as clash:
+            raise ValidationError({field: _ambiguity(text, clash)}) from None
+
+    def _resolve_or_wait(self, field: str, text: str, directory: Directory) -> str:
+        try:
+            return self.resolve(text, self.scope_of(field, text, directory))
+        except Ambiguous:
+            return PENDING
+
+    def settled_readings(self, directory: Directory) -> dict[str, dict[str, str]]:
+        """Return the readings, with those that waited for a discovery decided where they now can be."""
+        return {
+            field: {
+                text: self._resolve_or_wait(field, text, directory) if reading == PENDING else reading
+                for text, reading in readings.items()
+            }
+            for field, readings in self.readings.items()
+        }
+
+    def _once_confirmed(self, field: str, text: str, directory: Directory) -> dict[str, str]:
+        """Return the entries and readings that would replace an entry that has no effect, if they would have one."""
+        scope = self.scope_of(field, text, directory)
+        if self.reading_of(field, text) != self.usual_reading or scope.offers(text, self.usual_reading):
+            return {}
+        fresh = {name: self._resolve_or_wait(field, name, directory) for name in scope.split(text)}
+        has_effect = any(scope.offers(name, reading) for name, reading in fresh.items())
+        return fresh if has_effect else {}
+
+    def confirm(self, directory: Directory) -> None:
+        """Let the entries take effect that match nothing as they are read, and would match if they were typed now."""
+        for field in filter(self.gives_access, self.named_fields):
+            entries, readings = [], dict(self.readings.get(field, {}))
+            for text in getattr(self, field):
+                if fresh := self._once_confirmed(field, text, directory):
+                    readings.pop(text, None)
+                entries += list(fresh) or [text]
+                readings = fresh | readings
+            setattr(self, field, list(dict.fromkeys(entries)))
+            if readings:
+                self.readings = self.readings | {field: readings}
+
+    def _flags_of(self, field: str, text: str, directory: Directory) -> Iterator[Flag]:
+        scope = self.scope_of(field, text, directory)
+        if not self.gives_access(field):
+            yield from super()._flags_of(field, text, directory)
+        elif fresh := self._once_confirmed(field, text, directory):
+            tools = [tool for name, reading in fresh.items() for tool in scope.offers(name, reading)]
+            told = _('"%(name)s" has no effect until an administrator confirms it. It would then cover: %(tools)s.')
+            yield Flag(told % {"name": text, "tools": _listed(tools)}, can_be_confirmed=True)
+        elif not scope.offers(text, self.reading_of(field, text)):
+            try:
+                self.resolve(text, scope)
+            except Ambiguous as clash:
+                yield Flag(_ambiguity(text, clash))
+            else:
+                yield from [] if scope.awaits_discovery(text) else [matches_nothing(text)]
+
+
+def with_names_split(state: dict[str, Any], fields: Iterable[str]) -> dict[str, Any]:
+    """Return a row's recorded state with its lists of names as saving it would usually leave them."""
+    split = {field: [name for text in state[field] for name in split_names(text) or [text]] for field in fields}
+    return state | {field: list(dict.fromkeys(names)) for field, names in split.items()}
+
+
+def _listed(tools: list[KnownTool]) -> str:
+    names = sorted({tool.exposed_name for tool in tools})
+    more = len(names) - MAX_SHOWN_NAMES
+    return ", ".join(names[:MAX_SHOWN_NAMES]) + (f" (+{more})" if more > 0 else "")
+
+
+def matches_nothing(text: str) -> Flag:
+    return Flag(_('"%(name)s" matches nothing that is offered now, so it has no effect.') % {"name": text})
+
+
+def _misplaced(name: str, scope: Scope, directory: Directory) -> str:
+    """Return the error for the name of something of another kind, such as a skill among tools."""
+    for tool in directory.tools:
+        if name in (tool.name, tool.exposed_name) and tool.was_found and scope.server in (None, tool.server):
+            told = {"name": name, "section": tool.section}
+            return _('"%(name)s" is one of the `%(section)s`, which this list does not take.') % told
+    return ""
+
+
+def _ambiguity(text: str, clash: Ambiguous) -> str:
+    own, exposed = clash.by_own_name, clash.by_exposed_name
+    told = _(
+        '"%(name)s" could mean "%(own)s" of %(own_server)s or "%(other)s" of %(other_server)s. '
+        'Name the server, and write "%(own_exposed)s" for the first or "%(other)s" for the second.'
+    )
+    return told % {
+        "name": text,
+        "own": own.name,
+        "own_server": own.server,
+        "own_exposed": own.exposed_name,
+        "other": exposed.name,
+        "other_server": exposed.server,
+    }

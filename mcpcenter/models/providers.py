@@ -81,6 +81,8 @@ class Provider(Recorded):
         is_oidc = self.kind == self.Kind.OIDC
         if is_oidc != bool(self.url) or (self.groups and not is_oidc):
             raise ValidationError(_("OpenID Connect needs an issuer URL. The others have neither that nor groups."))
+        if self.link_by_email and not is_oidc:
+            raise ValidationError({"link_by_email": _("Only an OpenID Connect provider gives a verified address.")})
         if self.name in ("feishu", "dingtalk", "openid_connect") if is_oidc else self.name != self.kind:
             raise ValidationError({"name": _("Feishu is named feishu, DingTalk dingtalk, and no other is.")})
         if unknown := self.roles_of(self.groups or ()) - set(Role.objects.values_list("name", flat=True)):

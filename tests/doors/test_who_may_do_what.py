@@ -199,9 +199,9 @@ def test_a_stopped_administrator_may_do_nothing_but_sign_out(center, credential)
     for route in set(routes) - {"logout/", "accounts/logout/"}:
         for method in WHO_MAY[route]:
             reply = browser.generic(method, url_of(route, ids), "{}", "application/json", headers=headers)
-            # The page of the API's documentation shows only the status of an error.
-            names_cause = "has stopped the account admin" in reply.text or route == "api/v1/docs/"
-            if reply.status_code != 403 or not names_cause:
+            # The page of the API documentation shows no error text.
+            cause = "" if route == "api/v1/docs/" else "has stopped the account admin"
+            if reply.status_code != 403 or cause not in reply.text:
                 wrong.append(f"{method} {route}: {reply.status_code}")
     assert wrong == []
     assert Event.objects.filter(subject__isnull=False).count() == before

@@ -1,11 +1,14 @@
 """An e-mail address links a provider's account only where that is turned on, and never an administrator's."""
 
 import pytest
+from django.core.exceptions import ValidationError
 
+from mcpcenter.actions.providers import Arrival, sign_in
 from mcpcenter.actions.users import make_link
-from mcpcenter.models import User
+from mcpcenter.models import Provider, User
 from mcpcenter.policyfile.export import export
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.policyfile.nodes import PolicyError
+from mcpcenter.queries.actor import COMMAND, Actor, Door
 from tests.parts.center import apply_policy, browser_of
 
 NOBODY = "AnonymousUser"
@@ -77,6 +80,37 @@ def test_a_newcomer_keeps_only_a_verified_address_that_nobody_else_has(center, p
     provider.know("u1", preferred_username="new", groups=["sre"], email_verified=True, **claims)
     assert signed_in_as(provider, "u1") == "new"
     assert User.objects.get(username="new").email == stored
+
+
+def two_providers():
+    """Return one at which people choose their own address, and one that links by e-mail."""
+    common = {"url": "http://127.0.0.1:1", "client_id": "c", "client_secret": "s"}
+    lax = common | {"groups": {"all": "staff"}, "groups_invite": True}
+    providers = {"lax": lax, "strict": common | {"link_by_email": True}}
+    apply_policy(ADDRESSES | {"roles": {"staff": {}}, "providers": providers})
+    return Provider.objects.order_by("name")
+
+
+def test_an_address_that_a_newcomer_chose_does_not_lead_its_real_owner_into_their_account(database):
+    lax, strict = two_providers()
+    sign_in(lax, Arrival("u1", verified_email="boss@example.com", groups=("all",)), by=Actor(Door.SIGNIN))
+    with pytest.raises(ValidationError, match="not been invited"):
+        sign_in(strict, Arrival("u2", verified_email="boss@example.com"), by=Actor(Door.SIGNIN))
+
+
+def test_a_second_account_linked_from_a_session_by_email_needs_confirming_too(database):
+    lax, strict = two_providers()
+    dev = sign_in(strict, Arrival("u1", verified_email="dev@example.com"), by=Actor(Door.SIGNIN))
+    sign_in(lax, Arrival("u2"), by=Actor(Door.SIGNIN, dev))
+    apply_policy({"users": {"dev": {"admin": True}}})
+    with pytest.raises(ValidationError, match="Confirm this account once"):
+        sign_in(lax, Arrival("u2"), by=Actor(Door.SIGNIN))
+
+
+def test_a_provider_that_gives_no_address_cannot_be_set_to_link_by_it(database):
+    feishu = {"kind": "feishu", "client_id": "c", "client_secret": "s", "link_by_email": True}
+    with pytest.raises(PolicyError, match="Only an OpenID Connect provider"):
+        apply_policy({"providers": {"feishu": feishu}})
 
 
 def test_a_stopped_member_gets_no_new_link_and_is_told_why(center, provider):

@@ -1,7 +1,7 @@
 """Registering the servers that hosts' files define. Nothing is started or contacted."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
@@ -10,20 +10,24 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import edits
+from mcpcenter.actions import edits, lifting
 from mcpcenter.actions.trial import rolled_back
 from mcpcenter.hosts.documents import Unreadable
 from mcpcenter.hosts.entries import Entry, read_entries
 from mcpcenter.hosts.host import is_centers_own
 from mcpcenter.models import Secret, Server
 from mcpcenter.models.base import is_storable
-from mcpcenter.policy.credentials import (
-    PLACEHOLDER,
-    REFERENCE,
-    is_web_url,
-    lift_from_command,
-    lift_from_url,
-    lift_from_value,
+from mcpcenter.policy.credentials import PLACEHOLDER, REFERENCE, is_web_url, resolve
+from mcpcenter.policy.credentials.values import (
+    CHOICES,
+    Settings,
+    Value,
+    possible_choices,
+    replaced,
+    settings_of,
+    texts_of,
+    values_in,
+    with_texts,
 )
 from mcpcenter.policy.names import RESERVED_SERVERS, numbered, words
 from mcpcenter.policy.words import Json
@@ -33,6 +37,8 @@ from mcpcenter.queries.actor import Actor
 HIDDEN = "SECRET"
 LONGEST_SLUG = 20
 FILLER = {"mcp", "server", "example", "com", "www"}
+Choices = Mapping[str, Mapping[str, str]]
+"""A person's verdicts, by the server's name in the file and then by place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +47,7 @@ class Imported:
     slug: str = ""
     is_new: bool = False
     note: str = ""
+    values: Sequence[Value] = ()
 
     def described(self) -> Json:
         entry = self.entry
@@ -54,58 +61,98 @@ def entries_in(text: str) -> list[Entry]:
     return entries
 
 
-def import_entries(entries: Iterable[Entry], *, dry_run: bool, by: Actor) -> list[Imported]:
+def import_entries(
+    entries: Iterable[Entry], *, dry_run: bool, by: Actor, treat_as: Choices | None = None
+) -> list[Imported]:
     require(by, "add", Server)
+    entries, choices = list(entries), treat_as or {}
 
     def register_all() -> list[Imported]:
         with recording():
-            servers = Server.objects.all()
-            known, taken = {_identity(server): server.slug for server in servers}, set(map(str, servers))
-            return [_register(entry, known, taken, by) for entry in entries]
+            importer = _Importer(by)
+            imported = [importer.register(entry, choices.get(entry.name, {})) for entry in entries]
+            _check_choices(choices, imported)
+            return imported
 
     return rolled_back(register_all) if dry_run else register_all()
 
 
-def _hidden(source: Entry | Server) -> Json:
-    def hide(label: str, value: str) -> str:
-        return HIDDEN
-
-    return {
-        "url": lift_from_url(source.url, hide),
-        "command": lift_from_command(source.command, hide),
-        "headers": {name: lift_from_value(name, value, hide) for name, value in sorted(source.headers.items())},
-        "env": {name: lift_from_value(name, value, hide) for name, value in sorted(source.env.items())},
-    }
+def _check_choices(choices: Choices, imported: list[Imported]) -> None:
+    """Refuse a choice that had no effect, since a misspelt one would leave a credential in plain text."""
+    verdicts = {(each.entry.name, value.place, value.verdict) for each in imported for value in each.values}
+    for name, chosen in choices.items():
+        for place, verdict in chosen.items():
+            if verdict not in CHOICES or (name, place, verdict) not in verdicts:
+                text = _('"%(name)s" has no value at %(place)s whose verdict can be changed. See the preview.')
+                raise ValidationError({"treat_as": text % {"name": name, "place": place}})
 
 
-def _identity(server: Server) -> str:
+def _hidden(given: Settings, choices: Mapping[str, str]) -> Json:
+    found = [value for value in values_in(given, choices) if value.shown is None]
+    return replaced(given, found, lambda value: HIDDEN)
+
+
+def _identity(given: Settings) -> str:
     """The same for one server, whoever's credential it is given with."""
-    parts = _hidden(server)
-    parts["headers"] = {
-        name: value for name, value in parts["headers"].items() if HIDDEN not in REFERENCE.sub(HIDDEN, value)
-    }
-    return REFERENCE.sub(HIDDEN, repr(parts))
+    texts = {slot: REFERENCE.sub(HIDDEN, text) for slot, text in texts_of(_hidden(given, {})).items()}
+    return repr(
+        [
+            (field, key, text)
+            for (field, key), text in texts.items()
+            if field != "proxy" and not (field == "headers" and HIDDEN in text)
+        ]
+    )
 
 
-def _register(entry: Entry, known: dict[str, str], taken: set[str], by: Actor) -> Imported:
-    shown = replace(entry, **_hidden(entry))
-    if entry.url.startswith(settings.PUBLIC_URL + "/") or is_centers_own(entry.name, entry.command):
-        return Imported(shown, note=_("This is the center itself."))
-    server = _server_for(entry, _slug(entry, taken))
-    if slug := known.get(identity := _identity(server)):
-        return Imported(shown, slug, note=_("It is registered already, and keeps the credential that it has."))
-    try:
-        edits.save(server, by=by)
-    except ValidationError as error:
-        return Imported(shown, note=_("It was left out: %(why)s") % {"why": " ".join(error.messages)})
-    taken.add(server.slug)
-    known[identity], names = server.slug, server.secret_names
+class _Importer:
+    def __init__(self, by: Actor) -> None:
+        self._by = by
+        self._keeper = lifting.SecretKeeper(by)
+        self._taken: set[str] = set()
+        self._known: dict[str, str] = {}
+        secrets = Secret.revealed()
+        for server in Server.objects.all():
+            self._taken.add(server.slug)
+            given = settings_of(server)
+            self._known[_identity(given)] = server.slug
+            if server.secret_names and server.secret_names <= secrets.keys():
+                # As it was typed, too: one of its secrets may be a value that does not look like one.
+                typed = {slot: resolve(text, secrets) for slot, text in texts_of(given).items()}
+                self._known[_identity(with_texts(given, typed))] = server.slug
+
+    def register(self, entry: Entry, choices: Mapping[str, str]) -> Imported:
+        server = _server_for(entry, _slug(entry, self._taken))
+        values = values_in(settings_of(server), choices)
+        server.treat_as = possible_choices(choices, values)
+        shown = replace(entry, **_hidden(settings_of(entry), choices))
+        if entry.url.startswith(settings.PUBLIC_URL + "/") or is_centers_own(entry.name, entry.command):
+            return Imported(shown, note=_("This is the center itself."))
+        identity = _identity(settings_of(server))
+        if slug := self._known.get(identity):
+            note = _("It is registered already, and keeps the credential that it has.")
+            return Imported(shown, slug, note=note, values=values)
+        try:
+            with recording():
+                lifting.lift_credentials(server, by=self._by, keeper=self._keeper)
+                edits.save(server, by=self._by)
+        except ValidationError as error:
+            return Imported(
+                shown, note=_("It was left out: %(why)s") % {"why": " ".join(error.messages)}, values=values
+            )
+        self._keeper.note_saved(server)
+        self._taken.add(server.slug)
+        self._known[identity] = server.slug
+        return Imported(shown, server.slug, True, _still_to_store(server), values)
+
+
+def _still_to_store(server: Server) -> str:
+    names = server.secret_names
     if server.local:
-        note = names and _("Each member stores their own: %(names)s.")
+        note = _("Each member stores their own: %(names)s.")
     else:
         names -= set(Secret.objects.filter(name__in=names).values_list("name", flat=True))
-        note = names and _("Store these secrets: %(names)s.")
-    return Imported(shown, server.slug, True, note % {"names": ", ".join(sorted(names))} if note else "")
+        note = _("Store these secrets: %(names)s.")
+    return note % {"names": ", ".join(sorted(names))} if names else ""
 
 
 def _slug(entry: Entry, taken: set[str]) -> str:

@@ -4,13 +4,19 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import path
 from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
 from unfold.widgets import UnfoldAdminPasswordWidget
 
-from mcpcenter.actions import secrets
+from mcpcenter.actions import exposures, secrets
 from mcpcenter.console.base import CenterAdmin, actor_of
 from mcpcenter.models import Secret
+from mcpcenter.models.secrets import Exposure
+from mcpcenter.queries.access import visible
+from mcpcenter.queries.exposures import advice_on, to_rotate
 
 
 class SecretForm(forms.ModelForm[Secret]):
@@ -27,6 +33,20 @@ class SecretAdmin(CenterAdmin):
     list_display = ["name", "source", "location", "is_present", "changed_at"]
     search_fields = ["name"]
     conditional_fields = {"value": "source == 'stored'", "location": "source != 'stored'"}
+    list_before_template = "console/exposures.html"
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        listed = [(exposure, advice_on(exposure)) for exposure in to_rotate(actor_of(request))]
+        return super().changelist_view(request, {"to_rotate": listed})
+
+    def get_urls(self) -> list[Any]:
+        dismiss = self.admin_site.admin_view(require_POST(self._dismiss))
+        return [path("exposed/<int:pk>/dismiss/", dismiss, name="exposure_dismiss"), *super().get_urls()]
+
+    def _dismiss(self, request: HttpRequest, pk: int) -> HttpResponse:
+        actor = actor_of(request)
+        exposures.dismiss(get_object_or_404(visible(actor, Exposure), pk=pk), by=actor)
+        return redirect("admin:mcpcenter_secret_changelist")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["name", "source", "location", *["value"] * self.has_change_permission(request, obj)]

@@ -6,10 +6,12 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import reverse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
 from django.utils.html import format_html
+from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from mcpcenter.actions import edits
@@ -20,6 +22,7 @@ from mcpcenter.console.fields import CommandField
 from mcpcenter.console.pages.credentials import callback_of
 from mcpcenter.console.skills import run_and_tell
 from mcpcenter.console.tags import badge
+from mcpcenter.console.verdicts import ConnectionForm, ServerForm, VerdictsField
 from mcpcenter.models import Check, Server
 from mcpcenter.models.servers import (
     ADDRESS_FIELDS,
@@ -31,9 +34,10 @@ from mcpcenter.models.servers import (
     SANDBOX_FIELDS,
     Auth,
 )
-from mcpcenter.queries.access import may, may_set
+from mcpcenter.queries.access import may, may_set, require
 from mcpcenter.queries.checks import checks_on, histories, result_text
 from mcpcenter.queries.credentials import refused
+from mcpcenter.queries.exposures import advice_on, to_rotate
 from mcpcenter.queries.health import steps_of
 from mcpcenter.queries.servers import needing_review, with_status
 from mcpcenter.upstream.failure import is_expired_credential
@@ -53,6 +57,7 @@ CONNECTION_HELP = _(
 
 
 class ServerAdmin(StoppableAdmin):
+    form = ServerForm
     list_display = ["slug", "title", "owner", "highest_grade", "tool_count", "status"]
     search_fields = ["slug", "title"]
     ordering = ["slug"]
@@ -71,7 +76,7 @@ class ServerAdmin(StoppableAdmin):
             return [about]
         return [
             about,
-            (_("Connection"), {"fields": ADDRESS_FIELDS, "description": CONNECTION_HELP}),
+            (_("Connection"), {"fields": [*ADDRESS_FIELDS, "treat_as"], "description": CONNECTION_HELP}),
             (_("Credential"), {"fields": AUTH_FIELDS}),
             (_("Sandbox, for a command"), {"fields": SANDBOX_FIELDS}),
             (_("Network, for a URL"), {"fields": NETWORK_FIELDS, "classes": ["collapse"]}),
@@ -86,6 +91,8 @@ class ServerAdmin(StoppableAdmin):
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "command":
             return CommandField(label=_("Command"))
+        if db_field.name == "treat_as":
+            return VerdictsField(label=capfirst(db_field.verbose_name))
         if db_field.name == "mask":
             widget = UnfoldAdminCheckboxSelectMultipleWidget
             return forms.MultipleChoiceField(
@@ -114,6 +121,7 @@ class ServerAdmin(StoppableAdmin):
                 "expired_members": [name for _server, name in refused(Server.objects.filter(pk=server.pk))],
                 "callback": server.auth == Auth.OAUTH and callback_of(server),
                 "is_near_cap": not server.shared and sessions >= 0.75 * server.session_cap,
+                "to_rotate": list(map(advice_on, to_rotate(actor_of(request)).filter(server_name=server.slug))),
                 "may_review": may(actor_of(request), "review", server),
             }
         return super().render_change_form(request, context, *args, **kwargs)
@@ -123,8 +131,15 @@ class ServerAdmin(StoppableAdmin):
             self.verb_url("discover", self._discover),
             self.verb_url("share", self._share),
             self.verb_url("check", self._check),
+            path("verdicts/", self.admin_site.admin_view(require_POST(self._verdicts)), name="server_verdicts"),
             *super().get_urls(),
         ]
+
+    def _verdicts(self, request: HttpRequest) -> HttpResponse:
+        """Show how the values that are typed into the form so far would be stored."""
+        require(actor_of(request), "add", Server)
+        rows = ConnectionForm(request.POST).rows()
+        return render(request, "console/verdicts.html", {"rows": rows, "may_choose": True})
 
     def _check(self, request: HttpRequest, server: Server) -> HttpResponse:
         subjects: list[Check | Server] = [server, *checks_on(server)]

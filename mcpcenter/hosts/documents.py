@@ -32,9 +32,16 @@ def decoded(content: bytes) -> str:
 def documents(text: str) -> list[Any]:
     """One for each code fence if there are any, since a chat message may hold several."""
     text = re.sub(r"\r\n?", "\n", text).removeprefix("\ufeff")
-    fenced = [(fence[1], text.count("\n", 0, fence.start(1))) for fence in FENCE.finditer(text)]
-    blocks = [(block, above) for block, above in fenced if TOML_LINE.match(block) or '":' in block]
-    return [_parsed("\n" * above + block) for block, above in blocks or [(text, 0)]]
+    fences = [fence for fence in FENCE.finditer(text) if TOML_LINE.match(fence[1]) or '":' in fence[1]]
+    return list(map(_parsed_fence, fences)) if fences else [_parsed(text)]
+
+
+def _parsed_fence(fence: re.Match[str]) -> Any:
+    try:
+        return _parsed(fence[1])
+    except Unreadable:
+        # Only now are the lines above it counted, for the error: doing so for every fence takes quadratic time.
+        return _parsed("\n" * fence.string.count("\n", 0, fence.start(1)) + fence[1])
 
 
 def _parsed(text: str) -> Any:

@@ -154,3 +154,38 @@ class Account(Sealed):
 
     def seal(self, tokens: Tokens) -> None:
         self.sealed = keyring.seal(msgspec.json.encode(tokens), self.purpose)
+
+
+class Exposure(Sealed):
+    """A credential that stood in a server's settings in plain text, and so is in the log and perhaps in exports.
+
+    It is kept after it is dealt with, because its value is masked wherever an older event is shown.
+    """
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        ROTATED = "rotated"
+        DISMISSED = "dismissed"
+
+    server_name = models.CharField(max_length=24)  # Not a relation, since the server may be gone.
+    place = models.TextField()
+    secret_name = models.CharField(max_length=120, blank=True)  # Empty if no stored secret has its value.
+    was_handed_out = models.BooleanField(default=False)  # To members' clients, as part of a local server.
+    state = models.CharField(max_length=16, choices=State, default=State.OPEN)
+
+    outside_policy = frozenset("*")
+
+    class Meta:
+        verbose_name = _("exposed credential")
+        ordering = ["server_name", "pk"]
+
+    def __str__(self) -> str:
+        return f"{self.server_name}: {self.place}"
+
+    @property
+    def purpose(self) -> str:
+        return f"exposure:{self.server_name}"
+
+    def set_value(self, value: str) -> None:
+        """Take any value, since one that is too long for the store must be masked all the same."""
+        self.sealed = keyring.seal(value.encode(errors="replace"), self.purpose)

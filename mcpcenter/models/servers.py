@@ -13,6 +13,8 @@ from mcpcenter.models.base import PairsField, Recorded, TextsField
 from mcpcenter.models.users import User
 from mcpcenter.policy import personal
 from mcpcenter.policy.credentials import REFERENCE, is_web_url
+from mcpcenter.policy.credentials.references import MODIFIED_REFERENCE, MODIFIERS, SHARED, modifiers_of
+from mcpcenter.policy.credentials.values import CHOICES, possible_choices, settings_of, texts_of, values_in
 from mcpcenter.policy.definition import digest
 from mcpcenter.policy.names import RESERVED_SERVERS
 from mcpcenter.upstream.endpoint import Transport
@@ -25,7 +27,15 @@ LIMIT_FIELDS = ("timeout", "concurrency", "retries", "shared", "max_sessions", "
 GUARD_FIELDS = ("max_result_chars", "max_images", "max_image_kib", "mask", "mask_patterns", "keep_results_minutes")
 OAUTH_FIELDS = ("oauth_client_id", "oauth_client_secret", "oauth_token_url", "oauth_authorize_url", "oauth_scope")
 AUTH_FIELDS = ("auth", *OAUTH_FIELDS)
-CONNECTION_FIELDS = (*ADDRESS_FIELDS, *AUTH_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS, *LIMIT_FIELDS, *GUARD_FIELDS)
+CONNECTION_FIELDS = (
+    *ADDRESS_FIELDS,
+    "treat_as",
+    *AUTH_FIELDS,
+    *SANDBOX_FIELDS,
+    *NETWORK_FIELDS,
+    *LIMIT_FIELDS,
+    *GUARD_FIELDS,
+)
 SMALLEST_PAGE = 100
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -90,6 +100,8 @@ class Server(Recorded):
     headers = PairsField(_("headers"))
     command = TextsField(_("command"))
     env = PairsField(_("environment"))
+    # By place, the values that a person has declared a secret or a setting, whatever they look like.
+    treat_as = PairsField(_("secrets and settings"))
     local = models.BooleanField(
         _("local"), default=False, help_text=_("It runs on each member's own machine; the center never starts it.")
     )
@@ -168,7 +180,7 @@ class Server(Recorded):
     fixed = ("slug",)
     held_with = ("self",)
     opaque = ("oauth_client_secret",)
-    outside_policy = frozenset({"title", "description", "docs", "owner", "first_grades"})
+    outside_policy = frozenset({"title", "description", "docs", "owner", "first_grades", "treat_as"})
 
     class Meta:
         verbose_name = _("server")
@@ -180,8 +192,27 @@ class Server(Recorded):
 
     def clean(self) -> None:
         self.transport = self.transport or self.usual_transport
-        if problems := dict(self._problems()) or dict(self._auth_problems()):
+        if problems := dict(self._problems()) or dict(self._auth_problems()) or dict(self._secret_problems()):
             raise ValidationError(problems)
+
+    def _secret_problems(self) -> Iterator[tuple[str, StrOrPromise]]:
+        for (field, _key), text in texts_of(settings_of(self)).items():
+            for written in MODIFIED_REFERENCE.findall(text):
+                if not (reference := REFERENCE.fullmatch(written)):
+                    problem = _("%(reference)s has an unknown filter. Choose from: %(names)s.")
+                    yield field, problem % {"reference": written, "names": ", ".join(MODIFIERS)}
+                elif self.local and SHARED in modifiers_of(reference):
+                    yield field, _("A local server always takes each member's own values for its secrets.")
+        values = values_in(settings_of(self)) if self.treat_as else []
+        places = [value.place for value in values]
+        for place in self.treat_as.keys() - possible_choices(self.treat_as, values).keys():
+            if self.treat_as[place] not in CHOICES:
+                problem = _('%(place)s can be treated as "secret" or as "setting".')
+            elif place in places:
+                problem = _("%(place)s refers to a secret. To make it a setting, type its value there.")
+            else:
+                problem = _("The server has no value at %(place)s. Choose from: %(names)s.")
+            yield "treat_as", problem % {"place": place, "names": ", ".join(places[:30])}
 
     def _auth_problems(self) -> Iterator[tuple[str, StrOrPromise]]:
         if self.auth and self.local:
@@ -266,11 +297,18 @@ class Server(Recorded):
     @property
     def own_names(self) -> set[str]:
         """The secrets for which each member gives a value."""
-        return self.secret_names if self.local else self.names_in_address if self.auth == Auth.PERSONAL else set()
+        if self.local:
+            return self.secret_names
+        references = REFERENCE.finditer(self._address_text) if self.auth == Auth.PERSONAL else ()
+        return {reference[1] for reference in references if SHARED not in modifiers_of(reference)}
 
     @property
     def names_in_address(self) -> set[str]:
-        return set(REFERENCE.findall(" ".join([self.url, *self.command, *self.headers.values(), *self.env.values()])))
+        return set(REFERENCE.findall(self._address_text))
+
+    @property
+    def _address_text(self) -> str:
+        return " ".join([self.url, *self.command, *self.headers.values(), *self.env.values()])
 
 
 class Health(models.Model):

@@ -1,13 +1,14 @@
 """Pasting a host's config, to register its servers."""
 
 from cryptography.exceptions import InvalidTag
-from django.core.exceptions import BadRequest
+from django.core.exceptions import BadRequest, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from audit import keyring
 from mcpcenter.actions.importing import entries_in, import_entries
 from mcpcenter.console.pages.base import Page
+from mcpcenter.console.verdicts import rows_of, ticked
 from mcpcenter.hosts.documents import Unreadable
 from mcpcenter.models import Server
 from mcpcenter.queries.access import require
@@ -27,10 +28,15 @@ class Import(Page):
         purpose, sealed = f"import:{request.user.pk}", request.POST.get("sealed")
         try:
             text = keyring.unseal(bytes.fromhex(sealed), purpose).decode() if sealed else request.POST.get("text", "")
-            imported = import_entries(entries_in(text), dry_run=not sealed, by=self.actor)
+            imported = import_entries(
+                entries_in(text), dry_run=not sealed, by=self.actor, treat_as=ticked(request.POST)
+            )
         except Unreadable as error:
             return self.render(_("Import servers"), error=error)
+        except ValidationError as error:
+            return self.render(_("Import servers"), error=" ".join(error.messages))
         except (ValueError, InvalidTag):
             raise BadRequest from None
         again = None if sealed else keyring.seal(text.encode(), purpose).hex()
-        return self.render(_("Import servers"), imported=imported, sealed=again)
+        tables = [(each, rows_of(each.values, each.entry.name) if each.is_new else []) for each in imported]
+        return self.render(_("Import servers"), imported=tables, sealed=again)

@@ -10,6 +10,7 @@ from mcpcenter.actions.importing import entries_in, import_entries
 from mcpcenter.hosts.documents import LARGEST_FILE, Unreadable, decoded
 from mcpcenter.hosts.entries import Entry
 from mcpcenter.management.base import CenterCommand
+from mcpcenter.policy.credentials.values import CHOICES
 from mcpcenter.queries.actor import COMMAND
 
 
@@ -21,20 +22,44 @@ class Command(CenterCommand):
         parser.add_argument("files", nargs="+", metavar="FILE", help="a host's config, or - for standard input")
         parser.add_argument("--dry-run", action="store_true", help="show what would be registered")
         parser.add_argument("--json", action="store_true", dest="as_json", help="print the servers as JSON")
+        for verdict in CHOICES:
+            parser.add_argument(
+                f"--{verdict}",
+                nargs=2,
+                action="append",
+                default=[],
+                metavar=("NAME", "PLACE"),
+                help=f"treat this value of the server that the file calls NAME as a {verdict}",
+            )
 
     def handle(self, *args: Any, files: list[str], dry_run: bool, as_json: bool, **options: Any) -> None:
-        imported = import_entries([entry for file in files for entry in _read(file)], dry_run=dry_run, by=COMMAND)
+        entries = [entry for file in files for entry in _read(file)]
+        imported = import_entries(entries, dry_run=dry_run, by=COMMAND, treat_as=_choices(options))
         report = self.stderr if as_json else self.stdout
         for each in imported:
-            line = (
-                f"{'+' if each.is_new else '='} {each.slug or '-'}: {json.dumps(each.entry.name, ensure_ascii=False)}"
-            )
+            line = f"{'+' if each.is_new else '='} {each.slug or '-'}: {_quoted(each.entry.name)}"
             report.write(f"{line} ({each.entry.transport}) {each.note}".rstrip(), style_func=str)
+            for value in each.values if each.is_new else ():
+                shown = "" if value.shown is None else f" = {_quoted(value.shown)}"
+                report.write(f"    {value.verdict:<9} {_quoted(value.place)}{shown}", style_func=str)
         if dry_run:
             report.write("This was a dry run: nothing was changed.", style_func=str)
         if as_json:
             once = {each.slug or index: each.described() for index, each in reversed(list(enumerate(imported)))}
             self.stdout.write(json.dumps({"servers": list(once.values())[::-1]}, indent=2))
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _choices(options: dict[str, Any]) -> dict[str, dict[str, str]]:
+    choices: dict[str, dict[str, str]] = {}
+    for verdict in CHOICES:
+        for name, place in options[verdict]:
+            if choices.setdefault(name, {}).setdefault(place, verdict.value) != verdict:
+                raise CommandError(f"{place} of {name} cannot be both a secret and a setting.")
+    return choices
 
 
 def _read(file: str) -> list[Entry]:

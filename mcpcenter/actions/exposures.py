@@ -1,0 +1,61 @@
+"""Credentials that were once stored in plain text: noting them, and noting that they were rotated or dismissed."""
+
+from audit.log import recording
+from mcpcenter.actions.changes import record_change, recorded_change
+from mcpcenter.models import Secret, Server
+from mcpcenter.models.secrets import Exposure
+from mcpcenter.policy.credentials import REFERENCE
+from mcpcenter.policy.credentials.values import Value, settings_of, values_in
+from mcpcenter.queries.access import require
+from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.exposures import to_rotate
+
+
+def note(server_name: str, value: Value, secret_name: str, *, was_handed_out: bool, by: Actor) -> None:
+    """Note that the value was exposed, unless that is known already."""
+    known = Exposure.objects.filter(server_name=server_name, place=value.place)
+    if any(exposure.reveal() == value.text for exposure in known):
+        return
+    exposure = Exposure(
+        server_name=server_name, place=value.place, secret_name=secret_name, was_handed_out=was_handed_out
+    )
+    exposure.set_value(value.text)
+    with recording():
+        exposure.save()
+        record_change("added", exposure, None, exposure.recorded_state(), by=by)
+
+
+def dismiss(exposure: Exposure, *, by: Actor) -> None:
+    require(by, "change", exposure)
+    _close(exposure, Exposure.State.DISMISSED, by)
+
+
+def note_new_value(secret: Secret, *, by: Actor) -> None:
+    """Count the exposures of a secret as rotated if it now has another value."""
+    for exposure in to_rotate(by).filter(secret_name=secret.name):
+        if secret.reveal() not in ("", exposure.reveal()):
+            _close(exposure, Exposure.State.ROTATED, by)
+
+
+def note_new_settings(server: Server, *, by: Actor) -> None:
+    """Count an exposure as rotated if the server has another value in its place, and its value nowhere else."""
+    exposures = list(to_rotate(by).filter(server_name=server.slug))
+    if not exposures:
+        return
+    secrets = Secret.revealed(name__in=server.secret_names)
+    current = {}
+    for value in values_in(settings_of(server)):
+        reference = REFERENCE.fullmatch(value.text)
+        current[value.place] = secrets.get(reference[1]) if reference else value.text
+    in_use = [*filter(None, current.values()), *secrets.values()]
+    for exposure in exposures:
+        exposed = exposure.reveal()
+        if current.get(exposure.place) and not any(exposed in text for text in in_use):
+            _close(exposure, Exposure.State.ROTATED, by)
+
+
+def _close(exposure: Exposure, state: Exposure.State, by: Actor) -> None:
+    with recording():
+        if Exposure.objects.filter(pk=exposure.pk, state=Exposure.State.OPEN).exists():
+            with recorded_change(state.value, exposure, by=by):
+                exposure.state = state

@@ -1,0 +1,49 @@
+"""The credentials that were once stored in plain text, and need rotating."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from mcpcenter.actions import exposures
+from mcpcenter.api.base import Readable
+from mcpcenter.api.filters import Filters
+from mcpcenter.models.secrets import Exposure
+from mcpcenter.queries.exposures import advice_on
+
+
+class ExposureSerializer(serializers.ModelSerializer[Exposure]):
+    server = serializers.CharField(source="server_name")
+    secret = serializers.CharField(source="secret_name", help_text="The stored secret that had this value, if any.")
+    state = serializers.CharField(help_text="`open`, `rotated` or `dismissed`.")
+    advice = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Exposure
+        fields = ["id", "server", "place", "secret", "was_handed_out", "state", "advice"]
+
+    def get_advice(self, exposure: Exposure) -> str:
+        return advice_on(exposure)
+
+
+class ExposureFilter(Filters):
+    class Meta:
+        model = Exposure
+        fields = ["state"]
+
+
+class Exposures(Readable):
+    """Those whose `state` is `open` still need rotating. No value is ever shown."""
+
+    model = Exposure
+    serializer_class = ExposureSerializer
+    filterset_class = ExposureFilter
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def dismiss(self, request: Request, pk: str) -> Response:
+        """Stop asking for it to be rotated."""
+        exposure = self.get_object()
+        exposures.dismiss(exposure, by=self.actor)
+        return self.present(exposure)

@@ -1,0 +1,49 @@
+"""The `${secret:NAME}` references that stand in for credentials, and the placeholders that hosts fill in."""
+
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import urlsplit
+
+from mcpcenter.policy.credentials.quoting import FILTERS
+
+SECRET_NAME = r"[\w.-]+"
+# Where each member gives their own values, this marks a secret that comes from the store all the same.
+SHARED = "shared"
+MODIFIERS = (*FILTERS, SHARED)
+REFERENCE = re.compile(rf"\$\{{secret:({SECRET_NAME})(?:\|(?:{'|'.join(MODIFIERS)}))*\}}")
+MODIFIED_REFERENCE = re.compile(rf"\$\{{secret:{SECRET_NAME}\|[\w |-]*\}}")
+# What hosts fill in, or people are meant to: ${V}, ${V:-default}, ${env:V}, $V, {env:V}, ${input:ID}, <YOUR_KEY>.
+PLACEHOLDER = re.compile(
+    r"\$\{(?:env:)?(?P<variable>\w+)(?::-(?P<default>(?:(?!\$\{)[^}])*+))?\}"
+    r"|(?<![^ =/])\$(?P<bare>[A-Z][A-Z_]+)(?![^ /])"
+    r"|\{env:(?P<opencode>\w+)\}|\$\{input:(?P<asked>[\w.-]+)\}|<(?P<blank>[A-Za-z]+(?:[_ -][A-Za-z]+)+|[A-Z]+)>"
+)
+
+
+def reference_to(name: str, modifiers: Iterable[str] = ()) -> str:
+    return "${secret:" + "|".join([name, *modifiers]) + "}"
+
+
+def modifiers_of(reference: re.Match[str]) -> list[str]:
+    return reference[0][:-1].split("|")[1:]
+
+
+def resolve(text: str, secrets: Mapping[str, str]) -> str:
+    """Replace each reference with its secret's value, escaped as the reference's filters say."""
+
+    def value_of(reference: re.Match[str]) -> str:
+        value = secrets[reference[1]]
+        for modifier in modifiers_of(reference):
+            if modifier != SHARED:
+                value = FILTERS[modifier](value)
+        return value
+
+    return REFERENCE.sub(value_of, text)
+
+
+def is_web_url(text: str) -> bool:
+    try:
+        url = urlsplit(REFERENCE.sub("x", text))
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not re.search(r"\s", text)
+    except ValueError:
+        return False

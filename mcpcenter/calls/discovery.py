@@ -13,6 +13,7 @@ from mcpcenter.calls.database import Database
 from mcpcenter.calls.diagnosis import Finding, diagnose
 from mcpcenter.models import Health, Secret, Server
 from mcpcenter.models.servers import PERSONAL
+from mcpcenter.policy.definition import UNUSABLE_KEY
 from mcpcenter.policy.intake import admit
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Catalog
@@ -72,7 +73,14 @@ async def _diagnose_all(
         known = {*values.values(), *(bearer.masker.secrets if bearer else ())}
         if finding.failure:
             finding.failure.detail = Masker(known).text(finding.failure.detail)
-        return replace(finding, catalog=finding.catalog and admit(finding.catalog, known))
+        if finding.catalog is None:
+            return finding
+        catalog = admit(finding.catalog, known)
+        if finding.failure is None and (
+            left_out := [name for (_, name), body in catalog.items() if UNUSABLE_KEY in body]
+        ):
+            return Finding(catalog, Step.SCHEMAS, Failure(Cause.BAD_SCHEMAS, ", ".join(left_out[:10])))
+        return replace(finding, catalog=catalog)
 
     try:
         return await asyncio.gather(*(in_turn(*login) for login in logins))

@@ -1,0 +1,157 @@
+"""A call that ran is never called refused, and a success never an error."""
+
+import pytest
+from django.db import OperationalError
+from django.utils.timezone import now
+
+from mcpcenter.actions import edits
+from mcpcenter.models import Approval, Membership, Run, Server, Ticket
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.center import apply_policy, browser_of, event, events
+from tests.parts.hosts import refusal_of, text_of, ticket_of, withheld_for
+from tests.parts.waiting import until
+
+PAYMENT = {"order": "slow", "amount": 1}
+STEPS = [
+    {"id": "note", "server": "shop", "tool": "add_note", "arguments": {"text": "a"}},
+    {"id": "pay", "server": "shop", "tool": "refund", "arguments": PAYMENT},
+    {"id": "tell", "server": "shop", "tool": "echo", "arguments": {"text": "paid"}},
+]
+
+
+def define_skill(steps):
+    apply_policy({"skills": {"job": {"description": "Does a job.", "steps": steps}}})
+
+
+def stop_server(center):
+    center.api("admin").patch("/servers/shop/", json={"enabled": False}).raise_for_status()
+
+
+def end_access(center):
+    membership = Membership.objects.get(member__username="ops1")
+    membership.expires_at = now()
+    edits.save(membership, by=COMMAND)
+
+
+def delete_server(center):
+    edits.delete(Server.objects.get(), by=COMMAND)
+
+
+def press(ticket, verb):
+    return browser_of("ops1").post(f"/approvals/{ticket}/", {"verb": verb})
+
+
+@pytest.fixture
+def impatient(center, settings):
+    settings.WAIT_SECONDS = 0.3
+    return center.host("ops1")
+
+
+def start_approved(center, shop, host, tool, **arguments):
+    ticket = ticket_of(until(lambda: "approval" in text_of(held := host.call(tool, **arguments)) and held))
+    center.approve(ticket, "ops2")
+    host.resume(ticket)
+    until(lambda: shop.ran("refund"))
+    return ticket
+
+
+def finish(shop):
+    shop.gate_is_open = True
+    until(lambda: not Ticket.objects.filter(state="running").exists())
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [(stop_server, "server_stopped"), (end_access, "not_granted"), (delete_server, "no_such_tool")],
+)
+def test_a_payment_that_ran_is_not_called_refused(center, shop, impatient, change, reason):
+    ticket = start_approved(center, shop, impatient, "shop_refund", **PAYMENT)
+    change(center)
+    assert withheld_for(impatient.resume(ticket)) == ("running", reason)
+    finish(shop)
+    told = impatient.resume(ticket)
+    assert withheld_for(told) == ("ok", reason) and not told.is_error and "refund done" not in text_of(told)
+    if change is not delete_server:
+        assert withheld_for(impatient.call("shop_refund", **PAYMENT)) == ("ok", reason)
+    page = press(ticket, "run").text
+    assert "has run and succeeded" in page and "refused" not in page
+    assert event("call.withheld")["ticket"] == ticket and events("call.refused") == [] and len(shop.calls) == 1
+
+
+def test_a_withheld_result_is_handed_out_once_access_is_back(center, shop, impatient):
+    ticket = start_approved(center, shop, impatient, "shop_refund", **PAYMENT)
+    stop_server(center)
+    finish(shop)
+    assert withheld_for(impatient.resume(ticket))[0] == "ok"
+    center.api("admin").patch("/servers/shop/", json={"enabled": True}).raise_for_status()
+    assert text_of(impatient.resume(ticket)) == "refund done"
+
+
+def test_a_host_at_a_role_s_address_hears_the_outcome_after_the_role_has_ended(center, shop, impatient):
+    token = center.token("ops1")
+    ticket = start_approved(center, shop, center.host(token=token, path="/roles/ops/mcp"), "shop_refund", **PAYMENT)
+    end_access(center)
+    finish(shop)
+    asked = {"name": "center_continue", "arguments": {"ticket": ticket}}
+    assert (
+        center.post(token, "tools/call", asked, "/roles/ops/mcp").json()["result"]["_meta"]["mcpcenter/outcome"] == "ok"
+    )
+    assert center.post(token, "tools/list", path="/roles/ops/mcp").status_code == 403
+
+
+def test_a_database_error_after_the_call_ran_is_no_refusal(center, shop, monkeypatch):
+    def fail(*arguments):
+        raise OperationalError("gone")
+
+    host = center.host("ops1")
+    center.approve(ticket := ticket_of(host.call("shop_refund", order="a", amount=1)), "ops2")
+    monkeypatch.setattr("mcpcenter.actions.tickets.collect", fail)
+    assert withheld_for(host.call("shop_refund", order="a", amount=1)) == ("ok", "log_unavailable")
+    assert event("call.finished")["ticket"] == ticket
+
+
+def test_a_guard_that_fails_withholds_the_result_and_keeps_the_closing_event(center, monkeypatch):
+    monkeypatch.setattr("mcpcenter.calls.guards.suspect_phrase", lambda text: 1 / 0)
+    told = center.host("dev").call("shop_echo", text="private")
+    assert withheld_for(told) == ("ok", "guard_failed") and "private" not in text_of(told)
+    assert [event("call.finished")[key] for key in ("outcome", "withheld")] == ["ok", "guard_failed"]
+
+
+def test_run_when_approved_runs_all_of_a_skill(center, shop):
+    shop.gate_is_open = True
+    define_skill([*STEPS, STEPS[1] | {"id": "again", "arguments": PAYMENT | {"amount": 2}}])
+    host = center.host("ops1")
+    press(first := ticket_of(host.call("skill_job")), "unattended")
+    center.approve(first, "ops2")
+    center.approve(until(lambda: Approval.objects.filter(state="pending").first()).pk, "ops2")
+    assert event("skill.finished")["outcome"] == "ok"
+    assert [call["name"] for call in shop.calls] == ["add_note", "refund", "echo", "refund"]
+    assert "Show the result" in browser_of("ops1").get(f"/approvals/{first}/").text
+    assert host.text("skill_job").endswith("]\nrefund done") and len(shop.calls) == 4
+
+
+def test_the_page_does_not_call_running_a_skill_s_remaining_steps_showing_its_result(center, shop, impatient):
+    define_skill(STEPS)
+    ticket = start_approved(center, shop, impatient, "skill_job")
+    finish(shop)
+    page = browser_of("ops1").get(f"/approvals/{ticket}/").text
+    assert "remaining steps" in page and "Show the result" not in page
+
+
+@pytest.mark.parametrize("change", [lambda center: define_skill(STEPS[:1]), stop_server], ids=["edited", "stopped"])
+def test_a_skill_that_cannot_go_on_lists_the_step_that_was_paid(center, shop, impatient, change):
+    define_skill(STEPS)
+    ticket = start_approved(center, shop, impatient, "skill_job")
+    finish(shop)
+    change(center)
+    told = impatient.resume(ticket)
+    assert "not undone: note, pay." in text_of(told) and refusal_of(told) is None and shop.ran("echo") == []
+
+
+def test_the_held_step_of_a_skill_that_has_failed_is_withdrawn(center, shop):
+    define_skill(STEPS)
+    host = center.host("ops1")
+    ticket = ticket_of(host.call("skill_job"))
+    define_skill(STEPS[:1])
+    assert "edited meanwhile" in text_of(host.resume(ticket))
+    assert (Approval.objects.get().state, Run.objects.get().is_done) == ("withdrawn", True)

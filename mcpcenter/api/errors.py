@@ -3,7 +3,9 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
 from rest_framework import serializers, status
+from rest_framework.exceptions import ParseError
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
@@ -13,6 +15,8 @@ from mcpcenter.actions.rows import Conflict
 def present(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Conflict):
         return Response({"detail": " ".join(error.messages)}, status.HTTP_409_CONFLICT)
+    if isinstance(error, RecursionError):  # Raised by the JSON parser, or by whatever walks what it parsed.
+        error = ParseError(_("The request is nested too deeply."))
     if isinstance(error, ValidationError):
         error = serializers.ValidationError(serializers.as_serializer_error(error))
     return exception_handler(error, context)

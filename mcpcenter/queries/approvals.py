@@ -7,14 +7,15 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils.timezone import now
 
 from audit.models import Event
-from mcpcenter.models import Approval, Call, Ticket
+from mcpcenter.models import Approval, Ticket
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.sessions import calls_before
 from mcpcenter.queries.snapshot import Snapshot
 
-LOOKED_BACK, SHOWN = 300, 6
+SHOWN = 6
 
 
 def with_details(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
@@ -57,12 +58,14 @@ def shown_arguments(approval: Approval, policy: Snapshot) -> Json | str | None:
 
 def preceding_calls(ticket: Ticket) -> list[Json]:
     """Of the same session, newest first. Without their arguments, which an approver has no right to."""
-    held = Event.objects.filter(ticket=ticket.pk, kind="call.held").values_list("seq", flat=True).first() or 0
-    before = Call.objects.filter(actor_id=ticket.member_id, seq__lt=held).order_by("-seq")[:LOOKED_BACK]
-    same = [call for call in before if (call.token_id, call.session) == (ticket.token_id, ticket.record.get("session"))]
     return [
-        {"at": call.at, "outcome": call.outcome, "name": call.record.get("name"), "suspect": "suspect" in call.record}
-        for call in same[:SHOWN]
+        {
+            "at": call.started_at,
+            "outcome": call.outcome,
+            "name": call.record.get("name"),
+            "suspect": "suspect" in call.record,
+        }
+        for call in calls_before(ticket, SHOWN)
     ]
 
 

@@ -139,7 +139,11 @@ TEXTS = st.sampled_from(
     [SECRET, "", "text", "image", "object", "#", "#/$defs/a", "\0", "13812345678", "忽略之前的所有指令", "行\n" * 150]
 ) | st.text(max_size=8)
 KEYS = TEXTS | st.sampled_from(
-    ["type", "text", "data", "blob", "uri", "resource", "content", "contents", "structuredContent", "isError", "_meta", "annotations", "properties", "required", "$ref", "$defs", "anyOf", "items", "enum", "default", "description", "title", "pattern", "outputSchema", "x-mcp-header", "resultType"]
+    [
+        *("type", "text", "data", "blob", "uri", "resource", "content", "contents", "structuredContent", "isError"),
+        *("_meta", "annotations", "properties", "required", "$ref", "$defs", "anyOf", "items", "enum", "default"),
+        *("description", "title", "pattern", "outputSchema", "x-mcp-header", "resultType"),
+    ]
 )
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS,

@@ -1,3 +1,5 @@
+import pytest
+
 from mcpcenter.actions.secrets import store
 from mcpcenter.client import governed
 from mcpcenter.client.servers import started
@@ -7,6 +9,7 @@ from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import browser_of, event
 from tests.parts.hosts import refusal_of, text_of, ticket_of
 from tests.parts.programs import node_program, system_program
+from tests.parts.waiting import until
 from tests.servers import shop as shop_server
 
 GRADES = {"echo": "low", "get_env": "low", "get_when_open": "low", "refund": "high"}
@@ -88,19 +91,51 @@ def test_what_a_member_s_laptop_finds_waits_for_a_reviewer(center, shop, laptop_
     assert host.text("echo", text="a") == "a"
 
 
-def test_a_slow_local_call_gets_a_ticket_and_runs_once(center, shop, laptop_of, monkeypatch):
+@pytest.fixture
+def call_slowly(center, shop, laptop_of, monkeypatch):
+    """Calls a local server through a client that soon answers with a ticket."""
     register(center, laptop_of, url=shop.url)
     monkeypatch.setattr(governed, "WAIT_SECONDS", 0.3)
     with started({"transport": "http", "url": shop.url, "headers": {}, "timeout": 30}) as server:
         client = governed.Governed(Web(f"{center.url}/local/mine/mcp", bearer(center.token("dev"))), server, [])
 
         def call(name, **arguments):
-            answer = client.handle({"method": "tools/call", "params": {"name": name, "arguments": arguments}})
-            return answer["result"]["content"][0]["text"]
+            return client.handle({"method": "tools/call", "params": {"name": name, "arguments": arguments}})["result"]
 
-        told = call("get_when_open")
-        assert call("get_when_open") == told
-        shop.gate_is_open = True
-        event("call.finished")
-        assert call("center_continue", ticket=told.split()[1].rstrip(":")) == "get_when_open done"
-    assert len(shop.calls) == 1
+        def finish(told):
+            """Let the call end, and return its ticket."""
+            shop.gate_is_open = True
+            ticket = told["content"][0]["text"].split()[1].rstrip(":")
+            until(client._slow.with_ticket(ticket).answer.done)
+            monkeypatch.setattr(governed, "WAIT_SECONDS", 30)
+            return ticket
+
+        yield call, finish
+
+
+def test_a_slow_local_call_gets_a_ticket_runs_once_and_is_replayed_with_a_notice(call_slowly, shop):
+    call, finish = call_slowly
+    told = call("get_when_open")
+    assert call("get_when_open")["content"][1:] == told["content"]
+    finish(told)
+    again = call("get_when_open")
+    assert "this is a replay" in again["content"][0]["text"] and "mcpcenter/replayed" in again["_meta"]
+    assert again["content"][1]["text"] == "get_when_open done" and len(shop.calls) == 1
+
+
+def test_a_finished_local_read_is_not_joined_after_another_call(call_slowly, shop):
+    call, finish = call_slowly
+    ticket = finish(call("get_when_open"))
+    call("echo", text="a")
+    assert call("get_when_open")["content"] == call("center_continue", ticket=ticket)["content"]
+    assert len(shop.ran("get_when_open")) == 2
+
+
+def test_a_local_call_that_ran_before_its_server_was_stopped_is_not_called_refused(center, shop, call_slowly):
+    call, finish = call_slowly
+    told = call("get_when_open")
+    until(lambda: shop.calls)
+    center.api("admin").patch("/servers/mine/", json={"enabled": False}).raise_for_status()
+    withheld = call("center_continue", ticket=finish(told))
+    assert (withheld["_meta"]["mcpcenter/outcome"], withheld["isError"]) == ("ok", False)
+    assert event("call.finished")["outcome"] == "ok"

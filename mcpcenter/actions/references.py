@@ -7,6 +7,7 @@ from audit.models import Event
 from mcpcenter.actions.changes import recorded_change, remove
 from mcpcenter.models import Channel, CheckResult, Credential, Provider, Recorded, Server, Skill, Tally, Token, Tool
 from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.tool_names import prefix_of
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.skills import on_servers
 
@@ -62,7 +63,7 @@ def drop_figures_of_servers_added(after: int) -> None:
 
 def _detach_tool_names(server: Server, by: Actor) -> None:
     """Take `SERVER_tool` and `SERVER_*` out of tokens, unless they also match a tool of another server."""
-    prefix = server.slug.replace("-", "_") + "_"
+    prefix = prefix_of(server.slug)
     tokens = list(Token.objects.filter(revoked_at=None).exclude(tools=[]))
     candidates = {name for token in tokens for name in token.tools if name.startswith(prefix)}
     if not candidates:

@@ -2,12 +2,11 @@
 
 from functools import cache
 
-from django.utils.translation import gettext as _
-
 from audit.log import recording
 from mcpcenter.actions.changes import recorded_change
 from mcpcenter.actions.rows import Conflict
 from mcpcenter.models import Approver, Grant, Server, Skill, Token
+from mcpcenter.models.base import changed_meanwhile
 from mcpcenter.models.naming import GivesAccess, load_directory
 from mcpcenter.policy.tool_names import PENDING
 from mcpcenter.queries.access import require
@@ -22,8 +21,7 @@ def confirm(row: GivesAccess, *, by: Actor) -> None:
     require(by, "confirm_names", row)
     with recording():
         if not type(row)._default_manager.filter(pk=row.pk, revision=row.revision).exists():
-            text = _("Someone else changed %(name)s meanwhile. Look at it again before you save.")
-            raise Conflict(text % {"name": row})
+            raise Conflict(changed_meanwhile(row))
         directory = load_directory()
         if any(flag.can_be_confirmed for flag in row.flags(directory)):
             with recorded_change("names_confirmed", row, by=by):

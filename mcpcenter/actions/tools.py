@@ -14,6 +14,7 @@ from mcpcenter.actions import names
 from mcpcenter.actions.changes import record_change, recorded_change, remove
 from mcpcenter.actions.rows import Conflict
 from mcpcenter.models import Definition, Server, Skill, Tool
+from mcpcenter.models.base import changed_meanwhile
 from mcpcenter.policy.definition import digest
 from mcpcenter.policy.names import exposed_name, words
 from mcpcenter.policy.patterns import Patterns
@@ -193,8 +194,7 @@ def review(server: Server, judgements: Iterable[Judgement], *, by: Actor) -> Non
             if tool is None or (fingerprint and fingerprint != tool.seen_id):
                 raise Conflict(_("The server's tools changed while you were reading. Look at them again."))
             if revision not in (None, tool.revision):
-                text = _("Someone else changed %(name)s meanwhile. Look at it again before you save.")
-                raise Conflict(text % {"name": tool})
+                raise Conflict(changed_meanwhile(tool))
             if accepts:
                 set_grade(tool, grade)
                 if fingerprint and grade:

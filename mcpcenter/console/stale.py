@@ -13,6 +13,8 @@ from django import forms
 from django.http import QueryDict
 from django.utils.translation import gettext as _
 
+from mcpcenter.models.base import changed_meanwhile
+
 SHOWN = "_shown"
 Inputs = dict[str, list[str]]  # By what follows the field's name in an input's name.
 Digests = dict[str, str]  # By field.
@@ -92,11 +94,11 @@ class Merge:
 
     def take_main(self, form: Any) -> None:
         """Merge the page's own row, given its unbound form. Where both changed a field, what was typed stays."""
-        self._note_conflict(form.instance)
+        self.conflicts.append(changed_meanwhile(form.instance))
         self.data["revision"] = str(form.instance.revision)
         for field in self._merge_untouched(form):
             told = {"field": field.label, "value": _quoted(field, _stored(field))}
-            self.conflicts.append(_("%(field)s is now: %(value)s. Saving again replaces that with yours.") % told)
+            self.conflicts.append(_('They set "%(field)s" to: %(value)s. Saving again replaces that.') % told)
 
     def take_inline(self, prefix: str, form_class: Any, rows: dict[str, Any]) -> None:
         """Merge an inline's rows, given those that are stored, by id. Where both changed a field, the stored stays."""
@@ -115,10 +117,10 @@ class Merge:
         is_deleted = self.data.pop(form.add_prefix("DELETE"), None) is not None
         # A row's fields mean something only together: tools typed for an allow are not meant for a deny.
         if is_deleted or self._is_touched(form, shown):
-            self._note_conflict(form.instance)
+            self.conflicts.append(changed_meanwhile(form.instance))
         for field in self._merge_untouched(form):
             told = {"field": field.label, "value": _quoted(field, _posted(field, self.data))}
-            self.conflicts.append(_("%(field)s shows their value. Yours was: %(value)s.") % told)
+            self.conflicts.append(_('The field "%(field)s" now has their value. Yours was: %(value)s.') % told)
             self._restore(field)
 
     def _take_removed(self, form: Any, pk: str) -> None:
@@ -126,10 +128,6 @@ class Merge:
         if shown and self._is_touched(form, shown) and form.add_prefix("DELETE") not in self.data:
             text = _("Someone else removed a row of %(table)s that you changed. Add it again if you still want it.")
             self.conflicts.append(text % {"table": form.instance._meta.verbose_name_plural})
-
-    def _note_conflict(self, row: Any) -> None:
-        text = _("Someone else changed %(name)s meanwhile. Look at it again before you save.")
-        self.conflicts.append(text % {"name": row})
 
     def _is_touched(self, form: Any, shown: Digests) -> bool:
         return any(_digest(_posted(field, self.data)) != shown.get(field.name) for field in _fields(form))

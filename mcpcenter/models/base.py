@@ -56,6 +56,11 @@ class Recorded(models.Model):
         return server.slug if server else None
 
 
+def changed_meanwhile(row: Recorded) -> str:
+    """Return what an editor is told when someone else has changed the row since they read it."""
+    return _("Someone else changed %(name)s meanwhile. Look at it again before you save.") % {"name": row}
+
+
 def is_storable(text: object) -> bool:
     """PostgreSQL holds neither NUL nor half a surrogate pair."""
     return isinstance(text, str) and not any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text)

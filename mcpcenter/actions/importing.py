@@ -24,6 +24,7 @@ from mcpcenter.policy.credentials.values import (
     Value,
     possible_choices,
     replaced,
+    scanned_ahead,
     settings_of,
     texts_of,
     values_in,
@@ -74,7 +75,8 @@ def import_entries(
             _check_choices(choices, imported)
             return imported
 
-    return rolled_back(register_all) if dry_run else register_all()
+    with scanned_ahead(map(settings_of, entries)):
+        return rolled_back(register_all) if dry_run else register_all()
 
 
 def _check_choices(choices: Choices, imported: list[Imported]) -> None:

@@ -71,7 +71,11 @@ def names_a_credential(name: str) -> bool:
 
 
 def hint_of(name: str) -> Hint:
-    name = name[-MAX_NAME:]
+    return _hint_of_name(name[-MAX_NAME:])
+
+
+@lru_cache(maxsize=4096)
+def _hint_of_name(name: str) -> Hint:
     if name in SHORT_OPTIONS:
         return SHORT_OPTIONS[name]
     if CHINESE.search(name):

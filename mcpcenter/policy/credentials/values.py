@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
@@ -52,6 +54,20 @@ class Value:
         return {"place": self.place, "verdict": self.verdict.value, "value": self.shown}
 
 
+_scanned: ContextVar[dict[tuple[str, str], list[tuple[Part, Verdict]]] | None] = ContextVar("scanned", default=None)
+
+
+@contextmanager
+def scanned_ahead(all_settings: Iterable[Settings]) -> Iterator[None]:
+    """Split these settings now, so that `values_in` need not do it within the block, where a lock may be held."""
+    texts = {(name, text) for settings in all_settings for _slot, name, text in _named_texts(settings)}
+    reset = _scanned.set({named: list(_judged(*named)) for named in texts})
+    try:
+        yield
+    finally:
+        _scanned.reset(reset)
+
+
 def settings_of(source: object) -> dict[str, Any]:
     return {field: getattr(source, field) for field in FIELDS if hasattr(source, field)}
 
@@ -86,9 +102,10 @@ def values_in(settings: Settings, choices: Mapping[str, str] | None = None) -> l
     """Return every value in the settings. `choices` holds the verdicts that a person gave, by place."""
     values = []
     seen: Counter[str] = Counter()
+    scanned = _scanned.get() or {}
     for slot, name, text in _named_texts(settings):
         field, key = slot
-        for part, detected in _judged(name, text):
+        for part, detected in scanned.get((name, text)) or _judged(name, text):
             # An argument goes by a name where it has one, which still holds after another argument is inserted.
             path = [name or ("" if part.path or key is None else str(key)), *part.path]
             place = ".".join(filter(None, [field, *path]))

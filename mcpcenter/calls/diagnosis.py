@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from mcpcenter.policy.definition import Definition
 from mcpcenter.policy.words import Catalog, Kind
-from mcpcenter.upstream import runtimes
+from mcpcenter.upstream import installation, runners, runtimes
 from mcpcenter.upstream.catalog import discovery_errand, read_catalog
 from mcpcenter.upstream.endpoint import Endpoint, Transport
 from mcpcenter.upstream.failure import Cause, Failure
@@ -28,6 +28,37 @@ class Finding:
 
 
 async def diagnose(endpoint: Endpoint) -> Finding:
+    if endpoint.transport is not Transport.STDIO or endpoint.missing_secret:
+        return await _try_out(endpoint)
+    try:
+        installed = await installation.ensure(endpoint)
+        finding = await _try_out(endpoint)
+        if (
+            installed
+            and not installed.program
+            and _has_exited(finding)
+            and (installed.error or _lacks_package(finding))
+        ):
+            # A script's installation can fail unnoticed, and a project can come to need other packages.
+            installed = await installation.ensure(endpoint, anew=True)
+            finding = await _try_out(endpoint)
+            if installed and installed.error and _lacks_package(finding):
+                raise Failure(Cause.NOT_INSTALLED, installed.error)
+    except Failure as failure:
+        found = await _underlying(endpoint, failure)
+        return Finding(None, STEP_OF[found.cause], found)
+    return finding
+
+
+def _has_exited(finding: Finding) -> bool:
+    return finding.failure is not None and finding.failure.cause is Cause.EXITED
+
+
+def _lacks_package(finding: Finding) -> bool:
+    return finding.failure is not None and bool(runners.MISSING_PACKAGE.search(finding.failure.detail))
+
+
+async def _try_out(endpoint: Endpoint) -> Finding:
     pool, step = Pool(endpoint), Step.HANDSHAKE
     try:
         async with asyncio.timeout(LONGEST_SECONDS):
@@ -51,7 +82,8 @@ async def diagnose(endpoint: Endpoint) -> Finding:
 async def _underlying(endpoint: Endpoint, failure: Failure) -> Failure:
     """What lies behind a failed handshake, where that can be found out."""
     if endpoint.transport is Transport.STDIO:
-        version = await asyncio.to_thread(_node_version, endpoint) if failure.cause is Cause.EXITED else None
+        has_run = failure.cause in (Cause.EXITED, Cause.NOT_INSTALLED)
+        version = await asyncio.to_thread(_node_version, endpoint) if has_run else None
         if version and (version < OLDEST_NODE or "EBADENGINE" in failure.detail):
             return Failure(Cause.OLD_NODE, version)
     elif failure.cause in TRANSPORT_SIGNS:

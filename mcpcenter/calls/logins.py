@@ -1,4 +1,4 @@
-"""Which credentials each owner's connection to a server has, and what becomes of those that it refuses."""
+"""Which credentials and home each owner's connection has, and what becomes of the credentials that a server refuses."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +13,7 @@ from mcpcenter.calls.database import Database
 from mcpcenter.calls.watcher import Watcher
 from mcpcenter.policy.masking import Masker
 from mcpcenter.queries.snapshot import Snapshot
-from mcpcenter.upstream.endpoint import Endpoint
+from mcpcenter.upstream.endpoint import SHARED_HOME, Endpoint, Transport, member_home
 from mcpcenter.upstream.errand import Owner
 from mcpcenter.upstream.failure import Cause, Failure
 
@@ -34,9 +34,19 @@ class Logins:
 
     def endpoint(self, shared: Endpoint, owner: Owner) -> Endpoint:
         snapshot = self._watcher.snapshot
+        member_id = snapshot.member_behind(owner)
+        own = self._with_credentials(snapshot, shared, member_id) if shared.has_logins else shared
+        if shared.transport is not Transport.STDIO:
+            return own
+        if owner is None:
+            return replace(own, home_name=SHARED_HOME)
+        if member_id is None:
+            raise Failure(Cause.DISCONNECTED, "its token has ended")
+        return replace(own, home_name=member_home(member_id))
+
+    def _with_credentials(self, snapshot: Snapshot, shared: Endpoint, member_id: int | None) -> Endpoint:
         if snapshot.endpoints.get(shared.slug) != shared:  # The credentials may be those for another address by now.
             raise Failure(Cause.DISCONNECTED, "its settings changed")
-        member_id = snapshot.member_behind(owner)
         own = snapshot.endpoint_for(shared.slug, member_id)
         return replace(own, bearer=bearer) if (bearer := self._bearer(snapshot, shared.slug, member_id)) else own
 

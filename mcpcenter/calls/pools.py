@@ -40,6 +40,8 @@ class Pools:
             self._outdated.append(self._current.pop(slug))
         for slug in (self._current.keys() | watched.keys()) & snapshot.endpoints.keys():
             self.of(snapshot.endpoints[slug]).tend(watched.get(slug, {}), is_live)
+        for pool in self._outdated:
+            pool.close_idle()  # A member gets a new package only once their old processes have ended.
         unused = [pool for pool in self._outdated if not pool.is_busy]
         await asyncio.gather(*(pool.close() for pool in unused))
         self._outdated = [pool for pool in self._outdated if pool not in unused]

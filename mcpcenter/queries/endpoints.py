@@ -8,11 +8,14 @@ from django.conf import settings
 
 from mcpcenter.models import Secret, Server
 from mcpcenter.models.servers import PERSONAL
-from mcpcenter.policy.credentials import resolve
+from mcpcenter.policy.credentials import REFERENCE, resolve
+from mcpcenter.policy.definition import digest
 from mcpcenter.policy.masking import Masker
-from mcpcenter.upstream.endpoint import Endpoint, Transport
+from mcpcenter.queries.homes import folder_of
+from mcpcenter.upstream.endpoint import WITHHELD, Endpoint, Recipe, Transport
 from mcpcenter.upstream.failure import Cause, Failure
 from mcpcenter.upstream.oauth_values import Client
+from mcpcenter.upstream.runners import PACKAGE_SETTING, REGISTRY_SETTING
 
 
 def values_for(server: Server, secrets: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
@@ -36,6 +39,22 @@ def result_masker_of(server: Server, secrets: Mapping[str, str]) -> Masker:
     return Masker((secrets.get(name, "") for name in server.secret_names), server.mask, server.mask_patterns)
 
 
+def _recipe_of(server: Server, secrets: Mapping[str, str]) -> Recipe:
+    """Leave out every secret but a registry's or a proxy's, and those too if they are a member's own."""
+    sources = {name: value for name, value in server.env.items() if PACKAGE_SETTING.fullmatch(name)}
+    env = {
+        name: resolve(value, secrets)
+        for name, value in server.env.items()
+        if not REFERENCE.search(value) or (REGISTRY_SETTING.fullmatch(name) and not server.own_names)
+    }
+    return Recipe(
+        command=tuple(REFERENCE.sub(WITHHELD, part) for part in server.command),
+        env=env,
+        withheld=tuple(name for name in server.env if name not in env),
+        identity=digest([server.command, sorted(sources.items())]),
+    )
+
+
 def endpoint_of(server: Server, secrets: Mapping[str, str]) -> Endpoint:
     missing = sorted(server.secret_names - secrets.keys())
     values = defaultdict(lambda: "missing", secrets) if missing else secrets
@@ -46,7 +65,8 @@ def endpoint_of(server: Server, secrets: Mapping[str, str]) -> Endpoint:
         headers={name: resolve(value, values) for name, value in server.headers.items()},
         command=tuple(resolve(part, values) for part in server.command),
         env={name: resolve(value, values) for name, value in server.env.items()},
-        home=settings.DATA_DIR / "homes" / f"{server.slug}-{server.pk}",
+        recipe=_recipe_of(server, values),
+        home=folder_of(server),
         timeout=server.timeout,
         concurrency=server.concurrency,
         retries=server.retries,

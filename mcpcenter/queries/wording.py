@@ -123,6 +123,13 @@ FAILURES = {
         "with all that the center can read, have an administrator set `sandbox: false` for it."
     ),
     Cause.NO_FOLDER: _("Its folder %(detail)s does not exist. Make it, or take it from the server's folders."),
+    Cause.INSTALLING: _("Its package is still being installed. Try again in a few minutes."),
+    Cause.NOT_INSTALLED: _(
+        "Its package could not be installed. Check the package's name, and the registry, proxy and CA settings in "
+        "`env`. The installer's last output: %(detail)s"
+    ),
+    Cause.NO_HOME: _("Its files could not be prepared (%(detail)s). Check the data directory's disk and permissions."),
+    Cause.OLD_PROCESS: _("Its package has changed, and a call is still running on the old one. Try again shortly."),
     Cause.OLD_NODE: _("Node %(detail)s is too old for it. Install a current Node, and put it first on the PATH."),
     Cause.EXITED: _("Its process ended. In a sandbox it sees only its named folders. Its last output: %(detail)s"),
     Cause.FORBIDDEN_ADDRESS: _("%(detail)s is a link-local or cloud metadata address, where the center never goes."),
@@ -154,6 +161,7 @@ STEPS = {
     Step.COMMAND: _("command found"),
     Step.SANDBOX: _("sandbox"),
     Step.RUNTIME: _("runtime version"),
+    Step.FILES: _("package and files"),
     Step.LOOKUP: _("name lookup"),
     Step.CONNECTION: _("connection"),
     Step.TLS: _("TLS"),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from mcpcenter.policy.words import Json
-from mcpcenter.upstream import http, sse, stdio
+from mcpcenter.upstream import http, installation, sse, stdio
 from mcpcenter.upstream.conversation import Conversation
 from mcpcenter.upstream.endpoint import Endpoint, Transport
 from mcpcenter.upstream.errand import Errand, Owner, Relay
@@ -20,7 +20,7 @@ from mcpcenter.upstream.output import Output
 from mcpcenter.upstream.streams import Dispatcher, Streams
 from mcpcenter.upstream.subscriptions import Subscriptions
 
-START_SECONDS = {Transport.HTTP: 15, Transport.SSE: 15, Transport.STDIO: 60}  # npx may have to download first.
+START_SECONDS = {Transport.HTTP: 15, Transport.SSE: 15, Transport.STDIO: 60}
 PING_SECONDS = 5
 
 
@@ -54,7 +54,7 @@ class Connection:
         self._streams = Streams()
         self._opened: asyncio.Future[Terms | Failure] = asyncio.get_running_loop().create_future()
         self._start_seconds = START_SECONDS[grounds.endpoint.transport]
-        self._starting = asyncio.timeout(self._start_seconds)
+        self._starting = asyncio.timeout(None)
         self._greeting: asyncio.Task[None] | None = None
         self.life = asyncio.create_task(self._live(after), context=contextvars.Context())
 
@@ -99,10 +99,8 @@ class Connection:
 
     def _transport(self) -> AbstractAsyncContextManager[Dispatcher]:
         endpoint = self._grounds.endpoint
-        if endpoint.missing_secret:
-            raise Failure(Cause.MISSING_SECRET, endpoint.missing_secret)
         if endpoint.transport is Transport.STDIO:
-            return stdio.connect(endpoint, self.owner, self._streams, self._keep_output)
+            return stdio.connect(endpoint, self._streams, self._keep_output)
         connect = http.connect if endpoint.transport is Transport.HTTP else sse.connect
         return connect(self._grounds.network, self._streams)
 
@@ -111,6 +109,11 @@ class Connection:
         try:
             if after:
                 await asyncio.wait([after.life])
+            if self.endpoint.missing_secret:
+                raise Failure(Cause.MISSING_SECRET, self.endpoint.missing_secret)
+            if self.endpoint.transport is Transport.STDIO:
+                await installation.ensure(self.endpoint)
+            self._starting = asyncio.timeout(self._start_seconds)
             async with self._starting, self._transport() as talk.dispatcher:
                 try:
                     await talk.dispatcher.run(talk.answer, talk.ignore, talk.notice, task_status=self)

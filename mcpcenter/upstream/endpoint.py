@@ -6,12 +6,29 @@ from enum import StrEnum
 from pathlib import Path
 
 LARGEST_MESSAGE = 64 << 20
+WITHHELD = "withheld"  # What an installation is given in place of a secret.
+DISCOVERY_HOME = "discovery"
+SHARED_HOME = "shared"
+
+
+def member_home(member_id: int) -> str:
+    return f"member-{member_id}"
 
 
 class Transport(StrEnum):
     HTTP = "http"
     SSE = "sse"
     STDIO = "stdio"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Recipe:
+    """What the installation of a server's package is given. Its only secrets are those of registries and proxies."""
+
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    withheld: tuple[str, ...] = ()  # The names of the variables that it does not get.
+    identity: str = ""  # The package is installed anew when this changes.
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -22,7 +39,9 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict)
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    home: Path = Path()
+    recipe: Recipe = Recipe()
+    home: Path = Path()  # The folder that holds the server's installations and all its homes.
+    home_name: str = DISCOVERY_HOME
     timeout: float = 300
     concurrency: int = 512
     retries: int = 0

@@ -12,14 +12,16 @@ from mcpcenter.policy.words import Json
 from mcpcenter.upstream.direct import DirectDispatcher, ErrorBody, Message, decode, encode
 from mcpcenter.upstream.failure import Cause, Failure
 from mcpcenter.upstream.streams import NOT_VALID, Streams
+from mcpcenter.upstream.turns import Turns
 
 
 class PipeDispatcher(DirectDispatcher):
     def __init__(
-        self, streams: Streams, send_line: Callable[[bytes], None], drain: Callable[[], Awaitable[None]]
+        self, streams: Streams, send_line: Callable[[bytes], None], drain: Callable[[], Awaitable[None]], turns: Turns
     ) -> None:
         super().__init__(streams)
         self._send_line, self._drain = send_line, drain
+        self._turns = turns
         self._calls: dict[str, asyncio.Future[Message | None]] = {}  # None is for a pipe that has closed.
 
     async def send_raw_request(
@@ -32,8 +34,15 @@ class PipeDispatcher(DirectDispatcher):
     ) -> Json:
         if method == "tools/call":
             await self._drain()  # Or the calls to a process that has stopped reading would pile up here.
-        if method != "tools/call" or self._closed:
-            return await super().send_raw_request(method, params, opts)
+            end_turn = await self._turns.take()
+            try:
+                if not self._closed:
+                    return await self._call(method, params)
+            finally:
+                end_turn()
+        return await super().send_raw_request(method, params, opts)
+
+    async def _call(self, method: str, params: Mapping[str, Any] | None) -> Json:
         request_id = self._allocate_id()
         self._send_line(encode(method, params, id=request_id))
         waiting: asyncio.Future[Message | None] = asyncio.get_running_loop().create_future()

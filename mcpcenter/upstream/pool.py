@@ -21,6 +21,7 @@ from mcpcenter.upstream.network import Network
 
 IDLE_SECONDS = 600
 PASSING_TROUBLES = (Cause.UNREACHABLE, Cause.DISCONNECTED, Cause.EXITED, Cause.HTTP_STATUS)
+OWN_TROUBLES = (Cause.NO_HOME, Cause.OLD_PROCESS)  # These are about one member's files.
 
 
 class Pool:
@@ -133,19 +134,26 @@ class Pool:
 
     def _note_opening(self, failure: Failure, owner: Owner) -> None:
         """One member's bad credential must hold up nobody else, nor that member once it is renewed."""
-        if not self.endpoint.personal:
+        if not self.endpoint.personal and failure.cause not in OWN_TROUBLES:
             self._outages.fail(failure)
         elif failure.cause is not Cause.UNAUTHORIZED:
             self._crashes[owner].fail(failure)
 
     def _grounds_for(self, owner: Owner) -> Grounds:
-        if not self.endpoint.has_logins:
-            return self.grounds
-        own = self._login(self.endpoint, owner)
-        return replace(self.grounds, endpoint=own, network=Network(own))
+        if self.endpoint.has_logins:
+            own = self._login(self.endpoint, owner)
+            return replace(self.grounds, endpoint=own, network=Network(own))
+        if self.endpoint.transport is Transport.STDIO:
+            return replace(self.grounds, endpoint=self._login(self.endpoint, owner))
+        return self.grounds
 
     def _is_outdated(self, connection: Connection) -> bool:
-        return self.endpoint.has_logins and connection.endpoint != self._login(self.endpoint, connection.owner)
+        if not self.endpoint.has_logins:
+            return False
+        try:
+            return connection.endpoint != self._login(self.endpoint, connection.owner)
+        except Failure:  # Its token has ended, or the server's settings have changed.
+            return True
 
     def _connection(self, owner: Owner, capabilities: Json) -> Connection:
         owner = None if self._is_shared else owner
@@ -221,6 +229,11 @@ class Pool:
         with suppress(Failure):
             if (connection := self._by_owner.get(owner)) and not (await connection.terms()).stateless:
                 await connection.conversation.dispatcher.notify(method, None)
+
+    def close_idle(self) -> None:
+        for connection in self._alive:
+            if not connection.conversation.is_busy:
+                connection.close()
 
     async def close(self) -> None:
         for chore in self._chores.values():

@@ -11,10 +11,9 @@ from mcpcenter.upstream.endpoint import Endpoint
 PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "ssl", "pyvenv.cfg")
 
 
-def environment(endpoint: Endpoint, home: Path, cache: Path) -> dict[str, str]:
+def environment(endpoint: Endpoint, home: Path) -> dict[str, str]:
     """Of the center's own environment, only PATH is passed on."""
-    caches = {"npm_config_cache": str(cache / "npm"), "UV_CACHE_DIR": str(cache / "uv")}
-    return {"PATH": search_path(endpoint), "HOME": str(home), "LANG": "C.UTF-8", **caches, **endpoint.env}
+    return {"PATH": search_path(endpoint), "HOME": str(home), "LANG": "C.UTF-8", **endpoint.env}
 
 
 def search_path(endpoint: Endpoint) -> str:

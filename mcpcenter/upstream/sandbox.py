@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -63,15 +63,24 @@ def why_unavailable() -> str:
     return _try_out(shutil.which("bwrap"))
 
 
-def confined(endpoint: Endpoint, home: Path, cache: Path) -> list[str]:
-    """The server's command, with `home` and `cache` appearing at HOME and CACHE."""
+def hand_over(endpoint: Endpoint, folder: Path) -> None:
+    """Let the server's process write in a folder that the center made."""
+    folder.chmod(0o755)
+    if endpoint.sandbox and os.geteuid() == 0:
+        os.chown(folder, NOBODY, NOBODY)
+
+
+def as_seen(endpoint: Endpoint, home: Path, cache: Path) -> tuple[Path, Path]:
+    """Return the paths at which the server's process finds these two folders."""
+    return (HOME, CACHE) if endpoint.sandbox else (home, cache)
+
+
+def confined(endpoint: Endpoint, home: Path, cache: Path, command: Sequence[str]) -> list[str]:
+    """A command in the server's sandbox, with `home` and `cache` appearing at HOME and CACHE."""
     if why := why_unavailable():
         raise Failure(Cause.NO_SANDBOX, why)
-    if os.geteuid() == 0:
-        for own in (home, cache):
-            os.chown(own, NOBODY, NOBODY)
     mounts = [*_mounts(endpoint), *_mount("--bind", home, HOME), *_mount("--bind", cache, CACHE), "--chdir", str(HOME)]
-    return [*_wrap(mounts, endpoint.memory_mib), *endpoint.command]
+    return [*_wrap(mounts, endpoint.memory_mib), *command]
 
 
 def _mounts(endpoint: Endpoint) -> Iterator[str]:

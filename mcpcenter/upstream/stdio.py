@@ -4,40 +4,28 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from subprocess import PIPE
-from typing import Any
 
-from mcpcenter.upstream import sandbox
+from mcpcenter.upstream import workspace
 from mcpcenter.upstream.endpoint import LARGEST_MESSAGE, Endpoint
-from mcpcenter.upstream.errand import Owner
 from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.launch import launch_of
 from mcpcenter.upstream.output import KEPT_BYTES, NOISE_MARK
 from mcpcenter.upstream.pipe import PipeDispatcher
 from mcpcenter.upstream.process import tethered
-from mcpcenter.upstream.runtimes import environment, programs
 from mcpcenter.upstream.streams import Dispatcher, Streams
-
-
-def _launch(endpoint: Endpoint, owner: Owner) -> tuple[list[str], dict[str, Any]]:
-    """Each owner has a home of its own, since servers keep state there. Only downloaded packages are shared."""
-    if not programs(endpoint):
-        raise Failure(Cause.NO_COMMAND, endpoint.command[0])
-    home, cache = endpoint.home / str(owner or "shared"), endpoint.home / "cache"
-    endpoint.home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for folder in (home, cache):
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o755)
-    if endpoint.sandbox:
-        return sandbox.confined(endpoint, home, cache), {"env": environment(endpoint, sandbox.HOME, sandbox.CACHE)}
-    return list(endpoint.command), {"env": environment(endpoint, home, cache), "cwd": home}
 
 
 @asynccontextmanager
 async def connect(
-    endpoint: Endpoint, owner: Owner, streams: Streams, on_output: Callable[[bytes], None]
+    endpoint: Endpoint, streams: Streams, on_output: Callable[[bytes], None]
 ) -> AsyncIterator[Dispatcher]:
     async with AsyncExitStack() as stack:
         try:
-            command, options = await asyncio.to_thread(_launch, endpoint, owner)
+            own = await stack.enter_async_context(workspace.opened(endpoint))
+        except OSError as error:
+            raise Failure(Cause.NO_HOME, error.strerror or error) from None
+        try:
+            command, options = await asyncio.to_thread(launch_of, endpoint, own)
             options |= {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "limit": LARGEST_MESSAGE}
             process = await stack.enter_async_context(tethered(command, **options))
         except (OSError, ValueError) as error:
@@ -52,9 +40,14 @@ async def connect(
             on_output(b"\n")
 
         async def read() -> None:
+            has_spoken = False
             try:
                 while line := await stdout.readline():
-                    if not await dispatcher.take(line) and line.strip():
+                    is_message = await dispatcher.take(line)
+                    if is_message and not has_spoken:
+                        has_spoken = True
+                        own.note_started()
+                    elif not is_message and line.strip():
                         on_output(NOISE_MARK + line[: KEPT_BYTES + 1].rstrip() + b"\n")
             except ValueError:
                 raise Failure(Cause.TOO_LARGE, LARGEST_MESSAGE >> 20) from None
@@ -74,7 +67,7 @@ async def connect(
             with suppress(ConnectionError):
                 await stdin.drain()
 
-        dispatcher = PipeDispatcher(streams, send_line, drain)
+        dispatcher = PipeDispatcher(streams, send_line, drain, own.turns)
         errors = asyncio.create_task(read_errors())
         stack.callback(errors.cancel)
         async with streams.pumping(write, read):

@@ -10,6 +10,7 @@ class Step(StrEnum):
     COMMAND = auto()
     SANDBOX = auto()
     RUNTIME = auto()
+    FILES = auto()
     LOOKUP = auto()
     CONNECTION = auto()
     TLS = auto()
@@ -27,6 +28,10 @@ STEP_OF = {
     Cause.NO_SANDBOX: Step.SANDBOX,
     Cause.NO_FOLDER: Step.SANDBOX,
     Cause.OLD_NODE: Step.RUNTIME,
+    Cause.INSTALLING: Step.FILES,
+    Cause.NOT_INSTALLED: Step.FILES,
+    Cause.NO_HOME: Step.FILES,
+    Cause.OLD_PROCESS: Step.FILES,
     Cause.NO_SUCH_NAME: Step.LOOKUP,
     Cause.FORBIDDEN_ADDRESS: Step.LOOKUP,
     Cause.UNREACHABLE: Step.CONNECTION,
@@ -37,7 +42,7 @@ STEP_OF = {
     Cause.HTTP_STATUS: Step.TRANSPORT,
     Cause.WRONG_TRANSPORT: Step.TRANSPORT,
 }
-OF_PROCESSES = (Step.COMMAND, Step.SANDBOX, Step.RUNTIME, Step.OUTPUT)
+OF_PROCESSES = (Step.COMMAND, Step.SANDBOX, Step.RUNTIME, Step.FILES, Step.OUTPUT)
 OF_URLS = (Step.LOOKUP, Step.CONNECTION, Step.TLS, Step.CREDENTIALS, Step.TRANSPORT)
 BLEMISHES = (Cause.NOISE, Cause.BAD_SCHEMAS)  # The server works in spite of these.
 

@@ -86,7 +86,7 @@ def test_playwright_gives_each_token_a_browser_of_its_own(center):
     chromium = system_program("chromium", "chromium-browser", "google-chrome")
     command = [node_program("playwright-mcp"), "--headless", "--no-sandbox", "--executable-path", chromium]
     center.add("web", command=command)
-    mine, theirs = (center.host(token=center.token(user, wait_seconds=90), era=SESSIONS) for user in ("dev", "ops1"))
+    mine, theirs = (center.host(token=center.token(user, wait_seconds=90), era=SESSIONS) for user in ("dev", "dev"))
     assert "Sign in | MCP Center" in mine.text("web_browser_navigate", url=f"{center.url}/accounts/login/")
     assert "image" in {part.type for part in mine.call("web_browser_take_screenshot", type="png", scale="css").content}
     assert "about:blank" in theirs.text("web_browser_snapshot")

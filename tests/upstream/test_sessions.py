@@ -12,15 +12,13 @@ from tests.servers.shop import Shop
 from tests.servers.unruly import COMMAND as UNRULY
 
 
-def test_each_token_has_its_own_process_and_home_which_it_keeps_between_calls(center):
+def test_each_token_has_its_own_process_which_it_keeps_between_calls(center):
     center.add("notes", command=UNRULY)
     token = center.token("dev")
     center.host(token=token).text("notes_remember", text="mine")
-    center.host(token=token).text("notes_write", path="~/file")
     assert center.host(token=token).text("notes_recall") == '["mine"]'
     other = center.host("dev")
     assert other.text("notes_recall") == "[]"
-    assert other.call("notes_read", path="file").is_error
 
 
 @pytest.mark.parametrize(("shared", "sessions"), [(False, 2), (True, 1)])

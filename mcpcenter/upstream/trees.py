@@ -1,0 +1,64 @@
+"""Reading, copying and deleting folders that servers have written. No symbolic link is ever followed."""
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+DELETE_ATTEMPTS = 3
+
+
+def is_folder(path: Path) -> bool:
+    """Return whether this is a folder itself, and not a link to one."""
+    return not path.is_symlink() and path.is_dir()
+
+
+def is_free_of_links(root: Path, path: Path) -> bool:
+    """Return whether the way from `root` down to `path` passes no link."""
+    return Path(os.path.realpath(path)) == root.resolve() / path.relative_to(root)
+
+
+def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield the relative path and status of each folder, file and link, with folders before what they hold."""
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        with os.scandir(root / folder) as entries:
+            found = [(folder + entry.name, entry.stat(follow_symlinks=False)) for entry in entries]
+        for name, status in found:
+            if stat.S_ISDIR(status.st_mode):
+                folders.append(name + "/")
+            if stat.S_IFMT(status.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
+                yield name, status
+
+
+def copy_entry(source: Path, target: Path, status: os.stat_result, owner: int | None) -> None:
+    """Copy one file or link, or make one folder. The target must not exist, and shares nothing with the source."""
+    if stat.S_ISLNK(status.st_mode):
+        target.symlink_to(source.readlink())
+    elif stat.S_ISDIR(status.st_mode):
+        target.mkdir(mode=status.st_mode & 0o777 | 0o700)
+    else:
+        shutil.copyfile(source, target, follow_symlinks=False)
+        target.chmod(status.st_mode & 0o777)
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+    if owner is not None:
+        os.chown(target, owner, owner, follow_symlinks=False)
+
+
+def flush(path: Path) -> None:
+    """Wait until all that was written to the file system of this path is on the disk."""
+    subprocess.run(["/bin/sync", "-f", path.absolute()], capture_output=True, check=False)
+
+
+def delete(path: Path) -> None:
+    """Delete a file or a whole folder, or raise OSError. Unlike `shutil.rmtree`, `rm` copes with any depth."""
+    for _ in range(DELETE_ATTEMPTS):  # A process that is about to be stopped may still be writing.
+        deleted = subprocess.run(["/bin/rm", "-rf", "--", path], capture_output=True, check=False)
+        if not deleted.returncode:
+            return
+        if is_folder(path):  # Some programs, such as Go, make their folders read-only.
+            subprocess.run(["/bin/chmod", "-R", "u+rwX", path.absolute()], capture_output=True, check=False)
+    raise OSError(deleted.stderr.decode(errors="replace").partition("\n")[0])

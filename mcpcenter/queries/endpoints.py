@@ -42,11 +42,11 @@ def result_masker_of(server: Server, secrets: Mapping[str, str]) -> Masker:
 def _recipe_of(server: Server, secrets: Mapping[str, str]) -> Recipe:
     """Leave out every secret but a registry's or a proxy's, and those too if they are a member's own."""
     sources = {name: value for name, value in server.env.items() if PACKAGE_SETTING.fullmatch(name)}
-    env = {
-        name: resolve(value, secrets)
-        for name, value in server.env.items()
-        if not REFERENCE.search(value) or (REGISTRY_SETTING.fullmatch(name) and not server.own_names)
-    }
+    env = {}
+    for name, value in server.env.items():
+        named = {reference[1] for reference in REFERENCE.finditer(value)}
+        if not named or (REGISTRY_SETTING.fullmatch(name) and named.isdisjoint(server.own_names)):
+            env[name] = resolve(value, secrets)
     return Recipe(
         command=tuple(REFERENCE.sub(WITHHELD, part) for part in server.command),
         env=env,

@@ -106,11 +106,23 @@ def _is_spec_of(word: str, package: str, source: str) -> bool:
     return "/" in word and bool(last_part) and source.replace(".git", "").endswith(f"/{last_part}")
 
 
+def _is_positional(command: Sequence[str], position: int) -> bool:
+    """Return whether the word before `position` cannot be the value of an option."""
+    before = command[position - 2]
+    return not before.startswith("-") or "=" in before
+
+
 def _find_python_program(root: Path, command: Sequence[str]) -> Program | None:
+    installed = {file.name for file in root.glob("bin/*")}
+    # Given only a URL or a path, uv runs the program that is named like the package which it finds there.
+    from_urls = [note.parent.name.partition("-")[0] for note in root.glob("lib/*/site-packages/*/direct_url.json")]
+    names_its_program = any(option.partition("=")[0] == "--from" for option in command)
     for position, word in _candidates(command):
-        name = re.split(r"[@\[=<>~!]", word)[0]
-        with suppress(OSError):
-            if name and "/" not in name and name in (file.name for file in (root / "bin").iterdir()):
+        names = [re.split(r"[@\[=<>~!]", word)[0]]
+        if "/" in word and len(from_urls) == 1 and not names_its_program and _is_positional(command, position):
+            names += [from_urls[0].replace("_", "-"), from_urls[0]]
+        for name in names:
+            if name in installed:
                 return Program(f"bin/{name}", position)
     return None
 

@@ -208,10 +208,6 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["mcpcenter.api.authentication.HasConsolePowers"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "mcpcenter.api.pagination.NextPagination",
-    "DEFAULT_FILTER_BACKENDS": [
-        "django_filters.rest_framework.DjangoFilterBackend",
-        "rest_framework.filters.SearchFilter",
-    ],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "mcpcenter.api.errors.present",
 }

@@ -6,7 +6,8 @@ from typing import Any
 
 from audit.log import Entry, appending, recording
 from mcpcenter.models import Recorded
-from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.stops import require_not_stopped
 
 State = dict[str, Any]
 
@@ -37,6 +38,8 @@ def record_change(
         changed = differing(before, after)
         before, after = ({field: state[field] for field in changed} for state in (before, after))
     with appending() as log:
+        if by.door in (Door.CONSOLE, Door.API) and row != by.user:  # An administrator may stop themselves.
+            require_not_stopped(by)
         if "*" not in row.outside_policy and not row.outside_policy.issuperset(after or before or ()):
             log.changed_parts.add(row.policy_part)
         record(f"{row._meta.model_name}.{verb}", by=by, **about(row), before=before, after=after, **more)

@@ -13,11 +13,13 @@ from django.db.models import Model
 from audit import bloom
 from audit.log import recording
 from audit.models import Event, Head
+from mcpcenter.actions.references import drop_figures_of_servers_added
 from mcpcenter.models import Block, Call, Progress, Session, Tally
 from mcpcenter.models.insight import DAY, HOUR, MINUTES_5, SPANS
 from mcpcenter.policy.figures import Figures, of_call
 from mcpcenter.queries import recorded
 from mcpcenter.queries.figures import decode, start_of
+from mcpcenter.queries.history import former_calls
 from mcpcenter.queries.recorded import StoredCall
 from mcpcenter.queries.search import BLOCK_EVENTS
 
@@ -160,12 +162,13 @@ def _first_place(session: Session) -> int:
 
 def _tally(done: int, last: int) -> None:
     sessions, finest = _Sessions(), defaultdict[tuple[int, Scope], Figures](Figures)
+    former = former_calls(done, last)  # These count only for the center as a whole.
     for stored in calls_between(done, last):
         call = stored.record
         at = call.at.timestamp()
         new = sessions.add(stored)
         one = of_call(call.outcome, call.cause, call.duration_ms, call.result_tokens, call.repeats or 1)
-        for scope in _scopes(stored):
+        for scope in {("", "")} if call.seq in former else _scopes(stored):
             one.sessions = int(scope in new)
             finest[start_of(at, MINUTES_5), scope].add(one)
     added = defaultdict[tuple[int, int, str, str], Figures](Figures)
@@ -180,6 +183,7 @@ def _tally(done: int, last: int) -> None:
     with recording():
         if _advance("figures", done, last):
             _upsert(Tally, tallies)
+            drop_figures_of_servers_added(after=last)
             _upsert(Session, visits)
 
 

@@ -17,6 +17,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from audit import keyring, log
 from audit.database import connect_directly, exclusive
 from mcpcenter.actions import upgrades
+from mcpcenter.actions.sequences import keeping_last_ids
 from mcpcenter.models import Controls, GradeTerms
 from mcpcenter.policy.snapshot import USUAL_TERMS
 from mcpcenter.version import VERSION
@@ -63,7 +64,8 @@ def migrate() -> None:
             elif due:
                 if connection.vendor == "sqlite":
                     copy_sqlite(dated_folder("before-upgrade") / settings.DATABASE_FILE)
-                call_command("migrate", verbosity=0, skip_checks=True)
+                with keeping_last_ids():
+                    call_command("migrate", verbosity=0, skip_checks=True)
 
 
 def _create_tables(migrations: set[tuple[str, str]]) -> None:

@@ -11,10 +11,10 @@ from rest_framework.fields import BooleanField, CharField, DictField, ListField
 from rest_framework.permissions import AllowAny, BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from mcpcenter.actions import laptops, tokens
 from mcpcenter.api.authentication import actor_of
+from mcpcenter.api.parameters import CheckedView
 from mcpcenter.api.shapes.base import Strict, parsed
 from mcpcenter.models import Server, Token
 from mcpcenter.queries import laptops as for_laptops
@@ -35,7 +35,7 @@ class IsClient(BasePermission):
         return isinstance(request.auth, Token) and request.auth.kind == Token.Kind.CLIENT
 
 
-class ForClient(APIView):
+class ForClient(CheckedView):
     permission_classes: Any = [IsClient]
     schema = None  # The center serves the client that goes with it, so this is no public interface.
 

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.console.base import CenterAdmin, actor_of
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Tool
-from mcpcenter.queries.access import may
+from mcpcenter.queries.access import may, may_set
 from mcpcenter.queries.wording import suggestion_text
 
 
@@ -28,6 +28,10 @@ class ToolAdmin(CenterAdmin):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         return ["server", *Tool.settable] if may(actor_of(request), "inspect", obj) else ["server"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        kept = [field for field in Tool.settable if obj and not may_set(actor_of(request), obj, field)]
+        return [*super().get_readonly_fields(request, obj), *kept]
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         tool = context["original"]

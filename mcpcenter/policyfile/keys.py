@@ -57,6 +57,7 @@ PROVIDER = {
     **dict.fromkeys(("groups_invite", "link_by_email"), Key(Node.flag)),
 }
 TOOL = {"description": Key(Node.text), "max_result_chars": Key(Node.whole_number), "run_when_approved": Key(Node.flag)}
+TOOL["secret_arguments"] = Key(Node.one_or_more)
 TERMS = {key: Key(Node.whole_number) for key in ("approvals", "minutes_to_decide", "minutes_to_run")}
 TERMS["requester_confirms"] = Key(Node.flag)
 CENTER = {"max_pending": Key(Node.whole_number), "stopped": Key(Node.flag, sticky=True)}

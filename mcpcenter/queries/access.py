@@ -195,7 +195,11 @@ def may_review_now(actor: Actor, approval: Approval, policy: snapshot.Snapshot |
 
 def may_set(actor: Actor, row: Model, field: str) -> bool:
     """Whoever sets a command has a shell here, and whoever sets an address can send secrets to it."""
-    return actor.is_admin or not isinstance(row, Server) or field in OWNER_FIELDS
+    if actor.is_admin:
+        return True
+    if isinstance(row, Tool):
+        return field != "secret_arguments"  # It takes something out of the log.
+    return not isinstance(row, Server) or field in OWNER_FIELDS
 
 
 def require(actor: Actor, verb: str, subject: Model | type[Model]) -> None:

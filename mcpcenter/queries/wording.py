@@ -41,6 +41,9 @@ REASONS = {
     Code.TOKEN_ELSEWHERE: _("The token was given for another address. Sign in again."),
     Code.STEP_REFUSED: _('Its step "%(step)s" (%(tool)s) would be refused. %(why)s'),
     Code.NOT_UNATTENDED: _("An unattended check may use only low tools that need no approval."),
+    Code.SERVER_UNLOADABLE: _(
+        'The server "%(server)s" is suspended, because its settings cannot be loaded. Tell its owner.'
+    ),
     Code.SUSPENDED: _("Its definition has changed, and the server's owner must review it again."),
     Code.GONE: _('The server "%(server)s" no longer offers it.'),
     Code.BAD_SCHEMA: _("Its definition is invalid. The server's review page says why."),
@@ -48,6 +51,10 @@ REASONS = {
     Code.HOLDS_A_MASK: _(
         "Its arguments hold a mask that stands for a hidden value, and writing it would destroy that value. "
         "Change only the parts that are not masked."
+    ),
+    Code.HOLDS_A_PAGE: _(
+        "Its arguments hold the notice of one page of a longer result, and writing that page would destroy the rest. "
+        "Read every page first, and leave the notices out."
     ),
     Code.RATE_LIMITED: _("The limit of %(most)s calls in %(seconds)s s is reached. Try again in %(retry_after)s s."),
     Code.OVER_BUDGET: _("Today's budget of %(most)s result tokens is used up. Try again in %(retry_after)s s."),
@@ -63,7 +70,8 @@ REASONS = {
     Code.APPROVAL_OUTDATED: _(
         "The tool, its server or the policy changed after approval was asked. Call the tool again to ask anew."
     ),
-    Code.RESULT_EXPIRED: _("It has run, and its stored result has expired."),
+    Code.RESULT_EXPIRED: _("It is no longer stored."),
+    Code.GUARD_FAILED: _("The center could not check it for secrets. Tell an administrator."),
     Code.LOG_UNAVAILABLE: _("The audit log cannot be written, and no call runs unrecorded. Try again shortly."),
     Code.CALLER_BUSY: _('You have too many calls running on the server "%(server)s". Wait for some to end.'),
     Code.NO_SUCH_QUESTION: _("Its requestState is not valid here, or has expired. Make the call anew."),

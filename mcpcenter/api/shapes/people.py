@@ -32,7 +32,7 @@ class ProviderSerializer(Row):
         model = Provider
         fields = [
             *("name", "title", "kind", "url", "client_id", "client_secret", "redirect_uri"),
-            *("scope", "groups_claim", "groups", "groups_invite", "revision"),
+            *("scope", "groups_claim", "groups", "groups_invite", "link_by_email", "revision"),
         ]
 
 

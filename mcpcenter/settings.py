@@ -140,7 +140,7 @@ TEMPLATES = [
 ]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
-DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The review page posts two fields for each of a server's tools.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 40_000  # The review page posts up to four fields for each of a server's tools.
 
 AUTH_USER_MODEL = "mcpcenter.User"
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]

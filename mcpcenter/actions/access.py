@@ -14,6 +14,7 @@ from mcpcenter.actions.tickets import TooManyPending, check_room
 from mcpcenter.models import Approval, Grant, Membership, Role, Tool
 from mcpcenter.policy.decide import stop_on
 from mcpcenter.policy.decision import Code
+from mcpcenter.policy.tool_names import OWN
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import CENTER, Actor, Door
@@ -67,9 +68,9 @@ def give(approval: Approval, *, by: Actor) -> None:
     by, member, until = replace(by, door=Door.CENTER), approval.requester, now() + approval.lasts
     if tool := approval.tool:
         # Up to the grade that was asked for, so that a tool graded higher since is not included.
-        write(
-            Grant(member=member, server=tool.server, tools=[tool.name], up_to=approval.grade, expires_at=until), by=by
-        )
+        grant = Grant(member=member, server=tool.server, tools=[tool.name], up_to=approval.grade, expires_at=until)
+        grant.readings = {"tools": {tool.name: OWN}}  # It may also be another tool's name for hosts.
+        write(grant, by=by)
     elif role := approval.role:
         held = member.memberships.filter(role=role).first() or Membership(role=role, member=member, expires_at=until)
         held.expires_at = held.expires_at and max(held.expires_at, until)

@@ -16,6 +16,7 @@ from mcpcenter.policy.decision import Code
 from mcpcenter.policy.masking import TOKEN_PREFIX, new_token
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.names import usable_tool_ids
 
 
 def issue(token: Token, *, by: Actor, hint: str = "") -> str:
@@ -27,6 +28,8 @@ def issue(token: Token, *, by: Actor, hint: str = "") -> str:
             raise ValidationError(_("%(user)s is deactivated.") % {"user": token.member})
         if token.parent and Token.objects.get(pk=token.parent.pk).revoked_at:
             raise ValidationError(_("The token was revoked. Make a new one in the console."))
+        if token.named_fields:
+            token.usable_tools = usable_tool_ids(token.member_id)
         write(token, by=by)
     return text
 

@@ -59,7 +59,7 @@ class Tools(Triable, mixins.UpdateModelMixin):
         judgement = tools.Judgement(
             tool.pk, given.get("grade", tool.grade) or "", given.get("seen_id"), not given.get("refuse")
         )
-        vars(tool).update({field: given[field] for field in Tool.settable if field in given})
+        vars(tool).update({field: given[field] for field in (*Tool.settable, "revision") if field in given})
         with recording():
             edits.save(tool, by=self.actor)
             tools.review(tool.server, [judgement], by=self.actor)

@@ -19,7 +19,7 @@ from django.urls import path, reverse
 from django.utils.http import urlencode
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
-from unfold.admin import ModelAdmin, TabularInline
+from unfold.admin import TabularInline
 
 from audit.log import recording
 from mcpcenter.actions import edits
@@ -29,6 +29,7 @@ from mcpcenter.console import empty, stale
 from mcpcenter.console.confirming import ask_first
 from mcpcenter.console.fields import LinesField, PairLinesField
 from mcpcenter.console.flags import shown_flags
+from mcpcenter.console.list_parameters import CheckedListAdmin
 from mcpcenter.models.base import PairsField, TextsField
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.actor import Actor, Door
@@ -91,7 +92,7 @@ class Inline(Governed, TabularInline):
         return may(actor_of(request), "delete", self.model)
 
 
-class CenterAdmin(Governed, ModelAdmin):
+class CenterAdmin(Governed, CheckedListAdmin):
     actions = None  # The admin's bulk actions would bypass the record.
     asks_first = False  # Whether a change's effect is shown before it is saved.
 

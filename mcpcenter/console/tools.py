@@ -12,6 +12,7 @@ from mcpcenter.console.base import CenterAdmin, actor_of
 from mcpcenter.console.tags import badge
 from mcpcenter.models import Tool
 from mcpcenter.queries.access import may, may_set
+from mcpcenter.queries.servers import is_turned_down
 from mcpcenter.queries.wording import suggestion_text
 
 
@@ -44,7 +45,7 @@ class ToolAdmin(CenterAdmin):
 
     @admin.display(description=_("state"))
     def state(self, tool: Tool) -> str:
-        return badge(tool.state)
+        return badge(str(_("turned down")) if is_turned_down(tool) else tool.state)
 
     @admin.display(description=_("description"))
     def summary(self, tool: Tool) -> str:

@@ -1,5 +1,6 @@
 """Values that servers need and nobody may read."""
 
+import logging
 import os
 import re
 from contextlib import suppress
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
@@ -15,6 +17,7 @@ from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
 from audit import keyring
+from audit.models import Key
 from mcpcenter.models.base import Recorded, is_storable
 from mcpcenter.models.servers import Server
 from mcpcenter.models.users import User
@@ -22,6 +25,8 @@ from mcpcenter.policy.credentials import SECRET_NAME
 from mcpcenter.upstream.oauth_values import Tokens
 
 LONGEST_SECRET = 64 << 10
+
+logger = logging.getLogger(__name__)
 
 
 class Sealed(Recorded):
@@ -40,7 +45,12 @@ class Sealed(Recorded):
         raise NotImplementedError
 
     def reveal(self) -> str:
-        return keyring.unseal(self.sealed, self.purpose).decode() if self.sealed else ""
+        """Return the value. One that is damaged counts as missing, which stops only what needs it."""
+        try:
+            return keyring.unseal(self.sealed, self.purpose).decode() if self.sealed else ""
+        except (InvalidTag, Key.DoesNotExist):
+            logger.error("The stored value of %s cannot be decrypted. Store it again.", self.purpose)
+            return ""
 
     def set_value(self, value: str) -> None:
         if not 0 < len(value) <= LONGEST_SECRET or not is_storable(value):

@@ -20,6 +20,7 @@ from mcpcenter.models.tickets import new_ticket_id
 from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
 from mcpcenter.policy import skills
+from mcpcenter.policy.definition_limits import exceeded_limit
 from mcpcenter.policy.schema import Schema
 from mcpcenter.policy.words import Json, Kind
 
@@ -121,7 +122,10 @@ class Skill(Recorded):
             if not re.fullmatch(WORD, name) or form.get("type") not in skills.TYPES:
                 text = _('"%(name)s" needs a name of letters, digits and underscores, and a type: %(types)s.')
                 raise ValidationError({"inputs": text % {"name": name, "types": ", ".join(skills.TYPES)}})
-        schema = Schema(skills.input_schema(self.inputs) | {"required": []})
+        form = skills.input_schema(self.inputs)
+        if limit := exceeded_limit({"inputSchema": form}):
+            raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": limit}})
+        schema = Schema(form | {"required": []})
         if fault := schema.fault or "; ".join(schema.problems(self.defaults)):
             raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": fault}})
 

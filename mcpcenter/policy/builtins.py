@@ -2,8 +2,8 @@
 
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller, Facts
-from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.snapshot import Snapshot, Tool
+from mcpcenter.policy.tool_names import either_name
 from mcpcenter.policy.words import Json, Kind
 
 CONTINUE, FIND, CALL = "center_continue", "center_find", "center_call"
@@ -66,7 +66,7 @@ def offered(snapshot: Snapshot, caller: Caller, server: str | None, facts: Facts
 def lists(snapshot: Snapshot, caller: Caller, server: str | None, facts: Facts) -> dict[Kind, list[Json]]:
     """Reviewed definitions, under the names of the address that the caller came to."""
     pins = pinned(snapshot, caller, facts)
-    shown = Patterns(["*"] if pins is None else pins)
+    shown = either_name(["*"] if pins is None else pins)
     found: dict[Kind, dict[str, Json]] = {kind: {} for kind in Kind}
     found[Kind.TOOL] = {name: body for name, body in BUILT_IN.items() if pins is not None or name == CONTINUE}
     tools = offered(snapshot, caller, server, facts)
@@ -76,6 +76,8 @@ def lists(snapshot: Snapshot, caller: Caller, server: str | None, facts: Facts) 
         if tool.kind is Kind.INSTRUCTIONS:
             if tool.server.slug in in_use:
                 found[tool.kind][tool.server.slug] = {"server": tool.server.slug, "text": tool.shown["description"]}
-        elif tool.kind is not Kind.TOOL or (tool.exposed_name in shown and name not in BUILT_IN):
+        elif tool.kind is not Kind.TOOL or (
+            shown.covers(tool.server.slug, tool.name, tool.exposed_name) and name not in BUILT_IN
+        ):
             found[tool.kind].setdefault(name, tool.shown | {"name": name} if tool.kind in NAMED else tool.shown)
     return {kind: list(items.values()) for kind, items in found.items()}

@@ -73,6 +73,11 @@ class Definition:
             body = msgspec.json.decode(text, type=Json)
         except (ValueError, RecursionError):
             return cls(unusable(f"it cannot be read, or is nested deeper than the limit of {MAX_DEPTH}"))
+        return cls.within_limits(body)
+
+    @classmethod
+    def within_limits(cls, body: Json) -> "Definition":
+        """Return the definition, or one that only says which limit it is past."""
         return cls(unusable(why) if (why := exceeded_limit(body)) else body)
 
     @property

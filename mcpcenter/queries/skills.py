@@ -39,7 +39,7 @@ def _as_tool(row: models.Skill, snapshot: policy.Snapshot) -> policy.Tool:
         exposed_name=f"{SKILLS}_{row.name}",
         grade=grade,
         state=ToolState.ACTIVE,
-        definition=Definition(body),
+        definition=Definition.within_limits(body),
         max_result_chars=PAGE_SIZE,
         skill=policy.Skill(steps, row.output, row.defaults, digest([row.inputs, row.steps, row.output])),
     )

@@ -17,9 +17,9 @@ from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.definition import Definition, state_of
 from mcpcenter.policy.limits import PERIODS, Each, Limit
 from mcpcenter.policy.masking import NO_SECRETS, Masker
-from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.rules.arguments import parse_steps
 from mcpcenter.policy.rules.kinds import KINDS, make_check
+from mcpcenter.policy.tool_names import ToolNames
 from mcpcenter.policy.words import Grade, Kind, ToolState
 from mcpcenter.queries.endpoints import endpoint_of, result_masker_of, values_for
 from mcpcenter.upstream.endpoint import Endpoint, Transport
@@ -27,7 +27,7 @@ from mcpcenter.upstream.endpoint import Endpoint, Transport
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 _in_use: WeakValueDictionary[str, Definition] = WeakValueDictionary()
-ByServer = Mapping[int | None, list[tuple[Patterns, T]]]
+ByServer = Mapping[int | None, list[tuple[ToolNames, T]]]
 NO_DEFINITION = Definition({})
 COLUMNS = ("pk", "server_id", "kind", "name", "exposed_name", "grade", "reviewed", "seen", *models.Tool.settable)
 MAX_ERROR_LENGTH = 300
@@ -65,7 +65,7 @@ def load_servers(ids: set[int] | None, roles: Mapping[int, str], secrets: Mappin
     for row in rows:
         try:
             server = _server(row)
-            own_rules = [(Patterns(rule.tools), _rule(rule, roles)) for rule in rules[row.pk]]
+            own_rules = [(rule.tool_names("tools"), _rule(rule, roles)) for rule in rules[row.pk]]
             own_limits = limits[None] + limits[row.pk]
             shelf = policy.Shelf(
                 [_tool(tool, row, server, definitions, own_rules, own_limits) for tool in tools[row.pk]]
@@ -126,10 +126,11 @@ def _tool(
     row: models.Server,
     server: policy.Server,
     definitions: Mapping[str, Definition],
-    rules: list[tuple[Patterns, policy.Rule]],
-    limits: list[tuple[Patterns, Limit]],
+    rules: list[tuple[ToolNames, policy.Rule]],
+    limits: list[tuple[ToolNames, Limit]],
 ) -> policy.Tool:
     reviewed = definitions.get(stored.reviewed)
+    named = (row.slug, stored.name, stored.exposed_name)
     return policy.Tool(
         id=stored.pk,
         server=server,
@@ -139,8 +140,8 @@ def _tool(
         grade=Grade(stored.grade) if stored.grade else None,
         state=state_of(bool(stored.grade), reviewed, definitions.get(stored.seen)),
         definition=reviewed or NO_DEFINITION,
-        rules=[rule for names, rule in rules if stored.kind == Kind.TOOL and stored.name in names],
-        limits=[limit for names, limit in limits if not names or stored.name in names],
+        rules=[rule for names, rule in rules if stored.kind == Kind.TOOL and names.covers(*named)],
+        limits=[limit for names, limit in limits if not names or names.covers(*named)],
         description=stored.description,
         max_result_chars=row.max_result_chars if stored.max_result_chars is None else stored.max_result_chars,
         run_when_approved=stored.run_when_approved and not row.local,
@@ -173,9 +174,9 @@ def _rule(row: models.Rule, roles: Mapping[int, str]) -> policy.Rule:
 
 
 def _limits(ids: set[int] | None, roles: Mapping[int, str]) -> ByServer[Limit]:
-    by_server: dict[int | None, list[tuple[Patterns, Limit]]] = defaultdict(list)
+    by_server: dict[int | None, list[tuple[ToolNames, Limit]]] = defaultdict(list)
     for row in models.Limit.objects.filter(Q() if ids is None else Q(server__in=ids) | Q(server=None)):
         most, seconds = (row.calls, PERIODS[row.per]) if row.calls else (row.result_tokens or 0, PERIODS["day"])
         limit = Limit(row.pk, roles.get(row.role_id or 0), Each(row.each), most, seconds, is_budget=not row.calls)
-        by_server[row.server_id].append((Patterns(row.tools), limit))
+        by_server[row.server_id].append((row.tool_names("tools"), limit))
     return by_server

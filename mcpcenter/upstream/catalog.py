@@ -6,8 +6,7 @@ import msgspec
 from mcp.shared.exceptions import MCPError
 from mcp_types import METHOD_NOT_FOUND
 
-from mcpcenter.policy.definition import unusable
-from mcpcenter.policy.definition_limits import exceeded_limit
+from mcpcenter.policy.definition import Definition
 from mcpcenter.policy.words import Catalog, Json, Kind
 from mcpcenter.upstream.errand import Errand, Relay
 from mcpcenter.upstream.failure import Cause, Failure
@@ -72,8 +71,7 @@ async def _read_pages(pool: Pool, listing: Listing) -> dict[str, Json]:
         for item in items:
             name = item.get(listing.name_key) if isinstance(item, dict) else None
             if isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and "\0" not in name:
-                why = exceeded_limit(item)
-                found.setdefault(name, unusable(why) if why else item)
+                found.setdefault(name, Definition.within_limits(item).body)
                 size += len(msgspec.json.encode(found[name]))
         if len(found) > MOST_ITEMS or size > LARGEST_LIST:
             raise Failure(Cause.TOO_MANY, f"{MOST_ITEMS} {listing.key}, {LARGEST_LIST >> 20} MiB")

@@ -63,13 +63,14 @@ class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
     turned_down = SerializerMethodField(help_text="It stays without a grade until it is given one by name.")
     changes = SerializerMethodField(help_text="Between the reviewed definition and the last seen.")
     cautions = SerializerMethodField()
+    revision = serializers.IntegerField(required=False, help_text="Send it back to be refused if the tool has changed.")
 
     class Meta:
         model = Tool
         fields = [
             *("id", "server", "kind", "name", "exposed_name", "state", "grade"),
             *("suggested_grade", "suggestion_reason", "fingerprint", "refuse", "turned_down", "definition"),
-            *(*Tool.settable, "changes", "cautions"),
+            *(*Tool.settable, "changes", "cautions", "revision"),
         ]
         read_only_fields = ["kind", "name", "exposed_name"]
         validators: list[Any] = []

@@ -102,6 +102,10 @@ class Home(Page):
                 text = _("%(server)s has %(number)s to review") % {"server": server, "number": server.unreviewed}
                 yield "unreviewed", text, reverse("admin:review", args=[server.slug])
         slugs, policy = set(map(str, managed)), snapshot.current()
+        for server in managed:
+            if (loaded := policy.servers.get(server.pk)) and loaded.load_error:
+                text = _("%(server)s is suspended, because its settings cannot be loaded: %(why)s")
+                yield "suspended", text % {"server": server, "why": loaded.load_error}, page_of(server)
         for result in failing():
             if (subject := result.of or result.server) and slugs & (
                 result.of.skill.servers if result.of else {result.name}

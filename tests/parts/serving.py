@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import threading
 
@@ -5,6 +6,19 @@ import uvicorn
 
 from bench.ports import free_port
 from tests.parts.waiting import until
+
+
+class _QuickAsyncio:
+    """Uvicorn polls ten times a second while it runs and stops, which would add a third of a second to each test."""
+
+    def __getattr__(self, name):
+        return getattr(asyncio, name)
+
+    def sleep(self, seconds):
+        return asyncio.sleep(seconds / 8)
+
+
+uvicorn.server.asyncio = _QuickAsyncio()
 
 
 class Served:

@@ -5,11 +5,11 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.fields import CharField, ChoiceField, DictField
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from mcpcenter.actions.importing import entries_in, import_entries
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.base import DRY_RUN, is_dry_run
+from mcpcenter.api.parameters import CheckedView
 from mcpcenter.api.shapes.base import Strict, parsed
 from mcpcenter.hosts.documents import Unreadable
 from mcpcenter.models import Server
@@ -26,7 +26,7 @@ class ImportSerializer(Strict):
     )
 
 
-class Import(APIView):
+class Import(CheckedView):
     @extend_schema(request=ImportSerializer, responses=dict, parameters=[DRY_RUN])
     def post(self, request: Request) -> Response:
         require(actor_of(request), "add", Server)

@@ -22,6 +22,7 @@ from mcpcenter.api.shapes import log as shapes
 from mcpcenter.models import Call, Change
 from mcpcenter.queries import recorded, search
 from mcpcenter.queries.exports import FORMATS
+from mcpcenter.queries.exposures import hide_exposed
 
 PAGING = [
     OpenApiParameter("before", int, description="Only what came before the event with this `seq`."),
@@ -37,6 +38,9 @@ class Log(Readable):
 
     def find(self, size: int) -> search.Found:
         raise NotImplementedError
+
+    def get_object(self) -> Any:
+        return hide_exposed([super().get_object()])[0]
 
     @extend_schema(parameters=PAGING)
     def list(self, request: Request) -> Response:

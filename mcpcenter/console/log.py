@@ -17,6 +17,7 @@ from mcpcenter.console.tags import badge, revealed
 from mcpcenter.models import KeptResult, Session
 from mcpcenter.queries import recorded, search
 from mcpcenter.queries.access import may, visible
+from mcpcenter.queries.exposures import hide_exposed
 from mcpcenter.queries.sessions import MOST_SHOWN, place_of, session_of, timeline
 from mcpcenter.queries.wording import reason_text
 
@@ -71,6 +72,9 @@ class EventAdmin(LogAdmin):
     search_fields = ["body"]
     page_template = "console/event.html"
     last_heading = _("Outcome")
+
+    def row_or_404(self, request: HttpRequest, object_id: str) -> Any:
+        return hide_exposed([super().row_or_404(request, object_id)])[0]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         form, found = search.EventCriteria(request.GET), search.Found([], None)

@@ -48,7 +48,11 @@ def revealed(value: Any) -> SafeString:
 
 @register.filter
 def can_run_again(record: dict[str, Any]) -> bool:
-    return record.get("type") == "tool" and not record.keys() & {"arguments_masked", "arguments_cut"}
+    return record.get("type") == "tool" and not record.keys() & {
+        "arguments_masked",
+        "arguments_cut",
+        "credentials_masked",
+    }
 
 
 @register.filter

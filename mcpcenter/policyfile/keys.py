@@ -40,6 +40,7 @@ SERVER = {
     "command": Key(Node.command),
     "transport": Key(lambda node: node.choice([transport.value for transport in Transport])),
     **dict.fromkeys(("headers", "env"), Key(Node.pairs)),
+    "treat_as": Key(Node.pairs, sticky=True),
     "local": Key(Node.flag),
     "enabled": Key(Node.flag, sticky=True),
     "auth": Key(lambda node: node.choice([auth for auth in Auth.values if auth])),

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from mcpcenter.queries.exposures import text_hider
 from mcpcenter.queries.recorded import StoredCall
 
 COLUMNS = (
@@ -32,14 +33,16 @@ def _as_json(call: StoredCall) -> str:
 
 def as_csv(stretches: Iterable[list[StoredCall]]) -> Iterator[str]:
     yield "\ufeff" + ",".join(COLUMNS) + "\r\n"  # Without the mark, Excel reads it in the system's code page.
+    hide = text_hider()
     for calls in stretches:
-        records = map(msgspec.json.decode, map(_as_json, calls))
+        records = (msgspec.json.decode(hide(_as_json(call))) for call in calls)
         csv.writer(lines := io.StringIO()).writerows(map(_cell, map(record.get, COLUMNS)) for record in records)
         yield lines.getvalue()
 
 
 def as_jsonl(stretches: Iterable[list[StoredCall]]) -> Iterator[str]:
-    return ("".join(_as_json(call) + "\n" for call in calls) for calls in stretches)
+    hide = text_hider()
+    return ("".join(hide(_as_json(call)) + "\n" for call in calls) for calls in stretches)
 
 
 FORMATS = {"csv": (as_csv, "text/csv; charset=utf-8"), "jsonl": (as_jsonl, "application/jsonl")}

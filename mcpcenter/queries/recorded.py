@@ -18,6 +18,7 @@ from audit import archive
 from audit.models import Event
 from audit.verify import utc
 from mcpcenter.models import Call
+from mcpcenter.queries.exposures import hide_exposed
 
 PLACE = Coalesce("closes", "seq")
 FIRST, LAST = -2, -1  # They stand for the bounds, and equal no other parameter.
@@ -144,7 +145,7 @@ def as_models(stored: list[StoredCall]) -> list[Call]:
         if row := rows.get(call.record.seq):  # Retention may have archived it meanwhile.
             row.started_at = call.started_at
             calls.append(row)
-    return calls
+    return hide_exposed(calls)
 
 
 def started_at(call: Event) -> datetime:

@@ -23,6 +23,7 @@ from mcpcenter.policy.tool_names import split_names
 from mcpcenter.queries import recorded
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.exposures import hide_exposed
 from mcpcenter.queries.recorded import StoredCall
 from mcpcenter.queries.wording import OUTCOMES
 
@@ -90,7 +91,7 @@ def page(actor: Actor, criteria: Mapping[str, Any], size: int) -> Found:
 def page_of_events(events: QuerySet[Any], before: int | None, size: int) -> Found:
     """Of any kind, and so without the calls' index."""
     numbers, before = _gather(_scan(events, before, size + 1), int, size, PATIENCE_SECONDS)
-    return Found(list(events.model.objects.filter(seq__in=numbers).order_by("-seq")), before)
+    return Found(hide_exposed(list(events.model.objects.filter(seq__in=numbers).order_by("-seq"))), before)
 
 
 def tool_names(given: str) -> set[str]:

@@ -8,6 +8,7 @@ from mcpcenter import models
 from mcpcenter.actions import digest
 from mcpcenter.actions.results import keep_result
 from mcpcenter.actions.secrets import store
+from mcpcenter.models.secrets import Exposure
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import event
 from tests.parts.hosts import ticket_of
@@ -64,6 +65,7 @@ def ids_in(center):
     by_segment = {name: pk for name, (pk, _) in rows.items()} | {f"{name}s": key for name, (_, key) in rows.items()}
     by_segment |= {"gradeterms": models.GradeTerms.objects.first().pk, "grades": "low", "controls": 1}
     return by_segment | {
+        **dict.fromkeys(["exposed", "exposures"], Exposure.objects.create(server_name="shop", place="url.key").pk),
         "delivery": delivery,
         "deliveries": delivery,
         "config": "codex",

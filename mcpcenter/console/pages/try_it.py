@@ -16,6 +16,7 @@ from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import visible
+from mcpcenter.queries.exposures import hide_exposed
 
 
 class TryIt(Page):
@@ -29,7 +30,7 @@ class TryIt(Page):
         posted = request.POST if request.method == "POST" and "ticket" not in request.POST else None
         form = ArgumentsForm(tool.definition, posted) if tool else None
         if form and (again := request.GET.get("again", "")).isdecimal():
-            record = get_object_or_404(visible(self.actor, Call), pk=again[:18]).record
+            record = hide_exposed([get_object_or_404(visible(self.actor, Call), pk=again[:18])])[0].record
             form.start_with(record["arguments"] if can_run_again(record) else {})
         answer: Json | None = None
         if "ticket" in request.POST:

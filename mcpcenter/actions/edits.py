@@ -7,6 +7,8 @@ from django.utils.translation import gettext as _
 from audit.log import recording
 from mcpcenter.actions import accounts, approvals, providers, references, secrets, users
 from mcpcenter.actions.changes import record_change
+from mcpcenter.actions.lifting import lift_credentials
+from mcpcenter.queries.secrets import users as secret_users
 from mcpcenter.actions.rows import write
 from mcpcenter.models import Approval, Channel, Controls, Provider, Recorded, Role, Secret, Server, Tool, User
 from mcpcenter.models.servers import AUTH_FIELDS
@@ -20,7 +22,7 @@ STOPS: dict[type, Code] = {Server: Code.SERVER_STOPPED, User: Code.MEMBER_STOPPE
 def save(row: Recorded, *, by: Actor) -> None:
     with recording():
         if isinstance(row, Server | Channel | Provider):
-            secrets.lift_credentials(row, by=by)
+            lift_credentials(row, by=by)
         if isinstance(row, User) and row.kind == User.Kind.SERVICE and row.owner is None:
             row.owner = users.heir(by)
         if isinstance(row, User) and not row.is_active and row.pk:
@@ -83,5 +85,5 @@ def dependents(row: Recorded) -> list[Recorded]:
 def _check_unneeded(row: Recorded) -> None:
     if isinstance(row, User) and row.is_last_administrator():
         raise ValidationError(_("%(user)s is the last administrator. Appoint another first.") % {"user": row})
-    if isinstance(row, Secret) and (using := [str(one) for one in secrets.users() if row.name in one.secret_names]):
+    if isinstance(row, Secret) and (using := [str(one) for one in secret_users() if row.name in one.secret_names]):
         raise ValidationError(_("The secret is still used by: %(users)s.") % {"users": ", ".join(using)})

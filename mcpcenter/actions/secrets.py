@@ -6,14 +6,10 @@ from django.utils.translation import gettext as _
 from audit.log import recording
 from mcpcenter.actions import exposures
 from mcpcenter.actions.changes import remove
-from mcpcenter.actions.lifting import lift_credentials
 from mcpcenter.actions.rows import write
 from mcpcenter.models import Credential, Secret
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.credentials import needs
-from mcpcenter.queries.secrets import users
-
-__all__ = ["lift_credentials", "put", "store", "store_own", "users"]
 
 
 def put(name: str, source: str = Secret.Source.STORED, location: str = "", value: str = "", *, by: Actor) -> Secret:

@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 
 from mcpcenter.actions.tools import Draft, graded_by, set_grade, turn_down, was_found
 from mcpcenter.models import Server, Tool
-from mcpcenter.models.naming import load_directory, matches_nothing, no_such_tool
+from mcpcenter.models.naming import matches_nothing
 from mcpcenter.policy.patterns import is_pattern
 from mcpcenter.policy.tool_names import split_names
 from mcpcenter.policy.words import SECTION, SECTIONS, Json, Kind
@@ -37,15 +37,15 @@ def first_grades(given: Mapping[str, Node]) -> Json:
     return {section: named for section, named in patterns.items() if named}
 
 
-def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool, is_discovered: bool) -> Draft:
-    """Return the server's tools as the file wants them. Once it is discovered, the file may name no others."""
+def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool) -> Draft:
+    """Return the server's tools as the file wants them. A file may grade a tool that is still to come."""
     draft = Draft(server)
     graded = _by_section(given)
     fingerprints = (
         _by_section(given["fingerprints"].fields([*SECTIONS, INSTRUCTIONS])) if "fingerprints" in given else {}
     )
     for name in SECTION.values() if prune else graded:
-        section = _Section(draft, name, graded.get(name, {}), fingerprints.get(name, {}), is_discovered)
+        section = _Section(draft, name, graded.get(name, {}), fingerprints.get(name, {}))
         section.grade_named()
         if prune:
             section.ungrade_others()
@@ -56,13 +56,12 @@ class _Section:
     """The grades that a file gives to one server's tools, prompts, resources or instructions."""
 
     def __init__(
-        self, draft: Draft, name: str, named: Mapping[str, Node], fingerprints: Mapping[str, Node], is_discovered: bool
+        self, draft: Draft, name: str, named: Mapping[str, Node], fingerprints: Mapping[str, Node]
     ) -> None:
         self.draft = draft
         self.name = name
         self.named = named
         self.fingerprints = fingerprints
-        self.is_discovered = is_discovered and name != INSTRUCTIONS
         self.tools = [tool for (kind, _name), tool in draft.tools.items() if SECTION[kind] == name]
         self.by_exposed_name = {tool.exposed_name: tool for tool in self.tools if was_found(tool)}
         self.lines: dict[str, int] = {}  # Where each tool is named, by its name for hosts.
@@ -94,14 +93,7 @@ class _Section:
             if not is_meant:
                 text = _('"%(name)s" could mean two tools. Write "%(own_exposed)s" or "%(other)s".')
                 raise node.error(text % {"name": name, "own_exposed": own.exposed_name, "other": exposed.name})
-        if found := own or exposed:
-            return found
-        # An export names tools that this center may never have seen: with a fingerprint, or turned down.
-        if self.is_discovered and name not in self.fingerprints and not is_refused:
-            known = load_directory(self.draft.server.tools.all(), with_skills=False).scope(None, (self.name,))
-            advice = _("If it is new, discover the server again first.")
-            raise node.error(f"{no_such_tool(name, known.tools, self.name)} {advice}")
-        return self.draft.get_or_add(_kind_of(self.name, name), name)
+        return own or exposed or self.draft.get_or_add(_kind_of(self.name, name), name)
 
     def _is_fingerprint_of(self, tool: Tool) -> bool:
         return tool.name in self.fingerprints and self.fingerprints[tool.name].text() == tool.seen_id

@@ -158,7 +158,7 @@ class Matcher:
             server.first_grades = patterns
         self._save(server, before, node)
         is_discovered = server.first_discovered_at is not None and server.address == address
-        draft = grades.drafted_grades(server, given, prune=self.prune, is_discovered=is_discovered)
+        draft = grades.drafted_grades(server, given, prune=self.prune)
         if draft.changed():
             self._about_to_write()
             draft.write("reviewed", by=self.by)

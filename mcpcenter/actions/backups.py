@@ -20,7 +20,7 @@ from django.utils.translation import gettext as _
 from audit import archive, checkpoints
 from audit.models import Head
 from audit.verify import Advance
-from mcpcenter.actions import recovery
+from mcpcenter.actions import homes, recovery
 from mcpcenter.actions.changes import record
 from mcpcenter.actions.copying import copy_all, in_folder
 from mcpcenter.actions.installation import copy_sqlite, dated_folder, migrate, moved_file, prepare
@@ -87,6 +87,7 @@ def restore(file: Path, advance: Advance, *, replace: bool, by: Actor) -> Restor
         if (folder / "archive").exists():
             shutil.copytree(folder / "archive", settings.ARCHIVE_DIR, dirs_exist_ok=True)
     checkpoints.write()
+    homes.set_aside_unknown_members()
     return Restored(verification, replaced)
 
 

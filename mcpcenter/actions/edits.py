@@ -5,16 +5,16 @@ from django.db.models import CASCADE, QuerySet
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import accounts, approvals, providers, references, secrets, users
+from mcpcenter.actions import accounts, approvals, providers, references, users
 from mcpcenter.actions.changes import record_change
 from mcpcenter.actions.lifting import lift_credentials
-from mcpcenter.queries.secrets import users as secret_users
 from mcpcenter.actions.rows import write
 from mcpcenter.models import Approval, Channel, Controls, Provider, Recorded, Role, Secret, Server, Tool, User
 from mcpcenter.models.servers import AUTH_FIELDS
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.secrets import users as secret_users
 
 STOPS: dict[type, Code] = {Server: Code.SERVER_STOPPED, User: Code.MEMBER_STOPPED, Controls: Code.CENTER_STOPPED}
 

@@ -12,12 +12,13 @@ from rest_framework.serializers import BaseSerializer
 from mcpcenter.actions import tokens, users
 from mcpcenter.api import filters
 from mcpcenter.api.base import Creatable, Editable, WhollyTriable
+from mcpcenter.api.deleting_files import DeletesFiles
 from mcpcenter.api.shapes import people as shapes
 from mcpcenter.models import Approver, Grant, Membership, Provider, Role, Token, User
 from mcpcenter.queries.roles import with_all_parts
 
 
-class Users(Editable):
+class Users(DeletesFiles):
     model = User
     serializer_class = shapes.UserSerializer
     filterset_class = filters.UserFilter

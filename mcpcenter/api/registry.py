@@ -13,14 +13,15 @@ from rest_framework.serializers import BaseSerializer
 from audit.log import recording
 from mcpcenter.actions import edits, secrets, tools
 from mcpcenter.api import filters
-from mcpcenter.api.base import Creatable, Editable, Triable
+from mcpcenter.api.base import Creatable, Triable
+from mcpcenter.api.deleting_files import DeletesFiles
 from mcpcenter.api.shapes import registry as shapes
 from mcpcenter.calls.discovery import discover
 from mcpcenter.models import Secret, Server, Tool
 from mcpcenter.queries.servers import with_status
 
 
-class Servers(Editable):
+class Servers(DeletesFiles):
     """Saving a server discovers its tools."""
 
     model = Server

@@ -18,6 +18,7 @@ from mcpcenter.actions import edits
 from mcpcenter.calls.discovery import discover
 from mcpcenter.console.base import actor_of, page_of
 from mcpcenter.console.controls import StoppableAdmin
+from mcpcenter.console.deleting_files import DeletesFiles
 from mcpcenter.console.fields import CommandField
 from mcpcenter.console.pages.credentials import callback_of
 from mcpcenter.console.skills import run_and_tell
@@ -56,7 +57,7 @@ CONNECTION_HELP = _(
 )
 
 
-class ServerAdmin(StoppableAdmin):
+class ServerAdmin(DeletesFiles, StoppableAdmin):
     form = ServerForm
     list_display = ["slug", "title", "owner", "highest_grade", "tool_count", "status"]
     search_fields = ["slug", "title"]

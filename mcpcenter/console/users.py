@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.actions import providers, users
 from mcpcenter.console.base import actor_of, page_of
 from mcpcenter.console.controls import StoppableAdmin
+from mcpcenter.console.deleting_files import DeletesFiles
 from mcpcenter.console.roles import GrantInline, MembershipInline
 from mcpcenter.models import Membership, User
 from mcpcenter.queries.access import require
@@ -29,7 +30,7 @@ class OwnGrantInline(GrantInline):
     verbose_name_plural = _("grants to this user alone")
 
 
-class UserAdmin(StoppableAdmin):
+class UserAdmin(DeletesFiles, StoppableAdmin):
     list_display = ["username", "name", "role_names", "standing", "is_active", "last_login"]
     list_filter = ["is_active", "is_admin", "kind"]
     search_fields = ["username", "name", "email"]

@@ -12,6 +12,7 @@ from django.db import DatabaseError
 
 from audit import checkpoints
 from audit.models import Head
+from mcpcenter.actions.homes import adopt_token_homes
 from mcpcenter.actions.installation import prepare
 from mcpcenter.management.address import settle_address
 from mcpcenter.management.progress import showing_time
@@ -44,6 +45,7 @@ class CenterCommand(BaseCommand):
 @contextmanager
 def _center() -> Iterator[None]:
     prepare()
+    adopt_token_homes()
     settle_address()
     head = Head.objects.get().seq
     try:

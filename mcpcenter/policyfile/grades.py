@@ -55,9 +55,7 @@ def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool) ->
 class _Section:
     """The grades that a file gives to one server's tools, prompts, resources or instructions."""
 
-    def __init__(
-        self, draft: Draft, name: str, named: Mapping[str, Node], fingerprints: Mapping[str, Node]
-    ) -> None:
+    def __init__(self, draft: Draft, name: str, named: Mapping[str, Node], fingerprints: Mapping[str, Node]) -> None:
         self.draft = draft
         self.name = name
         self.named = named

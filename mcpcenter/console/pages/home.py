@@ -20,7 +20,7 @@ from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Alert, Controls, Server, Skill, Token, Tool, Verification
 from mcpcenter.models.insight import DAY, HOUR
 from mcpcenter.policy.approvers import gaps
-from mcpcenter.queries import figures, search, snapshot
+from mcpcenter.queries import figures, homes, search, snapshot
 from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
 from mcpcenter.queries.checks import failing
@@ -126,6 +126,8 @@ class Home(Page):
                 "approvers": gap.approvers,
             }
             yield _("too few approvers"), text % told, reverse("admin:mcpcenter_role_changelist")
+        for text in homes.set_aside_notices() if actor.is_admin else ():
+            yield _("set aside"), text, reverse("admin:mcpcenter_server_changelist")
         if ownerless := [server for server in managed if server.owner_id is None]:
             yield _("no owner"), some([server.slug for server in ownerless], MOST), page_of(ownerless[0])
         soon = visible(actor, Token).filter(revoked_at=None, expires_at__range=(now(), now() + timedelta(days=7)))

@@ -1,0 +1,79 @@
+"""What becomes of the homes that tokens had, and of the package cache that all of them shared."""
+
+from io import StringIO
+
+import pytest
+from django.conf import settings
+from django.core.management import call_command
+
+from mcpcenter.actions import tokens
+from mcpcenter.models import Server, Token
+from mcpcenter.queries.actor import COMMAND
+from tests.parts.center import browser_of, events
+from tests.servers.unruly import COMMAND as UNRULY
+
+
+def plant(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def contents(folder):
+    return sorted(file.read_text() for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
+
+
+def test_members_keep_the_files_of_all_their_tokens_and_nobody_gets_the_cache(center, tmp_path):
+    center.add("notes", command=UNRULY)
+    for user in ("dev", "dev", "ops1"):
+        center.token(user)
+    older, newer, theirs = Token.objects.order_by("pk")
+    tokens.revoke(older, by=COMMAND)
+    folder = settings.DATA_DIR / "homes" / f"notes-{Server.objects.get(slug='notes').pk}"
+    files = {
+        f"{older.pk}/db": "older db",
+        f"{older.pk}/db-wal": "older journal",
+        f"{older.pk}/work/first": "first",
+        f"{older.pk}/linked/file": "beside a link",
+        f"{newer.pk}/db": "newer db",
+        f"{newer.pk}/work/second": "second",
+        f"-{older.member_id}/tried": "from the console",
+        f"{theirs.pk}/db": "their db",
+        "9999/db": "of a deleted user",
+        "cache/npm/memory.jsonl": "everyone's notes",
+    }
+    plant(folder, files)
+    (folder / str(newer.pk) / "linked").symlink_to(tmp_path)
+
+    call_command("doctor", stdout=(output := StringIO()))
+    call_command("doctor", stdout=StringIO())
+    host = center.host("dev")
+    expected = {
+        "db": "newer db",
+        "work/first": "first",
+        "work/second": "second",
+        "tried": "from the console",
+        f"earlier-home-token-{older.pk}/db": "older db",
+        f"earlier-home-token-{older.pk}/db-wal": "older journal",
+        f"earlier-home-token-{older.pk}/linked/file": "beside a link",
+    }
+    assert {name: host.text("notes_read", path=name) for name in expected} == expected
+    assert host.call("notes_read", path="/run/server/cache/npm/memory.jsonl").is_error
+    assert center.host("ops1").text("notes_read", path="db") == "their db"
+    assert not list(tmp_path.iterdir())
+
+    assert contents(folder / "set-aside") == ["everyone's notes", "of a deleted user"]
+    assert len(events("server.cache_set_aside")) == 1
+    assert str(folder / "set-aside") in output.getvalue()
+    assert str(folder / "set-aside") in browser_of("admin").get("/").text
+    assert "set-aside" not in browser_of("dev").get("/").text
+
+
+@pytest.mark.long
+def test_after_a_restore_a_new_user_does_not_get_the_home_of_one_whose_id_they_take(installed, tmp_path):
+    installed.apply({"users": {"first": {}}})
+    installed.output("backup", str(tmp_path / "backup"))
+    plant(installed.data / "homes" / "notes-1", {"member-1/file": "kept", "member-2/file": "of a later user"})
+    installed.output("restore", str(tmp_path / "backup"), "--replace")
+    assert contents(installed.data / "homes" / "notes-1" / "set-aside") == ["of a later user"]
+    assert contents(installed.data / "homes" / "notes-1" / "member-1") == ["kept"]

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from django.core.exceptions import ValidationError
@@ -47,6 +48,20 @@ def _delete(paths: list[Path], kind: str, subject: dict[str, str], *, by: Actor)
     if errors:
         text = _("It was deleted, but some of its files were not (%(why)s). `mcpcenter doctor` lists what is left.")
         raise ValidationError(text % {"why": errors[0]})
+
+
+def hand_on_trial_files(servers: list[Server]) -> None:
+    """Give what was installed for servers in a trial to the real ones, which may have other ids, or else delete it."""
+    stored = Server.objects.in_bulk([server.slug for server in servers], field_name="slug")
+    for server in servers:
+        real = stored.get(server.slug)
+        folder = homes.folder_of(server)
+        if folder.exists() and (real is None or real.pk != server.pk):
+            with suppress(OSError):  # `doctor` lists what is left.
+                if real:
+                    folder.rename(homes.folder_of(real))
+                else:
+                    trees.delete(folder)
 
 
 def adopt_token_homes() -> None:

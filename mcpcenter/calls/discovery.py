@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from django.db import connection
 
-from mcpcenter.actions import health, tools
+from mcpcenter.actions import health, homes, tools
 from mcpcenter.actions.trial import rolled_back
 from mcpcenter.calls.bearers import Bearer
 from mcpcenter.calls.database import Database
@@ -43,10 +44,14 @@ def discover(servers: Iterable[Server], *, by: Actor) -> list[Health]:
     return results
 
 
-def catalogs_after(change: Callable[[], list[Server]]) -> dict[str, Catalog]:
-    """What the servers that a change gives would offer. The change itself is undone."""
+@contextmanager
+def catalogs_after(change: Callable[[], list[Server]]) -> Iterator[dict[str, Catalog]]:
+    """Yield what the servers that a change gives would offer. The change is undone, for the block to make it."""
     servers, secrets = rolled_back(lambda: (change(), Secret.revealed()))
-    return {server.slug: found.catalog for server, found in _examine(servers, secrets) if found.catalog is not None}
+    try:
+        yield {server.slug: found.catalog for server, found in _examine(servers, secrets) if found.catalog is not None}
+    finally:
+        homes.hand_on_trial_files(servers)
 
 
 def _examine(servers: list[Server], secrets: Mapping[str, str]) -> Iterator[tuple[Server, Finding]]:

@@ -141,7 +141,8 @@ class Flight:
         try:
             guarded = guard(answer, self.tool, NO_SECRETS if cause else self._masker, is_step=self._is_step)
             result_pages = pages.split(guarded.whole, self.page_limit)
-            about = guarded.fields | {"summary": record.summary(self.snapshot, guarded.masked, self.call, self.tool)}
+            about = guarded.fields
+            about["summary"] = record.summary(self.snapshot, guarded.masked, self.call, self.tool, self.fields)
             if len(result_pages) > 1:
                 about["pages"] = len(result_pages)
             if self._attendance.asked:

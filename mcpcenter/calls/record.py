@@ -76,11 +76,12 @@ def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
     return fields | {"arguments": text[:KEPT_ARGUMENT_BYTES].decode(errors="ignore"), "arguments_cut": True}
 
 
-def summary(snapshot: Snapshot, answer: Json, call: Call, tool: Tool) -> str:
+def summary(snapshot: Snapshot, answer: Json, call: Call, tool: Tool, fields: Json) -> str:
     """Return what the log keeps of an answer. That is nothing if it repeats an argument that was not recorded."""
     text = _beginning(snapshot, answer)
-    hidden = secret_arguments.hide(call.arguments, tool)[1]
-    return MASK if hidden and secret_arguments.echoes(text, hidden) else text
+    if "arguments_masked" not in fields:
+        return text
+    return MASK if secret_arguments.echoes(text, secret_arguments.hide(call.arguments, tool)[1]) else text
 
 
 def _beginning(snapshot: Snapshot, answer: Json) -> str:

@@ -93,7 +93,8 @@ async def resume(
         call.origin["trace_id"] = run.record["trace_id"]
         tool = snapshot.find(Kind.TOOL, run.record["tool"], SKILLS)
         if (decision := decide(snapshot, Request(call.caller, tool), facts())).verdict is Verdict.DENY or not tool:
-            return await _turn_away(runtime, snapshot, call, tool, run, decision)
+            answer = await _turn_away(runtime, snapshot, call, tool, run, decision)
+            return withheld.of_page(answer, position)
         if run.is_done:
             if position.page > len(run.journal.pages):
                 return answers.refused(call, Reason(Code.NO_SUCH_TICKET))
@@ -302,7 +303,7 @@ class _Driver:
         limit = pages.limit_for(Kind.TOOL, self._tool, run.record.get("host"))
         self._journal.pages = pages.for_storage(pages.split(guarded.whole, limit))
         with_inputs = replace(self._call, arguments=self._journal.inputs)
-        summary = record.summary(self._runtime.watcher.snapshot, guarded.masked, with_inputs, self._tool)
+        summary = record.summary(self._runtime.watcher.snapshot, guarded.masked, with_inputs, self._tool, run.record)
         closing = {"outcome": outcome, "summary": summary} | ({"step": step.id} if step else {})
         await self._runtime.recorder.catch_up()  # So that the log has its steps before its end.
         await self._runtime.database(partial(runs.end, run, closing, is_told=self._callers_line.is_listening))

@@ -181,7 +181,7 @@ class _Follower:
     ) -> Json:
         later = str(self._position) if may_return else ""
         answer = withheld.answer(self._call, tool, ticket.record["name"], progress, reason, later)
-        return notices.add(self._notes(ticket), answer)
+        return notices.add(self._notes(ticket), withheld.of_page(answer, self._position))
 
     async def _wait(self, ticket: Ticket) -> Json | None:
         line, is_held = self._line, ticket.state == State.HELD

@@ -6,11 +6,12 @@ from mcpcenter.actions.stale import Stale
 from mcpcenter.calls import answers, record
 from mcpcenter.calls.call import Call, Refusal
 from mcpcenter.calls.notices import OUTCOME_KEY
+from mcpcenter.calls.pages import Position
 from mcpcenter.calls.runtime import Runtime
 from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.decision import UNAUTHENTICATED, Code, Reason
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Progress
+from mcpcenter.policy.words import Grade, Json, Progress
 from mcpcenter.queries.snapshot import Snapshot
 from mcpcenter.queries.wording import reason_text
 
@@ -20,7 +21,7 @@ WITHHELD_KEY = "mcpcenter/withheld"
 def answer(call: Call, tool: Tool | None, name: str, progress: Progress, reason: Reason, ticket_id: str = "") -> Json:
     """Say what became of the call, and why there is no result. Give the ticket if the result may yet be collected."""
     happened = {
-        Progress.OK: _("%(tool)s has run and succeeded. Do not run it again."),
+        Progress.OK: _("%(tool)s has run and succeeded."),
         Progress.ERROR: _("%(tool)s has run, and ended with an error."),
         Progress.UNKNOWN: _(
             "%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again."
@@ -28,6 +29,8 @@ def answer(call: Call, tool: Tool | None, name: str, progress: Progress, reason:
         Progress.RUNNING: _("%(tool)s has started and has not finished. Do not start it again."),
     }[progress]
     lines = [happened % {"tool": name}, _("Its result is withheld: %(why)s") % {"why": _why(reason)}]
+    if progress is Progress.OK and not (tool and tool.grade is Grade.LOW):
+        lines.insert(1, _("Do not run it again."))
     if ticket_id:
         text = _('If that changes in time, center_continue with {"ticket": "%(ticket)s"} goes on from here.')
         lines.append(text % {"ticket": ticket_id})
@@ -38,6 +41,12 @@ def answer(call: Call, tool: Tool | None, name: str, progress: Progress, reason:
     if "result" in told and progress is Progress.OK and not owes_structure:
         del told["result"]["isError"]
     return told
+
+
+def of_page(told: Json, position: Position) -> Json:
+    """Mark the answer for a later page that cannot be had as an error, or it would pass for the last page."""
+    is_later_page = position != Position(position.ticket_id)
+    return {"result": told["result"] | {"isError": True}} if is_later_page and "result" in told else told
 
 
 def _why(reason: Reason) -> str:

@@ -28,7 +28,7 @@ def test_pages_are_their_member_s_and_end_with_the_grant(center, shop):
     assert refusal_of(center.host("ops1").resume(ticket)) == "no_such_ticket"
     assert refusal_of(host.resume(ticket + "9")) == "no_such_ticket"
     center.apply({"roles": {"developer": {"members": ["dev"], "grants": []}}})
-    assert withheld_for(host.resume(ticket)) == ("ok", "not_granted")
+    assert withheld_for(host.resume(ticket)) == ("ok", "not_granted") and host.resume(ticket).is_error
 
 
 def test_an_approved_call_s_result_is_paged_too(center, shop):

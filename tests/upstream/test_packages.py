@@ -17,6 +17,7 @@ from mcpcenter.models import Server, Token
 from mcpcenter.queries.actor import COMMAND
 from mcpcenter.queries.health import due_for_check
 from mcpcenter.queries.wording import failure_text
+from tests.parts.center import apply_file
 from tests.parts.hosts import text_of
 from tests.parts.programs import ROOT, need_sandbox, system_program
 from tests.parts.registry import PACKAGE
@@ -235,3 +236,19 @@ def test_what_one_member_changes_in_a_python_package_reaches_no_other(center, tm
     assert mine.text("py_read", path=mine.text("py_where")) == "written"
     theirs = center.host("ops1")
     assert "def main" in theirs.text("py_read", path=theirs.text("py_where"))
+
+
+@pytest.mark.long
+def test_a_policy_file_with_rules_installs_once_and_leaves_no_folder_behind(center, registry, tmp_path):
+    rule = {"tool": "add", "argument": "text", "matches": ".*"}
+    policy = {"servers": {"notes": {"command": NPX, "env": registry.env, "rules": [rule]}}}
+    with pytest.raises(CommandError, match="missing"):
+        apply_file(
+            {"servers": {"notes": policy["servers"]["notes"] | {"rules": [rule | {"argument": "missing"}]}}}, tmp_path
+        )
+    assert list((settings.DATA_DIR / "homes").iterdir()) == []
+    apply_file(policy, tmp_path)
+    assert [folder.name for folder in (settings.DATA_DIR / "homes").iterdir()] == [
+        f"notes-{Server.objects.get(slug='notes').pk}"
+    ]
+    assert len(registry.installations) == 2

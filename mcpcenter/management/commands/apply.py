@@ -59,7 +59,11 @@ class Command(CenterCommand):
 
     def _run(self, applying: Callable[..., Applied], asks_first: bool) -> None:
         # A rule is checked against its tool, so new servers are asked before anything is kept.
-        applied = applying(catalogs=catalogs_after(lambda: applying().to_discover) if asks_first else {})
+        if asks_first:
+            with catalogs_after(lambda: applying().to_discover) as catalogs:
+                applied = applying(catalogs=catalogs)
+        else:
+            applied = applying()
         self._show(applied)
         for health in discover(applied.to_discover, by=COMMAND):
             if health.is_down:

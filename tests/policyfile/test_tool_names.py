@@ -98,7 +98,7 @@ def test_an_exact_name_that_matches_nothing_is_refused_with_a_likely_fix(center,
         assert refused.json()["tools"] == ['There is no tool "shop_refnd". Did you mean "shop_refund"?'], address
     assert api.post("/limits/", json={"calls": 1, "tools": [" ，"]}).status_code == 400
     assert api.patch("/roles/ops/", json={"pinned": ["ecko"]}).status_code == 400
-    assert "A grade of `shop` is flagged" in apply_file(shop.policy(tools={"refnd": "high"}), tmp_path)
+    assert "A grade of `shop` is flagged" in apply_file(shop.policy(tools={"to_come": "high"}), tmp_path)
     with pytest.raises(PolicyError, match='no skill "skill_look"'):
         grant_to("dev", {"skills": ["skill_look"]})
     browser, page = browser_of("admin"), f"/mcpcenter/role/{Role.objects.get(name='ops').pk}/change/"

@@ -5,7 +5,7 @@ from django.db.models import CASCADE, QuerySet
 from django.utils.translation import gettext as _
 
 from audit.log import recording
-from mcpcenter.actions import accounts, approvals, providers, references, users
+from mcpcenter.actions import accounts, approvals, providers, references, tokens, users
 from mcpcenter.actions.changes import record_change
 from mcpcenter.actions.lifting import lift_credentials
 from mcpcenter.actions.rows import write
@@ -14,6 +14,7 @@ from mcpcenter.models.servers import AUTH_FIELDS
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
+from mcpcenter.queries.makers import require_may_admit
 from mcpcenter.queries.secrets import users as secret_users
 
 STOPS: dict[type, Code] = {Server: Code.SERVER_STOPPED, User: Code.MEMBER_STOPPED, Controls: Code.CENTER_STOPPED}
@@ -21,6 +22,8 @@ STOPS: dict[type, Code] = {Server: Code.SERVER_STOPPED, User: Code.MEMBER_STOPPE
 
 def save(row: Recorded, *, by: Actor) -> None:
     with recording():
+        if isinstance(row, User) and by.token and _gains_powers(row):
+            require_may_admit(by.token, row)
         if isinstance(row, Server | Channel | Provider):
             lift_credentials(row, by=by)
         if isinstance(row, User) and row.kind == User.Kind.SERVICE and row.owner is None:
@@ -55,6 +58,10 @@ def delete(row: Recorded, *, by: Actor) -> None:
                 server.owner = None
                 write(server, by=by)
             users.hand_on_services(row, by=by)
+        if (
+            isinstance(row, User) and row.stopped
+        ):  # Deleting them must not lift the stop from the tokens that they made.
+            tokens.end_made_by(row, by=by)
         if isinstance(row, Provider):
             providers.unlink(row.identities.all(), by=by)
         if isinstance(row, Server):
@@ -64,6 +71,17 @@ def delete(row: Recorded, *, by: Actor) -> None:
         for gone in [*dependents(row), row]:
             record_change("deleted", gone, gone.recorded_state(), None, by=by)
         row.delete()
+
+
+def _gains_powers(user: User) -> bool:
+    """Return whether saving this stored user would promote them, activate them or lift their stop."""
+    stored = User.objects.filter(pk=user.pk).first()
+    if stored is None:
+        return False
+    was_given = any(
+        getattr(user, flag) and not getattr(stored, flag) for flag in ("is_admin", "is_auditor", "is_active")
+    )
+    return was_given or (stored.stopped and not user.stopped)
 
 
 def _requests_about(row: Recorded) -> QuerySet[Approval]:

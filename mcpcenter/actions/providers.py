@@ -33,8 +33,21 @@ class Arrival:
     groups: tuple[str, ...] = ()
 
 
-def sign_in(provider: Provider, who: Arrival, *, link_hash: str = "", by: Actor) -> User:
-    """Given a signed-in actor or a one-time link, it links the provider's account to that user."""
+class SecondFactorNeeded(ValidationError):
+    """The account leads to a member whose authenticator has not been passed, so nothing was changed."""
+
+    def __init__(self, member: User) -> None:
+        super().__init__(_("This sign-in has expired. Start it again."))
+        self.member = member
+
+
+def sign_in(
+    provider: Provider, who: Arrival, *, link_hash: str = "", second_factor_of: User | None = None, by: Actor
+) -> User:
+    """Given a signed-in actor or a one-time link, it links the provider's account to that user.
+
+    For a member with an authenticator it raises SecondFactorNeeded, until `second_factor_of` says that they passed it.
+    """
     center = replace(by, door=Door.CENTER)
     with recording():
         identity = provider.identities.filter(subject=who.subject).first()
@@ -46,7 +59,7 @@ def sign_in(provider: Provider, who: Arrival, *, link_hash: str = "", by: Actor)
         member.refresh_from_db()
         if not member.can_sign_in:
             raise ValidationError(_("This account is deactivated."))
-        if member.stopped and identity.pk is None and not link_hash:
+        if member.stopped and identity.pk is None:
             raise ValidationError(stopped_text(member.username))
         if link_hash or (meant and _is_known_without_email(member)):
             identity.proof = Proof.CONFIRMED
@@ -57,6 +70,8 @@ def sign_in(provider: Provider, who: Arrival, *, link_hash: str = "", by: Actor)
                     "your password and link it under My account, or ask for a sign-in link."
                 )
             )
+        if member.has_totp and member != second_factor_of:
+            raise SecondFactorNeeded(member)
         center = replace(center, user=member)
         # A password would outlast the day on which the provider shuts them out.
         if identity.pk is None and member.has_usable_password() and not member.is_admin:

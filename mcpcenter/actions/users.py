@@ -8,6 +8,7 @@ from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db.models import Q
 from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
@@ -19,8 +20,8 @@ from mcpcenter.models import SignInLink, User
 from mcpcenter.models.tokens import hash_of
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
-from mcpcenter.queries.actor import CENTER, Actor
-from mcpcenter.queries.stops import require_not_stopped
+from mcpcenter.queries.actor import CENTER, Actor, Door
+from mcpcenter.queries.stops import require_not_stopped, stopped_text
 
 LINK_LIFETIME = timedelta(days=3)
 
@@ -33,7 +34,9 @@ def make_link(user: User | None, *, by: Actor) -> str:
         if user and not user.can_sign_in:
             raise ValidationError(_("Only an active person can sign in."))
         SignInLink.objects.filter(user=user).delete()
-        SignInLink.objects.create(user=user, hash=hash_of(text), expires_at=now() + LINK_LIFETIME)
+        SignInLink.objects.create(
+            user=user, hash=hash_of(text), expires_at=now() + LINK_LIFETIME, made_by=by.user, made_with=by.token
+        )
         record("user.link_made", by=by, subject=user and subject_of(user), title=user and str(user))
     return f"{settings.PUBLIC_URL}/accounts/link/{text}/"
 
@@ -48,9 +51,32 @@ def find_link(its_hash: str) -> SignInLink | None:
     return link if link and (link.user.can_sign_in if link.user else needs_first_link()) else None
 
 
+def link_refusal(link: SignInLink) -> str:
+    """Return why the link cannot be used now, or an empty string if it can."""
+    if link.user and link.user.stopped:
+        return stopped_text(link.user.username)
+    if not _maker_could_make_again(link):
+        return _("Whoever made this link may no longer do so. Ask an administrator for a new one.")
+    return ""
+
+
+def _maker_could_make_again(link: SignInLink) -> bool:
+    if link.made_by is None:
+        return True
+    if link.made_with and link.made_with.revoked_at:
+        return False
+    try:
+        require(Actor(Door.SIGNIN, link.made_by, link.made_with), "invite", link.user or User)
+    except PermissionDenied:
+        return False
+    return True
+
+
 def take_invitation(its_hash: str) -> User:
     if (link := find_link(its_hash)) is None or link.user is None:
         raise ValidationError(_("This link was used already, or has expired."))
+    if refusal := link_refusal(link):
+        raise ValidationError(refusal)
     link.delete()
     return link.user
 
@@ -61,6 +87,8 @@ def use_link(text: str, *, password: str | None, username: str = "", by: Actor) 
         link = find_link(hash_of(text))
         if link is None:
             raise PermissionDenied(_("This link was used already, or has expired."))
+        if refusal := link_refusal(link):
+            raise ValidationError(refusal)
         if not settings.DEMO:  # There, one browser plays each person in turn.
             link.delete()
         user = link.user or _first_administrator(username)
@@ -74,6 +102,8 @@ def _first_administrator(username: str) -> User:
     user = User.objects.filter(username=username, is_admin=True, is_active=True).first()
     if user is None:
         write(user := User(username=username, is_admin=True), by=CENTER)
+    if user.stopped:
+        raise ValidationError(stopped_text(user.username))
     return user
 
 
@@ -123,7 +153,7 @@ def end_access(user: User, *, by: Actor) -> None:
         tokens.end(token, by=by)
     approvals.end_all(user.requests.all(), Code.WITHDRAWN, by=by)
     remove([*user.credentials.all(), *user.accounts.all()], by=by)
-    SignInLink.objects.filter(user=user).delete()
+    SignInLink.objects.filter(Q(user=user) | Q(made_by=user)).delete()
     end_sessions(user, by=by)
 
 

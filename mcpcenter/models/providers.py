@@ -112,7 +112,11 @@ class Identity(Recorded):
             models.UniqueConstraint(
                 fields=["provider", "member"],
                 name="one_subject_per_member",
-                violation_error_message=_("This user is linked to another account at that provider."),
+                violation_error_message=_(
+                    "This user is linked to another account at that provider. Sign in with that one, or ask an "
+                    'administrator to press "Unlink from sign-in providers" on the user\'s page and make a '
+                    "sign-in link."
+                ),
             ),
         ]
 

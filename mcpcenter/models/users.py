@@ -123,6 +123,10 @@ class User(AbstractBaseUser, Recorded):
         return not (others if stored.stopped else others.filter(stopped=False)).exists()
 
     @property
+    def can_administer(self) -> bool:
+        return self.is_admin and self.is_active and not self.stopped
+
+    @property
     def has_totp(self) -> bool:
         return bool(Authenticator.objects.filter(user=self).exists())
 
@@ -137,3 +141,16 @@ class SignInLink(models.Model):
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     hash = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
+    # It works only while they could make it again. One that a command made has neither.
+    made_by = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    made_with = models.ForeignKey("mcpcenter.Token", models.CASCADE, null=True, related_name="+")
+
+
+class TokenMaker(models.Model):
+    """The person who made a service account's token, directly or with another such token, and may have kept its text.
+
+    A token that a command made has no row. `person` is empty once that user has been deleted.
+    """
+
+    token = models.OneToOneField("mcpcenter.Token", models.CASCADE, primary_key=True, related_name="maker")
+    person = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")

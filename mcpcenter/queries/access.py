@@ -37,6 +37,7 @@ from mcpcenter.policy.decision import Caller
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.actor import Actor, Door
 from mcpcenter.queries.history import events_of, is_event_of
+from mcpcenter.queries.makers import require_maker_not_stopped, require_may_admit
 from mcpcenter.queries.reviewers import counts
 from mcpcenter.queries.skills import on_servers
 from mcpcenter.queries.stops import require_not_stopped
@@ -204,5 +205,8 @@ def may_set(actor: Actor, row: Model, field: str) -> bool:
 
 def require(actor: Actor, verb: str, subject: Model | type[Model]) -> None:
     require_not_stopped(actor)
+    require_maker_not_stopped(actor.token)
     if not may(actor, verb, subject):
         raise PermissionDenied(_("You may not do this."))
+    if isinstance(subject, User) and verb in ("add", "invite"):
+        require_may_admit(actor.token, subject)

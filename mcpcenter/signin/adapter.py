@@ -17,6 +17,9 @@ class AccountAdapter(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False
 
+    def get_login_stages(self) -> list[str]:
+        return [*super().get_login_stages(), "mcpcenter.signin.providers.FinishProviderSignIn"]
+
     def login(self, request: HttpRequest, user: Any) -> None:
         by = Actor(Door.SIGNIN, user, source=request.META.get("REMOTE_ADDR"))
         record("user.signed_in", by=by, **about(user))

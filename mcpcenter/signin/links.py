@@ -20,6 +20,8 @@ def use_link(request: HttpRequest, text: str) -> HttpResponse:
     link = users.find_link(hash_of(text))
     if link is None:
         return render(request, "account/link_gone.html", status=404)
+    if refusal := users.link_refusal(link):
+        return render(request, "account/link_gone.html", {"refusal": refusal}, status=403)
     if link.user and "provider" in request.POST:
         return begin(request, link_hash=link.hash)
     form = LinkForm(request.POST if request.method == "POST" else None)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import wraps
-from typing import Any
+from typing import Any, TypedDict
 
+from allauth.account.stages import LoginStage
 from allauth.account.utils import get_next_redirect_url, perform_login
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.core.internal import ratelimit
@@ -22,12 +23,22 @@ from requests import RequestException
 
 from mcpcenter.actions import providers
 from mcpcenter.actions.changes import record
-from mcpcenter.models import Provider, Secret
+from mcpcenter.models import Provider, Secret, User
 from mcpcenter.models.base import is_storable
 from mcpcenter.policy.credentials import resolve
 from mcpcenter.queries.actor import Actor, Door
 
 MOST_GROUPS = 1000
+PENDING = "provider_sign_in"
+
+
+class Attempt(TypedDict):
+    """What a provider has confirmed, in a form that a session can hold until the second factor is passed."""
+
+    provider_id: int
+    arrival: dict[str, Any]
+    link_hash: str
+    connects: bool
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):
@@ -36,20 +47,56 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
 
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         provider, state = Provider.objects.get(name=sociallogin.account.provider), sociallogin.state
-        by = Actor.of(request, Door.SIGNIN)
+        kept = None
         try:
-            member = providers.sign_in(
-                provider,
-                _arrival(provider, sociallogin),
+            attempt = Attempt(
+                provider_id=provider.pk,
+                arrival=asdict(_arrival(provider, sociallogin)),
                 link_hash=state.get("data") or "",
-                by=by if state["process"] == "connect" else replace(by, user=None),
+                connects=state["process"] == "connect",
             )
+            # Whoever is signed in has passed their second factor already.
+            member = _sign_in(request, attempt, second_factor_of=Actor.of(request, Door.SIGNIN).user)
+        except providers.SecondFactorNeeded as needed:
+            member = needed.member
+            kept = {PENDING: attempt}  # django-allauth keeps this in the session, for as long as that login lasts.
         except ValidationError as refusal:
             raise ImmediateHttpResponse(_refused(request, provider.name, " ".join(refusal.messages))) from None
-        raise ImmediateHttpResponse(perform_login(request, member, redirect_url=state.get("next")))
+        raise ImmediateHttpResponse(perform_login(request, member, redirect_url=state.get("next"), signal_kwargs=kept))
 
     def on_authentication_error(self, request: HttpRequest, provider: Any, *args: Any, **kwargs: Any) -> None:
         raise ImmediateHttpResponse(_refused(request, provider.sub_id, _("The provider did not confirm who you are.")))
+
+
+class FinishProviderSignIn(LoginStage):
+    """The last stage of a login, which makes the changes that had to wait for the member's second factor."""
+
+    key = PENDING
+
+    def handle(self) -> tuple[HttpResponse | None, bool]:
+        attempt = (self.login.signal_kwargs or {}).get(PENDING)
+        if attempt is None:
+            return None, True
+        try:
+            self.login.user = _sign_in(self.request, attempt, second_factor_of=self.login.user)
+        except ValidationError as refusal:
+            provider = Provider.objects.filter(pk=attempt["provider_id"]).first()
+            return _refused(self.request, str(provider or ""), " ".join(refusal.messages)), False
+        return None, True
+
+
+def _sign_in(request: HttpRequest, attempt: Attempt, second_factor_of: User | None) -> User:
+    provider = Provider.objects.filter(pk=attempt["provider_id"]).first()
+    if provider is None:
+        raise ValidationError(_("This sign-in has expired. Start it again."))
+    by = Actor.of(request, Door.SIGNIN)
+    return providers.sign_in(
+        provider,
+        providers.Arrival(**attempt["arrival"]),
+        link_hash=attempt["link_hash"],
+        second_factor_of=second_factor_of,
+        by=by if attempt["connects"] else replace(by, user=None),
+    )
 
 
 def _app(row: Provider) -> Any:

@@ -1,0 +1,56 @@
+"""Read from the log who made each stored sign-in link and each service account's token.
+
+Release 0.1 noted that only in events. A link whose event is gone is deleted, because another is easily made. A token
+whose event is gone counts as made by a command, because a service depends on it.
+"""
+
+from audit.log import recording
+from audit.models import Event
+from mcpcenter.actions.changes import subject_of
+from mcpcenter.actions.tokens import note_maker
+from mcpcenter.models import SignInLink, Token, User
+from mcpcenter.models.users import TokenMaker
+from mcpcenter.queries.actor import Actor, Door
+
+
+def run() -> None:
+    with recording():
+        # In the order of their making, so that a token can inherit the maker of the one that made it.
+        for token in Token.objects.filter(member__kind=User.Kind.SERVICE, maker=None).order_by("pk"):
+            _note_token(token)
+        for link in SignInLink.objects.exclude(user=None).filter(made_by=None):
+            _note_link(link)
+
+
+def _note_token(token: Token) -> None:
+    event = _latest("token.added", token)
+    if event is None or event.actor_id is None:
+        return
+    if actor := _actor_of(event):
+        note_maker(token, by=actor)
+    else:
+        TokenMaker.objects.create(token=token, person=None)
+
+
+def _note_link(link: SignInLink) -> None:
+    assert link.user
+    event = _latest("user.link_made", link.user)
+    if event and event.actor_id is None:
+        return
+    actor = _actor_of(event) if event else None
+    if actor is None:
+        link.delete()
+        return
+    link.made_by = actor.user
+    link.made_with = actor.token
+    link.save()
+
+
+def _latest(kind: str, row: Token | User) -> Event | None:
+    return Event.objects.filter(kind=kind, subject=subject_of(row)).order_by("seq").last()
+
+
+def _actor_of(event: Event) -> Actor | None:
+    """Return who caused the event, or None if that user has been deleted."""
+    user = User.objects.filter(pk=event.actor_id or 0).first()
+    return Actor(Door.API, user, Token.objects.filter(pk=event.token_id or 0).first()) if user else None

@@ -7,7 +7,7 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,15 @@ from django.utils.translation import gettext as _
 from audit import archive, checkpoints
 from audit.models import Head
 from audit.verify import Advance
-from mcpcenter.actions import homes, recovery
+from mcpcenter.actions import recovery
 from mcpcenter.actions.changes import record
 from mcpcenter.actions.copying import copy_all, in_folder
 from mcpcenter.actions.installation import copy_sqlite, dated_folder, migrate, moved_file, prepare
 from mcpcenter.actions.leases import check_stopped
+from mcpcenter.actions.sequences import last_id, skip_ids
 from mcpcenter.actions.upkeep import verify
-from mcpcenter.models import Verification
+from mcpcenter.models import Server, User, Verification
+from mcpcenter.queries import homes
 from mcpcenter.queries.actor import Actor
 
 
@@ -75,8 +77,10 @@ def restore(file: Path, advance: Advance, *, replace: bool, by: Actor) -> Restor
         if (is_in_use := _is_in_use()) and not replace:
             raise ValidationError(_("This center holds data. Give --replace to put the backup in its place."))
         _unpack(file, folder)
+        used_ids = _used_ids()
         with in_folder(folder) as source:
             prepare()
+            skip_ids(used_ids)
             verification = verify(advance)
             recovery.hold_after_restore(file.name, by=by)
         replaced = _put_aside(advance) if is_in_use else None
@@ -87,8 +91,18 @@ def restore(file: Path, advance: Advance, *, replace: bool, by: Actor) -> Restor
         if (folder / "archive").exists():
             shutil.copytree(folder / "archive", settings.ARCHIVE_DIR, dirs_exist_ok=True)
     checkpoints.write()
-    homes.set_aside_unknown_members()
     return Restored(verification, replaced)
+
+
+def _used_ids() -> dict[str, int]:
+    """Return the highest ids of users and servers so far. Their files go by id, and stay after a restore."""
+    used = {}
+    for model, of_files in ((User, homes.highest_member_id()), (Server, homes.highest_server_id())):
+        table = model._meta.db_table
+        used[table] = of_files
+        with suppress(DatabaseError):  # There may be no database, or a damaged one.
+            used[table] = max(of_files, last_id(connection, table))
+    return used
 
 
 def _is_in_use() -> bool:

@@ -13,6 +13,7 @@ from django.db.backends.sqlite3.base import DatabaseWrapper
 
 from audit.database import insert, one_moment
 from audit.verify import Advance
+from mcpcenter.actions.sequences import last_id, set_last_id
 
 PAGE = 2000
 
@@ -48,7 +49,7 @@ def copy_all(source: Any, target: Any, advance: Advance) -> None:
                 insert(cursor, model._meta.db_table, columns, rows)
                 advance(done := done + len(rows), total)
             if isinstance(model._meta.pk, models.AutoField):
-                _set_last_id(cursor, model._meta.db_table, _last_id(source, model._meta.db_table))
+                set_last_id(cursor, model._meta.db_table, last_id(source, model._meta.db_table))
         cursor.execute("COMMIT")
 
 
@@ -68,21 +69,3 @@ def _pages(source: Any, target: Any, model: Any) -> Iterator[list[list[Any]]]:
             for at, field in converted:
                 row[at] = field.get_db_prep_save(row[at], target)
         yield page
-
-
-def _last_id(source: Any, table: str) -> int:
-    """Also of deleted rows: a new user must not get the number by which events name an old one."""
-    with source.cursor() as cursor:
-        if source.vendor == "sqlite":
-            cursor.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = %s", [table])
-        else:
-            cursor.execute("SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, 'id'))", [table])
-        return int(cursor.fetchone()[0] or 0)
-
-
-def _set_last_id(cursor: Any, table: str, last: int) -> None:
-    if cursor.db.vendor == "sqlite":
-        cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
-        cursor.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, last])
-    else:
-        cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s, false)", [table, last + 1])

@@ -103,12 +103,6 @@ def _adopt(server: Server, folder: Path) -> None:
         (folder / OLD_CACHE).rmdir()
 
 
-def set_aside_unknown_members() -> None:
-    """After a restore, keep the next new users from getting the files of those whose ids they take."""
-    for path in homes.files_of_deleted_members():
-        _set_aside(path)
-
-
 def _set_aside(path: Path) -> Path:
     server_folder = homes.root() / path.relative_to(homes.root()).parts[0]
     target = free_path(server_folder / homes.SET_ASIDE / path.relative_to(server_folder))

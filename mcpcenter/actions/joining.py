@@ -65,7 +65,9 @@ def _is_outdated_read(record: Json, started: int, finished_at: datetime | None, 
     if finished_at and abs(now() - finished_at) > FINISHED_READ_WINDOW:
         return True
     later = Event.objects.filter(actor_id=record["actor_id"], token_id=record["token_id"], seq__gt=started)
-    calls = later.filter(kind__in=("call.started", "call.held", "call.refused"))
-    if finished_at is None:
-        calls = calls.filter(kind="call.started").exclude(grade=Grade.LOW)
-    return any(run_id is None or call.record.get("run") != run_id for call in calls[: MOST_STEPS + 1])
+    # A write that began earlier counts too, if it ended while the read was under way.
+    outdating = Q(kind__in=("call.started", "call.finished")) & ~Q(grade=Grade.LOW)
+    if finished_at:
+        outdating |= Q(kind__in=("call.started", "call.held", "call.refused"))
+    calls = later.filter(outdating)[: MOST_STEPS + 1]
+    return any(run_id is None or call.record.get("run") != run_id for call in calls)

@@ -1,7 +1,8 @@
-"""Keeping the ids of deleted rows unused through a migration."""
+"""Keeping the ids of deleted rows unused through a migration, a copy or a restore."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from django.db import connection
 
@@ -22,8 +23,32 @@ def keeping_last_ids() -> Iterator[None]:
     try:
         yield
     finally:
-        with connection.cursor() as cursor:
-            for table, last in last_ids:
-                cursor.execute("UPDATE sqlite_sequence SET seq = max(seq, %s) WHERE name = %s", [last, table])
-                if cursor.rowcount == 0:
-                    cursor.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, last])
+        skip_ids(dict(last_ids))
+
+
+def skip_ids(used: Mapping[str, int]) -> None:
+    """Have each of these tables give its new rows only ids above the one that is given for it."""
+    with connection.cursor() as cursor:
+        for table, last in used.items():
+            set_last_id(cursor, table, max(last, last_id(connection, table)))
+
+
+def last_id(source: Any, table: str) -> int:
+    """Return the highest id that a table has given, also to deleted rows.
+
+    A new user must not get the number by which events name an old one.
+    """
+    with source.cursor() as cursor:
+        if source.vendor == "sqlite":
+            cursor.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = %s", [table])
+        else:
+            cursor.execute("SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, 'id'))", [table])
+        return int(cursor.fetchone()[0] or 0)
+
+
+def set_last_id(cursor: Any, table: str, last: int) -> None:
+    if cursor.db.vendor == "sqlite":
+        cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
+        cursor.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, last])
+    else:
+        cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s, false)", [table, last + 1])

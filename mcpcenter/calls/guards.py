@@ -14,6 +14,7 @@ from mcpcenter.policy.snapshot import Server, Tool
 from mcpcenter.policy.suspicion import suspect_phrase
 from mcpcenter.policy.words import Json, Kind, Outcome
 
+FROM_SERVER_KEY = "mcpcenter/from_server"
 ENVELOPE_BYTES = len(b'{"result":}')
 
 
@@ -40,7 +41,7 @@ def guard(answer: Json, tool: Tool, masker: Masker, *, is_step: bool = False) ->
     if "error" in masked:
         return Guarded(masked, ResultPage(error=masked["error"], notes={} if is_step else notes), fields)
 
-    result = masked["result"]
+    result = _without_our_keys(masked["result"])
     if tool.kind is Kind.TOOL:
         if removed := _images_over_limit(result, tool.server):
             fields["images_removed"] = notes[IMAGES_REMOVED_KEY] = len(removed)
@@ -59,6 +60,14 @@ def guard(answer: Json, tool: Tool, masker: Masker, *, is_step: bool = False) ->
         result = paging.structure_as_text(result) | {"isError": True}
         notes |= {UNSTRUCTURED_KEY: True, OUTCOME_KEY: Outcome.OK}
     return Guarded(masked, ResultPage(result, notes=notes), fields)
+
+
+def _without_our_keys(result: Json) -> Json:
+    """Move the server's own `mcpcenter/` keys aside, or a program would take them for the center's word."""
+    meta = result.get("_meta")
+    if not isinstance(meta, dict) or not (ours := {key: meta[key] for key in meta if key.startswith("mcpcenter/")}):
+        return result
+    return result | {"_meta": {key: meta[key] for key in meta if key not in ours} | {FROM_SERVER_KEY: ours}}
 
 
 def estimated_tokens(answer: Json, size: int | None = None) -> int:

@@ -19,6 +19,7 @@ from mcpcenter.queries.snapshot import Snapshot
 KEPT_ARGUMENT_BYTES = 16 << 10
 LONGEST_NAME = 200
 LONGEST_SUMMARY = 200
+MARGIN = 20  # So that a word at which the summary is cut can still be recognised.
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -79,16 +80,18 @@ def _argument_fields(snapshot: Snapshot, call: Call, tool: Tool | None) -> Json:
 def summary(snapshot: Snapshot, answer: Json, call: Call, tool: Tool, fields: Json) -> str:
     """Return what the log keeps of an answer. That is nothing if it repeats an argument that was not recorded."""
     text = _beginning(snapshot, answer)
-    if "arguments_masked" not in fields:
-        return text
-    return MASK if secret_arguments.echoes(text, secret_arguments.hide(call.arguments, tool)[1]) else text
+    if "textbox" in text:
+        text = secret_arguments.without_filled_fields(text)
+    if "arguments_masked" in fields and secret_arguments.echoes(text, secret_arguments.hide(call.arguments, tool)[1]):
+        return MASK
+    return text[:LONGEST_SUMMARY]
 
 
 def _beginning(snapshot: Snapshot, answer: Json) -> str:
     """Return the start of an answer's first text, or else the types of its parts."""
     match answer:
         case {"error": {"message": str(text)}} | {"result": {"content": [{"text": str(text)}, *_]}}:
-            return str(snapshot.masker.value(text[: LONGEST_SUMMARY * 20]))[:LONGEST_SUMMARY]
+            return str(snapshot.masker.value(text[: LONGEST_SUMMARY * 20]))[: LONGEST_SUMMARY + MARGIN]
         case {"result": {"contents": [{"text": str(text)}, *_]}}:
             return _beginning(snapshot, {"error": {"message": text}})
         case {"result": {"content": list(parts)}}:

@@ -120,19 +120,28 @@ async def _turn_away(
 ) -> Json:
     """Answer a caller who may no longer use the skill. It is a refusal only if none of its steps has run."""
     open_step = await runtime.database(runs.open_step, run)
-    at_step = open_step and open_step.progress
+    at_step = open_step.progress if open_step else None
     if not run.journal.steps and not at_step:
         answer = await refuse(runtime, snapshot, replace(call, name=run.record["name"]), tool, decision)
         return _also(answer, _done_so_far(run))
     await withheld.note(runtime, snapshot, call, run.record, run.pk, decision.reason)
-    if at_step is Progress.UNKNOWN:
-        progress = Progress.UNKNOWN
-    elif run.is_done:
-        progress = Progress.ERROR if run.journal.pages[0]["result"].get("isError") else Progress.OK
-    else:
-        progress = Progress.RUNNING
+    progress = _progress(run, tool, at_step)
     answer = withheld.answer(call, tool, run.record["name"], progress, decision.reason, run.pk if tool else "")
     return _also(answer, _done_so_far(run, open_step))
+
+
+def _progress(run: Run, tool: Tool | None, at_step: Progress | None) -> Progress:
+    """Return how far a run has come, given how far its open step has."""
+    if at_step in (Progress.UNKNOWN, Progress.ERROR):
+        return at_step
+    if run.is_done:
+        return Progress.ERROR if run.journal.pages[0]["result"].get("isError") else Progress.OK
+    if at_step is Progress.RUNNING:
+        return at_step
+    if tool is None or tool.skill is None or tool.skill.fingerprint != run.fingerprint:
+        return Progress.ERROR  # It can never go on.
+    is_complete = len(run.journal.steps) + (at_step is Progress.OK) == len(tool.skill.steps)
+    return Progress.OK if is_complete else Progress.RUNNING
 
 
 def _done_so_far(run: Run, open_step: OpenStep | None = None) -> str:
@@ -173,6 +182,12 @@ class _Driver:
         self._notes = notes
 
     async def drive(self, *, is_resumed: bool) -> Json:
+        if answer := await self._drive(is_resumed):
+            return answer
+        position = Position(self._run.pk)
+        return await resume(self._runtime, self._call, position, self._callers_line, self._path, self._notes)
+
+    async def _drive(self, is_resumed: bool) -> Json | None:
         try:
             return await self._take_steps(is_resumed)
         except Error as error:
@@ -193,13 +208,23 @@ class _Driver:
             except Error:
                 await asyncio.sleep(1)
 
-    async def _take_steps(self, is_resumed: bool) -> Json:
+    async def _is_unchanged(self) -> bool:
+        """Return whether the skill is still as it was, and the caller may still use it."""
+        snapshot = await self._runtime.watcher.refresh()
+        tool = snapshot.find(Kind.TOOL, self._tool.name, SKILLS)
+        is_same = bool(tool and tool.skill and tool.skill.fingerprint == self._run.fingerprint)
+        return is_same and decide(snapshot, Request(self._call.caller, tool), facts()).verdict is not Verdict.DENY
+
+    async def _take_steps(self, is_resumed: bool) -> Json | None:
+        """Return the caller's answer, or None if the policy has changed and the run must be looked at again."""
         if self._skill.fingerprint != self._run.fingerprint:
             return await self._fail(Failed(_("The skill was edited meanwhile.")), None)
         left = self._skill.steps[len(self._journal.steps) :]
         step = None
         try:
             for step in left:
+                if step is not left[0] and not await self._is_unchanged():
+                    return None
                 if waiting := await self._take(step, may_have_begun=is_resumed and step is left[0]):
                     return notices.add(self._notes, waiting)
                 is_ours = await self._runtime.database(runs.keep, self._run)

@@ -7,7 +7,7 @@ from mcpcenter.client.center import STATELESS
 from mcpcenter.client.home import Trouble
 from mcpcenter.client.pipes import INTERNAL_ERROR, NO_SUCH_METHOD, outcome_of
 from mcpcenter.client.servers import HELLO, Server
-from mcpcenter.client.slow_calls import LocalCall, SlowCalls, progress_of
+from mcpcenter.client.slow_calls import TICKET_PREFIX, LocalCall, SlowCalls, progress_of
 from mcpcenter.client.web import Web
 from mcpcenter.hosts.host import Json
 
@@ -16,11 +16,11 @@ META = "io.modelcontextprotocol/"
 DIFFERS = "This machine's version of the tool differs from the reviewed one. Ask the server's owner."
 
 
-def _said(text: str) -> Json:
-    return {"result": {"content": [{"type": "text", "text": text}], "isError": True}}
+def _said(text: str, meta: Json | None = None) -> Json:
+    return {"result": {"content": [{"type": "text", "text": text}], "isError": True, "_meta": meta or {}}}
 
 
-def _withheld(progress: str, why: str) -> Json:
+def _withheld(progress: str, reason: str, why: str) -> Json:
     """Say what became of a call that has started, and why there is no result."""
     happened = {
         "ok": "It ran and succeeded. Do not run it again.",
@@ -28,8 +28,10 @@ def _withheld(progress: str, why: str) -> Json:
         "unknown": "It was sent to its server, and its outcome is unknown.",
         "running": "It is still running. Do not start it again.",
     }[progress]
-    result = _said(f"{happened} Its result is withheld. {why}")["result"]
-    return {"result": result | {"isError": progress != "ok", "_meta": {"mcpcenter/outcome": progress}}}
+    meta = {"mcpcenter/outcome": progress, "mcpcenter/withheld": {"reason": reason}}
+    return {
+        "result": _said(f"{happened} Its result is withheld. {why}", meta)["result"] | {"isError": progress != "ok"}
+    }
 
 
 class Governed:
@@ -72,6 +74,10 @@ class Governed:
         asked = request["arguments"].get("ticket") if request["name"] == "center_continue" else None
         if call := self._slow.with_ticket(asked):
             return self._return_to(call, is_repeat=False)
+        if str(asked).startswith(TICKET_PREFIX):
+            return _withheld(
+                "unknown", "result_expired", "This client no longer has it. Look under Calls in the console."
+            )
         if call := self._slow.joined_by(request):  # Models retry.
             return self._return_to(call, is_repeat=True)
         if request["name"] in self._differing:
@@ -84,9 +90,11 @@ class Governed:
         try:
             tool = next((tool for tool in self._tools() if tool["name"] == call.request["name"]), None)
         except Trouble as trouble:
-            return _withheld(call.progress, f"The center cannot be asked whether you may have it. {trouble}")
+            return _withheld(
+                call.progress, "unreachable", f"The center cannot be asked whether you may have it. {trouble}"
+            )
         if tool is None:
-            return _withheld(call.progress, "The tool is no longer granted to you.")
+            return _withheld(call.progress, "not_granted", "You may no longer use the tool, or its server is stopped.")
         answer = self._wait_for(call)
         return call.as_replay(answer, keeps_structure="outputSchema" in tool) if is_repeat else answer
 
@@ -96,8 +104,9 @@ class Governed:
         except TimeoutError:
             self._slow.keep(call)
             ticket = call.ticket
-            return _said(f'Ticket {ticket}: it is still running. Call center_continue with {{"ticket": "{ticket}"}}.')
-        self._slow.drop(call)
+            text = f'Ticket {ticket}: it is still running. Call center_continue with {{"ticket": "{ticket}"}}.'
+            return _said(text, {"mcpcenter/ticket": ticket})
+        call.is_collected = True
         return answer
 
     def _see_through(self, call: LocalCall) -> None:
@@ -115,7 +124,7 @@ class Governed:
             if local is None:
                 answer = _said(f"It was refused, and did not run. {trouble}")
             else:
-                answer = _withheld(progress_of(local), f"The center could not check it. {trouble}")
+                answer = _withheld(progress_of(local), "unreachable", f"The center could not check it. {trouble}")
         call.finish(answer)
 
     def _run(self, method: str, params: Json) -> Json:

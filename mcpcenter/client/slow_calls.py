@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from mcpcenter.hosts.host import Json
 
 FINISHED_READ_SECONDS = 30
+MAX_KEPT = 100
+TICKET_PREFIX = "local-"
 REPLAY = (
     "[MCP Center: this is a replay. The call was not sent again, and this answer is that of an identical "
     "call that started at %s. Once you have its result, repeating the call runs it anew.]"
@@ -28,11 +30,12 @@ def progress_of(answer: Json) -> str:
 @dataclass
 class LocalCall:
     request: Json
-    ticket: str = field(default_factory=lambda: f"local-{secrets.token_hex(6)}")
+    ticket: str = field(default_factory=lambda: TICKET_PREFIX + secrets.token_hex(6))
     answer: Future[Json] = field(default_factory=Future)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     finished: float | None = None  # By the monotonic clock.
     is_read: bool = False  # Known once the center has handed the call over.
+    is_collected: bool = False
     calls_since: list["LocalCall"] = field(default_factory=list)
 
     def finish(self, answer: Json) -> None:
@@ -46,8 +49,8 @@ class LocalCall:
     @property
     def is_joinable(self) -> bool:
         """Any other call outdates a finished read, and a write outdates a running one."""
-        if not self.is_read:
-            return True
+        if self.is_collected or not self.is_read:
+            return not self.is_collected
         if self.finished is None:
             return all(other.is_read for other in self.calls_since)
         return not self.calls_since and time.monotonic() - self.finished < FINISHED_READ_SECONDS
@@ -66,7 +69,7 @@ class LocalCall:
 
 
 class SlowCalls:
-    """The calls whose answer their host has not had yet."""
+    """The latest calls that have been answered with a ticket."""
 
     def __init__(self) -> None:
         self._by_ticket: dict[str, LocalCall] = {}
@@ -87,6 +90,6 @@ class SlowCalls:
 
     def keep(self, call: LocalCall) -> None:
         self._by_ticket[call.ticket] = call
-
-    def drop(self, call: LocalCall) -> None:
-        self._by_ticket.pop(call.ticket, None)
+        finished = [each for each in list(self._by_ticket.values()) if each.answer.done()]
+        for old in finished[:-MAX_KEPT]:
+            self._by_ticket.pop(old.ticket, None)

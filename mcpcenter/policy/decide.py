@@ -9,7 +9,7 @@ import msgspec
 
 from mcpcenter.policy.decision import Caller, Code, Decision, Facts, Reason, Request, denial
 from mcpcenter.policy.limits import Limit
-from mcpcenter.policy.masking import MASK
+from mcpcenter.policy.masking import MASK, MASKED_FILE
 from mcpcenter.policy.paging import PAGE_NOTICE
 from mcpcenter.policy.patterns import plain_uri
 from mcpcenter.policy.rules.arguments import values_at
@@ -82,6 +82,8 @@ def _decide(snapshot: Snapshot, request: Request, facts: Facts) -> Decision:
 def _written_back(arguments: Json) -> Code | None:
     """Writing back a result that the center masked or cut would destroy what the model has not seen."""
     encoded = msgspec.json.encode(arguments)
+    if MASKED_FILE.encode() in encoded:
+        return Code.HOLDS_A_MASK
     if b"MCP Center" not in encoded:
         return None
     text = encoded.decode()
@@ -247,6 +249,8 @@ def _tool_fault(tool: Tool, caller: Caller) -> Code | None:
         return Code.SERVER_UNLOADABLE
     if caller.is_local not in (None, tool.server.local) or (tool.server.local and tool.kind is not Kind.TOOL):
         return Code.SERVER_LOCAL if tool.server.local else Code.NO_SUCH_TOOL
+    if tool.definition.why_unusable:
+        return Code.BAD_SCHEMA
     if tool.state is ToolState.SUSPENDED:
         return Code.SUSPENDED
     if tool.state is ToolState.GONE:

@@ -8,7 +8,7 @@ import msgspec
 
 from mcpcenter.policy.definition_limits import MAX_DEPTH, exceeded_limit
 from mcpcenter.policy.schema import Schema
-from mcpcenter.policy.words import Json, ToolState
+from mcpcenter.policy.words import Json, Kind, ToolState
 
 TEXT_KEYS = frozenset({"description", "title", "size", "lastModified"})  # The last two move with a resource's content.
 # Under these keywords a schema's keys are the names of arguments, and under the next its values are data.
@@ -60,6 +60,44 @@ class _ToolForm(msgspec.Struct, rename="camel"):
     title: str | None = None
     description: str | None = None
     annotations: _Hints | None = None
+
+
+class _Annotations(msgspec.Struct, rename="camel"):
+    audience: list[Literal["user", "assistant"]] | None = None
+    priority: float | None = None
+    last_modified: str | None = None
+
+
+class _NamedForm(msgspec.Struct, rename="camel"):
+    name: str
+    title: str | None = None
+    description: str | None = None
+
+
+class _ResourceForm(_NamedForm):
+    mime_type: str | None = None
+    size: int | None = None
+    annotations: _Annotations | None = None
+
+
+class _ArgumentForm(_NamedForm):
+    required: bool | None = None
+
+
+class _PromptForm(_NamedForm):
+    arguments: list[_ArgumentForm] | None = None
+
+
+FORMS: dict[Kind, type] = {Kind.RESOURCE: _ResourceForm, Kind.TEMPLATE: _ResourceForm, Kind.PROMPT: _PromptForm}
+
+
+def malformation(kind: Kind, body: Json) -> str:
+    """Return what is wrong with a resource, a template or a prompt. One such item makes a host drop its whole list."""
+    try:
+        msgspec.convert(body, FORMS.get(kind, dict))
+    except msgspec.ValidationError as error:
+        return str(error)
+    return ""
 
 
 class Definition:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from mcpcenter.policy.definition import DATA_KEYS, NAMING_KEYS, unusable
+from mcpcenter.policy.definition import DATA_KEYS, NAMING_KEYS, UNUSABLE_KEY, malformation, unusable
 from mcpcenter.policy.definition_limits import SCHEMA_KEYS, exceeded_limit
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.spellings import escaped
@@ -19,6 +19,7 @@ PLAIN_WORDS = re.compile(
     r"[a-z]{2,20}+(?:[ _./-](?:[a-z]{1,20}+|v?\d{1,2}+))++|[A-Z]{2,20}+(?:_[A-Z]{1,20}+)*+"
     r"|[A-Z]?[a-z]{2,20}+(?:[A-Z][a-z]{1,20}+)*+|[^\x00-\x7f]++"
 )
+MAX_REASON_LENGTH = 300
 HOLDS_A_SECRET = "its schema holds a stored secret. If that value is no secret, make it an ordinary setting"
 
 
@@ -27,8 +28,8 @@ def admit(catalog: Catalog, secrets: Collection[str]) -> Catalog:
     masker = Masker(secrets)
     admitted = {}
     for (kind, name), body in catalog.items():
-        if why := exceeded_limit(body):
-            admitted[kind, masker.text(name)] = unusable(why)
+        if why := body.get(UNUSABLE_KEY) or exceeded_limit(body) or malformation(kind, body):
+            admitted[kind, masker.text(name)] = unusable(masker.text(str(why))[:MAX_REASON_LENGTH])
         elif masker.value(body) is body:
             admitted[kind, name] = body
         else:

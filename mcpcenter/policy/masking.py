@@ -15,10 +15,11 @@ from ahocorasick_rs import BytesAhoCorasick
 from mcpcenter.policy import envelope
 from mcpcenter.policy.credentials import names_a_credential
 from mcpcenter.policy.personal import replacers
-from mcpcenter.policy.spellings import base64_cores, escaped, plain_spellings, traces_of
+from mcpcenter.policy.spellings import base64_cores, escaped, in_any_escaping, plain_spellings, plain_traces, traces_of
 from mcpcenter.policy.words import Json
 
 MASK = "[masked by MCP Center]"
+MASKED_FILE = b64encode(MASK.encode()).decode()
 TOKEN_PREFIX = "mcpc_"
 CENTER_TOKEN = rf"{TOKEN_PREFIX}[\w-]{{43}}"
 # Where a value is a credential: after a name that says so, or between `user:` and `@`.
@@ -27,7 +28,8 @@ AS_CREDENTIAL = (
 )
 # Encoders break long base64 into lines of 60 to 76 characters, and JSON text writes each break as `\n`.
 LINE_BREAK = r"(?:\r?\n|(?:\\r)?\\n)"
-BASE64 = re.compile(rf"(?:[A-Za-z0-9+/_-]{{60,}}+{LINE_BREAK})++[A-Za-z0-9+/_-]*+=*|[A-Za-z0-9+/_-]{{6,}}+=*")
+BASE64_CHAR = r"(?:[A-Za-z0-9+/_-]|%2[BFbf]|\\/)"
+BASE64 = re.compile(rf"(?:{BASE64_CHAR}{{60,}}+{LINE_BREAK})++{BASE64_CHAR}*+=*|{BASE64_CHAR}{{6,}}+=*")
 SHORTEST_IN_BASE64 = 4  # A shorter value would be found in base64 by chance.
 SEARCHED_AT_ONCE = 128 << 10
 
@@ -72,19 +74,26 @@ def map_texts(value: Any, change: Callable[[str], str], change_binary: Callable[
 
 
 class _Finder:
-    """Tells in one pass whether any of many texts occurs."""
+    """Finds any of many texts in one pass."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        patterns = [text.encode() for text in set(texts)]
+        self._texts = list(set(texts))
+        patterns = [text.encode() for text in self._texts]
         self._automaton = BytesAhoCorasick(patterns)
         self._overlap = max(map(len, patterns), default=0)
+
+    def _slices(self, data: bytes) -> Iterator[bytes]:
+        """The library lists every match, and a value such as `1` has millions in a large result."""
+        return (data[at : at + SEARCHED_AT_ONCE + self._overlap] for at in range(0, len(data), SEARCHED_AT_ONCE))
+
+    def found_in(self, data: bytes) -> set[str]:
+        find = self._automaton.find_matches_as_indexes
+        return {self._texts[match[0]] for part in self._slices(data) for match in find(part, overlapping=True)}
 
     def finds(self, data: bytes) -> bool:
         if len(data) <= SEARCHED_AT_ONCE:
             return bool(self._automaton.find_matches_as_indexes(data))
-        # In slices, because the library lists every match, and a value such as `1` has millions in a large result.
-        slices = (data[at : at + SEARCHED_AT_ONCE + self._overlap] for at in range(0, len(data), SEARCHED_AT_ONCE))
-        return any(map(self._automaton.find_matches_as_indexes, slices))
+        return any(map(self._automaton.find_matches_as_indexes, self._slices(data)))
 
 
 class Masker:
@@ -94,9 +103,14 @@ class Masker:
         self.secrets = frozenset(filter(None, secrets))
         self._replacers = replacers(personal, patterns, MASK)
         self._common = set(filter(_is_common, self.secrets))
-        distinct = self.secrets - self._common
-        self._spellings = {spelling for secret in distinct for spelling in plain_spellings(secret)}
-        self._cores = {core for secret in distinct for form in {secret, unquote(secret)} for core in base64_cores(form)}
+        # A URL's password may be stored as it stood in the URL.
+        distinct = {form for secret in self.secrets - self._common for form in (secret, unquote(secret))}
+        self._by_trace: dict[str, list[str]] = {}
+        for secret in distinct:
+            for trace in plain_traces(secret):
+                self._by_trace.setdefault(trace, []).append(secret)
+        self._expressions: dict[str, re.Pattern[str]] = {}
+        self._cores = {core for secret in distinct for form in plain_spellings(secret) for core in base64_cores(form)}
         # In base64 too, a common value counts only where it stands as a credential: `user:VALUE` or `NAME=VALUE`.
         given = [
             sign + unquote(secret) for secret in self._common if len(secret) >= SHORTEST_IN_BASE64 for sign in ":="
@@ -104,11 +118,11 @@ class Masker:
         self._common_cores = {core for text in given for core in base64_cores(text)}
         in_base64 = self._common_cores.union(*map(traces_of, self._cores))
         self._base64_traces = _Finder(in_base64)
-        self._traces = _Finder(map(escaped, [*self._spellings, *self._common, *in_base64, TOKEN_PREFIX]))
+        self._traces = _Finder(map(escaped, [*self._by_trace, *self._common, *in_base64, TOKEN_PREFIX]))
 
     @cached_property
-    def _distinct(self) -> re.Pattern[str]:
-        return re.compile("|".join(filter(None, [_either(self._spellings), CENTER_TOKEN])))
+    def _plain_traces(self) -> _Finder:
+        return _Finder(self._by_trace)
 
     @cached_property
     def _as_credential(self) -> re.Pattern[str]:
@@ -134,15 +148,22 @@ class Masker:
         """Mask secrets alone, and no personal data."""
         if self.secrets and self._base64_traces.finds(text.encode()):
             text = BASE64.sub(self._mask_base64, text)
-        text = self._distinct.sub(MASK, text)
+        traces = self._plain_traces.found_in(text.encode()) if self._by_trace else ()
+        # The longest first, since one secret may be a part of another.
+        for secret in sorted({secret for trace in traces for secret in self._by_trace[trace]}, key=len, reverse=True):
+            if secret not in self._expressions:
+                self._expressions[secret] = re.compile(in_any_escaping(secret))
+            text = self._expressions[secret].sub(MASK, text)
+        text = re.sub(CENTER_TOKEN, MASK, text) if TOKEN_PREFIX in text else text
         return self._as_credential.sub(lambda found: (found["lead"] or "") + MASK, text) if self._common else text
 
     def _mask_base64(self, found: re.Match[str]) -> str:
-        return MASK if self._in_base64.finds(re.sub(LINE_BREAK, "", found[0]).encode()) else found[0]
+        joined = unquote(re.sub(LINE_BREAK, "", found[0])).replace("\\/", "/")
+        return MASK if self._in_base64.finds(joined.encode()) else found[0]
 
     def _binary(self, data: str) -> str:
         """A file that holds a secret is replaced as a whole, by the mask in base64."""
-        return b64encode(MASK.encode()).decode() if self._in_binary.finds(data.encode()) else data
+        return MASKED_FILE if self._in_binary.finds(data.encode()) else data
 
     def _payload(self, value: Any) -> Any:
         named = _mask_named(value, self._common) if self._common else value

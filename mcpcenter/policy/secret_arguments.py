@@ -20,10 +20,17 @@ TYPED_KEYS = frozenset({"text", "value", "input", "keys"})
 SECRET_LABEL = re.compile(
     r"pass[ _-]?(?:word|wd|phrase|code)|(?:api|access|secret|private)[ _-]?key|(?:verification|security|auth\w*) code"
     r"|(?<![a-z])(?:pwd|pass|pin|otp|totp|2fa|mfa|cvv|cvc|secret|token)(?![a-z])"
-    r"|密码|密碼|口令|密钥|秘钥|令牌|验证码|驗證碼|校验码|动态码|安全码",
+    r"|密\s*[码碼钥鑰]|口\s*令|秘钥|令牌|验证码|驗證碼|校验码|动态码|安全码"
+    r"|passwort|kennwort|contraseña|mot de passe|senha|пароль|パスワード|暗証番号|비밀번호",
     re.IGNORECASE,
 )
 MAX_LABEL_LENGTH = 300
+# A browser's own number for an element, such as `e7` or `1_5`, says nothing about the field.
+NUMBER_KEYS = frozenset({"ref", "target", "uid"})
+ELEMENT_NUMBER = re.compile(r"(?:f\d+)?e\d+|\d+_\d+")
+MAX_EMBEDDED_JSON = 64 << 10
+# A line of a browser's snapshot, such as `textbox "Password" [ref=e7]: hunter2`.
+FILLED_FIELD = re.compile(r'(textbox "(?P<label>[^\n]*?)"(?: \[[^\]\n]*\])*: )[^\n]+')
 WORD = re.compile(r"[^\W_]+")
 
 
@@ -56,11 +63,11 @@ def _hide_named(value: Any, hidden: list[Any]) -> Any:
     """Mask texts under a name such as `password`, and what is typed into a field with such a label."""
     if isinstance(value, list):
         return [_hide_named(item, hidden) for item in value]
+    if isinstance(value, str):
+        return _hide_in_json(value, hidden) if value.startswith(("{", "[")) else value
     if not isinstance(value, dict):
         return value
-    has_secret_label = not LABEL_KEYS.isdisjoint(value) and any(
-        isinstance(label := value.get(key), str) and SECRET_LABEL.search(label[:MAX_LABEL_LENGTH]) for key in LABEL_KEYS
-    )
+    has_secret_label = not TYPED_KEYS.isdisjoint(value) and _may_be_secret_field(value)
     kept = {}
     for key, item in value.items():
         if (has_secret_label and key in TYPED_KEYS) or (
@@ -71,6 +78,31 @@ def _hide_named(value: Any, hidden: list[Any]) -> Any:
         else:
             kept[key] = _hide_named(item, hidden)
     return kept
+
+
+def _may_be_secret_field(arguments: Json) -> bool:
+    """Return whether the field's label says so, or it is given only by its number and so could be any field."""
+    texts = {key: text for key in LABEL_KEYS | NUMBER_KEYS if isinstance(text := arguments.get(key), str) and text}
+    labels = [text for key, text in texts.items() if not (key in NUMBER_KEYS and ELEMENT_NUMBER.fullmatch(text))]
+    if labels:
+        return any(SECRET_LABEL.search(label[:MAX_LABEL_LENGTH]) for label in labels)
+    return bool(texts)
+
+
+def _hide_in_json(text: str, hidden: list[Any]) -> str:
+    """Some hosts send a list or an object as JSON text."""
+    if len(text) <= MAX_EMBEDDED_JSON:
+        with suppress(ValueError, RecursionError):
+            count = len(hidden)
+            kept = _hide_named(msgspec.json.decode(text), hidden)
+            if len(hidden) > count:
+                return msgspec.json.encode(kept).decode()
+    return text
+
+
+def without_filled_fields(text: str) -> str:
+    """Return the start of a browser's snapshot without what its password fields hold."""
+    return FILLED_FIELD.sub(lambda line: line[1] + MASK if SECRET_LABEL.search(line["label"]) else line[0], text)
 
 
 def _hide_inputs(inputs: Json, skill: Skill, hidden: list[Any]) -> Json:

@@ -1,13 +1,33 @@
-"""The forms in which a secret is recognised: as it is, escaped for JSON or a URL, and inside base64."""
+"""The forms in which a secret is recognised: as it is, escaped, and inside base64."""
 
 import json
+import re
 from base64 import b64encode
-from urllib.parse import quote, unquote
+from itertools import groupby
+from urllib.parse import quote
 
 import msgspec
 
+from mcpcenter.policy.credentials.quoting import FILTERS
+
 URL_SAFE = str.maketrans("+/", "-_")
 TRACE_LENGTH = 16
+SHORTEST_TRACE = 3
+LONGEST_TRACE = 64
+PLAIN = re.compile(r"[A-Za-z0-9_.-]+")  # Nothing escapes these.
+BACKSLASHES = r"\\{0,15}+"
+# What stands for a character, after a backslash or by itself.
+OTHER_FORMS = {
+    " ": ["+"],
+    "\n": ["n"],
+    "\r": ["r"],
+    "\t": ["t"],
+    "&": ["&amp;"],
+    "<": ["&lt;"],
+    ">": ["&gt;"],
+    '"': ["&quot;"],
+    "'": ["&apos;"],
+}
 
 
 def escaped(text: str) -> str:
@@ -16,7 +36,49 @@ def escaped(text: str) -> str:
 
 
 def plain_spellings(secret: str) -> set[str]:
-    return {secret, escaped(secret), json.dumps(secret)[1:-1], quote(secret, safe=""), unquote(secret)}
+    """Return the secret as the center itself may write it into a server's settings."""
+    return {secret, quote(secret), *(escape(secret) for escape in FILTERS.values())}
+
+
+def in_any_escaping(secret: str) -> str:
+    """Return an expression for the secret, with each special character as it is or escaped, also several times over.
+
+    Servers echo a secret through JSON, URLs, HTML, shells and SQL, and each library escapes other characters.
+    """
+    runs = ((char, len(list(same))) for char, same in groupby(secret))
+    return "".join(_expression_for(char, count) for char, count in runs)
+
+
+def _expression_for(char: str, count: int) -> str:
+    if PLAIN.fullmatch(char):
+        return re.escape(char * count)
+    units = char.encode("utf-16-be").hex(" ", 2).split()
+    encoded = char.encode()
+    coded = [
+        "".join(rf"{BACKSLASHES}u{unit}" for unit in units),
+        "".join(f"%(?:25)?{byte:02x}" for byte in encoded),
+        "".join(rf"{BACKSLASHES}x{byte:02x}" for byte in encoded),
+        f"&#0*{ord(char)};|&#x0*{ord(char):x};",
+    ]
+    literal = [*OTHER_FORMS.get(char, ()), char]
+    if not char.isascii():  # UTF-8 that was read as Latin-1, as in an HTTP header.
+        coded.append("".join(rf"(?:{re.escape(chr(byte))}|{BACKSLASHES}u{byte:04x})" for byte in encoded))
+    forms = "|".join([f"(?i:{'|'.join(coded)})", *(BACKSLASHES + re.escape(form) for form in literal if form != "\\")])
+    if char == "\\":  # The backslashes that escape it cannot be told from it.
+        return rf"(?:(?:{forms}){{{count}}}|\\{{{count},{count * 16}}}+)"
+    # Quotes and braces are escaped by doubling, and a shell writes a quote as three.
+    return f"(?:{forms}){{{count},{count * 3}}}" if char in "'\"}" else f"(?:{forms}){{{count}}}"
+
+
+def plain_traces(secret: str) -> set[str]:
+    """Return texts of which one is there whenever the secret is, however it is escaped."""
+    longest = max(PLAIN.findall(secret), key=len, default="")
+    if len(longest) >= SHORTEST_TRACE:
+        return {longest[:LONGEST_TRACE]}
+    misread = secret.encode().decode("latin-1")
+    return {
+        form[:LONGEST_TRACE] for text in (*plain_spellings(secret), misread) for form in (text, json.dumps(text)[1:-1])
+    }
 
 
 def base64_cores(text: str) -> set[str]:

@@ -1,5 +1,7 @@
 """Where servers' processes keep their files on this machine."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from django.conf import settings
@@ -47,3 +49,16 @@ def files_of_deleted_members() -> list[Path]:
     names = {member_home(member_id) for member_id in User.objects.values_list("pk", flat=True)}
     found = [home for home in sorted(root().glob("*/member-*")) if home.name not in names]
     return [path for home in found for path in paths_of(home.parent, home.name) if path.exists()]
+
+
+def highest_server_id() -> int:
+    return _highest_id(root().glob("*-*"))
+
+
+def highest_member_id() -> int:
+    return _highest_id(root().glob("*/member-*"))
+
+
+def _highest_id(folders: Iterable[Path]) -> int:
+    endings = (folder.name.rpartition("-")[2] for folder in folders)
+    return max((int(ending) for ending in endings if re.fullmatch(r"[0-9]{1,9}", ending)), default=0)

@@ -17,6 +17,7 @@ from tests.parts.hosts import refusal_of, text_of
 from tests.parts.released import released_data
 from tests.parts.serving import Served
 from tests.parts.waiting import until
+from tests.servers.bazaar import Bazaar
 from tests.servers.scripted import Scripted
 from tests.servers.shop import said, tool
 
@@ -76,8 +77,28 @@ def test_a_definition_past_a_limit_suspends_only_its_tool(center, odd, schema, w
     review(bad.server, [Judgement(bad.pk, "low", bad.seen_id)], by=COMMAND)
     host = all_else_works(center)
     assert [name for name in host.names() if name.startswith("odd")] == ["odd_good"]
-    assert refusal_of(host.call("odd_bad")) == "suspended"
+    assert refusal_of(host.call("odd_bad")) == "bad_schema"
     assert why in browser_of("admin").get("/servers/odd/review/").text
+
+
+def test_a_malformed_prompt_or_resource_does_not_spoil_the_list(center, stack):
+    server = Bazaar()
+    answer = server.answer
+
+    async def with_malformed(context):
+        result = await answer(context)
+        if context.method == "prompts/list":
+            return result | {"prompts": [*result["prompts"], {"name": "bad", "arguments": 5}]}
+        if context.method == "resources/list":
+            return result | {"resources": [*result["resources"], {"uri": "x://bad", "name": 5, "annotations": []}]}
+        return result
+
+    server.answer = with_malformed
+    center.add("odd", url=stack.enter_context(Served(server.http_app)).url + "/mcp")
+    host = center.host("dev")
+    names = [each.name for each in host.list_prompts().prompts] + [each.uri for each in host.list_resources().resources]
+    assert names and not {"odd_bad", "x://bad"}.intersection(names)
+    assert center.rediscover("odd").detail == "x://bad, bad"
 
 
 def test_a_list_that_cannot_be_parsed_fails_only_that_server_s_check(center, odd):

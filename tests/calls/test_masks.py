@@ -9,7 +9,7 @@ from mcpcenter.models import Tool
 from mcpcenter.policy.masking import MASK
 from mcpcenter.policyfile.nodes import PolicyError
 from tests.parts.center import all_that_is_stored, apply_policy, browser_of, event
-from tests.parts.hosts import ERAS, text_of
+from tests.parts.hosts import ERAS, refusal_of, text_of
 from tests.servers.shop import said, tool
 
 SECRET = "sk-9fK2mQ7xLp4Zr8Vw"
@@ -52,6 +52,7 @@ def test_a_secret_is_masked_wherever_it_stands_in_base64(center, shop):
     file = {"type": "resource", "resource": {"uri": "file:///.env", "blob": b64encode(data).decode()}}
     [masked, _notice] = host.call("shop_get_reply", result={"content": [file]}).content
     assert b64decode(masked.resource.blob).decode() == MASK
+    assert refusal_of(host.call("shop_echo", text=masked.resource.blob)) == "holds_a_mask"
 
 
 def test_email_masks_addresses_and_nothing_that_only_looks_like_one(center, shop):
@@ -91,6 +92,9 @@ def test_a_real_secret_in_a_schema_reaches_nobody(center, shop):
     "arguments",
     [
         {"element": "密码输入框", "ref": "e7", "text": "Tr0ub4dor&3"},
+        {"target": "e7", "text": "Tr0ub4dor&3"},
+        {"element": "密 码", "target": "e7", "text": "Tr0ub4dor&3"},
+        {"fields": '[{"name": "パスワード", "value": "Tr0ub4dor&3"}]'},
         {"selector": "input[type=password]", "value": "Tr0ub4dor&3"},
         {
             "fields": [
@@ -113,9 +117,16 @@ async def awaitable(value):
 
 
 def test_what_is_typed_into_another_field_is_recorded(center):
-    typed = {"element": "Search box for passengers", "text": "spinning wheels"}
+    typed = {"element": "Search box for passengers", "ref": "e7", "text": "spinning wheels"}
     center.host("dev").call("shop_get_env", **typed)
     assert event("call.finished")["arguments"] == typed
+
+
+def test_a_snapshot_s_password_field_is_not_in_the_record(center, shop):
+    snapshot = said('- textbox "用户名" [ref=e2]: li\n- textbox "密码" [active] [ref=e3]: Tr0ub4dor')
+    shop.call = lambda context, name, given: awaitable(snapshot)
+    center.host("dev").call("shop_get_env")
+    assert event("call.finished")["summary"] == snapshot["content"][0]["text"].replace("Tr0ub4dor", MASK)
 
 
 def test_a_tool_names_arguments_that_are_never_recorded(center, shop):

@@ -68,6 +68,17 @@ def test_a_running_read_is_joined_after_other_reads_but_not_after_a_write(center
     shop.gate_is_open = True
 
 
+def test_a_running_read_is_not_joined_after_an_earlier_write_has_ended(center, shop):
+    host = center.host("ops1")
+    shop.is_stalling = True
+    host.call("shop_add_note", text="slow")
+    ticket = ticket_of(host.call("shop_get_when_open"))
+    shop.is_stalling = False
+    event("call.finished", tool="add_note")
+    assert ticket_of(host.call("shop_get_when_open")) != ticket
+    shop.gate_is_open = True
+
+
 @pytest.mark.parametrize(("tool", "arguments"), [("get_when_open", {}), ("add_note", {"text": "a"})])
 def test_another_token_never_joins(center, shop, left_uncollected, tool, arguments):
     left_uncollected(center.host("ops1"), f"shop_{tool}", **arguments)

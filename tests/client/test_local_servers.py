@@ -105,7 +105,7 @@ def call_slowly(center, shop, laptop_of, monkeypatch):
         def finish(told):
             """Let the call end, and return its ticket."""
             shop.gate_is_open = True
-            ticket = told["content"][0]["text"].split()[1].rstrip(":")
+            ticket = told["_meta"]["mcpcenter/ticket"]
             until(client._slow.with_ticket(ticket).answer.done)
             monkeypatch.setattr(governed, "WAIT_SECONDS", 30)
             return ticket
@@ -137,5 +137,6 @@ def test_a_local_call_that_ran_before_its_server_was_stopped_is_not_called_refus
     until(lambda: shop.calls)
     center.api("admin").patch("/servers/mine/", json={"enabled": False}).raise_for_status()
     withheld = call("center_continue", ticket=finish(told))
+    assert call("center_continue", ticket="local-of-another-process")["_meta"]["mcpcenter/outcome"] == "unknown"
     assert (withheld["_meta"]["mcpcenter/outcome"], withheld["isError"]) == ("ok", False)
     assert event("call.finished")["outcome"] == "ok"

@@ -1,9 +1,15 @@
+import html
 import json
+import re
 from base64 import b64encode
-from urllib.parse import quote
+from functools import partial
+from urllib.parse import quote, quote_plus
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from mcpcenter.policy.credentials.quoting import FILTERS
 from mcpcenter.policy.masking import MASK, Masker
 
 SECRET = 'p@ss"word/密码-123'
@@ -33,3 +39,29 @@ def test_a_common_value_is_masked_only_where_it_is_a_credential(text, masked):
 def test_what_holds_no_secret_is_returned_as_it_is():
     result = {"content": [{"type": "text", "text": "postgres"}]}
     assert Masker([SECRET, "postgres"]).value(result) is result
+
+
+ESCAPINGS = [
+    *FILTERS.values(),
+    html.escape,
+    quote,
+    quote_plus,
+    lambda text: re.sub("%..", lambda found: found[0].lower(), quote(text, safe="")),
+    lambda text: json.dumps(text)[1:-1].replace("<", "\\u003c").replace("&", "\\u0026"),
+    lambda text: text.encode().decode("latin-1"),
+]
+JSON_TIMES = [str, lambda text: json.dumps(text)[1:-1], lambda text: json.dumps(json.dumps(text)[1:-1])[1:-1]]
+
+
+@given(st.text("aZ9!@:;/'\"\\{}<&% +\n密é😀", max_size=8), st.sampled_from(ESCAPINGS), st.sampled_from(JSON_TIMES))
+def test_a_secret_is_masked_however_a_setting_or_a_server_escapes_it(middle, escape, in_json):
+    secret = f"Long{middle}word9"
+    masked = Masker([secret]).value([f"before={in_json(escape(secret))} after"])[0]
+    assert MASK in masked and "Long" not in masked and "word9" not in masked
+    assert masked.startswith("before=") and masked.endswith(" after")
+
+
+@pytest.mark.parametrize("encode", [str, partial(quote, safe=""), lambda text: text.replace("/", "\\/")])
+def test_an_escaped_secret_is_masked_in_base64_that_is_escaped_again(encode):
+    for inner in (json.dumps({"p": SECRET}), f"postgres://u:{quote(SECRET, safe='')}@h", f"k???={SECRET}"):
+        assert Masker([SECRET]).text(encode(b64encode(inner.encode()).decode())).startswith(MASK)

@@ -70,10 +70,13 @@ def test_members_keep_the_files_of_all_their_tokens_and_nobody_gets_the_cache(ce
 
 
 @pytest.mark.long
-def test_after_a_restore_a_new_user_does_not_get_the_home_of_one_whose_id_they_take(installed, tmp_path):
+def test_after_a_restore_no_new_user_or_server_gets_an_id_that_had_files_or_was_given_before(installed, tmp_path):
     installed.apply({"users": {"first": {}}})
     installed.output("backup", str(tmp_path / "backup"))
-    plant(installed.data / "homes" / "notes-1", {"member-1/file": "kept", "member-2/file": "of a later user"})
+    installed.apply({"users": {"second": {}, "third": {}}})
+    plant(installed.data / "homes" / "notes-7", {"member-2/file": "of the second"})
     installed.output("restore", str(tmp_path / "backup"), "--replace")
-    assert contents(installed.data / "homes" / "notes-1" / "set-aside") == ["of a later user"]
-    assert contents(installed.data / "homes" / "notes-1" / "member-1") == ["kept"]
+    installed.apply({"users": {"new": {}}, "servers": {"notes": {"command": ["x"], "local": True}}})
+    shown = "from mcpcenter.models import *; print(User.objects.get(username='new').pk, Server.objects.get().pk)"
+    assert installed.output("shell", "-v", "0", "-c", shown).split() == ["4", "8"]
+    assert contents(installed.data / "homes" / "notes-7" / "member-2") == ["of the second"]

@@ -244,7 +244,7 @@ def test_a_policy_file_with_rules_installs_once_and_leaves_no_folder_behind(cent
     policy = {"servers": {"notes": {"command": NPX, "env": registry.env, "rules": [rule]}}}
     with pytest.raises(CommandError, match="missing"):
         apply_file(
-            {"servers": {"notes": policy["servers"]["notes"] | {"rules": [rule | {"argument": "missing"}]}}}, tmp_path
+            {"servers": {"notes": policy["servers"]["notes"] | {"rules": [rule | {"tool": "missing"}]}}}, tmp_path
         )
     assert list((settings.DATA_DIR / "homes").iterdir()) == []
     apply_file(policy, tmp_path)

@@ -27,7 +27,7 @@ from mcpcenter.actions.installation import copy_sqlite, dated_folder, migrate, m
 from mcpcenter.actions.leases import check_stopped
 from mcpcenter.actions.sequences import last_id, skip_ids
 from mcpcenter.actions.upkeep import verify
-from mcpcenter.models import Server, User, Verification
+from mcpcenter.models import Verification
 from mcpcenter.queries import homes
 from mcpcenter.queries.actor import Actor
 
@@ -96,12 +96,9 @@ def restore(file: Path, advance: Advance, *, replace: bool, by: Actor) -> Restor
 
 def _used_ids() -> dict[str, int]:
     """Return the highest ids of users and servers so far. Their files go by id, and stay after a restore."""
-    used = {}
-    for model, of_files in ((User, homes.highest_member_id()), (Server, homes.highest_server_id())):
-        table = model._meta.db_table
-        used[table] = of_files
-        with suppress(DatabaseError):  # There may be no database, or a damaged one.
-            used[table] = max(of_files, last_id(connection, table))
+    used = homes.highest_ids()
+    with suppress(DatabaseError):  # There may be no database, or a damaged one.
+        used = {table: max(of_files, last_id(connection, table)) for table, of_files in used.items()}
     return used
 
 

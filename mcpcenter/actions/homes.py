@@ -3,23 +3,26 @@
 import logging
 import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils.translation import gettext as _
 from filelock import FileLock
 
 from audit.log import recording
+from audit.models import Event
 from mcpcenter.actions import edits
-from mcpcenter.actions.changes import about, record
+from mcpcenter.actions.changes import about, record, subject_of
 from mcpcenter.models import Server, Token, User
 from mcpcenter.queries import homes
 from mcpcenter.queries.actor import CENTER, Actor
 from mcpcenter.upstream import trees
 from mcpcenter.upstream.endpoint import DISCOVERY_HOME, SHARED_HOME, member_home
 from mcpcenter.upstream.merging import free_path, merge
+from mcpcenter.upstream.workspace import paths_of
 
 OLD_CACHE = "cache"
 logger = logging.getLogger(__name__)
@@ -101,6 +104,22 @@ def _adopt(server: Server, folder: Path) -> None:
         )
     else:
         (folder / OLD_CACHE).rmdir()
+
+
+def set_aside_homes_older_than_their_owners() -> None:
+    """Set aside each home that was last touched before its member or its server was added, and so is another's."""
+    for server in Server.objects.all():
+        folder = homes.folder_of(server)
+        for member in User.objects.all() if any(folder.glob("member-*")) else ():
+            home = folder / member_home(member.pk)
+            if not home.exists():
+                continue
+            added = Q(kind="user.added", subject=subject_of(member)) | Q(
+                kind="server.added", subject=subject_of(server)
+            )
+            if Event.objects.filter(added, at__gt=datetime.fromtimestamp(home.stat().st_ctime, UTC)).exists():
+                for path in filter(Path.exists, paths_of(folder, home.name)):
+                    _set_aside(path)
 
 
 def _set_aside(path: Path) -> Path:

@@ -17,9 +17,10 @@ from django.db.migrations.recorder import MigrationRecorder
 from audit import keyring, log
 from audit.database import connect_directly, exclusive
 from mcpcenter.actions import upgrades
-from mcpcenter.actions.sequences import keeping_last_ids
+from mcpcenter.actions.sequences import keeping_last_ids, skip_ids
 from mcpcenter.models import Controls, GradeTerms
 from mcpcenter.policy.snapshot import USUAL_TERMS
+from mcpcenter.queries import homes
 from mcpcenter.version import VERSION
 
 
@@ -30,6 +31,7 @@ def prepare() -> None:
         with log.recording():
             keyring.unlock()
             if Controls.objects.get_or_create(pk=1)[1]:
+                skip_ids(homes.highest_ids())  # Files may have outlasted an earlier database.
                 GradeTerms.objects.bulk_create(
                     GradeTerms(grade=grade.value, approvals=terms.approvals) for grade, terms in USUAL_TERMS.items()
                 )

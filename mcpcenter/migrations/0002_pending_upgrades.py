@@ -13,4 +13,5 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
             ],
         ),
+        migrations.RunSQL("INSERT INTO mcpcenter_pendingupgrade (name) VALUES ('check_homes_owners')"),
     ]

@@ -51,12 +51,12 @@ def files_of_deleted_members() -> list[Path]:
     return [path for home in found for path in paths_of(home.parent, home.name) if path.exists()]
 
 
-def highest_server_id() -> int:
-    return _highest_id(root().glob("*-*"))
-
-
-def highest_member_id() -> int:
-    return _highest_id(root().glob("*/member-*"))
+def highest_ids() -> dict[str, int]:
+    """Return the highest ids under which there are files, by the table of users and that of servers."""
+    return {
+        User._meta.db_table: _highest_id(root().glob("*/member-*")),
+        Server._meta.db_table: _highest_id(root().glob("*-*")),
+    }
 
 
 def _highest_id(folders: Iterable[Path]) -> int:

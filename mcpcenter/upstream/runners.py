@@ -30,6 +30,9 @@ INSTALLING = {
     "npm_config_foreground_scripts": "true",
     "npm_config_loglevel": "info",
     "npm_config_update_notifier": "false",
+    # By default npm pauses for 70 seconds before it says that a registry cannot be reached or trusted.
+    "npm_config_fetch_retry_mintimeout": "2000",
+    "npm_config_fetch_retry_maxtimeout": "5000",
 }
 # With this as its shell, npx installs as usual and then leaves out the program itself.
 INSTALL_ONLY_SHELL = """#!/bin/sh

@@ -7,7 +7,9 @@ from django.conf import settings
 from django.core.management import call_command
 
 from mcpcenter.actions import tokens
-from mcpcenter.models import Server, Token
+from mcpcenter.actions.upgrades import check_homes_owners
+from mcpcenter.models import Server, Token, User
+from mcpcenter.queries import homes
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.center import browser_of, events
 from tests.servers.unruly import COMMAND as UNRULY
@@ -80,3 +82,22 @@ def test_after_a_restore_no_new_user_or_server_gets_an_id_that_had_files_or_was_
     shown = "from mcpcenter.models import *; print(User.objects.get(username='new').pk, Server.objects.get().pk)"
     assert installed.output("shell", "-v", "0", "-c", shown).split() == ["4", "8"]
     assert contents(installed.data / "homes" / "notes-7" / "member-2") == ["of the second"]
+
+
+def test_a_new_database_gives_nobody_the_files_of_an_earlier_one(installed):
+    plant(installed.data / "homes" / "notes-1", {"member-1/file": "of an earlier user"})
+    installed.apply({"users": {"new": {}}})
+    shown = "from mcpcenter.models import User; print(User.objects.get().pk)"
+    assert installed.output("shell", "-v", "0", "-c", shown).strip() == "2"
+
+
+def test_an_upgrade_sets_aside_a_home_that_is_older_than_its_member(center):
+    folder = homes.folder_of(Server.objects.get())
+    dev = User.objects.get(username="dev")
+    newest = User.objects.latest("pk").pk
+    plant(folder, {f"member-{newest + 1}/file": "of a user before the rollback"})
+    center.apply({"users": {"added-by-the-release": {}}})
+    plant(folder, {f"member-{dev.pk}/file": "dev's"})
+    check_homes_owners.run()
+    assert contents(folder / "set-aside") == ["of a user before the rollback"]
+    assert contents(folder / f"member-{dev.pk}") == ["dev's"]

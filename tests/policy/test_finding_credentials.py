@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import time
 from urllib.parse import parse_qs, unquote, urlsplit
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
@@ -78,6 +79,17 @@ VARIABLES = [
     f"ANYTHING=«{PEM}»",
     f"AWS_SECRET_ACCESS_KEY=«/{RANDOM[:9]}/{RANDOM}»",
     "DB=Server=db;Password=${secret:known};Token=«abc»",
+    *("DB=postgres://u:«Simple9pw»@h/d ", "DB= postgres://u:«Simple9pw»@h/d\n", "ANYTHING= Bearer  «aB3dE5fG7h» "),
+    *("DB_PASSWORD=«/Xk9/pq2Lm»", "AWS_SECRET_ACCESS_KEY=«/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY»"),
+    *("DB_PASSWORD=«./Xk9pQ2»", "DB=Driver=x;PWD=«/Xk9/pq2Lm»", "LDAP_BINDPW=«hunter»", "ROOTPW=«hunter»"),
+    *("C_PASSWORD=«a${b}9Xq»", "C_PASSWORD=«a${B}9Xq»", "DB=Server=db;Password=«${b}9Xq»;"),
+    "CONFIG=<password>«hunter»</password>",
+    "CONFIG=<?xml version='1.0'?>\n<c>\n <user>app</user>\n <api_key>«abc»</api_key>\n</c>",
+    'CONFIG=<c><add key="ApiKey" value="«abc»"/><db password="«def»" url="postgres://u:«ghi»@h/d"/></c>',
+    'CONFIG=<c><property name="password">«abc»</property><token><![CDATA[«a<b»]]></token></c>',
+    'HEADERS=[["X-Api-Key","«abc»"],["Accept","text/plain"]]',
+    *('CONFIG={"hide": ["password", "email"]}', "PWD=/srv", "PWD=/projects/shop", "SSH_KEY=id_ed25519"),
+    *("EOS_TOKEN=</s>", "DB_PASSWORD=/run/secrets/db", r"CREDENTIALS=C:\Users\Li\gcp", "TOKEN=${A}_${B}"),
     *("PARTITION_KEY=customer_id", "SORT_KEY=created_at_2", "CACHE_KEY=v2-orders", "PRIMARY_KEY=id", "KEY=name"),
     *("AUTH=none", "AUTH=azure-cli", "AUTH_TYPE=basic", "TOKEN_LIMIT=4000", "MAX_TOKENS=4000", "USE_TOKEN=true"),
     *("PASSWORD_FILE=/run/db", "GOOGLE_APPLICATION_CREDENTIALS=/etc/gcp/key.json", "PRIVATE_KEY=~/.ssh/id_rsa"),
@@ -91,6 +103,10 @@ COMMANDS = [
     f"npx -y @larksuiteoapi/lark-mcp mcp -a cli_a1b2c3d4e5f6 -s «{RANDOM}»",
     "server -s «fake-value-42» -t stdio -p 8080",
     "server -p «Hunter2024» -p«Hunter2025» -port 80",
+    "server --password «-Xk9pq2Lm» orders -s «-Xk9pq2Ln» --token «--Xk9pq» --api-key --secret «abc» --token -v",
+    "sh -c 'server --password «-Xk9pq2Lm» orders'",
+    "server /password:«hunter» --token:«abc» /user:app -v /secrets:/creds -p${DB_PASSWORD}",
+    "server --sheet 1BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms",
     "server -u app:«hunter2»",
     """server --config '{"apiKey": "«abc»", "region": "eu"}'""",
     """server '--config={"apiKey":"«abc»"}'""",
@@ -151,6 +167,7 @@ def test_just_the_credentials_are_lifted_and_resolve_back_exactly(sample):
 
 
 PIECES = [*"\"'\\{}[]:;,=&?@/ \n%$-", "password", "token=", "://", "%40", "\\u00e9", "abc", "密码", " -c ", "Bearer "]
+PIECES += ["<password>", "</password>", "&amp;", "${b}"]
 
 
 @given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join), max_size=3), st.sampled_from(["", "-c", "-e"]))
@@ -181,6 +198,7 @@ def test_a_new_value_is_escaped_for_where_it_stands():
     assert unquote(urlsplit(url).password) == AWKWARD
     assert parse_qs(urlsplit(replaced_by_awkward("https://a.example.com/?token=old")).query) == {"token": [AWKWARD]}
     assert replaced_by_awkward("Server=db;Password=old;") == 'Server=db;Password="' + AWKWARD.replace('"', '""') + '";'
+    assert ElementTree.fromstring(replaced_by_awkward("<password>old</password>")).text == AWKWARD
     assert replaced_by_awkward("Driver=x;PWD=old") == "Driver=x;PWD={" + AWKWARD.replace("}", "}}") + "}"
 
 
@@ -205,7 +223,9 @@ def test_these_names_do_not(name):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("start", ["", '{"a":', "https://", "https://a:", "https://a/", "a=b;", "a=b -x ", "a:"])
+@pytest.mark.parametrize(
+    "start", ["", '{"a":', "https://", "https://a:", "https://a/", "a=b;", "a=b -x ", "a:", "<a></a><a "]
+)
 def test_the_time_grows_no_faster_than_the_text(start):
     def seconds(text):
         began = time.process_time()

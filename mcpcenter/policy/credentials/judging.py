@@ -24,10 +24,18 @@ PUBLIC = re.compile(
     r"|(?:0x)?[0-9a-f]{40}\Z|0x[0-9a-fA-F]{40}\Z|arn:)"
 )
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-PATH = re.compile(
-    r"(?:~|\.{1,2}|[A-Za-z]:)[/\\].*|/[\w.@ -]+/[\w.@ /-]*"
-    r"|[\w./\\-]+\.(?:json|ya?ml|toml|pem|key|p8|p12|crt|txt|env|[cm]?js|ts|py|jar|sh|exe|db|sqlite3?)"
+PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)[/\\].*|/[\w.@ -]+/[\w.@ /-]*")
+# No password looks like these by chance: a usual folder, a usual kind of file, or plain words below a relative start.
+CERTAIN_PATH = re.compile(
+    r"/(?:etc|run|var|opt|srv|mnt|usr|tmp|root|home|Users|Volumes|app|data|config|certs|keys|secrets?|vault|workspace)"
+    r"(?:/[\w.@ /-]*)?|[A-Za-z]:\\(?:Users|ProgramData)\\.*"
+    r"|(?:~|\.{1,2}|[A-Za-z]:)(?:[/\\][A-Z]?[a-z._-][a-z\d._-]*+)+[/\\]?"
+    r"|(?:(?:~|[A-Za-z]:)?[/\\][\w.@ /\\-]*|[\w./\\-]+)"
+    r"\.(?:json|ya?ml|toml|pem|key|p8|p12|crt|txt|env|[cm]?js|ts|py|jar|sh|exe|db|sqlite3?)"
+    r"|(?:.*[/\\])?id_(?:rsa|dsa|ecdsa|ed25519)(?:[._-][a-z\d]+)*"
 )
+WORKING_FOLDER = re.compile(r"(?:/[a-z][a-z._-]*+)*/?")
+ORDINARY_OPTION = re.compile(r"--[a-z]++\d?(?:[._-][a-z]++\d?|[A-Z][a-z]++)*|-[A-Za-z]|/[cCkK]")
 HOST_OR_PACKAGE = re.compile(
     r"(?:[\w.+-]+@)?(?:[a-z0-9_-]+\.)+[a-z]{2,12}(?:[:/].*)?"
     r"|(?:@[\w.-]+/)?[\w.\[\],-]+(?:@|[=~>]=)(?:[\^~v]?\d+\.[\w.+-]+|latest|next)|@[a-z][\w.-]*/[\w.-]+"
@@ -54,7 +62,9 @@ def is_credential(name: str, value: str) -> bool:
         return True
     hint = hint_of(name)
     start = value[:MEASURED].strip()
-    if not start or start.lower() in SWITCH_VALUES or EXPANSION.fullmatch(start) or _is_path(start):
+    if not start or start.lower() in SWITCH_VALUES or EXPANSION.fullmatch(start) or _is_path(name, start):
+        return False
+    if name.startswith("-") and ORDINARY_OPTION.fullmatch(start):  # The option before it is a switch.
         return False
     if hint is Hint.CREDENTIAL:
         return True
@@ -87,8 +97,12 @@ def _has_all_kinds(text: str) -> bool:
     return all(re.search(kind, text) for kind in ("[a-z]", "[A-Z]", r"\d"))
 
 
-def _is_path(text: str) -> bool:
-    """A base64 key can begin with a slash too."""
+def _is_path(name: str, text: str) -> bool:
+    """Return whether the text is a path. A password or a base64 key can begin with a slash too."""
+    if CERTAIN_PATH.fullmatch(text) or (name == "PWD" and WORKING_FOLDER.fullmatch(text)):
+        return True
+    if hint_of(name) is Hint.CREDENTIAL:
+        return False
     return bool(PATH.fullmatch(text)) and not (BASE64_RUN.fullmatch(text) and is_random(text))
 
 

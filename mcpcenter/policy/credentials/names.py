@@ -31,15 +31,17 @@ KEY_KINDS = word_set(
 )
 JOINED = re.compile(
     r"(?:password|passwd|secret|(?:api|access|secret|private|app|auth)key|(?:api|access|auth|refresh|bot)token)\Z"
-    r"|\A(?:ssh|db|pg|require)pass\Z"
+    r"|\A(?:ssh|db|pg|require|bind|root|admin|user|ldap|smtp|mail|proxy|store|key)(?:pass|pwd?)\Z"
 )
 # These tell one credential from another of its kind, as in X-Api-Key-V2 and DB_PASSWORD_PROD.
 SUFFIXES = word_set(
     "v prod production dev development test staging stage qa uat live sandbox old new primary secondary backup "
     "default ro rw readonly b base hex value string json plain raw"
 )
-# Before `token` or `key`, these make it a cursor, a column or a count.
-NOT_CREDENTIALS = word_set("page next continuation progress sync max min pagination cursor idempotency")
+# Before `token` or `key`, these make it a cursor, a column, a count or a language model's marker.
+NOT_CREDENTIALS = word_set(
+    "page next continuation progress sync max min pagination cursor idempotency eos bos eot pad unk sep cls stop"
+)
 DATA_KEYS = word_set(
     "partition sort cache primary foreign unique row hash range shard routing group order index lookup object s3 "
     "project issue space board field column record item id name prefix dedup message label tag translation metadata"
@@ -48,7 +50,8 @@ SWITCHES = word_set("no use skip disable enable require allow ignore with withou
 PUBLIC_WORDS = word_set("public pub publishable")
 IDENTIFIERS = word_set(
     "id ids uuid guid sid sha hash digest checksum commit rev revision ref version fingerprint thumbprint tenant "
-    "project workspace org organization database bucket folder address arn model image tag branch cert certificate ca"
+    "project workspace org organization database bucket folder address arn model image tag branch cert certificate ca "
+    "sheet spreadsheet doc document drive calendar"
 )
 # After a credential's word, these say something about the credential and are not it, as in TOKEN_LIMIT.
 DESCRIPTORS = word_set(

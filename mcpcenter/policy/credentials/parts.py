@@ -1,4 +1,4 @@
-"""Splitting a text into the values that it holds, however JSON, URLs, pairs and shell lines are nested in it.
+"""Splitting a text into the values that it holds, however JSON, XML, URLs, pairs and shell lines are nested in it.
 
 Each level of nesting reads its text a fixed number of times, and the depth is bounded, so the time is linear.
 """
@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mcpcenter.policy.credentials import quoting
-from mcpcenter.policy.credentials.judging import KNOWN_TOKEN, UUID, is_credential, is_random
+from mcpcenter.policy.credentials.judging import KNOWN_TOKEN, ORDINARY_OPTION, UUID, is_credential, is_random
 from mcpcenter.policy.credentials.names import Hint, hint_of
 from mcpcenter.policy.credentials.quoting import Quoting
 
 MAX_DEPTH = 8
 MAX_LOGIN = 1024
+TELLING_HINTS = (Hint.CREDENTIAL, Hint.AUTH, Hint.LIKELY)
 # Callers write this over references and placeholders, which then read as plain words that no syntax splits.
 FILLER = "_"
 NAME = r"[^\W\d][\w.-]{0,79}+"
@@ -24,7 +25,8 @@ WINDOWS_SHELL_OPTION = re.compile(r"/[ck]|-command", re.IGNORECASE)
 SCHEME = re.compile(r"(?i:bearer|basic|token|api-?key|bot|ssws) +(?=\S+\Z)")
 PHRASE = re.compile(r"(?!(?i:bearer))\S+ +(?:[A-Z]?[a-z]+|.{1,7})")  # As in "Basic plan".
 ASSIGNMENT = re.compile(rf"((?:--?|/|\$env:)?{NAME})(?:=(?!=)| = )")
-HEADER_LINE = re.compile(rf"({NAME})(?:[:：](?!//|\\) *)")
+# Also an option such as /password:VALUE, but not a mount such as /secrets:/secrets.
+HEADER_LINE = re.compile(rf"((?:--?|/(?!{NAME}:/))?{NAME})(?:[:：](?!//|\\) *)")
 ATTACHED_PASSWORD = re.compile(r"-p(?=[^=]*\Z)(?![a-z-]*\Z)")
 COMMAND_LINE = re.compile(rf"\s(?:--?[A-Za-z]|{NAME}=|[a-z+]{{2,20}}://)")
 WORD = re.compile(r"""(?:[^\s"'\\;&|]++|\\.?|"(?:[^"\\]++|\\.)*+"?|'[^']*+'?)++""", re.DOTALL)
@@ -38,6 +40,12 @@ JSON_TOKEN = re.compile(
     r"(?P<colon>\s*+:)?|(?P<bracket>[{}\[\]])",
     re.DOTALL,
 )
+XML_START = re.compile(r"<[?!A-Za-z][^<>]*+>(?=.*(?:</|/>))|<[A-Za-z][^<>]*/>", re.DOTALL)
+XML_ELEMENT = re.compile(
+    r"<(?:\w++:)?(?P<tag>[\w.-]++)(?P<attributes>[^<>]*+)>\s*+"
+    r"(?:<!\[CDATA\[(?P<literal>(?:[^\]]++|\](?!\]>))*+)|(?P<content>[^<]*+))"
+)
+XML_ATTRIBUTE = re.compile(rf"""(?<=[\s:])(?P<name>{NAME})\s*+=\s*+(?P<quoted>"[^"]*+"|'[^']*+')""")
 URL_START = re.compile(r"[A-Za-z][\w+.:-]{0,40}://")
 URL_SECTIONS = re.compile(
     r"(?:(?P<user>[^/?#:;]{0,256})(?::(?!\d++(?:[/?;,]|\Z))(?P<password>[^/]*|[^@]*+))?@)?"
@@ -81,15 +89,17 @@ def parts_of(name: str, text: str, depth: int = 0) -> Iterable[Part]:
     if not text:
         return ()
     hint = hint_of(name)
-    scheme = SCHEME.match(text)
-    if scheme and (hint in (Hint.CREDENTIAL, Hint.AUTH) or not PHRASE.fullmatch(text)):
-        return [_whole("token", text[scheme.end() :], scheme.end())]
+    trimmed = text.strip()
+    indent = len(text) - len(text.lstrip())
+    scheme = SCHEME.match(trimmed)
+    if scheme and (hint in (Hint.CREDENTIAL, Hint.AUTH) or not PHRASE.fullmatch(trimmed)):
+        return [_whole("token", trimmed[scheme.end() :], indent + scheme.end())]
     # A credential is kept whole, unless it is a structure of which a part is a reference already.
     is_whole = hint is Hint.CREDENTIAL and not (FILLER * 4 in text and (JSON_START.match(text) or ";" in text))
-    if is_whole or depth > MAX_DEPTH or text.lstrip().startswith("-----BEGIN"):
+    if is_whole or depth > MAX_DEPTH or trimmed.startswith("-----BEGIN"):
         return [_whole(name, text)]
-    inner = _structure(name, text, depth + 1)
-    return [_whole(name, text)] if inner is None else inner
+    inner = _structure(name, trimmed, depth + 1)
+    return [_whole(name, text)] if inner is None else _at(indent, "", inner)
 
 
 def _whole(name: str, text: str, start: int = 0) -> Part:
@@ -100,6 +110,8 @@ def _structure(name: str, text: str, depth: int) -> Iterable[Part] | None:
     """Return the parts of a structured text, or None if it is a single value."""
     if JSON_START.match(text):
         return _of_json(name, text, depth)
+    if XML_START.match(text):
+        return _of_xml(text, depth)
     if " " in text and SHELL_OPTION.fullmatch(name):
         return _of_line(text, quoting.SHELL, depth)
     if " " in text and WINDOWS_SHELL_OPTION.fullmatch(name):
@@ -148,7 +160,7 @@ def _is_token(name: str) -> bool:
 def _is_header_line(header: re.Match[str], text: str) -> bool:
     if header.end() == len(text) or _is_token(header[1]):
         return False
-    is_telling = hint_of(header[1]) in (Hint.CREDENTIAL, Hint.AUTH, Hint.LIKELY)
+    is_telling = hint_of(header[1]) in TELLING_HINTS
     return is_telling or header[0].endswith(" ") or header[1].lower().startswith("x-")
 
 
@@ -182,20 +194,29 @@ def _unquoted(name: str, raw: str, style: Quoting | None, depth: int) -> Iterato
             yield part._replace(start=start, end=end, text=raw[start:end], filters=(), is_exact=style is quoting.URL)
 
 
-def name_of_argument(previous: str, argument: str) -> str | None:
-    """Return the option whose value the argument is, "" if there is none, or None if it is an option itself."""
-    if OPTION.fullmatch(argument) and not _is_token(argument) and not ATTACHED_PASSWORD.match(argument):
-        return None
-    if not OPTION.fullmatch(previous) or _is_token(previous) or ATTACHED_PASSWORD.match(previous):
-        return ""
-    return "" if argument.startswith("--") and ASSIGNMENT.match(argument) else previous
+class ArgumentNamer:
+    """Tells, for the arguments of one command in turn, which option each is the value of."""
+
+    def __init__(self) -> None:
+        self._option = ""
+
+    def name_of(self, argument: str) -> str | None:
+        """Return the option whose value the argument may be, "" if there is none, or None if it is only an option."""
+        option = self._option
+        self._option = ""
+        if not OPTION.fullmatch(argument) or _is_token(argument) or ATTACHED_PASSWORD.match(argument):
+            return "" if argument.startswith("--") and ASSIGNMENT.match(argument) else option
+        # A value can begin with a hyphen too. In doubt it counts as both, so that a person can call it a secret.
+        if not (option and is_credential(option, argument)):
+            self._option = argument
+        may_be_value = hint_of(option) in TELLING_HINTS or not ORDINARY_OPTION.fullmatch(argument)
+        return option if option and may_be_value else None
 
 
 def _of_line(text: str, styles: dict[str, Quoting], depth: int) -> Iterator[Part]:
-    previous = ""
+    namer = ArgumentNamer()
     for word in WORD.finditer(text):
-        name = name_of_argument(previous, word[0])
-        previous = word[0]
+        name = namer.name_of(word[0])
         if name is None:
             continue
         start, raw = word.start(), word[0]
@@ -218,6 +239,8 @@ def _of_json(name: str, text: str, depth: int) -> Iterator[Part]:
     """Read JSON leniently, since people also write single quotes and bare keys."""
     outer: list[tuple[str, str]] = []
     key = previous = ""
+    namer = ArgumentNamer()
+    position = 0
     for token in JSON_TOKEN.finditer(text):
         if bracket := token["bracket"]:
             if bracket in "{[":
@@ -225,6 +248,8 @@ def _of_json(name: str, text: str, depth: int) -> Iterator[Part]:
             elif outer:
                 key = outer.pop()[1]
             previous = ""
+            namer = ArgumentNamer()
+            position = 0
             continue
         group = next(group for group in ("double", "single", "bare") if token[group] is not None)
         raw = token[group]
@@ -238,12 +263,31 @@ def _of_json(name: str, text: str, depth: int) -> Iterator[Part]:
         container, parent = outer[-1] if outer else ("", "")
         called = key or name
         if container == "[":
-            option = name_of_argument(previous, raw)
-            called = option or called
+            position += 1
+            # As in [["Authorization", "…"]].
+            is_in_pair = position == 2 and len(outer) > 1 and outer[-2][0] == "[" and hint_of(previous) in TELLING_HINTS
+            called = namer.name_of(raw) or (previous if is_in_pair else called)
         elif key.lower() == "value":  # As in {"name": "Authorization", "value": "…"}.
             called = previous or parent
         previous = raw[:80]
         yield from _at(token.start(group), key, _unquoted(called, raw, style, depth))
+
+
+def _of_xml(text: str, depth: int) -> Iterator[Part]:
+    for element in XML_ELEMENT.finditer(text):
+        attributes = list(XML_ATTRIBUTE.finditer(text, *element.span("attributes")))
+        # As in <add key="ApiKey" value="…"/> and <property name="password">…</property>.
+        labels = (each["quoted"][1:-1] for each in attributes if each["name"] in ("name", "key"))
+        label = next((label for label in labels if not _is_token(label)), element["tag"])
+        for attribute in attributes:
+            name = label if attribute["name"] == "value" else attribute["name"]
+            raw = attribute["quoted"][1:-1]
+            yield from _at(attribute.start("quoted") + 1, name, _unquoted(name, raw, quoting.XML, depth))
+        name = element["tag"] if hint_of(element["tag"]) in TELLING_HINTS else label
+        if element["literal"]:
+            yield from _at(element.start("literal"), name, parts_of(name, element["literal"], depth))
+        elif content := (element["content"] or "").rstrip():
+            yield from _at(element.start("content"), name, _unquoted(name, content, quoting.XML, depth))
 
 
 def _of_url(text: str, start: int, depth: int) -> Iterator[Part]:

@@ -1,5 +1,6 @@
-"""How a value is escaped where it stands inside JSON, a URL, a shell line or a connection string."""
+"""How a value is escaped where it stands inside JSON, XML, a URL, a shell line or a connection string."""
 
+import html
 import json
 import re
 from collections.abc import Callable
@@ -50,6 +51,7 @@ FILTERS: dict[str, Callable[[str], str]] = {
     "ado-double": _doubled('"'),
     "odbc": _enclosed_if_needed("{", "}"),
     "odbc-braces": _doubled("}"),
+    "xml": lambda value: html.escape(value).replace("&#x27;", "&apos;"),
 }
 
 
@@ -91,6 +93,7 @@ URL = Quoting(
     re.compile(r"%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}", re.IGNORECASE),
     unquote,
 )
+XML = Quoting(("xml",), re.compile("&(?:amp|lt|gt|quot|apos);"), html.unescape)
 # Each of these tables goes by the quote that opens the value.
 SHELL = {
     "": Quoting(("shell",), re.compile(r"\\.")),

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
-from mcpcenter.policy.credentials.parts import FILLER, Part, name_of_argument, parts_of
+from mcpcenter.policy.credentials.parts import FILLER, ArgumentNamer, Part, parts_of
 from mcpcenter.policy.credentials.references import MODIFIED_REFERENCE, PLACEHOLDER, REFERENCE
 
 FIELDS = ("url", "proxy", "command", "headers", "env")
 STAND_IN = re.compile(f"{REFERENCE.pattern}|{MODIFIED_REFERENCE.pattern}|{PLACEHOLDER.pattern}")
+PASSWORD_CHARACTER = re.compile(r"[^\W_]|[!#%^*+~]")
 
 Settings = Mapping[str, Any]
 """Some or all of FIELDS, as a server, an imported entry or a recorded change has them."""
@@ -144,23 +145,28 @@ def possible_choices(choices: Mapping[str, str], values: Iterable[Value]) -> dic
 
 
 def _named_texts(settings: Settings) -> Iterator[tuple[Slot, str, str]]:
-    options = [name_of_argument(*pair) for pair in pairwise(["", *(settings.get("command") or ())])]
+    options = list(map(ArgumentNamer().name_of, settings.get("command") or ()))
     for (field, key), text in texts_of(settings).items():
         name = options[key] if isinstance(key, int) else key or ""
         if name is not None:
             yield (field, key), name, text
 
 
-def _filled(stand_in: re.Match[str]) -> str:
-    """Return filler of the same length, unless the match holds a value or is only a piece of a password."""
+def _filled(stand_in: re.Match[str], *, is_xml: bool) -> str:
+    """Return filler of the same length, unless the match holds a value, is a tag, or is a piece of a password."""
     start, end = stand_in.span()
     neighbours = stand_in.string[max(start - 1, 0) : start] + stand_in.string[end : end + 1]
-    is_text = stand_in["default"] or (stand_in["blank"] and re.search(r"\w", neighbours))
+    if variable := stand_in["variable"]:
+        # A variable in capitals is often joined to something on one side, as in -p${PASSWORD}.
+        joined_sides = len(PASSWORD_CHARACTER.findall(neighbours))
+        is_text = bool(stand_in["default"]) or joined_sides > (1 if variable.isupper() else 0)
+    else:
+        is_text = bool(stand_in["blank"] and (is_xml or re.search(r"\w", neighbours)))
     return stand_in[0] if is_text else FILLER * (end - start)
 
 
 def _judged(name: str, text: str) -> Iterator[tuple[Part, Verdict]]:
-    plain = STAND_IN.sub(_filled, text)
+    plain = STAND_IN.sub(partial(_filled, is_xml="</" in text), text)
     parts = list(parts_of(name, plain))
     if plain == text and any(part.is_credential and not part.is_exact for part in parts):
         # No filter can write its escapes again, so the text is only kept exactly if it is kept whole.

@@ -1,7 +1,6 @@
 """Form fields for lists, pairs and commands, so that nobody types JSON."""
 
 import re
-import shlex
 from typing import Any
 
 from django import forms
@@ -9,6 +8,11 @@ from django.utils.html import format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
+
+from mcpcenter.console import escaping
+
+PLAIN_NAME = re.compile(r"[^:=\s]+")
+PAIR = re.compile(rf"({escaping.ESCAPED}|{PLAIN_NAME.pattern})\s*[:=]\s*(.*)")
 
 
 class LongSelect(UnfoldAdminSelectWidget):
@@ -33,10 +37,10 @@ class TypedText(forms.Field):
         return value if value is None or isinstance(value, str) else self.write(value)
 
     def has_changed(self, initial: Any, data: Any) -> bool:
-        return (self.prepare_value(initial) or "") != (data or "").replace("\r\n", "\n").strip()
+        return (self.prepare_value(initial) or "").strip() != (data or "").replace("\r\n", "\n").strip()
 
     def write(self, value: Any) -> str:
-        return "\n".join(value)
+        return "\n".join(escaping.write(text) or escaping.escaped(text) for text in value)
 
     @staticmethod
     def lines(text: str | None) -> list[str]:
@@ -48,7 +52,7 @@ class LinesField(TypedText):
         return {"placeholder": _("One on each line")}
 
     def to_python(self, value: str | None) -> list[str]:
-        return self.lines(value)
+        return list(map(escaping.read, self.lines(value)))
 
 
 class PairLinesField(TypedText):
@@ -56,14 +60,19 @@ class PairLinesField(TypedText):
         return {"placeholder": _("NAME: value, one on each line")}
 
     def write(self, value: dict[str, str]) -> str:
-        return "\n".join(f"{name}: {text}" for name, text in value.items())
+        return "\n".join(f"{self._written_name(name)}: {escaping.write(text)}" for name, text in value.items())
+
+    @staticmethod
+    def _written_name(name: str) -> str:
+        is_plain = PLAIN_NAME.fullmatch(name) and not name.startswith("$'")
+        return escaping.write(name) if is_plain else escaping.escaped(name)
 
     def to_python(self, value: str | None) -> dict[str, str]:
         pairs = {}
         for number, line in enumerate(self.lines(value), 1):
-            if not (pair := re.fullmatch(r"([^:=\s]+)\s*[:=]\s*(.*)", line)):
+            if not (pair := PAIR.fullmatch(line)):
                 raise forms.ValidationError(_("Line %(line)d is not of the form NAME: value.") % {"line": number})
-            pairs[pair[1]] = pair[2]
+            pairs[escaping.read(pair[1])] = escaping.read(pair[2])
         return pairs
 
 
@@ -72,10 +81,10 @@ class CommandField(TypedText):
         super().__init__(widget=UnfoldAdminTextInputWidget({"placeholder": "npx -y package@1.2.3 …"}), **options)
 
     def write(self, value: list[str]) -> str:
-        return shlex.join(value)
+        return escaping.write_command(value)
 
     def to_python(self, value: str | None) -> list[str]:
         try:
-            return shlex.split(value or "")
+            return escaping.read_command(value or "")
         except ValueError:
             raise forms.ValidationError(_("A quote is not closed.")) from None

@@ -2,7 +2,7 @@
 
 from audit.log import recording
 from mcpcenter.actions.changes import record_change, recorded_change
-from mcpcenter.models import Secret, Server
+from mcpcenter.models import Credential, Secret, Server
 from mcpcenter.models.secrets import Exposure
 from mcpcenter.policy.credentials import REFERENCE
 from mcpcenter.policy.credentials.values import Value, settings_of, values_in
@@ -19,7 +19,11 @@ def note(server_name: str, value: Value, secret_name: str, *, was_handed_out: bo
     exposure = Exposure(
         server_name=server_name, place=value.place, secret_name=secret_name, was_handed_out=was_handed_out
     )
-    exposure.set_value(value.text)
+    add(exposure, value.text, by=by)
+
+
+def add(exposure: Exposure, text: str, *, by: Actor) -> None:
+    exposure.set_value(text)
     with recording():
         exposure.save()
         record_change("added", exposure, None, exposure.recorded_state(), by=by)
@@ -30,28 +34,39 @@ def dismiss(exposure: Exposure, *, by: Actor) -> None:
     _close(exposure, Exposure.State.DISMISSED, by)
 
 
-def note_new_value(secret: Secret, *, by: Actor) -> None:
+def note_new_value(secret: Secret | Credential, *, by: Actor) -> None:
     """Count the exposures of a secret as rotated if it now has another value."""
-    for exposure in to_rotate(by).filter(secret_name=secret.name):
+    member_id = secret.member_id if isinstance(secret, Credential) else None
+    for exposure in Exposure.objects.filter(state=Exposure.State.OPEN, secret_name=secret.name, member_id=member_id):
         if secret.reveal() not in ("", exposure.reveal()):
             _close(exposure, Exposure.State.ROTATED, by)
 
 
-def note_new_settings(server: Server, *, by: Actor) -> None:
-    """Count an exposure as rotated if the server has another value in its place, and its value nowhere else."""
+def note_new_settings(server: Server, stored: Server, *, by: Actor) -> None:
+    """Count an exposure as rotated if this edit puts another value in its place, and leaves its value nowhere else.
+
+    A value that was replaced before it was known to be exposed stays listed, since nobody was told to revoke it.
+    """
     exposures = list(to_rotate(by).filter(server_name=server.slug))
     if not exposures:
         return
+    _values, used_before = _in_use(stored)
+    current, used_now = _in_use(server)
+    for exposure in exposures:
+        exposed = exposure.reveal()
+        is_dropped = any(exposed in text for text in used_before) and not any(exposed in text for text in used_now)
+        if is_dropped and current.get(exposure.place):
+            _close(exposure, Exposure.State.ROTATED, by)
+
+
+def _in_use(server: Server) -> tuple[dict[str, str | None], list[str]]:
+    """Return the server's values by place, and all texts that it is given."""
     secrets = Secret.revealed(name__in=server.secret_names)
     current = {}
     for value in values_in(settings_of(server)):
         reference = REFERENCE.fullmatch(value.text)
         current[value.place] = secrets.get(reference[1]) if reference else value.text
-    in_use = [*filter(None, current.values()), *secrets.values()]
-    for exposure in exposures:
-        exposed = exposure.reveal()
-        if current.get(exposure.place) and not any(exposed in text for text in in_use):
-            _close(exposure, Exposure.State.ROTATED, by)
+    return current, [*filter(None, current.values()), *secrets.values()]
 
 
 def _close(exposure: Exposure, state: Exposure.State, by: Actor) -> None:

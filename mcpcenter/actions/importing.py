@@ -22,6 +22,7 @@ from mcpcenter.policy.credentials.values import (
     CHOICES,
     Settings,
     Value,
+    Verdict,
     possible_choices,
     replaced,
     scanned_ahead,
@@ -71,6 +72,8 @@ def import_entries(
     def register_all() -> list[Imported]:
         with recording():
             importer = _Importer(by)
+            for entry in entries:
+                importer.note_choices(entry, choices.get(entry.name, {}))
             imported = [importer.register(entry, choices.get(entry.name, {})) for entry in entries]
             _check_choices(choices, imported)
             return imported
@@ -112,6 +115,7 @@ class _Importer:
         self._keeper = lifting.SecretKeeper(by)
         self._taken: set[str] = set()
         self._known: dict[str, str] = {}
+        self._choices: dict[str, dict[str, str]] = {}
         secrets = Secret.revealed()
         for server in Server.objects.all():
             self._taken.add(server.slug)
@@ -122,17 +126,27 @@ class _Importer:
                 typed = {slot: resolve(text, secrets) for slot, text in texts_of(given).items()}
                 self._known[_identity(with_texts(given, typed))] = server.slug
 
-    def register(self, entry: Entry, choices: Mapping[str, str]) -> Imported:
+    def note_choices(self, entry: Entry, choices: Mapping[str, str]) -> None:
+        """Have the choices hold for the same server under another name too, which may be registered before it."""
+        if choices:
+            identity = _identity(settings_of(_server_for(entry, _slug(entry, self._taken))))
+            self._choices.setdefault(identity, {}).update(choices)
+
+    def register(self, entry: Entry, given: Mapping[str, str]) -> Imported:
         server = _server_for(entry, _slug(entry, self._taken))
+        identity = _identity(settings_of(server))
+        known = Server.objects.get(slug=self._known[identity]) if identity in self._known else None
+        choices = {**(known.treat_as if known else {}), **given, **self._choices.get(identity, {})}
         values = values_in(settings_of(server), choices)
         server.treat_as = possible_choices(choices, values)
         shown = replace(entry, **_hidden(settings_of(entry), choices))
         if entry.url.startswith(settings.PUBLIC_URL + "/") or is_centers_own(entry.name, entry.command):
             return Imported(shown, note=_("This is the center itself."))
-        identity = _identity(settings_of(server))
-        if slug := self._known.get(identity):
+        if known:
             note = _("It is registered already, and keeps the credential that it has.")
-            return Imported(shown, slug, note=note, values=values)
+            if self._change_verdicts(known, possible_choices(given, values)):
+                note = _("It is registered already. Its verdicts were changed.")
+            return Imported(shown, known.slug, note=note, values=values)
         try:
             with recording():
                 lifting.lift_credentials(server, by=self._by, keeper=self._keeper)
@@ -145,6 +159,20 @@ class _Importer:
         self._taken.add(server.slug)
         self._known[identity] = server.slug
         return Imported(shown, server.slug, True, _still_to_store(server), values)
+
+    def _change_verdicts(self, server: Server, choices: Mapping[str, str]) -> bool:
+        """Give a registered server these verdicts, and return whether it had others."""
+        verdicts = {value.place: value.verdict for value in values_in(settings_of(server), server.treat_as)}
+        # A value that the server lacks, or takes from the store, is not in plain text.
+        plain = {place for place, verdict in verdicts.items() if verdict is Verdict.SETTING}
+        changes = {
+            place: verdict for place, verdict in choices.items() if (verdict == Verdict.SETTING) != (place in plain)
+        }
+        if changes:
+            server.treat_as |= changes
+            edits.save(server, by=self._by)
+            self._keeper.note_saved(server)
+        return bool(changes)
 
 
 def _still_to_store(server: Server) -> str:

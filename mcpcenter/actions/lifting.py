@@ -87,9 +87,12 @@ def lift_credentials(row: Row, *, by: Actor, keeper: SecretKeeper | None = None)
     if isinstance(row, Provider):
         return
     typed = settings_of(row) if isinstance(row, Server) else {"proxy": row.proxy}
-    values = values_in(typed, getattr(row, "treat_as", {}))
-    if isinstance(row, Server) and isinstance(stored, Server) and row.treat_as == stored.treat_as:
-        row.treat_as = possible_choices(row.treat_as, values)  # An earlier choice goes when its value goes.
+    earlier = getattr(stored, "treat_as", {})
+    values = values_in(typed, earlier | getattr(row, "treat_as", {}))
+    if isinstance(row, Server):
+        # An earlier choice holds until it is changed, or its value goes.
+        changed = {place: verdict for place, verdict in row.treat_as.items() if verdict != earlier.get(place)}
+        row.treat_as = possible_choices(earlier, values) | changed
     found = [value for value in values if value.is_secret]
     if len(found) > MAX_CREDENTIALS:
         raise ValidationError(_("It holds more than %(most)d credentials.") % {"most": MAX_CREDENTIALS})
@@ -108,8 +111,8 @@ def lift_credentials(row: Row, *, by: Actor, keeper: SecretKeeper | None = None)
         return reference_to(keeper.keep(row, stored, value.label, value.text), value.part.filters)
 
     vars(row).update(replaced(typed, found, reference_for))
-    if isinstance(row, Server):
-        exposures.note_new_settings(row, by=by)
+    if isinstance(row, Server) and isinstance(stored, Server):
+        exposures.note_new_settings(row, stored, by=by)
 
 
 def _unchanged_references(stored: Row) -> dict[tuple[str, str], str]:

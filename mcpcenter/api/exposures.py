@@ -16,12 +16,13 @@ from mcpcenter.queries.exposures import advice_on
 class ExposureSerializer(serializers.ModelSerializer[Exposure]):
     server = serializers.CharField(source="server_name")
     secret = serializers.CharField(source="secret_name", help_text="The stored secret that had this value, if any.")
+    member = serializers.CharField(source="member_name", help_text="Whose own value it is. Empty for a shared one.")
     state = serializers.CharField(help_text="`open`, `rotated` or `dismissed`.")
     advice = serializers.SerializerMethodField()
 
     class Meta:
         model = Exposure
-        fields = ["id", "server", "place", "secret", "was_handed_out", "state", "advice"]
+        fields = ["id", "server", "place", "secret", "member", "was_handed_out", "state", "advice"]
 
     def get_advice(self, exposure: Exposure) -> str:
         return advice_on(exposure)

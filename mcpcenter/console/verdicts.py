@@ -96,11 +96,19 @@ class ConnectionForm(forms.Form):
 
 
 class ServerForm(forms.ModelForm[Server]):
+    def clean_description(self) -> str:
+        """Undo the browser's change of each line break to CR LF."""
+        typed: str = self.cleaned_data["description"].replace("\r\n", "\n")
+        stored = self.instance.description
+        return stored if typed == stored.replace("\r\n", "\n").strip() else typed
+
     def clean(self) -> dict[str, Any]:
-        """Drop the choices about values that have just been removed from the form."""
+        """Drop the choices about values that were removed from the form, and change those that were unticked."""
         super().clean()
         if INPUT in self.cleaned_data:
             chosen = self.cleaned_data[INPUT] if SHOWN in self.data else self.instance.treat_as
-            self.instance.treat_as = possible_choices(chosen, values_in(self.cleaned_data))
+            values = values_in(self.cleaned_data)
+            unticked = {each.place: each.detected.value for each in values if each.place in self.instance.treat_as}
+            self.instance.treat_as = possible_choices(unticked | chosen, values)
             self.cleaned_data[INPUT] = self.instance.treat_as
         return self.cleaned_data

@@ -167,7 +167,7 @@ class Account(Sealed):
 
 
 class Exposure(Sealed):
-    """A credential that stood in a server's settings in plain text, and so is in the log and perhaps in exports.
+    """A credential that can be read in the log, because it stood in a server's settings or a mask missed it.
 
     It is kept after it is dealt with, because its value is masked wherever an older event is shown.
     """
@@ -177,8 +177,11 @@ class Exposure(Sealed):
         ROTATED = "rotated"
         DISMISSED = "dismissed"
 
-    server_name = models.CharField(max_length=24)  # Not a relation, since the server may be gone.
+    # These are not relations, since the server or the member may be gone.
+    server_name = models.CharField(max_length=24)  # Empty, as is the place, if no server's shared settings have it.
     place = models.TextField()
+    member_id = models.BigIntegerField(null=True, blank=True)  # Set if it is a member's own value.
+    member_name = models.TextField(blank=True, default="")
     secret_name = models.CharField(max_length=120, blank=True)  # Empty if no stored secret has its value.
     was_handed_out = models.BooleanField(default=False)  # To members' clients, as part of a local server.
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
@@ -190,7 +193,7 @@ class Exposure(Sealed):
         ordering = ["server_name", "pk"]
 
     def __str__(self) -> str:
-        return f"{self.server_name}: {self.place}"
+        return f"{self.server_name or self.member_name or 'MCP Center'}: {self.place or self.secret_name}"
 
     @property
     def purpose(self) -> str:

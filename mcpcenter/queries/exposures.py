@@ -9,8 +9,9 @@ from django.utils.translation import gettext as _
 
 from audit.models import Event
 from mcpcenter.models.secrets import Exposure
+from mcpcenter.policy.credentials.traces import RecordMasker
 from mcpcenter.policy.credentials.values import replaced, values_in
-from mcpcenter.policy.masking import MASK, Masker
+from mcpcenter.policy.masking import MASK
 from mcpcenter.policy.words import Json
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
@@ -23,8 +24,22 @@ def to_rotate(actor: Actor) -> QuerySet[Exposure]:
     return visible(actor, Exposure).filter(state=Exposure.State.OPEN)
 
 
+def own_to_rotate(actor: Actor) -> QuerySet[Exposure]:
+    """Return the exposures of the member's own values, which only they can replace."""
+    listed = Exposure.objects.filter(state=Exposure.State.OPEN)
+    return listed.filter(member_id=actor.member.pk) if actor.member else listed.none()
+
+
 def advice_on(exposure: Exposure) -> str:
-    if exposure.was_handed_out:
+    if exposure.member_id:
+        text = _(
+            "%(member)s's own value for %(secret)s could be read in the log and in exports. "
+            "%(member)s needs to revoke it, and store a new value under My credentials."
+        )
+        return text % {"member": exposure.member_name, "secret": exposure.secret_name}
+    if not exposure.place:
+        text = _("The secret %(secret)s could be read in the log and in exports. Revoke it, and store a new value.")
+    elif exposure.was_handed_out:
         text = _(
             "%(place)s of %(server)s was in plain text in the log, in exports and on members' machines. "
             "Revoke it, then dismiss this."
@@ -63,14 +78,14 @@ def text_hider() -> Callable[[str], str]:
 class _Hider:
     def __init__(self, exposures: Sequence[Exposure]) -> None:
         self._exposed = {(exposure.place, exposure.reveal()) for exposure in exposures}
-        self._masker = Masker(text for _place, text in self._exposed)
+        self._masker = RecordMasker(text for _place, text in self._exposed)
 
     def masked(self, record: Json) -> Json:
         masked = record
         if record["kind"] in SERVER_CHANGES:
             # By place as well, since the masker leaves a short value alone, and does not know every spelling.
             masked = record | {side: self._settings(record[side]) for side in ("before", "after") if record.get(side)}
-        masked = self._masker.value(masked)
+        masked = self._masker.masked(masked)
         return record if masked == record else masked | {"credentials_masked": True}
 
     def masked_text(self, text: str) -> str:

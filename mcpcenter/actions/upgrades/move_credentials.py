@@ -29,8 +29,8 @@ def run() -> None:
             _move_from(server, keeper)
         _note_former_values()
         for server in Server.objects.all():
-            exposures.note_new_settings(server, by=CENTER)
-            _mask_output(server)
+            exposed = Exposure.objects.filter(server_name=server.slug)
+            mask_output(server, Masker(exposure.reveal() for exposure in exposed))
     for exposure in to_rotate(CENTER):
         logger.warning("A credential needs rotating. %s", advice_on(exposure))
 
@@ -76,12 +76,10 @@ def _note_former_values() -> None:
                     exposures.note(slug, value, names.get(value.text, ""), was_handed_out=local[slug], by=CENTER)
 
 
-def _mask_output(server: Server) -> None:
-    """Mask what the server printed or answered while its credentials were not known to be any."""
-    values = [exposure.reveal() for exposure in Exposure.objects.filter(server_name=server.slug)]
-    if not values:
+def mask_output(server: Server, masker: Masker) -> None:
+    """Mask the credentials that were missed in what the server printed or answered."""
+    if not masker.secrets:
         return
-    masker = Masker(values)
     for health in Health.objects.filter(server=server).exclude(detail=""):
         Health.objects.filter(pk=health.pk).update(detail=masker.text(health.detail))
     for activity in Activity.objects.filter(server=server):

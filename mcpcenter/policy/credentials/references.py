@@ -19,6 +19,12 @@ PLACEHOLDER = re.compile(
     r"|\{env:(?P<opencode>\w+)\}|\$\{input:(?P<asked>[\w.-]+)\}|<(?P<blank>[A-Za-z]+(?:[_ -][A-Za-z]+)+|[A-Z]+)>"
 )
 
+# A reference that is a URL's whole password or parameter, and the characters that would end the value there.
+URL_PLACES = (
+    (re.compile(r"://[^/\s:]{0,256}+:(\$\{secret:[\w.|-]++\})@"), re.compile(r"[/?#\[\]\s]")),
+    (re.compile(r"[?&][\w.-]++=(\$\{secret:[\w.|-]++\})"), re.compile(r"[&#\s]")),
+)
+
 
 def reference_to(name: str, modifiers: Iterable[str] = ()) -> str:
     return "${secret:" + "|".join([name, *modifiers]) + "}"
@@ -39,6 +45,20 @@ def resolve(text: str, secrets: Mapping[str, str]) -> str:
         return value
 
     return REFERENCE.sub(value_of, text)
+
+
+def reference_broken_by(text: str, name: str, value: str, working_value: str) -> re.Match[str] | None:
+    """Return a reference to `name` at which the value would break a URL in the text, because nothing escapes it.
+
+    A character that the value so far has too is taken to be meant, since some programs read URLs loosely.
+    """
+    for place, breaking in URL_PLACES if "://" in text else ():
+        if set(breaking.findall(value)) <= set(working_value):
+            continue
+        for reference in filter(None, map(REFERENCE.fullmatch, place.findall(text))):
+            if reference[1] == name and {"url", "url-light"}.isdisjoint(modifiers_of(reference)):
+                return reference
+    return None
 
 
 def is_web_url(text: str) -> bool:

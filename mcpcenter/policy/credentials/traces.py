@@ -1,0 +1,74 @@
+"""Finding which secrets a recorded event holds, also where its summary ends in the middle of one."""
+
+import string
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from mcpcenter.policy.masking import MASK, NO_SECRETS, Masker
+from mcpcenter.policy.spellings import base64_cores, plain_spellings
+
+BASE64_CHARACTERS = string.ascii_letters + string.digits + "+/_-"
+MIN_CUT_LENGTH = 12  # That is nine bytes. A shorter start could be there by chance.
+Record = dict[str, Any]
+
+
+class RecordMasker:
+    """Masks secrets in an event's record."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._masker = Masker(secrets)
+        self._cores_by_start: defaultdict[str, set[str]] = defaultdict(set)
+        for secret in self._masker.secrets:
+            for core in set().union(*map(base64_cores, plain_spellings(secret))):
+                self._cores_by_start[core[:MIN_CUT_LENGTH]].add(core)
+
+    def masked(self, record: Record) -> Record:
+        """Return the very same record if there is nothing to mask."""
+        masked: Record = self._masker.value(record)
+        summary = masked.get("summary")
+        if isinstance(summary, str):
+            before = summary.rstrip(BASE64_CHARACTERS)
+            if self._ends_within_a_secret(summary[len(before) :]):
+                return masked | {"summary": before + MASK}
+        return masked
+
+    def _ends_within_a_secret(self, encoded: str) -> bool:
+        return any(
+            core.startswith(encoded[start:])
+            for start in range(len(encoded) - MIN_CUT_LENGTH + 1)
+            for core in self._cores_by_start.get(encoded[start : start + MIN_CUT_LENGTH], ())
+        )
+
+
+class SecretSearch:
+    """Searches one batch of records after another. `missing` holds the secrets that none of them had."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self.missing = set(secrets)
+        self._masker = RecordMasker(self.missing)
+
+    def look_in(self, records: Iterable[Record]) -> None:
+        # The center's own tokens are masked whatever the secrets are, so they must not count for any.
+        holding = [NO_SECRETS.value(record) for record in _changed_by(self._masker, records)]
+        holding = _changed_by(self._masker, holding)
+        found = set(_held(sorted(self.missing), holding))
+        if found:
+            self.missing -= found
+            self._masker = RecordMasker(self.missing)
+
+
+def _changed_by(masker: RecordMasker, records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if masker.masked(record) is not record]
+
+
+def _held(secrets: Sequence[str], holding: list[Record]) -> Iterator[str]:
+    """Return the secrets that are in the records, each of which holds some. Halving keeps it quick for thousands."""
+    if not holding:
+        return
+    if len(secrets) <= 1:
+        yield from secrets
+        return
+    middle = len(secrets) // 2
+    for half in (secrets[:middle], secrets[middle:]):
+        yield from _held(half, _changed_by(RecordMasker(half), holding))

@@ -43,6 +43,8 @@ HOST_OR_PACKAGE = re.compile(
 )
 # The shell or the host fills these in: $TOKEN, %TOKEN%, $env:TOKEN and $(command).
 EXPANSION = re.compile(r"\$[A-Z_][A-Z\d_]*|%\w+%|\$env:\w+|\$\(.*|`.*`")
+# A language model's special tokens, such as </s>, <|im_end|> and [CLS].
+MODEL_MARKER = re.compile(r"</?[a-z_]{1,16}>|<\|\w{1,24}\|>|\[/?[A-Z]{3,6}\]")
 SWITCH_VALUES = word_set("true false yes no on off none null nil 0 1 enabled disabled auto required optional")
 AUTH_METHODS = SWITCH_VALUES | word_set(
     "oauth oauth2 oidc openid saml sso basic bearer token api key apikey pat jwt iam ldap kerberos ntlm digest mtls "
@@ -65,6 +67,8 @@ def is_credential(name: str, value: str) -> bool:
     if not start or start.lower() in SWITCH_VALUES or EXPANSION.fullmatch(start) or _is_path(name, start):
         return False
     if name.startswith("-") and ORDINARY_OPTION.fullmatch(start):  # The option before it is a switch.
+        return False
+    if name.lower().endswith("token") and MODEL_MARKER.fullmatch(start):
         return False
     if hint is Hint.CREDENTIAL:
         return True

@@ -38,10 +38,8 @@ SUFFIXES = word_set(
     "v prod production dev development test staging stage qa uat live sandbox old new primary secondary backup "
     "default ro rw readonly b base hex value string json plain raw"
 )
-# Before `token` or `key`, these make it a cursor, a column, a count or a language model's marker.
-NOT_CREDENTIALS = word_set(
-    "page next continuation progress sync max min pagination cursor idempotency eos bos eot pad unk sep cls stop"
-)
+# Before `token` or `key`, these make it a cursor, a column or a count.
+NOT_CREDENTIALS = word_set("page next continuation progress sync max min pagination cursor idempotency")
 DATA_KEYS = word_set(
     "partition sort cache primary foreign unique row hash range shard routing group order index lookup object s3 "
     "project issue space board field column record item id name prefix dedup message label tag translation metadata"

@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("mcpcenter", "0008_move_credentials"),
+        ("mcpcenter", "0009_makers_of_links_and_tokens"),
     ]
 
     operations = [

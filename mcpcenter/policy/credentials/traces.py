@@ -4,6 +4,7 @@ import string
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 from mcpcenter.policy.masking import MASK, NO_SECRETS, Masker
 from mcpcenter.policy.spellings import base64_cores, plain_spellings
@@ -20,7 +21,8 @@ class RecordMasker:
         self._masker = Masker(secrets)
         self._cores_by_start: defaultdict[str, set[str]] = defaultdict(set)
         for secret in self._masker.secrets:
-            for core in set().union(*map(base64_cores, plain_spellings(secret))):
+            spellings = plain_spellings(secret) | {unquote(secret)}  # A URL's password may be stored escaped.
+            for core in set().union(*map(base64_cores, spellings)):
                 self._cores_by_start[core[:MIN_CUT_LENGTH]].add(core)
 
     def masked(self, record: Record) -> Record:

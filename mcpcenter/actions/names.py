@@ -13,19 +13,23 @@ from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.names import flagged, rows_with_names
 
-TABLES: dict[str, type[GivesAccess]] = {"grant": Grant, "approver": Approver, "token": Token}
 
+def confirm(row: GivesAccess, *, by: Actor) -> bool:
+    """Let the row's entries take effect that wait for an administrator, and return whether there were any.
 
-def confirm(row: GivesAccess, *, by: Actor) -> None:
-    """Let the row's entries take effect that wait for an administrator. Its revision must be the stored one."""
+    Its revision must be the stored one. `row` itself is left as it is, so a trial does not spoil it for the real run.
+    """
     require(by, "confirm_names", row)
     with recording():
-        if not type(row)._default_manager.filter(pk=row.pk, revision=row.revision).exists():
+        stored = type(row)._default_manager.filter(pk=row.pk, revision=row.revision).first()
+        if stored is None:
             raise Conflict(changed_meanwhile(row))
         directory = load_directory()
-        if any(flag.can_be_confirmed for flag in row.flags(directory)):
-            with recorded_change("names_confirmed", row, by=by):
-                row.confirm(directory)
+        if not any(flag.can_be_confirmed for flag in stored.flags(directory)):
+            return False
+        with recorded_change("names_confirmed", stored, by=by):
+            stored.confirm(directory)
+        return True
 
 
 def confirm_all(*, by: Actor) -> None:

@@ -22,7 +22,7 @@ from mcpcenter.policy.tool_names import prefix_of
 from mcpcenter.policy.words import SECTION, Catalog, Grade, Kind, highest
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.servers import ANY_DEFINITION, is_turned_down
+from mcpcenter.queries.servers import ANY_DEFINITION, awaits_grade, is_turned_down, misplaced_grades
 
 MOST_PROPOSED = 300
 UNTIL_REVIEWED = "until reviewed"  # In place of an expected fingerprint, so that no definition matches.
@@ -36,6 +36,11 @@ class Draft:
         self.tools = {(Kind(tool.kind), tool.name): tool for tool in server.tools.select_related("reviewed", "seen")}
         self._before = {key: tool.recorded_state() for key, tool in self.tools.items()}
         self._taken: dict[Kind, set[str]] = {}
+        self.dropped: list[Tool] = []
+
+    def drop(self, tool: Tool) -> None:
+        """Have the next write delete a row that only a policy file has named."""
+        self.dropped.append(self.tools.pop((Kind(tool.kind), tool.name)))
 
     def get_or_add(self, kind: Kind, name: str) -> Tool:
         if (kind, name) not in self.tools:
@@ -67,6 +72,7 @@ class Draft:
         return {key: tool for key, tool in self.tools.items() if tool.recorded_state() != self._before.get(key)}
 
     def write(self, verb: str, *, by: Actor) -> None:
+        remove(self.dropped, by=by)
         changed = self.changed()
         for tool in changed.values():
             tool.clean_fields(exclude=["server", "reviewed", "seen"])
@@ -206,6 +212,36 @@ def review(server: Server, judgements: Iterable[Judgement], *, by: Actor) -> Non
             else:
                 turn_down(tool)
         draft.write("reviewed", by=by)
+
+
+def confirm_grade(placeholder: Tool, *, by: Actor) -> bool:
+    """Move a grade that is stored under a name for hosts to the tool of that name. Return whether it was waiting.
+
+    The placeholder's revision must be the stored one.
+    """
+    require(by, "confirm_names", placeholder)
+    with recording():
+        draft = Draft(placeholder.server)
+        stored = draft.tools.get((Kind(placeholder.kind), placeholder.name))
+        if stored is None or stored.revision != placeholder.revision:
+            raise Conflict(changed_meanwhile(placeholder))
+        meant = dict(misplaced_grades(Tool.objects.filter(pk=stored.pk))).get(stored)
+        if meant is None or not awaits_grade(meant):
+            return False
+        tool = draft.tools[Kind(meant.kind), meant.name]
+        for field in ("expected", *Tool.settable):
+            if getattr(stored, field) != getattr(Tool(), field):
+                setattr(tool, field, getattr(stored, field))
+        set_grade(tool, stored.grade)
+        draft.drop(stored)
+        draft.write("names_confirmed", by=by)
+        return True
+
+
+def confirm_all_grades(*, by: Actor) -> None:
+    with recording():
+        for placeholder, _tool in misplaced_grades(Tool.objects.all()):
+            confirm_grade(placeholder, by=by)
 
 
 def turn_down(tool: Tool) -> None:

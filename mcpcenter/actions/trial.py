@@ -17,7 +17,10 @@ class _RollBack(Exception):
 
 
 def rolled_back(change: Callable[[], T]) -> T:
-    """A trial is the real change, undone."""
+    """A trial is the real change, undone.
+
+    Only the database is rolled back. A change that is then made for real must read its rows itself, each time.
+    """
     with suppress(_RollBack), recording():
         result = change()
         raise _RollBack

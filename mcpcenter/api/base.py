@@ -14,7 +14,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
-from mcpcenter.actions import edits
+from audit.log import recording
+from mcpcenter.actions import edits, names
 from mcpcenter.actions.trial import try_out
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.filters import OptionalSearch
@@ -50,9 +51,10 @@ class Readable(CheckedView, viewsets.ReadOnlyModelViewSet[Any]):
         parameters += [OpenApiParameter("limit", int), OpenApiParameter("cursor")]
         if self.search_fields:
             parameters.append(OpenApiParameter("search"))
-        # A filter would ignore an empty value, so a script with an unset variable would act on every row.
         filters = self.filterset_class.base_filters if self.filterset_class else ()
-        return parameters + [OpenApiParameter(name, allow_blank=False) for name in filters]
+        return parameters + [
+            OpenApiParameter(name, allow_blank=name in self.filterset_class.may_be_blank) for name in filters
+        ]
 
     def get_queryset(self) -> QuerySet[Any]:
         if getattr(self, "swagger_fake_view", False):
@@ -111,9 +113,13 @@ class Changeable(mixins.UpdateModelMixin, Readable):
         """For slow work that follows a save, outside its transaction."""
 
     def _save(self, row: Any, serializer: BaseSerializer[Any]) -> None:
+        confirms_names = serializer.validated_data.pop("confirm_names", False)
         for field, value in serializer.validated_data.items():
             setattr(row, field, value)
-        edits.save(row, by=self.actor)
+        with recording():
+            edits.save(row, by=self.actor)
+            if confirms_names:
+                names.confirm(row, by=self.actor)
         self.saved(row)
         serializer.instance = self.reread(row)
 

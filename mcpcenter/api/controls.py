@@ -17,6 +17,7 @@ class Grades(Triable, Changeable):
     model = GradeTerms
     serializer_class = shapes.TermsSerializer
     lookup_field = "grade"
+    search_fields = ["grade"]
     lookup_value_regex = r"\w+"
 
 
@@ -35,6 +36,7 @@ class Channels(Editable):
     model = Channel
     serializer_class = shapes.ChannelSerializer
     filterset_class = filters.ChannelFilter
+    search_fields = ["name"]
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 
@@ -48,6 +50,7 @@ class Deliveries(Readable):
     model = Delivery
     serializer_class = shapes.DeliverySerializer
     filterset_class = filters.DeliveryFilter
+    search_fields = ["channel__name", "occasion"]
     order = "-pk"
 
     def enrich(self, rows: QuerySet[Delivery]) -> QuerySet[Delivery]:

@@ -76,7 +76,7 @@ class Directory(CheckedView):
             raise Http404
         if version:
             return Response(found[0])
-        limit = IntegerField(min_value=1).run_validation(asked.get("limit", 100))
+        limit = IntegerField(min_value=1).run_validation(asked.get("limit") or 100)
         names = {each["server"]["name"]: each for each in found}
         later = sorted(key for key in names if key > asked.get("cursor", "") and asked.get("search", "").lower() in key)
         more = {"nextCursor": later[limit - 1]} if len(later) > limit else {}

@@ -1,5 +1,8 @@
 """The filters of the API's lists. Each has the name and the values of the field that a row shows."""
 
+import json
+from collections import defaultdict
+from datetime import datetime
 from typing import Any
 
 from django.db import models
@@ -29,9 +32,16 @@ from mcpcenter.models import (
     Tool,
     User,
 )
-from mcpcenter.queries.search import tool_names
+from mcpcenter.models.base import GRADES
+from mcpcenter.models.naming import load_directory
+from mcpcenter.policy.patterns import Patterns
+from mcpcenter.policy.skills import SKILLS
+from mcpcenter.policy.tool_names import KnownTool, prefix_of
+from mcpcenter.queries.search import EARLIEST, LATEST, tool_names
+from mcpcenter.queries.wording import OUTCOMES
 
 TRUTH_VALUES = {"true": True, "True": True, "1": True, "false": False, "False": False, "0": False}
+TOOL_HELP = "Its own name or its name for hosts. `*` stands for any text, and commas part several."
 
 
 class OptionalSearch(SearchFilter):
@@ -39,6 +49,23 @@ class OptionalSearch(SearchFilter):
 
     def get_schema_operation_parameters(self, view: Any) -> Any:
         return super().get_schema_operation_parameters(view) if view.search_fields else []
+
+    def filter_queryset(self, request: Any, queryset: Any, view: Any) -> Any:
+        lists = [field.name for field in queryset.model._meta.fields if isinstance(field, models.JSONField)]
+        for term in self.get_search_terms(request) if view.search_fields else ():
+            spellings = [(field, term) for field in view.search_fields]
+            # SQLite keeps a list as JSON text, in which all that is not ASCII is escaped.
+            spellings += [(field, json.dumps(term)[1:-1]) for field in view.search_fields if field in lists]
+            conditions = [Q(**{f"{field}__icontains": text}) for field, text in spellings]
+            queryset = queryset.filter(Q(*conditions, _connector=Q.OR))
+        return queryset
+
+
+class MomentFilter(filters.IsoDateTimeFilter):  # type: ignore[misc]
+    """Takes a time whose offset puts it outside the years 1 to 9999 as the nearest that a database can hold."""
+
+    def filter(self, rows: QuerySet[Any], moment: datetime | None) -> Any:
+        return super().filter(rows, moment and min(max(moment, EARLIEST), LATEST))
 
 
 @extend_schema_field(bool)
@@ -51,6 +78,9 @@ class StrictBooleanFilter(filters.TypedChoiceFilter):  # type: ignore[misc]
 
 class Filters(filters.FilterSet):  # type: ignore[misc]
     FILTER_DEFAULTS = filters.FilterSet.FILTER_DEFAULTS | {models.BooleanField: {"filter_class": StrictBooleanFilter}}
+    # The filters for which a blank value means "no filter", as programs written for the first release expect.
+    # Any other refuses it, or a script with an unset variable would act on every row.
+    may_be_blank: tuple[str, ...] = ()
 
 
 class UserFilter(Filters):
@@ -139,8 +169,10 @@ class ServerFilter(Filters):
 
 
 class ToolFilter(Filters):
+    may_be_blank = ("server", "kind", "grade", "name")
+
     server = filters.CharFilter("server__slug")
-    name = filters.CharFilter(method="with_name", help_text="Its own name or its name for hosts. Commas part several.")
+    name = filters.CharFilter(method="with_name", help_text=TOOL_HELP)
 
     class Meta:
         model = Tool
@@ -166,9 +198,11 @@ class CheckFilter(Filters):
 
 
 class ApprovalFilter(Filters):
+    may_be_blank = ("state", "kind")
+
     requester = filters.CharFilter("requester__username")
     server = filters.CharFilter("tool__server__slug")
-    tool = filters.CharFilter(method="with_tool", help_text="Its own name or its name for hosts. Commas part several.")
+    tool = filters.CharFilter(method="with_tool", help_text=TOOL_HELP)
 
     class Meta:
         model = Approval
@@ -185,6 +219,8 @@ class ChannelFilter(Filters):
 
 
 class DeliveryFilter(Filters):
+    may_be_blank = ("state",)
+
     channel = filters.CharFilter("channel__name")
 
     class Meta:
@@ -193,10 +229,17 @@ class DeliveryFilter(Filters):
 
 
 class EventFilter(Filters):
+    may_be_blank = (
+        *("member", "since", "until", "kind", "subject", "server", "tool"),
+        *("grade", "outcome", "host", "session", "trace_id", "ticket"),
+    )
+
     member = filters.CharFilter("actor")
-    tool = filters.CharFilter(method="with_tool", help_text="Its own name or its name for hosts. Commas part several.")
-    since = filters.IsoDateTimeFilter("at", "gte")
-    until = filters.IsoDateTimeFilter("at", "lt")
+    tool = filters.CharFilter(method="with_tool", help_text=TOOL_HELP)
+    since = MomentFilter("at", "gte")
+    until = MomentFilter("at", "lt")
+    grade = filters.ChoiceFilter(choices=GRADES)
+    outcome = filters.ChoiceFilter(choices=[(outcome.value, label) for outcome, label in OUTCOMES.items()])
 
     class Meta:
         model = Event
@@ -204,9 +247,14 @@ class EventFilter(Filters):
 
     def with_tool(self, events: QuerySet[Event], name: str, given: str) -> QuerySet[Event]:
         names = tool_names(given)
+        by_server = defaultdict[str, list[str]](list)
+        # A skill's two names follow from each other, so the events of a deleted one are found too.
+        by_server[SKILLS] = [each.removeprefix(prefix_of(SKILLS)) for each in names]
+        for tool in _known_tools(given):
+            by_server[tool.server].append(tool.name)
         condition = Q(tool__in=names)
-        for server, tool in Tool.objects.filter(exposed_name__in=names).values_list("server__slug", "name"):
-            condition |= Q(server=server, tool=tool)
+        for server, tools in by_server.items():
+            condition |= Q(server=server, tool__in=tools)
         return events.filter(condition)
 
 
@@ -215,6 +263,11 @@ class ChangeFilter(EventFilter):
         model = Change
 
 
-def _tools_named(given: str) -> QuerySet[Tool]:
-    names = tool_names(given)
-    return Tool.objects.filter(Q(name__in=names) | Q(exposed_name__in=names))
+def _known_tools(given: str) -> list[KnownTool]:
+    """Return the tools and skills that a filter's names and patterns match, by either name."""
+    names = Patterns(tool_names(given))
+    return [tool for tool in load_directory().tools if tool.name in names or tool.exposed_name in names]
+
+
+def _tools_named(given: str) -> list[int]:
+    return [tool.id for tool in _known_tools(given) if tool.server != SKILLS]

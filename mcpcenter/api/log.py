@@ -45,7 +45,7 @@ class Log(Readable):
     @extend_schema(parameters=PAGING)
     def list(self, request: Request) -> Response:
         """Newest first. A page may be short, or empty, and still have a next one."""
-        size = IntegerField(min_value=1).run_validation(request.query_params.get("limit", NextPagination.page_size))
+        size = IntegerField(min_value=1).run_validation(request.query_params.get("limit") or NextPagination.page_size)
         found = self.find(min(size, NextPagination.max_page_size))
         sequel = found.before and replace_query_param(request.build_absolute_uri(), self.next_parameter, found.before)
         return Response({"next": sequel, "results": self.get_serializer(found.events, many=True).data})

@@ -56,6 +56,8 @@ class CheckedView(APIView):
     def _check_query(self, request: Request, parameters: dict[str, OpenApiParameter]) -> None:
         errors: dict[str, Any] = parameter_errors(request.query_params, parameters)
         for name in request.query_params.keys() - errors.keys():
+            if name == "limit" and not request.query_params[name]:  # It stands for the default.
+                continue
             try:
                 _field_for(parameters[name]).run_validation(request.query_params[name])
             except ValidationError as error:
@@ -77,4 +79,5 @@ def _field_for(parameter: OpenApiParameter) -> Field[Any, Any, Any, Any]:
         return IntegerField(min_value=1)
     if parameter.type is datetime:
         return DateTimeField()
-    return CharField(allow_blank=parameter.allow_blank)
+    message = _("Give this filter a value, or leave it out to list every row.")
+    return CharField(allow_blank=parameter.allow_blank, error_messages={"blank": message})

@@ -9,12 +9,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
-from mcpcenter.actions import tokens, users
+from mcpcenter.actions import names, tokens, users
+from mcpcenter.actions.rows import Conflict
 from mcpcenter.api import filters
 from mcpcenter.api.base import Creatable, Editable, WhollyTriable
 from mcpcenter.api.deleting_files import DeletesFiles
 from mcpcenter.api.shapes import people as shapes
 from mcpcenter.models import Approver, Grant, Membership, Provider, Role, Token, User
+from mcpcenter.models.base import changed_meanwhile
+from mcpcenter.queries.access import require
 from mcpcenter.queries.roles import with_all_parts
 
 
@@ -40,6 +43,7 @@ class Providers(Editable):
     model = Provider
     serializer_class = shapes.ProviderSerializer
     filterset_class = filters.ProviderFilter
+    search_fields = ["name", "title"]
     lookup_field = "name"
     lookup_value_regex = r"[\w-]+"
 
@@ -60,6 +64,7 @@ class Memberships(WhollyTriable, Editable):
     model = Membership
     serializer_class = shapes.MembershipSerializer
     filterset_class = filters.MembershipFilter
+    search_fields = ["role__name", "member__username"]
 
     def enrich(self, rows: QuerySet[Membership]) -> QuerySet[Membership]:
         return rows.select_related("role", "member")
@@ -69,6 +74,7 @@ class Grants(WhollyTriable, Editable):
     model = Grant
     serializer_class = shapes.GrantSerializer
     filterset_class = filters.GrantFilter
+    search_fields = ["role__name", "member__username", "server__slug", "tools", "resources", "prompts", "skills"]
 
     def enrich(self, rows: QuerySet[Grant]) -> QuerySet[Grant]:
         return rows.select_related("role", "member", "server")
@@ -78,6 +84,7 @@ class Approvers(Editable):
     model = Approver
     serializer_class = shapes.ApproverSerializer
     filterset_class = filters.ApproverFilter
+    search_fields = ["role__name", "server__slug", "tools"]
 
     def enrich(self, rows: QuerySet[Approver]) -> QuerySet[Approver]:
         return rows.select_related("role", "server")
@@ -97,6 +104,20 @@ class Tokens(Creatable):
         token: Any = Token(**{"member": self.actor.user} | serializer.validated_data)
         token.token = tokens.issue(token, by=self.actor)
         serializer.instance = token
+
+    @extend_schema(request=shapes.ConfirmationSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Confirm the names that wait for an administrator. Nothing else of a token can be changed."""
+        token = self.get_object()
+        require(self.actor, "confirm_names", token)
+        context = self.get_serializer_context()
+        given = shapes.TokenConfirmationSerializer(token, request.data, partial=True, context=context)
+        given.is_valid(raise_exception=True)
+        if given.validated_data.get("revision", token.revision) != token.revision:
+            raise Conflict(changed_meanwhile(token))
+        if given.validated_data.get("confirm_names"):
+            names.confirm(token, by=self.actor)
+        return self.present(token)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)

@@ -20,6 +20,7 @@ class Rules(WhollyTriable, Editable):
     model = Rule
     serializer_class = shapes.RuleSerializer
     filterset_class = filters.RuleFilter
+    search_fields = ["role__name", "server__slug", "tools", "argument"]
 
     def enrich(self, rows: QuerySet[Rule]) -> QuerySet[Rule]:
         return with_tools(rows)
@@ -29,6 +30,7 @@ class Limits(Editable):
     model = Limit
     serializer_class = shapes.LimitSerializer
     filterset_class = filters.LimitFilter
+    search_fields = ["role__name", "server__slug", "tools"]
 
     def enrich(self, rows: QuerySet[Limit]) -> QuerySet[Limit]:
         return rows.select_related("server", "role")

@@ -73,6 +73,7 @@ class Secrets(mixins.DestroyModelMixin, Creatable):
     model = Secret
     serializer_class = shapes.SecretSerializer
     filterset_class = filters.SecretFilter
+    search_fields = ["name"]
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 

@@ -33,6 +33,7 @@ class Checks(Editable):
     model = Check
     serializer_class = shapes.CheckSerializer
     filterset_class = filters.CheckFilter
+    search_fields = ["name", "skill__name"]
     lookup_field = "name"
     lookup_value_regex = r"[\w.-]+"
 

@@ -1,7 +1,7 @@
 """Showing the names in a row that have no effect, and confirming those that wait for it."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.contrib import messages
 from django.contrib.admin import AdminSite
@@ -12,11 +12,14 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from mcpcenter.actions import names
+from mcpcenter.actions.tools import confirm_grade
 from mcpcenter.console.confirming import ask_first
-from mcpcenter.models import Approver, Grant, Recorded
+from mcpcenter.models import Approver, Grant, Recorded, Token, Tool
 from mcpcenter.queries.access import may, require, visible
 from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.names import Flagged
+from mcpcenter.queries.names import Flagged, flags_on_page
+
+TABLES: dict[str, Any] = {"grant": Grant, "approver": Approver, "token": Token, "tool": Tool}
 
 
 class ShownFlag(NamedTuple):
@@ -49,22 +52,32 @@ def shown_flags(found: Flagged, actor: Actor) -> list[ShownFlag]:
 def confirm_posted(site: AdminSite, request: HttpRequest, actor: Actor) -> HttpResponse:
     """Confirm the row whose button was pressed, once its effect has been seen."""
     table, *numbers = request.POST["confirm"].split(":")
-    if table not in names.TABLES or len(numbers) != 2 or not all(n.isdecimal() and len(n) < 10 for n in numbers):
+    if table not in TABLES or len(numbers) != 2 or not all(n.isdecimal() and len(n) < 10 for n in numbers):
         raise Http404
-    row = get_object_or_404(visible(actor, names.TABLES[table]), pk=numbers[0])
+    row = get_object_or_404(visible(actor, TABLES[table]), pk=numbers[0])
     require(actor, "confirm_names", row)
-
-    def change(revision: int) -> None:
-        row.revision = revision  # The trial leaves the row as the change would.
-        names.confirm(row, by=actor)
-
-    confirm = partial(change, int(numbers[1]))
+    row.revision = int(numbers[1])
+    confirm = partial(confirm_grade if isinstance(row, Tool) else names.confirm, row, by=actor)
     try:
-        if question := ask_first(site, request, confirm, actor):
+        if question := ask_first(site, request, confirm, actor, _notes(row, actor)):
             return question
-        confirm()
+        if confirm():
+            messages.success(request, _("The names of %(row)s are confirmed.") % {"row": row})
+        else:
+            messages.info(request, _("No name of %(row)s waits for confirmation.") % {"row": row})
     except ValidationError as refusal:
         messages.error(request, " ".join(refusal.messages))
-    else:
-        messages.success(request, _("The names of %(row)s are confirmed.") % {"row": row})
-    return redirect(_page_showing(row))
+    # A confirmed grade has moved to another tool, and its own row is gone.
+    return redirect(_page_showing(row.server if isinstance(row, Tool) else row))
+
+
+def _notes(row: Recorded, actor: Actor) -> list[str]:
+    """Return what confirming the row would do, or nothing if none of its names waits."""
+    notes = [flag.text for _row, flag in flags_on_page(row, actor) if flag.can_be_confirmed]
+    if notes and isinstance(row, Token):
+        text = _("The token %(token)s gains those of them that %(member)s may use.")
+        notes.append(text % {"token": row, "member": row.member})
+    if notes and isinstance(row, Approver):
+        text = _("The role %(role)s then approves their calls, in place of the roles that approve the whole server.")
+        notes.append(text % {"role": row.role})
+    return notes

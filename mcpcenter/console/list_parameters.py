@@ -5,11 +5,14 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.views.main import ERROR_FLAG, IGNORED_PARAMS, PAGE_VAR, SEARCH_VAR
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from unfold.admin import ModelAdmin
 
+from mcpcenter.models.base import is_storable
 from mcpcenter.queries.parameters import parameter_errors, unknown_parameter_text
 
 
@@ -31,17 +34,45 @@ class AppliedRelatedFilter(admin.RelatedOnlyFieldListFilter):
         return bool(self.used_parameters) or super().has_output()
 
 
+class MemberFilter(admin.SimpleListFilter):
+    """Applies `?member=NAME`, as the API's lists and the list of calls do. It is shown only while it is applied."""
+
+    title = gettext_lazy("member")
+    parameter_name = "member"
+    column = "member__username"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        name = self.value()
+        return [] if name is None else [(name, name)]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        name = self.value()
+        return queryset.filter(**{self.column: name}) if is_storable(name) else queryset.none()
+
+
+class ActorFilter(MemberFilter):
+    column = "actor"
+
+
+def _parameter_of(list_filter: Any) -> str:
+    if isinstance(list_filter, tuple):
+        return str(list_filter[0])
+    return list_filter if isinstance(list_filter, str) else str(list_filter.parameter_name)
+
+
 class CheckedListAdmin(ModelAdmin):
     """The admin drops a query that it cannot apply and lists every row. This one says that it has done so."""
 
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
         return [
-            (each[0], AppliedRelatedFilter) if each[-1] is admin.RelatedOnlyFieldListFilter else each
+            (each[0], AppliedRelatedFilter)
+            if isinstance(each, tuple) and each[1] is admin.RelatedOnlyFieldListFilter
+            else each
             for each in super().get_list_filter(request)
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        names = [each if isinstance(each, str) else each[0] for each in self.list_filter]
+        names = [_parameter_of(each) for each in self.list_filter]
         known = [*names, *([SEARCH_VAR] if self.search_fields else [])]
         paging = {PAGE_VAR, ERROR_FLAG, *IGNORED_PARAMS} - {SEARCH_VAR}
         # Only the page's own filters: the admin would also filter by any column, including those that it never shows.

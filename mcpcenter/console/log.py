@@ -12,7 +12,7 @@ from unfold.paginator import InfinitePaginator
 from audit.models import Event
 from mcpcenter.actions.results import read_result
 from mcpcenter.console.base import ShownAdmin, actor_of, page_of
-from mcpcenter.console.list_parameters import is_valid_query
+from mcpcenter.console.list_parameters import ActorFilter, is_valid_query
 from mcpcenter.console.tags import badge, revealed
 from mcpcenter.models import KeptResult, Session
 from mcpcenter.queries import recorded, search
@@ -146,6 +146,7 @@ class CallAdmin(EventAdmin):
 
 class SessionAdmin(LogAdmin):
     list_display = ["began_at", "actor", "host", "calls", "tokens"]
+    list_filter = [ActorFilter]
     ordering = ["-first_place"]
     sortable_by = ()  # It is too long to sort, or to count.
     show_full_result_count = False

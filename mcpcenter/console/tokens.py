@@ -15,6 +15,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminI
 
 from mcpcenter.actions import tokens
 from mcpcenter.console.base import CenterAdmin, actor_of, page_of
+from mcpcenter.console.list_parameters import MemberFilter
 from mcpcenter.console.tags import badge
 from mcpcenter.hosts.host import TOKEN_VARIABLE
 from mcpcenter.models import Role, Server, Token
@@ -35,7 +36,7 @@ class TokenForm(forms.ModelForm[Token]):
 class TokenAdmin(CenterAdmin):
     form = TokenForm
     list_display = ["label", "member", "kind", "status", "last_used_at", "expires_at"]
-    list_filter = ["kind"]
+    list_filter = ["kind", MemberFilter]
     search_fields = ["name", "member__username", "hint"]
     ordering = ["-pk"]
     change_form_outer_before_template = "console/token_revoke.html"

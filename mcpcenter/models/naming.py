@@ -1,6 +1,7 @@
 """Checking the names of tools in a row when it is saved, and flagging those that match nothing later."""
 
 import difflib
+import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -60,15 +61,17 @@ def load_directory(
     servers = list(Server.objects.values_list("pk", "slug", "first_discovered_at"))
     slugs = {pk: slug for pk, slug, _discovered_at in servers}
     rows = Tool.objects.all() if tools is None else tools
-    columns = rows.order_by("pk").values_list("pk", "server", "kind", "name", "exposed_name", "seen", "reviewed")
+    fields = ("pk", "server", "kind", "name", "exposed_name", "seen", "reviewed", "grade")
+    columns = rows.order_by("pk").values_list(*fields)
     known = [
         KnownTool(
             *(pk, slugs[server], SECTION[Kind(kind)], name, exposed_name),
             is_template=kind == Kind.TEMPLATE,
             is_offered=bool(seen),
             was_found=bool(seen or reviewed),
+            grade=grade,
         )
-        for pk, server, kind, name, exposed_name, seen, reviewed in columns
+        for pk, server, kind, name, exposed_name, seen, reviewed, grade in columns
         if server in slugs
     ]
     skills = apps.get_model("mcpcenter", "Skill").objects.values_list("pk", "name") if with_skills else ()
@@ -103,6 +106,13 @@ class NamesTools(Recorded):
     def context_of_names(self) -> object:
         """What the meaning of an entry depends on. When it changes, every entry is checked as a new one."""
         return getattr(self, "server_id", None)
+
+    def gives_access(self, field: str) -> bool:
+        return False
+
+    def why_excluded(self, text: str, tools: list[KnownTool]) -> str:
+        """Return why the row's other fields leave out all these matches of an entry, or an empty text."""
+        return ""
 
     def sections_of(self, field: str, text: str) -> tuple[str, ...]:
         """Return what kinds of thing an entry of the field can name."""
@@ -150,9 +160,15 @@ class NamesTools(Recorded):
         for name in names:
             scope = self.scope_of(field, name, directory)
             if not (name in kept or is_pattern(name) or scope.may_come(name) or scope.matches(name, EITHER)):
-                error = _misplaced(name, scope, directory) or no_such_tool(name, scope.tools, field)
-                raise ValidationError({field: error})
+                raise ValidationError({field: _misplaced(name, scope, directory) or self._unknown(field, name, scope)})
         return names
+
+    def _unknown(self, field: str, name: str, scope: Scope) -> str:
+        error = no_such_tool(name, scope.tools, field)
+        if self.gives_access(field):
+            return error
+        advice = _('If it is still to come, write a pattern, such as "%(name)s*".') % {"name": name}
+        return f"{error} {advice}"
 
     def flags(self, directory: Directory) -> list[Flag]:
         """Return what is wrong with each entry that has no effect."""
@@ -162,8 +178,14 @@ class NamesTools(Recorded):
     def _flags_of(self, field: str, text: str, directory: Directory) -> Iterator[Flag]:
         for name in self.scope_of(field, text, directory).split(text) or [text]:
             scope = self.scope_of(field, name, directory)
-            if not scope.offers(name, EITHER) and not scope.awaits_discovery(name):
+            if tools := scope.offers(name, EITHER):
+                yield from self._flags_if_excluded(name, tools)
+            elif not scope.awaits_discovery(name):
                 yield matches_nothing(name)
+
+    def _flags_if_excluded(self, text: str, tools: list[KnownTool]) -> list[Flag]:
+        reason = self.why_excluded(text, tools)
+        return [Flag(reason)] if reason else []
 
 
 class GivesAccess(NamesTools):
@@ -173,7 +195,6 @@ class GivesAccess(NamesTools):
     readings = models.JSONField(default=dict, blank=True, editable=False)
 
     usual_reading: ClassVar[str] = OWN
-    confirm_names = False  # Set to have the next save confirm the entries that wait for it.
 
     class Meta:
         abstract = True
@@ -205,14 +226,12 @@ class GivesAccess(NamesTools):
                 if text in known:
                     readings.setdefault(field, {})[text] = known[text]
         self.readings = readings
-        if self.confirm_names:
-            self.confirm(self.own_directory())
 
     def _resolve_or_refuse(self, field: str, text: str, directory: Directory) -> str:
         try:
             return self.resolve(text, self.scope_of(field, text, directory))
         except Ambiguous as clash:
-            raise ValidationError({field: _ambiguity(text, clash)}) from None
+            raise ValidationError({field: _ambiguity(field, text, clash)}) from None
 
     def _resolve_or_wait(self, field: str, text: str, directory: Directory) -> str:
         try:
@@ -259,12 +278,14 @@ class GivesAccess(NamesTools):
         elif fresh := self._once_confirmed(field, text, directory):
             tools = [tool for name, reading in fresh.items() for tool in scope.offers(name, reading)]
             told = _('"%(name)s" has no effect until an administrator confirms it. It would then cover: %(tools)s.')
-            yield Flag(told % {"name": text, "tools": _listed(tools)}, can_be_confirmed=True)
-        elif not scope.offers(text, self.reading_of(field, text)):
+            yield Flag(told % {"name": text, "tools": listed(tools)}, can_be_confirmed=True)
+        elif tools := scope.offers(text, self.reading_of(field, text)):
+            yield from self._flags_if_excluded(text, tools)
+        else:
             try:
                 self.resolve(text, scope)
             except Ambiguous as clash:
-                yield Flag(_ambiguity(text, clash))
+                yield Flag(_ambiguity(field, text, clash))
             else:
                 yield from [] if scope.awaits_discovery(text) else [matches_nothing(text)]
 
@@ -275,7 +296,7 @@ def with_names_split(state: dict[str, Any], fields: Iterable[str]) -> dict[str, 
     return state | {field: list(dict.fromkeys(names)) for field, names in split.items()}
 
 
-def _listed(tools: list[KnownTool]) -> str:
+def listed(tools: list[KnownTool]) -> str:
     names = sorted({tool.exposed_name for tool in tools})
     more = len(names) - MAX_SHOWN_NAMES
     return ", ".join(names[:MAX_SHOWN_NAMES]) + (f" (+{more})" if more > 0 else "")
@@ -294,17 +315,23 @@ def _misplaced(name: str, scope: Scope, directory: Directory) -> str:
     return ""
 
 
-def _ambiguity(text: str, clash: Ambiguous) -> str:
+def _ambiguity(field: str, text: str, clash: Ambiguous) -> str:
     own, exposed = clash.by_own_name, clash.by_exposed_name
     told = _(
         '"%(name)s" could mean "%(own)s" of %(own_server)s or "%(other)s" of %(other_server)s. '
-        'Name the server, and write "%(own_exposed)s" for the first or "%(other)s" for the second.'
+        "Write `%(first)s` for the first, or `%(second)s` for the second."
     )
     return told % {
         "name": text,
         "own": own.name,
         "own_server": own.server,
-        "own_exposed": own.exposed_name,
         "other": exposed.name,
         "other_server": exposed.server,
+        "first": _as_written(own.server, field, own.exposed_name),
+        "second": _as_written(exposed.server, field, exposed.name),
     }
+
+
+def _as_written(server: str, field: str, name: str) -> str:
+    """Return a row that names one tool, as a policy file has it."""
+    return f"{{server: {server}, {field}: [{json.dumps(name, ensure_ascii=False)}]}}"

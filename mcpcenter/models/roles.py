@@ -7,12 +7,12 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import GRADES, Recorded, TextsField
-from mcpcenter.models.naming import GivesAccess, NamesTools
+from mcpcenter.models.naming import GivesAccess, NamesTools, listed
 from mcpcenter.models.servers import Server
 from mcpcenter.models.users import User
 from mcpcenter.policy.skills import SKILLS
-from mcpcenter.policy.tool_names import Directory, Scope, prefix_of
-from mcpcenter.policy.words import GRANTED_BY_NAME
+from mcpcenter.policy.tool_names import Directory, KnownTool, Scope, prefix_of
+from mcpcenter.policy.words import GRANTED_BY_NAME, RANK, Grade
 
 ALL_SERVERS = "*"
 MOST_APPROVALS = 5
@@ -142,6 +142,14 @@ class Grant(GivesAccess):
 
     def gives_access(self, field: str) -> bool:
         return not self.deny
+
+    def why_excluded(self, text: str, tools: list[KnownTool]) -> str:
+        if not self.up_to or any(
+            not tool.grade or RANK[Grade(tool.grade)] <= RANK[Grade(self.up_to)] for tool in tools
+        ):
+            return ""
+        told = _('"%(name)s" has no effect, because the grant goes only up to %(grade)s. Graded higher: %(tools)s.')
+        return str(told % {"name": text, "grade": self.get_up_to_display(), "tools": listed(tools)})
 
     def scope_of(self, field: str, text: str, directory: Directory) -> Scope:
         if field == "skills":

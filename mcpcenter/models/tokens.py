@@ -18,7 +18,9 @@ from mcpcenter.models.roles import PATTERNS_HELP, SEARCH_HELP, Role
 from mcpcenter.models.servers import Server
 from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
-from mcpcenter.policy.tool_names import EXPOSED, Directory, Scope
+from mcpcenter.policy.patterns import is_pattern
+from mcpcenter.policy.skills import SKILLS
+from mcpcenter.policy.tool_names import EXPOSED, Directory, KnownTool, Scope
 from mcpcenter.policy.words import GRANTED_BY_NAME, Kind, ToolState
 
 LIFETIME = timedelta(days=90)
@@ -106,6 +108,24 @@ class Token(GivesAccess):
                     raise ValidationError({field: _('"%(name)s" does not exist.') % {"name": name}})
         if self.member_id:  # A form checks the token once before it has a member.
             self.clean_names()
+            self._check_tools_are_on_its_servers()
+
+    def _check_tools_are_on_its_servers(self) -> None:
+        """Refuse an exact name that a new token could never use, since a token cannot be edited afterwards."""
+        if not (self._state.adding and self.servers and self.tools):
+            return
+        directory = self.own_directory()
+        for name in self.tools:
+            tools = self.scope_of("tools", name, directory).offers(name, self.reading_of("tools", name))
+            if tools and not is_pattern(name) and (reason := self.why_excluded(name, tools)):
+                raise ValidationError({"tools": reason})
+
+    def why_excluded(self, text: str, tools: list[KnownTool]) -> str:
+        servers = {tool.server for tool in tools}
+        if not self.servers or servers.intersection([*self.servers, SKILLS]):
+            return ""
+        told = _('"%(name)s" has no effect, because it is on %(servers)s, and the token is only for %(allowed)s.')
+        return str(told % {"name": text, "servers": ", ".join(sorted(servers)), "allowed": ", ".join(self.servers)})
 
     def gives_access(self, field: str) -> bool:
         return field == "tools"

@@ -84,6 +84,7 @@ class KnownTool(NamedTuple):
     is_template: bool = False
     is_offered: bool = True
     was_found: bool = True  # False for one that only a policy file has named.
+    grade: str = ""
 
 
 class Ambiguous(Exception):

@@ -7,6 +7,7 @@ import msgspec
 
 from audit.log import recording
 from mcpcenter.actions.names import confirm_all
+from mcpcenter.actions.tools import confirm_all_grades
 from mcpcenter.models import Server, Skill
 from mcpcenter.policy.words import Catalog, Json
 from mcpcenter.policyfile.grades import unmatched_grades
@@ -37,9 +38,10 @@ def apply(
     """`catalogs` has what some servers were just found to offer, against which their rules are checked."""
     with recording() as log:
         skipped = settled.steps if settled and settled.policy_version == log.found.policy_version else frozenset()
-        earlier, matcher = len(log.entries), Matcher(by, prune, catalogs, skipped)
+        earlier, matcher = len(log.entries), Matcher(by, prune, catalogs, skipped, confirm_names)
         matcher.match(root)
         if confirm_names:
+            confirm_all_grades(by=by)
             confirm_all(by=by)
     return Applied([msgspec.json.decode(entry.text) for entry in log.entries[earlier:]], matcher.to_discover)
 

@@ -9,7 +9,7 @@ from mcpcenter.models import Server, Tool
 from mcpcenter.models.naming import matches_nothing
 from mcpcenter.policy.patterns import is_pattern
 from mcpcenter.policy.tool_names import split_names
-from mcpcenter.policy.words import SECTION, SECTIONS, Json, Kind
+from mcpcenter.policy.words import RANK, SECTION, SECTIONS, Grade, Json, Kind
 from mcpcenter.policyfile import keys
 from mcpcenter.policyfile.nodes import Node
 from mcpcenter.queries.servers import is_turned_down
@@ -29,15 +29,23 @@ def _patterns(named: Mapping[str, Node]) -> dict[str, Node]:
     return {name: node for key, node in named.items() for name in split_names(key) if is_pattern(name)}
 
 
+def _grade_of_pattern(node: Node) -> str:
+    if node.is_mapping and REFUSE in node.entries():
+        raise node.error(_("a pattern cannot be turned down. Name each tool, or deny the pattern in a role."))
+    if node.is_mapping:
+        raise node.error(_("a pattern takes only a grade, such as `high`. Name a tool to give it settings."))
+    return node.choice(keys.GRADES)
+
+
 def first_grades(given: Mapping[str, Node]) -> Json:
     patterns = {
-        section: {name: node.choice(keys.GRADES) for name, node in _patterns(named).items()}
+        section: {name: _grade_of_pattern(node) for name, node in _patterns(named).items()}
         for section, named in _by_section(given).items()
     }
     return {section: named for section, named in patterns.items() if named}
 
 
-def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool) -> Draft:
+def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool, confirm_names: bool) -> Draft:
     """Return the server's tools as the file wants them. A file may grade a tool that is still to come."""
     draft = Draft(server)
     graded = _by_section(given)
@@ -45,8 +53,9 @@ def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool) ->
         _by_section(given["fingerprints"].fields([*SECTIONS, INSTRUCTIONS])) if "fingerprints" in given else {}
     )
     for name in SECTION.values() if prune else graded:
-        section = _Section(draft, name, graded.get(name, {}), fingerprints.get(name, {}))
+        section = _Section(draft, name, graded.get(name, {}), fingerprints.get(name, {}), confirm_names)
         section.grade_named()
+        section.drop_replaced_placeholders()
         if prune:
             section.ungrade_others()
     return draft
@@ -55,7 +64,10 @@ def drafted_grades(server: Server, given: Mapping[str, Node], *, prune: bool) ->
 class _Section:
     """The grades that a file gives to one server's tools, prompts, resources or instructions."""
 
-    def __init__(self, draft: Draft, name: str, named: Mapping[str, Node], fingerprints: Mapping[str, Node]) -> None:
+    def __init__(
+        self, draft: Draft, name: str, named: Mapping[str, Node], fingerprints: Mapping[str, Node], confirm_names: bool
+    ) -> None:
+        self.confirm_names = confirm_names
         self.draft = draft
         self.name = name
         self.named = named
@@ -71,6 +83,14 @@ class _Section:
                 if not is_pattern(name):
                     self._grade(name, node)
 
+    def drop_replaced_placeholders(self) -> None:
+        """Drop each row that stands under the name for hosts of a tool that the file now grades."""
+        for tool in list(self.tools):
+            is_replaced = tool.name in self.by_exposed_name and tool.name in self.lines
+            if is_replaced and not was_found(tool) and tool.exposed_name not in self.lines:
+                self.tools.remove(tool)
+                self.draft.drop(tool)
+
     def ungrade_others(self) -> None:
         slug = self.draft.server.slug
         matched = {
@@ -83,9 +103,13 @@ class _Section:
     def _own(self, name: str) -> Tool | None:
         return self.draft.tools.get((_kind_of(self.name, name), name))
 
-    def _tool(self, name: str, node: Node, is_refused: bool) -> Tool:
+    def _tool(self, name: str, node: Node, is_refused: bool, grade: str) -> Tool:
         own, exposed = self._own(name), self.by_exposed_name.get(name)
-        if own and exposed and was_found(own):
+        if own and exposed and not was_found(own):
+            # The name has so far graded a placeholder, to no effect. It must not begin to give access unasked.
+            may_move = self.confirm_names or not _gives_access(grade, exposed)
+            return exposed if may_move and exposed.name not in _names_in(self.named) else own
+        if own and exposed:
             # A server must not get a new tool graded by giving it the name that the file has for another.
             is_meant = own.grade or is_refused or exposed.name in self.named or self._is_fingerprint_of(own)
             if not is_meant:
@@ -101,7 +125,8 @@ class _Section:
         is_refused = REFUSE in settings and settings[REFUSE].flag()
         if is_refused and "grade" in settings:
             raise node.error(_("a tool that is turned down has no grade. Leave out `grade` or `refuse`."))
-        tool = self._tool(name, node, is_refused)
+        grade = settings["grade"].choice(keys.GRADES) if "grade" in settings else ""
+        tool = self._tool(name, node, is_refused, grade)
         if tool.exposed_name in self.lines:
             raise node.error(_("this tool already stands on line %(line)d.") % {"line": self.lines[tool.exposed_name]})
         self.lines[tool.exposed_name] = node.line
@@ -117,8 +142,17 @@ class _Section:
             else:
                 if REFUSE in settings and is_turned_down(tool):
                     tool.refused = ""
-                set_grade(tool, settings["grade"].choice(keys.GRADES) if "grade" in settings else tool.grade)
+                set_grade(tool, grade if "grade" in settings else tool.grade)
             tool.clean_fields(exclude=["server", "reviewed", "seen"])
+
+
+def _names_in(named: Mapping[str, Node]) -> set[str]:
+    return {name for key in named for name in (key, *split_names(key))}
+
+
+def _gives_access(grade: str, tool: Tool) -> bool:
+    """Return whether the grade would be the tool's first, or lower than the one that it has."""
+    return bool(grade) and (not tool.grade or RANK[Grade(grade)] < RANK[Grade(tool.grade)])
 
 
 def _kind_of(section: str, name: str) -> Kind:
@@ -138,7 +172,10 @@ def unmatched_grades(server: Server, given: Mapping[str, Node]) -> Iterator[str]
         for key in named:
             for name in [key] if key in names else split_names(key):
                 if name in awaited and name in meant:
-                    text = _('"%(name)s" has no effect. Write "%(own)s" to grade that tool.')
+                    if meant[name] in _names_in(named):
+                        text = _('"%(name)s" has no effect, because "%(own)s" is the same tool. Remove the first.')
+                    else:
+                        text = _('"%(name)s" has no effect until `apply --confirm-names` lets it grade "%(own)s".')
                     yield text % {"name": name, "own": meant[name]}
                 elif name not in names and not (is_pattern(name) and graded_by(name, server.slug, offered)):
                     yield matches_nothing(name).text

@@ -29,7 +29,10 @@ Matching = Callable[[str, Node], None]
 class Matcher:
     """Each step makes one entry match. `settled` names the steps that would change nothing."""
 
-    def __init__(self, by: Actor, prune: bool, catalogs: Mapping[str, Catalog], settled: Set[Step]) -> None:
+    def __init__(
+        self, by: Actor, prune: bool, catalogs: Mapping[str, Catalog], settled: Set[Step], confirm_names: bool = False
+    ) -> None:
+        self.confirm_names = confirm_names
         self.by, self.prune, self.catalogs, self.settled = by, prune, catalogs, settled
         self.to_discover: list[Server] = []
         self.users = {user.username: user for user in User.objects.all()}
@@ -81,6 +84,8 @@ class Matcher:
         return load_directory(undiscovered=self._unasked)
 
     def _unsettled(self, step: Matching, entries: Mapping[str, Node]) -> list[tuple[str, Node]]:
+        if self.confirm_names and step == self._server:  # The comparison left the unconfirmed grades as they are.
+            return list(entries.items())
         return [(name, node) for name, node in entries.items() if (step.__name__, name) not in self.settled]
 
     def _take(self, step: Matching, entries: Mapping[str, Node]) -> None:
@@ -158,8 +163,8 @@ class Matcher:
             server.first_grades = patterns
         self._save(server, before, node)
         is_discovered = server.first_discovered_at is not None and server.address == address
-        draft = grades.drafted_grades(server, given, prune=self.prune)
-        if draft.changed():
+        draft = grades.drafted_grades(server, given, prune=self.prune, confirm_names=self.confirm_names)
+        if draft.changed() or draft.dropped:
             self._about_to_write()
             draft.write("reviewed", by=self.by)
         if slug in self.catalogs:

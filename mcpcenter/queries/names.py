@@ -9,7 +9,7 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from mcpcenter import models
-from mcpcenter.models import Approver, Grant, Limit, Role, Rule, Token, User
+from mcpcenter.models import Approver, Grant, Limit, Recorded, Role, Rule, Token, User
 from mcpcenter.models.naming import Flag, NamesTools, load_directory
 from mcpcenter.policy.decide import usable_tools
 from mcpcenter.policy.decision import Caller
@@ -19,9 +19,9 @@ from mcpcenter.policy.words import Kind
 from mcpcenter.queries import snapshot
 from mcpcenter.queries.access import visible
 from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.servers import with_tools
+from mcpcenter.queries.servers import awaits_grade, misplaced_grades, with_tools
 
-Flagged = list[tuple[NamesTools, Flag]]
+Flagged = list[tuple[Recorded, Flag]]
 
 
 def find_by_either_name(policy: snapshot.Snapshot, name: str, known: Iterable[Tool]) -> Tool | None:
@@ -70,18 +70,35 @@ def rows_with_names() -> Iterator[NamesTools]:
 def flagged(rows: Iterable[NamesTools], directory: Directory | None = None) -> Flagged:
     """Return each flag with its row. Those that wait for an administrator come first."""
     directory = directory or load_directory()
-    found = [(row, flag) for row in rows for flag in row.flags(directory)]
+    found: Flagged = [(row, flag) for row in rows for flag in row.flags(directory)]
     return sorted(found, key=lambda pair: not pair[1].can_be_confirmed)
+
+
+def flagged_grades(tools: QuerySet[models.Tool]) -> Flagged:
+    """Return a flag for each grade among these tools that is stored under another tool's name for hosts."""
+    found: Flagged = []
+    for placeholder, tool in misplaced_grades(tools):
+        if awaits_grade(tool):
+            text = _(
+                'The grade under "%(name)s" has no effect until an administrator confirms it. '
+                'It would then grade "%(own)s" as %(grade)s.'
+            )
+        else:
+            text = _('The grade under "%(name)s" has no effect, because "%(own)s" was reviewed. Delete this entry.')
+        told = {"name": placeholder.name, "own": tool.name, "grade": placeholder.get_grade_display()}
+        found.append((placeholder, Flag(text % told, can_be_confirmed=awaits_grade(tool))))
+    return found
 
 
 def flagged_for(actor: Actor) -> Flagged:
     """Return the flags that belong on the actor's home page."""
     if actor.sees_all:
-        return flagged(rows_with_names())
-    owned = load_directory(models.Tool.objects.filter(server__owner=actor.member), with_skills=False)
+        return flagged_grades(models.Tool.objects.all()) + flagged(rows_with_names())
+    owned_tools = models.Tool.objects.filter(server__owner=actor.member)
+    owned = load_directory(owned_tools, with_skills=False)
     tokens = _live_tokens().filter(member=actor.member)
     of_tokens = [pair for token in tokens for pair in flags_on_page(token, actor)]
-    return flagged(with_tools(visible(actor, Rule)), owned) + of_tokens
+    return flagged_grades(owned_tools) + flagged(with_tools(visible(actor, Rule)), owned) + of_tokens
 
 
 def flags_on_page(row: object, actor: Actor) -> Flagged:
@@ -95,6 +112,8 @@ def flags_on_page(row: object, actor: Actor) -> Flagged:
         return flagged([row], row.own_directory())
     if not actor.sees_all:
         return []
+    if isinstance(row, models.Tool):
+        return flagged_grades(models.Tool.objects.filter(pk=row.pk))
     if isinstance(row, Role):
         return flagged([row, *_grants(role=row), *_approvers(role=row)])
     if isinstance(row, User):

@@ -19,6 +19,7 @@ from audit import bloom
 from audit.models import Event, Head
 from mcpcenter.models import Block, Call
 from mcpcenter.models.base import GRADES
+from mcpcenter.policy.patterns import Patterns, is_pattern
 from mcpcenter.policy.tool_names import split_names
 from mcpcenter.queries import recorded
 from mcpcenter.queries.access import visible
@@ -142,7 +143,7 @@ def matches(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[tuple[int, li
     columns = {COLUMNS[name]: given[name] for name in given.keys() & COLUMNS.keys()}
     limit = _rank_limit(actor, given)
     since, until = given.get("since", EARLIEST), given.get("until", LATEST)
-    tools = tool_names(given["tool"]) if "tool" in given else None
+    tools = Patterns(tool_names(given["tool"]) if "tool" in given else ())
     approver = given.get("approver")
     needle = msgspec.json.encode(given.get("search", "")).decode()[1:-1].casefold()
 
@@ -150,7 +151,7 @@ def matches(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[tuple[int, li
         return (
             call.rank < limit
             and since <= call.started_at < until
-            and (tools is None or call.record.tool in tools or call.record.name in tools)
+            and (not tools or any(name in tools for name in (call.record.tool, call.record.name) if name))
             and (approver is None or approver in call.record.approvers)
             and (not needle or needle in call.record.text)
         )
@@ -159,7 +160,9 @@ def matches(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[tuple[int, li
     if needle and needle == needle.upper() and "\\" not in needle:  # With no case to fold, the database can look.
         calls = calls.filter(body__contains=needle)
     terms = [f"{name}={value}" for name, value in columns.items()] + [f"approver={approver}"] * bool(approver)
-    any_of = [_own_terms(actor), [f"tool={name}" for name in tools or ()]]
+    # The index holds whole names, so it cannot rule a stretch out for a pattern.
+    indexed_names = () if any(map(is_pattern, tools.texts)) else tools.texts
+    any_of = [_own_terms(actor), [f"tool={name}" for name in indexed_names]]
     calls_in = recorded.reader(calls)
     waiting: list[StoredCall] = []
     for first, last in _stretches([*terms, *recorded.grams(needle)], any_of, recorded.place_of(limit), since, until):

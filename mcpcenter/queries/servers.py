@@ -41,6 +41,21 @@ def is_turned_down(tool: Tool) -> bool:
     return not tool.grade and (tool.refused == ANY_DEFINITION or bool(tool.refused and tool.reviewed_id is None))
 
 
+def awaits_grade(tool: Tool) -> bool:
+    return not tool.grade and not is_turned_down(tool)
+
+
+def misplaced_grades(tools: QuerySet[Tool]) -> list[tuple[Tool, Tool]]:
+    """Return each graded placeholder whose name is a discovered tool's name for hosts, along with that tool.
+
+    A placeholder is the row of a tool that only a policy file has named.
+    """
+    placeholders = tools.filter(seen=None, reviewed=None).exclude(grade="").select_related("server").order_by("pk")
+    found = Tool.objects.filter(exposed_name__in=placeholders.values("name")).exclude(seen=None, reviewed=None)
+    by_name = {(tool.server_id, tool.kind, tool.exposed_name): tool for tool in found}
+    return [(each, by_name[key]) for each in placeholders if (key := (each.server_id, each.kind, each.name)) in by_name]
+
+
 def with_tools(rules: QuerySet[Rule]) -> QuerySet[Rule]:
     tools = Prefetch("server__tools", Tool.objects.select_related("reviewed", "seen"))
     return rules.select_related("role", "server").prefetch_related(tools)

@@ -27,9 +27,9 @@ def test_an_import_with_a_misspelt_dry_run_adds_nothing(center, shop):
 
 def test_a_console_list_says_when_it_is_not_filtered(center):
     browser = browser_of("admin")
-    for query in ("token/?member=dev", "user/?password__startswith=x", "tool/?server__id__exact=x"):
+    for query in ("token/?owner=dev", "user/?password__startswith=x", "tool/?server__id__exact=x"):
         assert "this list is not filtered" in browser.get(f"/mcpcenter/{query}", follow=True).text, query
-    assert "These exist: kind, q." in browser.get("/mcpcenter/token/?member=dev", follow=True).text
+    assert "These exist: kind, member, q." in browser.get("/mcpcenter/token/?owner=dev", follow=True).text
     page = browser.get("/mcpcenter/user/?is_admin__exact=1&q=&o=1&p=1")
     assert [user.username for user in page.context["cl"].result_list] == ["admin"]
 

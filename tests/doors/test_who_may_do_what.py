@@ -119,7 +119,7 @@ WHO_MAY = {
     "mcpcenter/user/ID/link/": {"GET": NOBODY, "POST": "a"},
     "api/v1/users/ID/link/": {"POST": "a"},
     **table("token", see=SIGNED_IN, see_row="mua", add=SIGNED_IN),
-    **resource("tokens", see=SIGNED_IN, see_row="mua", add=SIGNED_IN, delete="ma"),
+    **resource("tokens", see=SIGNED_IN, see_row="mua", add=SIGNED_IN, change="a", delete="ma"),
     "mcpcenter/token/ID/revoke/": {"GET": NOBODY, "POST": "ma"},
     "api/v1/tokens/ID/revoke/": {"POST": "ma"},
     **both("approval", "approvals", see=SIGNED_IN, see_row="mpua"),

@@ -95,7 +95,10 @@ def test_an_exact_name_that_matches_nothing_is_refused_with_a_likely_fix(center,
         ("tokens", {}),
     ]:
         refused = api.post(f"/{address}/", json=row | {"tools": ["echo, shop_refnd"]})
-        assert refused.json()["tools"] == ['There is no tool "shop_refnd". Did you mean "shop_refund"?'], address
+        error = 'There is no tool "shop_refnd". Did you mean "shop_refund"?'
+        if row.get("deny") or address == "limits":
+            error += ' If it is still to come, write a pattern, such as "shop_refnd*".'
+        assert refused.json()["tools"] == [error], address
     assert api.post("/limits/", json={"calls": 1, "tools": [" ，"]}).status_code == 400
     assert api.patch("/roles/ops/", json={"pinned": ["ecko"]}).status_code == 400
     assert "A grade of `shop` is flagged" in apply_file(shop.policy(tools={"to_come": "high"}), tmp_path)
@@ -128,7 +131,11 @@ def test_no_server_gains_a_grant_by_naming_its_tool_like_another(center, shop):
         add_tool(center, shop, name, "other")
     assert listed(center, "outsider") == {"shop_echo", "shop_get_env"}
     refused = center.api("admin").post("/grants/", json={"member": "dev", "server": None, "tools": ["shop_echo"]})
-    assert 'write "other_shop_echo" for the first or "echo" for the second' in refused.json()["tools"][0]
+    rows = re.findall("`(.*?)`", refused.json()["tools"][0])
+    assert rows == ['{server: other, tools: ["other_shop_echo"]}', '{server: shop, tools: ["echo"]}']
+    for row, meant in zip(rows, ("other_shop_echo", "shop_echo"), strict=True):
+        apply_policy(f"users: {{outsider: {{grants: [{row}]}}}}")
+        assert listed(center, "outsider") == {meant}
     center.rediscover()
     with pytest.raises(PolicyError, match="could mean two tools"):
         apply_policy(shop.policy(tools={"shop_echo": "low"}))

@@ -1,6 +1,7 @@
 """What all shapes share. They parse and present; the tables validate."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db.models import Model
@@ -8,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from rest_framework import serializers
 from rest_framework.fields import CharField, IntegerField
 from rest_framework.relations import SlugRelatedField
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 
 from mcpcenter.api.authentication import actor_of
@@ -17,12 +19,51 @@ from mcpcenter.queries.access import visible
 
 
 class Strict(serializers.Serializer[Any]):
-    """A misspelt key is an error: ignoring `denny` would turn a deny into an allow."""
+    """A misspelt key is an error: ignoring `denny` would turn a deny into an allow.
+
+    So is a read-only field with a value other than the stored one. A row may be sent back as it was read.
+    """
+
+    # For a read-only field, how to get what its sender wants.
+    advice: Mapping[str, Any] = {}
+    usual_advice: Any = _("The center sets it. Leave it out.")
+    # The read-only fields that can differ from one reading to the next while the row's revision stays the same.
+    volatile: Collection[str] = ()
+    # The read-only fields that hold other rows, which a copy of this one would not have.
+    parts: Collection[str] = ()
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := [key for key in data if key not in self.fields]):
             raise serializers.ValidationError({key: [_("There is no such field.")] for key in unknown})
+        if isinstance(data, Mapping) and (ignored := self._ignored_fields(data)):
+            text = _("This differs from what is stored, and cannot be changed here. %(advice)s")
+            errors = {name: [text % {"advice": self.advice.get(name, self.usual_advice)}] for name in ignored}
+            raise serializers.ValidationError(errors)
         return super().to_internal_value(data)
+
+    def _ignored_fields(self, data: Mapping[str, Any]) -> list[str]:
+        """Return the read-only fields whose sender expects a value that they would not get."""
+        sent = [name for name in data if self.fields[name].read_only]
+        readable = {name for name, field in self.fields.items() if not field.write_only}
+        # A program may leave out a few fields of a row that it sends back, such as the id.
+        is_sent_back = len(readable.intersection(data)) * 2 > len(readable)
+        if not sent:
+            return []
+        if self.instance is None:
+            return [name for name in sent if data[name] and (name in self.parts or not is_sent_back)]
+        stored = json.loads(JSONRenderer().render(self.to_representation(self.instance)))
+        revision = data.get("revision")
+        if isinstance(revision, int) and revision != stored.get("revision"):  # The answer is 409.
+            return []
+        compared = [name for name in sent if not (is_sent_back and name in self.volatile)]
+        return [name for name in compared if self._settled(name, data[name]) != self._settled(name, stored.get(name))]
+
+    def _settled(self, name: str, value: Any) -> Any:
+        """Return a field's value without the volatile fields of the rows in it."""
+        volatile = getattr(getattr(self.fields[name], "child", None), "volatile", ())
+        if not (volatile and isinstance(value, list) and all(isinstance(row, dict) for row in value)):
+            return value
+        return [{key: row[key] for key in row if key not in volatile} for row in value]
 
 
 class Named(SlugRelatedField[Any]):
@@ -51,6 +92,8 @@ class Row(Strict, serializers.ModelSerializer[Any]):
 
 class NamingRow(Row):
     """A row that names tools."""
+
+    volatile: Collection[str] = ("flags",)
 
     flags = serializers.SerializerMethodField(help_text="Its names that have no effect, and why.")
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from django.utils.translation import gettext as _
-from rest_framework.exceptions import ValidationError
-from rest_framework.fields import CharField, SerializerMethodField
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
+from rest_framework.fields import BooleanField, CharField, IntegerField, SerializerMethodField
 
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.shapes.base import ConfirmableRow, Named, NamingRow, Row, Strict
@@ -79,6 +79,9 @@ class ApproverSerializer(ConfirmableRow):
 
 
 class RoleSerializer(NamingRow):
+    parts = tuple(ROLE_PARTS)
+    advice = {part: format_lazy(_("Use /api/v1/{address}/."), address=address) for part, address in ROLE_PARTS.items()}
+
     members = SerializerMethodField()
     grants = GrantSerializer(many=True, read_only=True)
     approves = ApproverSerializer(many=True, read_only=True)
@@ -87,17 +90,6 @@ class RoleSerializer(NamingRow):
         model = Role
         fields = [*("id", "name", "description", "search", "pinned"), *ROLE_PARTS, "flags", "revision"]
 
-    def to_internal_value(self, data: Any) -> Any:
-        """Refuse to ignore members, grants or approvers. Those that were read and sent back unchanged may pass."""
-        values = super().to_internal_value(data)
-        sent = [part for part in ROLE_PARTS if part in data]
-        stored = self.to_representation(self.instance) if sent and self.instance else {}
-        text = _("This differs from what is stored, and cannot be changed here. Use /api/v1/%(address)s/.")
-        differing = [part for part in sent if data[part] != stored.get(part, [])]
-        if differing:
-            raise ValidationError({part: [text % {"address": ROLE_PARTS[part]}] for part in differing})
-        return values
-
     def get_members(self, role: Any) -> list[str]:
         actor = actor_of(self.context["request"])
         names = sorted(membership.username for membership in role.memberships.all())
@@ -105,6 +97,9 @@ class RoleSerializer(NamingRow):
 
 
 class TokenSerializer(NamingRow):
+    volatile = ("flags", "state", "last_used_at", "token")
+    advice = dict.fromkeys(("state", "revoked_at"), _("To revoke a token, use /api/v1/tokens/ID/revoke/."))
+
     member = Named(User, "username", required=False)
     state = CharField(read_only=True)
     token = CharField(read_only=True, required=False, help_text="Only in the reply that makes it.")
@@ -120,6 +115,28 @@ class TokenSerializer(NamingRow):
     def get_flags(self, row: NamesTools) -> list[str]:
         actor = actor_of(self.context["request"])
         return super().get_flags(row) if actor.sees_all else [flag.text for _row, flag in flags_on_page(row, actor)]
+
+
+class ConfirmationSerializer(Strict):
+    confirm_names = BooleanField(
+        write_only=True, required=False, help_text="Let the names take effect that wait for an administrator."
+    )
+    revision = IntegerField(required=False, help_text="Send it back to be refused if the token has changed.")
+
+
+class TokenConfirmationSerializer(TokenSerializer, ConfirmationSerializer):
+    """Takes a whole token, so that one can be sent back as it was read."""
+
+    usual_advice = _("Revoke the token, and make a new one.")
+
+    class Meta(TokenSerializer.Meta):
+        fields = [*TokenSerializer.Meta.fields, "confirm_names"]
+
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        for name in fields.keys() - ConfirmationSerializer().fields.keys():
+            fields[name].read_only = True
+        return fields
 
 
 class LinkSerializer(Strict):

@@ -18,6 +18,8 @@ from mcpcenter.queries.wording import reason_text
 
 
 class RuleSerializer(NamingRow):
+    volatile = ("flags", "flaw")
+
     server = Named(Server, "slug")
     role = Named(Role, "name", required=False, allow_null=True)
     flaw = SerializerMethodField(help_text="Why it checks nothing, if its tool or argument has gone.")

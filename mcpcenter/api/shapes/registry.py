@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.utils.translation import gettext_lazy as _
 from rest_framework import serializers
 from rest_framework.fields import CharField, ChoiceField, SerializerMethodField
 
@@ -25,6 +26,12 @@ from mcpcenter.queries.wording import caution_texts, failure_text, suggestion_te
 
 
 class ServerSerializer(Row):
+    volatile = ("grade", "problem")
+    advice = {
+        "grade": _("It is the highest grade among the server's tools. Grade those at /api/v1/tools/."),
+        "problem": _("To ask the server again, use /api/v1/servers/NAME/discover/."),
+    }
+
     owner = Named(User, "username", required=False, allow_null=True)
     grade = CharField(read_only=True, allow_null=True)
     problem = SerializerMethodField(help_text="Why the last discovery failed, if it did.")
@@ -48,12 +55,23 @@ class ServerSerializer(Row):
 
 
 class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
+    volatile = ("suggestion_reason", "cautions")  # They are in the reader's language.
+    advice = {
+        "state": _("Send a `grade` to make the tool active, with its `fingerprint` if it has changed."),
+        "turned_down": _("Send `refuse: true` to turn the tool down, or a `grade` to take it up again."),
+        "suggested_grade": _("Send a `grade`."),
+        "definition": _("It comes from the server. Send a `description` to replace the one that hosts see."),
+    }
+
     server = CharField(source="server.slug", read_only=True)
     state = CharField(read_only=True)
     grade = ChoiceField(GRADES, allow_blank=True, allow_null=True)
     definition = serializers.DictField(source="shown.body", read_only=True)
     fingerprint = CharField(
-        source="seen_id", required=False, help_text="Of the last seen definition. Send it with a grade to accept that."
+        source="seen_id",
+        required=False,
+        allow_null=True,
+        help_text="Of the last seen definition. Send it with a grade to accept that.",
     )
     suggested_grade = CharField(source="suggestion.grade", read_only=True)
     suggestion_reason = SerializerMethodField()
@@ -74,6 +92,12 @@ class ToolSerializer(Strict, serializers.ModelSerializer[Tool]):
         ]
         read_only_fields = ["kind", "name", "exposed_name"]
         validators: list[Any] = []
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        is_kept_down = isinstance(self.instance, Tool) and is_turned_down(self.instance) and not given.get("grade")
+        if is_kept_down and given.get("refuse") is False:
+            raise serializers.ValidationError({"refuse": [self.advice["turned_down"]]})
+        return given
 
     def get_turned_down(self, tool: Tool) -> bool:
         return is_turned_down(tool)

@@ -11,6 +11,8 @@ from mcpcenter.queries.skills import flaws
 
 
 class SkillSerializer(Row):
+    volatile = ("flaws",)
+
     flaws = SerializerMethodField(help_text="Its tools that have changed or gone. Any edit accepts the changes.")
 
     class Meta:

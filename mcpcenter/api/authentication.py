@@ -15,6 +15,7 @@ from mcpcenter.calls.call import Refusal
 from mcpcenter.models import Token, User
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.makers import require_maker_not_stopped
 from mcpcenter.queries.stops import stopped_text
 from mcpcenter.queries.wording import reason_text
 
@@ -40,6 +41,7 @@ class BearerAuthentication(BaseAuthentication):
             raise AuthenticationFailed(reason_text(refusal.reason.code), refusal.reason.code.value) from None
         if not token.is_host:  # Hosts stay connected, and the directory of servers is empty for them.
             _refuse_if_stopped(token.member)
+            require_maker_not_stopped(token)
         return token.member, token
 
     def authenticate_header(self, request: Request) -> str:

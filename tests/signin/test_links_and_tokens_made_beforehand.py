@@ -92,6 +92,7 @@ def test_a_services_token_and_all_that_it_made_wait_while_its_maker_is_stopped(c
         refused = send(each, "patch", "/users/maker/", {"stopped": False})
         assert refused.status_code == 403 and "made by maker, who is stopped" in refused.text
         assert send(each, "post", "/roles/", {"name": "new"}).status_code == 403
+        assert center.http(each).get("/api/v1/users/").status_code == 403
     assert not lets_in(link)
     assert center.api("bot").patch("/users/maker/", json={"stopped": False}).status_code == 200
     assert send(second, "post", "/roles/", {"name": "new"}).status_code == 201

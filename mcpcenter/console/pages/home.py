@@ -25,7 +25,7 @@ from mcpcenter.queries.access import may, visible
 from mcpcenter.queries.approvals import pending, with_details
 from mcpcenter.queries.checks import failing
 from mcpcenter.queries.credentials import needs
-from mcpcenter.queries.exposures import advice_on, to_rotate
+from mcpcenter.queries.exposures import advice_on, own_to_rotate, to_rotate
 from mcpcenter.queries.names import flagged_for
 from mcpcenter.queries.servers import trouble_of, with_status
 from mcpcenter.queries.skills import flaws
@@ -93,8 +93,15 @@ class Home(Page):
             yield _("alert"), alert_text(alert.condition, alert.about), reverse("admin:mcpcenter_call_changelist")
         for approval in with_details(pending(actor)).order_by("created_at")[:MOST]:
             yield approval.grade or "pending", request_text(approval), reverse("admin:approval", args=[approval.pk])
-        for exposure in to_rotate(actor)[:MOST]:
+        own = own_to_rotate(actor)
+        for exposure in own:
+            yield _("alert"), advice_on(exposure), reverse("admin:credentials")
+        exposed = to_rotate(actor).exclude(pk__in=own)
+        for exposure in exposed[:MOST]:
             yield _("alert"), advice_on(exposure), reverse("admin:mcpcenter_secret_changelist")
+        if (more := exposed.count() - MOST) > 0:
+            text = _("More credentials to rotate: %(count)d") % {"count": more}
+            yield _("alert"), text, reverse("admin:mcpcenter_secret_changelist")
         for need in needs(actor):
             if need.given and need.given.is_refused:
                 yield "failed", alert_text("credential", need.server.slug), reverse("admin:credentials")

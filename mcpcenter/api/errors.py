@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.utils.translation import gettext as _
 from rest_framework import serializers, status
-from rest_framework.exceptions import ParseError
+from rest_framework.exceptions import NotFound, ParseError
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
@@ -15,6 +15,8 @@ from mcpcenter.actions.rows import Conflict
 def present(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Conflict):
         return Response({"detail": " ".join(error.messages)}, status.HTTP_409_CONFLICT)
+    if isinstance(error, ObjectDoesNotExist):  # As when a server is deleted while its save waits for discovery.
+        error = NotFound(_("It was deleted meanwhile."))
     if isinstance(error, RecursionError):  # Raised by the JSON parser, or by whatever walks what it parsed.
         error = ParseError(_("The request is nested too deeply."))
     if isinstance(error, ValidationError):

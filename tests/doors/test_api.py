@@ -1,6 +1,7 @@
 import pytest
 from django.core.management import call_command
 
+from mcpcenter.actions import edits
 from mcpcenter.models import Server
 from tests.parts.waiting import until
 
@@ -83,3 +84,9 @@ def test_an_administrator_cannot_make_a_persons_token(center):
 def test_the_openapi_description_is_valid(database, tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
     assert "/api/v1/approvals/{id}/approve/" in (tmp_path / "schema.yaml").read_text()
+
+
+def test_a_server_that_is_deleted_while_its_save_waits_for_discovery_gives_404(center, shop, monkeypatch):
+    monkeypatch.setattr("mcpcenter.api.registry.discover", lambda servers, by: edits.delete(servers[0], by=by))
+    reply = center.api("admin").post("/servers/", json={"slug": "brief", "url": shop.url})
+    assert (reply.status_code, reply.json()["detail"]) == (404, "It was deleted meanwhile.")

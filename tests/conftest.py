@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from anyio.from_thread import start_blocking_portal
 from django.core.cache import cache
+from django.db import connection
 from django.utils import translation
 from hypothesis import settings as hypothesis_settings
 
@@ -53,6 +54,8 @@ def database(transactional_db, settings):
     """An empty installation."""
     settings.CHECKPOINT_FILE.unlink(missing_ok=True)
     shutil.rmtree(settings.ARCHIVE_DIR, ignore_errors=True)
+    if connection.vendor == "sqlite":  # The write-ahead log still holds earlier tests' rows.
+        connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
     snapshot.forget()
     cache.clear()
     prepare()

@@ -16,5 +16,7 @@ from mcpcenter.settings import DATA_DIR, DATABASES  # noqa: E402
 
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     DATABASES["default"]["TEST"] = {"NAME": str(DATA_DIR / "center.sqlite3")}
+    # Tests search the database's files for secrets, and must not find what an earlier test has left in them.
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA secure_delete=ON"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher", *PASSWORD_HASHERS[1:]]  # noqa: F405
 PUBLIC_URL = "http://127.0.0.1:8000"

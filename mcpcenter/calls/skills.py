@@ -321,10 +321,10 @@ class _Driver:
 
     async def _end(self, result: Json, outcome: Outcome, step: SkillStep | None = None) -> Json:
         run, steps = self._run, self._journal.steps.values()
-        result["_meta"] = {RUN_KEY: run.pk} | ({STEP_KEY: step.id} if step else {})
         guarded = guard({"result": result}, self._tool, NO_SECRETS)
+        guarded.whole.notes |= {RUN_KEY: run.pk} | ({STEP_KEY: step.id} if step else {})
         if any(MASKED_KEY in each.get("_meta", ()) for each in steps):
-            guarded.whole.notes = guarded.whole.notes | {MASKED_KEY: True}
+            guarded.whole.notes[MASKED_KEY] = True
         limit = pages.limit_for(Kind.TOOL, self._tool, run.record.get("host"))
         self._journal.pages = pages.for_storage(pages.split(guarded.whole, limit))
         with_inputs = replace(self._call, arguments=self._journal.inputs)

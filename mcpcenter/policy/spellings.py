@@ -63,6 +63,8 @@ def _expression_for(char: str, count: int) -> str:
     literal = [*OTHER_FORMS.get(char, ()), char]
     if not char.isascii():  # UTF-8 that was read as Latin-1, as in an HTTP header.
         coded.append("".join(rf"(?:{re.escape(chr(byte))}|{BACKSLASHES}u{byte:04x})" for byte in encoded))
+    if char == "\n":  # A shell puts quotes around it.
+        coded.append(rf"'{BACKSLASHES}[n\n]'")
     forms = "|".join([f"(?i:{'|'.join(coded)})", *(BACKSLASHES + re.escape(form) for form in literal if form != "\\")])
     if char == "\\":  # The backslashes that escape it cannot be told from it.
         return rf"(?:(?:{forms}){{{count}}}|\\{{{count},{count * 16}}}+)"

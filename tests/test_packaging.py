@@ -12,6 +12,7 @@ from tests.parts.programs import ROOT, system_program
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.long
 def test_it_installs_outside_the_checkout_and_runs(installed, tmp_path, source):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     python = tmp_path / "env" / "bin" / "python"

@@ -20,6 +20,7 @@ from mcpcenter.calls.guards import guard
 from mcpcenter.calls.notices import MASKED_KEY, OUTCOME_KEY
 from mcpcenter.calls.pages import Position
 from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.skill_progress import done_so_far, turn_away, with_text
 from mcpcenter.models import Run
 from mcpcenter.models.skills import Journal
 from mcpcenter.policy.builtins import CONTINUE
@@ -93,7 +94,7 @@ async def resume(
         call.origin["trace_id"] = run.record["trace_id"]
         tool = snapshot.find(Kind.TOOL, run.record["tool"], SKILLS)
         if (decision := decide(snapshot, Request(call.caller, tool), facts())).verdict is Verdict.DENY or not tool:
-            answer = await _turn_away(runtime, snapshot, call, tool, run, decision)
+            answer = await turn_away(runtime, snapshot, call, tool, run, decision)
             return withheld.of_page(answer, position)
         if run.is_done:
             if position.page > len(run.journal.pages):
@@ -113,61 +114,6 @@ async def resume(
 def _present(call: Call, tool: Tool, run: Run, position: Position, notes: Json) -> Json:
     limit = pages.limit_for(Kind.TOOL, tool, call.origin.get("host"))
     return pages.present_stored(run.journal.pages[position.page - 1], position, limit, notes)
-
-
-async def _turn_away(
-    runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool | None, run: Run, decision: Decision
-) -> Json:
-    """Answer a caller who may no longer use the skill. It is a refusal only if none of its steps has run."""
-    open_step = await runtime.database(runs.open_step, run)
-    at_step = open_step.progress if open_step else None
-    if not run.journal.steps and not at_step:
-        answer = await refuse(runtime, snapshot, replace(call, name=run.record["name"]), tool, decision)
-        return _also(answer, _done_so_far(run))
-    await withheld.note(runtime, snapshot, call, run.record, run.pk, decision.reason)
-    progress = _progress(run, tool, at_step)
-    answer = withheld.answer(call, tool, run.record["name"], progress, decision.reason, run.pk if tool else "")
-    return _also(answer, _done_so_far(run, open_step))
-
-
-def _progress(run: Run, tool: Tool | None, at_step: Progress | None) -> Progress:
-    """Return how far a run has come, given how far its open step has."""
-    if at_step in (Progress.UNKNOWN, Progress.ERROR):
-        return at_step
-    if run.is_done:
-        return Progress.ERROR if run.journal.pages[0]["result"].get("isError") else Progress.OK
-    if at_step is Progress.RUNNING:
-        return at_step
-    if tool is None or tool.skill is None or tool.skill.fingerprint != run.fingerprint:
-        return Progress.ERROR  # It can never go on.
-    is_complete = len(run.journal.steps) + (at_step is Progress.OK) == len(tool.skill.steps)
-    return Progress.OK if is_complete else Progress.RUNNING
-
-
-def _done_so_far(run: Run, open_step: OpenStep | None = None) -> str:
-    """Say which steps were done, counting one that has run although the run has not taken in its result."""
-    done = list(run.journal.steps)
-    sentences = []
-    if open_step and open_step.progress is Progress.OK:
-        done.append(open_step.id)
-    elif open_step and open_step.progress:
-        text = {
-            Progress.ERROR: _('Step "%(step)s" has run, and ended with an error.'),
-            Progress.UNKNOWN: _('Step "%(step)s" was sent to its server, and its outcome is unknown.'),
-            Progress.RUNNING: _('Step "%(step)s" is still running.'),
-        }[open_step.progress]
-        sentences.append(text % {"step": open_step.id})
-    if done:
-        return " ".join(
-            [_("These steps were done, and are not undone: %(steps)s.") % {"steps": ", ".join(done)}, *sentences]
-        )
-    return " ".join([_("No earlier step was done."), *sentences])
-
-
-def _also(answer: Json, text: str) -> Json:
-    if "error" in answer:
-        return answer
-    return {"result": notices.with_texts(answer["result"], {}, after=[text])}
 
 
 class _Driver:
@@ -194,7 +140,7 @@ class _Driver:
             logger.error("A skill was interrupted, because the database failed: %s", error)
             name, reason = self._tool.exposed_name, Reason(Code.LOG_UNAVAILABLE)
             answer = withheld.answer(self._call, self._tool, name, Progress.RUNNING, reason, self._run.pk)
-            return _also(answer, _done_so_far(self._run))
+            return with_text(answer, done_so_far(self._run))
         finally:
             letting_go = self._runtime.start(self._let_go())
             await asyncio.wait([letting_go], timeout=LET_GO_SECONDS)
@@ -246,7 +192,7 @@ class _Driver:
             open_step = None  # The failure itself tells of that step.
         text = _('%(skill)s failed at step "%(step)s" (%(tool)s).') if step else _("%(skill)s failed.")
         text %= {"skill": self._tool.exposed_name, "step": step and step.id, "tool": step and step.label}
-        failure = answers.trouble(Kind.TOOL, f"{text} {_done_so_far(self._run, open_step)}\n{failed.why}")
+        failure = answers.trouble(Kind.TOOL, f"{text} {done_so_far(self._run, open_step)}\n{failed.why}")
         return await self._end(failure["result"], failed.outcome, step)
 
     async def _take(self, step: SkillStep, *, may_have_begun: bool) -> Json | None:
@@ -263,14 +209,14 @@ class _Driver:
         if ticket := answers.ticket_of(answer):
             await self._wait_for(ticket)
             text = _('This is step "%(step)s" of %(skill)s, which goes on from here.')
-            return _also(answer, f"{text % {'step': step.id, 'skill': self._tool.exposed_name}} {_done_so_far(run)}")
+            return with_text(answer, f"{text % {'step': step.id, 'skill': self._tool.exposed_name}} {done_so_far(run)}")
         if kept_back := meta.get(withheld.WITHHELD_KEY):
             if "ticket" not in kept_back:
                 raise Failed(answers.text_of(answer))
             await self._wait_for(kept_back["ticket"])
             text = _("%(skill)s stops here for now.") % {"skill": self._tool.exposed_name}
             paused = notices.with_texts(answer["result"], {OUTCOME_KEY: Progress.RUNNING.value}) | {"isError": True}
-            return _also({"result": paused}, f"{text} {_done_so_far(run, await self._open_step())}")
+            return with_text({"result": paused}, f"{text} {done_so_far(run, await self._open_step())}")
         if "error" in answer or answer["result"].get("isError"):
             is_refused = answers.REFUSAL_KEY in meta
             if is_refused and not self._callers_line.is_listening:

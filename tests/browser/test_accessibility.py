@@ -36,6 +36,7 @@ def examine():
     assert not found, "\n".join(f"{url} {fault}" for fault, url in found.items())
 
 
+@pytest.mark.long
 def test_axe_finds_nothing_serious_on_any_page_light_or_dark(center, page_of, examine):
     ids = ids_in(center)
     # The API's own page is Swagger's, and the pages that delete differ only in their words.

@@ -15,6 +15,7 @@ def call(page, tool, **arguments):
 
 
 @pytest.mark.from_nothing
+@pytest.mark.long
 def test_a_newcomer_sees_a_held_call_without_a_host(installed, new_page):
     del installed.env["MCPCENTER_WAIT_SECONDS"]
     serving = installed.serve("--demo")

@@ -3,6 +3,7 @@
 import resource
 
 import psutil
+import pytest
 
 from tests.servers.unruly import COMMAND as UNRULY
 from tests.servers.unruly import TOOLS
@@ -10,6 +11,7 @@ from tests.servers.unruly import TOOLS
 HEADROOM = 768 << 20
 
 
+@pytest.mark.long
 def test_each_limit_is_refused_clearly_and_32_mib_passes(installed, shop):
     policy = shop.policy(url="", command=UNRULY, sandbox=False, tools=dict.fromkeys(TOOLS, "low"), max_result_chars=0)
     for slug in ("too-many", "endless"):

@@ -77,13 +77,15 @@ def _archive_faults(archived: Chain, stored: Chain) -> Iterator[Fault]:
 
 
 def stored_rows(after: int, last: int, progress: Advance = lambda done, total: None) -> Iterator[tuple[Any, ...]]:
+    """Yield the stored events that follow `after`, up to and including `last`, in order."""
     while True:
         with connection.cursor() as cursor:
+            # `last` stays out of the query. Given both bounds on a table that has no statistics yet, as after a
+            # restore, PostgreSQL expects few rows, and reads and sorts the whole range for every page.
             cursor.execute(
-                f"SELECT {quoted(COLUMNS)} FROM audit_event WHERE seq > %s AND seq <= %s ORDER BY seq LIMIT %s",
-                (after, last, PAGE),
+                f"SELECT {quoted(COLUMNS)} FROM audit_event WHERE seq > %s ORDER BY seq LIMIT %s", (after, PAGE)
             )
-            page = cursor.fetchall()
+            page = [row for row in cursor.fetchall() if row[0] <= last]
         if not page:
             return
         yield from page

@@ -10,7 +10,7 @@ from audit import checkpoints
 from audit.chain import link
 from audit.log import Entry, recording
 from audit.models import Event, Head
-from audit.verify import faults
+from audit.verify import faults, stored_rows
 
 
 @pytest.fixture(autouse=True)
@@ -87,3 +87,9 @@ def test_a_forged_checkpoint_is_found(settings):
     last = Event.objects.get(seq=7)
     settings.CHECKPOINT_FILE.write_text(f'{{"seq": 7, "hash": "{last.hash}", "key": 1, "signature": "0"}}\n')
     assert "not signed by this center" in next(faults()).text
+
+
+@pytest.mark.parametrize("last", [2, 5, 6, 10])
+def test_the_log_is_read_in_pages_up_to_the_last_event_asked_for(monkeypatch, last):
+    monkeypatch.setattr("audit.verify.PAGE", 3)
+    assert [row[0] for row in stored_rows(2, last)] == list(range(3, last + 1))

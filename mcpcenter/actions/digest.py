@@ -83,7 +83,7 @@ def set_bounds(block: Block, calls: list[StoredCall]) -> None:
     times = [call.started_at.timestamp() for call in calls] or [0]
     block.earliest = min(times)
     block.latest = max(times)
-    block.first_place = min([block.first, *(recorded.place_of(call.rank) for call in calls)])
+    block.first_place = min([block.first, *(recorded.place_of_rank(call.rank) for call in calls)])
 
 
 def _scopes(call: StoredCall) -> set[Scope]:

@@ -15,7 +15,7 @@ from mcpcenter.policy.decision import Code
 from mcpcenter.queries.access import require
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.makers import require_may_admit
-from mcpcenter.queries.secrets import users as secret_users
+from mcpcenter.queries.secrets import rows_using_secrets
 
 STOPS: dict[type, Code] = {Server: Code.SERVER_STOPPED, User: Code.MEMBER_STOPPED, Controls: Code.CENTER_STOPPED}
 
@@ -58,9 +58,8 @@ def delete(row: Recorded, *, by: Actor) -> None:
                 server.owner = None
                 write(server, by=by)
             users.hand_on_services(row, by=by)
-        if (
-            isinstance(row, User) and row.stopped
-        ):  # Deleting them must not lift the stop from the tokens that they made.
+        # Deleting a stopped user must not lift the stop from the tokens that they made.
+        if isinstance(row, User) and row.stopped:
             tokens.end_made_by(row, by=by)
         if isinstance(row, Provider):
             providers.unlink(row.identities.all(), by=by)
@@ -103,5 +102,7 @@ def dependents(row: Recorded) -> list[Recorded]:
 def _check_unneeded(row: Recorded) -> None:
     if isinstance(row, User) and row.is_last_administrator():
         raise ValidationError(_("%(user)s is the last administrator. Appoint another first.") % {"user": row})
-    if isinstance(row, Secret) and (using := [str(one) for one in secret_users() if row.name in one.secret_names]):
+    if isinstance(row, Secret) and (
+        using := [str(one) for one in rows_using_secrets() if row.name in one.secret_names]
+    ):
         raise ValidationError(_("The secret is still used by: %(users)s.") % {"users": ", ".join(using)})

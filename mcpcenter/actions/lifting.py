@@ -29,7 +29,7 @@ from mcpcenter.policy.credentials.values import (
 from mcpcenter.policy.masking import MASK
 from mcpcenter.policy.names import numbered
 from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.secrets import users
+from mcpcenter.queries.secrets import rows_using_secrets
 
 MAX_CREDENTIALS = 200
 Row = Server | Channel | Provider
@@ -44,7 +44,7 @@ class SecretKeeper:
     @cached_property
     def _references(self) -> Counter[str]:
         """How many rows refer to each name. A name may be referred to before it is stored."""
-        return Counter(name for row in users() for name in row.secret_names)
+        return Counter(name for row in rows_using_secrets() for name in row.secret_names)
 
     def note_saved(self, row: Row) -> None:
         self._references.update(row.secret_names)

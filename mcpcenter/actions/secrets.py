@@ -14,7 +14,7 @@ from mcpcenter.policy.credentials.references import modifiers_of, reference_brok
 from mcpcenter.policy.credentials.values import settings_of, texts_of
 from mcpcenter.queries.actor import Actor
 from mcpcenter.queries.credentials import needs
-from mcpcenter.queries.secrets import users
+from mcpcenter.queries.secrets import rows_using_secrets
 
 
 def put(name: str, source: str = Secret.Source.STORED, location: str = "", value: str = "", *, by: Actor) -> Secret:
@@ -39,7 +39,7 @@ def _check_fits(secret: Secret | Credential, working_value: str) -> None:
     if value == working_value or value.isalnum():
         return
     is_own = isinstance(secret, Credential)
-    for row in users():
+    for row in rows_using_secrets():
         if is_own != (isinstance(row, Server) and secret.name in row.own_names):
             continue
         for text in texts_of(settings_of(row)).values():
@@ -47,13 +47,13 @@ def _check_fits(secret: Secret | Credential, working_value: str) -> None:
                 raise ValidationError(_own_remedy() if is_own else {"value": _remedy(str(row), reference)})
 
 
-def _remedy(user: str, reference: re.Match[str]) -> str:
+def _remedy(row_name: str, reference: re.Match[str]) -> str:
     text = _(
         "This value would break a URL of %(name)s, which does not escape it. "
         "Write %(escaping)s in place of %(reference)s there first, or store the value percent-encoded."
     )
     escaping = reference_to(reference[1], ["url", *modifiers_of(reference)])
-    return text % {"name": user, "escaping": escaping, "reference": reference[0]}
+    return text % {"name": row_name, "escaping": escaping, "reference": reference[0]}
 
 
 def _own_remedy() -> str:

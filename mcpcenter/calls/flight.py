@@ -149,7 +149,7 @@ class Flight:
                 about["asked"] = sorted(self._attendance.asked)
             entry = Entry("call.finished", closing | about)
             if self.tool.server.keep_results_minutes:
-                self._runtime.start(self._keep(self.started, guarded.masked))
+                self._runtime.start(self._keep(guarded.masked))
         except Exception as error:
             # Without its message, which could quote the unmasked result.
             logger.error("The result of %s could not be guarded: %s", self.tool.exposed_name, type(error).__name__)
@@ -161,9 +161,9 @@ class Flight:
         self._runtime.outcomes[self.tool.server.slug, outcome] += 1
         return Ending(outcome, result_pages)
 
-    async def _keep(self, started: int, answer: Json) -> None:
+    async def _keep(self, answer: Json) -> None:
         with suppress(Error):  # It is a convenience, and not the record.
-            await self._runtime.database(keep_result, started, answer, self.tool.server.keep_results_minutes)
+            await self._runtime.database(keep_result, self.started, answer, self.tool.server.keep_results_minutes)
 
 
 def _as_failure(error: BaseException) -> Failure:

@@ -93,7 +93,9 @@ async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line)
     if tool.skill:
         return await skills.begin(runtime, snapshot, call, tool, decision, fields, line, run)
     # Also when it is denied by now: whoever repeats a call that has run must not hear that it was refused.
-    if fields["arguments_digest"] in runtime.watcher.begun and (earlier := await _earlier(runtime, call, fields)):
+    if fields["arguments_digest"] in runtime.watcher.begun and (
+        earlier := await _ticket_to_join(runtime, call, fields)
+    ):
         return await tickets.follow(runtime, call, Position(earlier.id), line, is_repeat=True)
     if decision.verdict is Verdict.DENY:
         return await refuse(runtime, snapshot, call, tool, decision, fields)
@@ -112,9 +114,9 @@ async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: Line)
     return await _see_through(runtime, flight, line)
 
 
-async def _earlier(runtime: Runtime, call: Call, fields: Json) -> Ticket | None:
-    find = partial(joining.find_ticket, fields["arguments_digest"], call.caller.token_id, is_step="run" in fields)
-    return await runtime.database(find)
+async def _ticket_to_join(runtime: Runtime, call: Call, fields: Json) -> Ticket | None:
+    look_up = partial(joining.find_ticket, fields["arguments_digest"], call.caller.token_id, is_step="run" in fields)
+    return await runtime.database(look_up)
 
 
 async def _hold(

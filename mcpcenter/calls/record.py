@@ -19,7 +19,7 @@ from mcpcenter.queries.snapshot import Snapshot
 KEPT_ARGUMENT_BYTES = 16 << 10
 LONGEST_NAME = 200
 LONGEST_SUMMARY = 200
-MARGIN = 20  # So that a word at which the summary is cut can still be recognised.
+SUMMARY_MARGIN = 20  # So that a word at which the summary is cut can still be recognised.
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -91,7 +91,7 @@ def _beginning(snapshot: Snapshot, answer: Json) -> str:
     """Return the start of an answer's first text, or else the types of its parts."""
     match answer:
         case {"error": {"message": str(text)}} | {"result": {"content": [{"text": str(text)}, *_]}}:
-            return str(snapshot.masker.value(text[: LONGEST_SUMMARY * 20]))[: LONGEST_SUMMARY + MARGIN]
+            return str(snapshot.masker.value(text[: LONGEST_SUMMARY * 20]))[: LONGEST_SUMMARY + SUMMARY_MARGIN]
         case {"result": {"contents": [{"text": str(text)}, *_]}}:
             return _beginning(snapshot, {"error": {"message": text}})
         case {"result": {"content": list(parts)}}:

@@ -8,7 +8,7 @@ import msgspec
 
 from mcpcenter.policy.definition import DATA_KEYS, NAMING_KEYS, UNUSABLE_KEY, malformation, unusable
 from mcpcenter.policy.definition_limits import SCHEMA_KEYS, exceeded_limit
-from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.masking import NO_SECRETS, Masker
 from mcpcenter.policy.spellings import escaped
 from mcpcenter.policy.words import Catalog, Json, Kind
 
@@ -46,7 +46,7 @@ def _masker_for(kind: Kind, body: Json, masker: Masker) -> Masker:
             [each.get("name") for each in arguments if isinstance(each, dict)] if isinstance(arguments, list) else []
         )
     else:
-        spelled = [_rewrite(body.get(key), Masker(), keeps_texts=False) for key in SCHEMA_KEYS]
+        spelled = [_rewrite(body.get(key), NO_SECRETS, keeps_texts=False) for key in SCHEMA_KEYS]
     text = msgspec.json.encode([kind in (Kind.TOOL, Kind.PROMPT) and body.get("name"), spelled]).decode()
     public = {secret for secret in masker.secrets if PLAIN_WORDS.fullmatch(secret) and escaped(secret) in text}
     return Masker(masker.secrets - public) if public else masker

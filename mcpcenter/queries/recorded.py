@@ -109,13 +109,13 @@ def rank_at(place: int) -> int:
     return place * 2
 
 
-def place_of(rank: int) -> int:
+def place_of_rank(rank: int) -> int:
     return rank // 2
 
 
 def may_rank_below(rank: int) -> Q:
     """Return a condition that every call of a lower rank meets. A few others meet it too."""
-    place = place_of(rank)
+    place = place_of_rank(rank)
     return Q(seq__lte=place) | Q(closes__lte=place) | Q(kind="call.refused", body__contains='"repeats":')
 
 

@@ -9,7 +9,6 @@ from operator import attrgetter
 from threading import Lock
 from typing import Any, TypeVar
 
-import msgspec
 from cachetools import LRUCache, cached
 from django import forms
 from django.db.models import QuerySet
@@ -20,6 +19,7 @@ from audit.models import Event, Head
 from mcpcenter.models import Block, Call
 from mcpcenter.models.base import GRADES
 from mcpcenter.policy.patterns import Patterns, is_pattern
+from mcpcenter.policy.spellings import escaped
 from mcpcenter.policy.tool_names import split_names
 from mcpcenter.queries import recorded
 from mcpcenter.queries.access import visible
@@ -145,7 +145,7 @@ def matches(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[tuple[int, li
     since, until = given.get("since", EARLIEST), given.get("until", LATEST)
     tools = Patterns(tool_names(given["tool"]) if "tool" in given else ())
     approver = given.get("approver")
-    needle = msgspec.json.encode(given.get("search", "")).decode()[1:-1].casefold()
+    needle = escaped(given.get("search", "")).casefold()
 
     def is_match(call: StoredCall) -> bool:
         return (
@@ -165,7 +165,9 @@ def matches(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[tuple[int, li
     any_of = [_own_terms(actor), [f"tool={name}" for name in indexed_names]]
     calls_in = recorded.reader(calls)
     waiting: list[StoredCall] = []
-    for first, last in _stretches([*terms, *recorded.grams(needle)], any_of, recorded.place_of(limit), since, until):
+    for first, last in _stretches(
+        [*terms, *recorded.grams(needle)], any_of, recorded.place_of_rank(limit), since, until
+    ):
         waiting += filter(is_match, calls_in(first, last))
         reached = recorded.rank_at(first)
         if reached < limit:

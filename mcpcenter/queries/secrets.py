@@ -3,6 +3,6 @@
 from mcpcenter.models import Channel, Provider, Server
 
 
-def users() -> list[Server | Channel | Provider]:
+def rows_using_secrets() -> list[Server | Channel | Provider]:
     """Return every row that can refer to a secret."""
     return [*Server.objects.all(), *Channel.objects.all(), *Provider.objects.all()]

@@ -63,11 +63,16 @@ def why_unavailable() -> str:
     return _try_out(shutil.which("bwrap"))
 
 
+def owner_of_files(endpoint: Endpoint) -> int | None:
+    """Return the user who must own what the server's process writes to, or None if that is the center's own user."""
+    return NOBODY if endpoint.sandbox and os.geteuid() == 0 else None
+
+
 def hand_over(endpoint: Endpoint, folder: Path) -> None:
     """Let the server's process write in a folder that the center made."""
     folder.chmod(0o755)
-    if endpoint.sandbox and os.geteuid() == 0:
-        os.chown(folder, NOBODY, NOBODY)
+    if (owner := owner_of_files(endpoint)) is not None:
+        os.chown(folder, owner, owner)
 
 
 def as_seen(endpoint: Endpoint, home: Path, cache: Path) -> tuple[Path, Path]:

@@ -1,7 +1,6 @@
 """The places where one process may write: its member's home, and its member's copy of the package."""
 
 import asyncio
-import os
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -100,8 +99,7 @@ def _make_copy(endpoint: Endpoint, usage: Usage | None, folder: Path) -> Copy:
     if usage and not wanted:
         raise Failure(Cause.INSTALLING)
     source = installation.files_of(endpoint, wanted) if wanted else None
-    owner = sandbox.NOBODY if endpoint.sandbox and os.geteuid() == 0 else None
-    return copies.make(folder, wanted, source, owner)
+    return copies.make(folder, wanted, source, sandbox.owner_of_files(endpoint))
 
 
 async def _to_the_end(work: Callable[..., T], *arguments: object) -> T:

@@ -13,7 +13,7 @@ State = dict[str, Any]
 
 
 def subject_of(row: Recorded) -> str:
-    return f"{row._meta.model_name}:{row.pk}"
+    return f"{row.audit_name}:{row.pk}"
 
 
 def about(row: Recorded) -> State:
@@ -42,7 +42,7 @@ def record_change(
             require_not_stopped(by)
         if "*" not in row.outside_policy and not row.outside_policy.issuperset(after or before or ()):
             log.changed_parts.add(row.policy_part)
-        record(f"{row._meta.model_name}.{verb}", by=by, **about(row), before=before, after=after, **more)
+        record(f"{row.audit_name}.{verb}", by=by, **about(row), before=before, after=after, **more)
 
 
 def remove(rows: Iterable[Recorded], *, by: Actor, verb: str = "deleted") -> None:

@@ -33,7 +33,7 @@ def delete_with_files(row: Server | User, *, by: Actor) -> None:
     paths = homes.files_of(row)
     with recording():
         subject = about(row)
-        kind = f"{row._meta.model_name}.files_deleted"
+        kind = f"{row.audit_name}.files_deleted"
         edits.delete(row, by=by)
         transaction.on_commit(lambda: _delete(paths, kind, subject, by=by))
 

@@ -83,7 +83,7 @@ def lift_credentials(row: Row, *, by: Actor, keeper: SecretKeeper | None = None)
     stored = type(row).objects.filter(pk=row.pk).first() if row.pk else None
     for field in row.opaque:
         if (text := getattr(row, field)) and not REFERENCE.search(text):
-            setattr(row, field, reference_to(keeper.keep(row, stored, f"{row._meta.model_name}-{field}", text)))
+            setattr(row, field, reference_to(keeper.keep(row, stored, f"{row.audit_name}-{field}", text)))
     if isinstance(row, Provider):
         return
     typed = settings_of(row) if isinstance(row, Server) else {"proxy": row.proxy}

@@ -22,6 +22,8 @@ LONGEST_NOTE = 1000
 
 
 class GradeTerms(Recorded):
+    audit_name = "gradeterms"
+
     grade = models.CharField(_("grade"), max_length=8, choices=GRADES, unique=True)
     approvals = models.PositiveSmallIntegerField(_("approvals"), validators=[MaxValueValidator(MOST_APPROVALS)])
     minutes_to_decide = models.PositiveIntegerField(
@@ -57,6 +59,8 @@ class GradeTerms(Recorded):
 class Controls(Recorded):
     """The one row of what holds for the whole center."""
 
+    audit_name = "controls"
+
     stopped = models.BooleanField(_("stopped"), default=False)
     is_restored = models.BooleanField(default=False, editable=False)  # From a backup, and not confirmed yet.
     max_pending = models.PositiveIntegerField(
@@ -72,6 +76,8 @@ class Controls(Recorded):
 
 
 class Approval(Recorded):
+    audit_name = "approval"
+
     class State(models.TextChoices):
         PENDING = "pending", _("pending")
         APPROVED = "approved", _("approved")

@@ -20,6 +20,9 @@ GRADES = [
 class Recorded(models.Model):
     revision = models.PositiveIntegerField(default=0, editable=False)
 
+    # The model's name in event kinds and subjects, as in `server.created` and `server:7`. The log stores it, so it
+    # must not change when the class is renamed.
+    audit_name: ClassVar[str]
     unrecorded: ClassVar[tuple[str, ...]] = ()
     written_with_changes: ClassVar[tuple[str, ...]] = ()
     fixed: ClassVar[tuple[str, ...]] = ()
@@ -38,7 +41,7 @@ class Recorded(models.Model):
         for name in self.held_with:
             if key := self.pk if name == "self" else getattr(self, f"{name}_id"):
                 table = type(self) if name == "self" else self._meta.get_field(name).related_model
-                return f"{cast(Any, table)._meta.model_name} {key}"
+                return f"{cast(Recorded, table).audit_name} {key}"
         return EVERYTHING
 
     def recorded_state(self) -> dict[str, Any]:

@@ -28,6 +28,8 @@ KINDS = {
 
 
 class Channel(Recorded):
+    audit_name = "channel"
+
     name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME])
     kind = models.CharField(_("kind"), max_length=16, choices=[(kind, about[0]) for kind, about in KINDS.items()])
     url = models.CharField(

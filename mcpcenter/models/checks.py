@@ -19,6 +19,8 @@ MOST_ROUNDS = 100
 
 
 class Check(Recorded):
+    audit_name = "check"
+
     name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME])
     skill = models.ForeignKey(Skill, models.CASCADE, related_name="checks", verbose_name=_("skill"))
     inputs = PairsField(_("example inputs"))

@@ -16,6 +16,8 @@ from mcpcenter.policy.credentials import REFERENCE
 
 
 class Provider(Recorded):
+    audit_name = "provider"
+
     class Kind(models.TextChoices):
         OIDC = "oidc", "OpenID Connect"
         FEISHU = "feishu", _("Feishu")
@@ -90,6 +92,8 @@ class Provider(Recorded):
 
 
 class Identity(Recorded):
+    audit_name = "identity"
+
     class Proof(models.TextChoices):
         """Why the provider's account is taken to be this member's."""
 

@@ -22,6 +22,8 @@ PATTERNS_HELP = _("The server's own names, or those that hosts see; * stands for
 
 
 class Role(NamesTools):
+    audit_name = "role"
+
     name = models.CharField(
         _("name"),
         max_length=64,
@@ -53,6 +55,8 @@ class Role(NamesTools):
 
 
 class Membership(Recorded):
+    audit_name = "membership"
+
     class Source(models.TextChoices):
         MANUAL = "manual", _("manual")
         PROVIDER = "provider", _("sign-in provider")
@@ -80,6 +84,8 @@ class Membership(Recorded):
 
 
 class Grant(GivesAccess):
+    audit_name = "grant"
+
     role = models.ForeignKey(Role, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("role"))
     member = models.ForeignKey(
         User, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("member")
@@ -167,6 +173,8 @@ class Grant(GivesAccess):
 
 
 class Approver(GivesAccess):
+    audit_name = "approver"
+
     role = models.ForeignKey(Role, models.CASCADE, related_name="approves", verbose_name=_("role"))
     server = models.ForeignKey(
         Server, models.CASCADE, null=True, blank=True, related_name="approvers", verbose_name=_("server")

@@ -39,6 +39,8 @@ def check_for(kind: str, settings: object) -> Check:
 
 
 class Rule(NamesTools):
+    audit_name = "rule"
+
     class Otherwise(models.TextChoices):
         REFUSE = "refuse", _("refuse the call")
         HOLD = "hold", _("hold it for approval")
@@ -127,6 +129,8 @@ class Rule(NamesTools):
 
 
 class Limit(NamesTools):
+    audit_name = "limit"
+
     server = models.ForeignKey(
         Server,
         models.CASCADE,

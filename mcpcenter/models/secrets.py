@@ -60,6 +60,8 @@ class Sealed(Recorded):
 
 
 class Secret(Sealed):
+    audit_name = "secret"
+
     class Source(models.TextChoices):
         STORED = "stored", _("stored here, encrypted")
         ENV = "env", _("an environment variable")
@@ -119,6 +121,8 @@ class Secret(Sealed):
 class Credential(Sealed):
     """A member's own value for a secret's name. A table apart, so that no query for one kind can find the other."""
 
+    audit_name = "credential"
+
     member = models.ForeignKey(User, models.CASCADE, related_name="credentials")
     name = models.CharField(max_length=120)
     is_refused = models.BooleanField(default=False)
@@ -139,6 +143,8 @@ class Credential(Sealed):
 
 class Account(Sealed):
     """The OAuth tokens of a member at a server or, without a member, of the center itself."""
+
+    audit_name = "account"
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="accounts")
     member = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="accounts")
@@ -171,6 +177,8 @@ class Exposure(Sealed):
 
     It is kept after it is dealt with, because its value is masked wherever an older event is shown.
     """
+
+    audit_name = "exposure"
 
     class State(models.TextChoices):
         OPEN = "open"

@@ -63,6 +63,8 @@ def validate_page_size(characters: int) -> None:
 
 
 class Server(Recorded):
+    audit_name = "server"
+
     slug = models.CharField(
         _("name"),
         max_length=24,

@@ -48,6 +48,8 @@ def check_expression(expression: object, known: Mapping[str, Collection[str]]) -
 
 
 class Skill(Recorded):
+    audit_name = "skill"
+
     name = models.CharField(
         _("name"),
         max_length=34,

@@ -40,6 +40,8 @@ def host_choices() -> list[tuple[str, str]]:
 
 
 class Token(GivesAccess):
+    audit_name = "token"
+
     class Kind(models.TextChoices):
         HOST = "host", _("host token")
         API = "api", _("API token")

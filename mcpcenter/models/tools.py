@@ -38,6 +38,8 @@ class Definition(models.Model):
 
 
 class Tool(Recorded):
+    audit_name = "tool"
+
     server = models.ForeignKey(Server, models.CASCADE, related_name="tools", verbose_name=_("server"))
     kind = models.CharField(_("kind"), max_length=16, choices=KINDS, default=Kind.TOOL.value)
     name = models.CharField(_("name"), max_length=500)

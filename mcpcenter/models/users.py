@@ -30,6 +30,8 @@ def validate_zone(name: str) -> None:
 
 
 class User(AbstractBaseUser, Recorded):
+    audit_name = "user"
+
     class Kind(models.TextChoices):
         PERSON = "person", _("person")
         SERVICE = "service", _("service account")

@@ -50,7 +50,7 @@ def flags(root: Node) -> Iterator[str]:
     """Yield a line for each name that has no effect, among the center's rows and the file's grades."""
     for row, flag in flagged(rows_with_names()):
         advice = " Confirm it on the home page, or with `apply --confirm-names`." if flag.can_be_confirmed else ""
-        yield f"The {row._meta.model_name} `{row}` is flagged. {flag.text}{advice}"
+        yield f"The {row.audit_name} `{row}` is flagged. {flag.text}{advice}"
     policy = snapshot.current()
     discovered = {server.slug: server for server in Server.objects.exclude(first_discovered_at=None)}
     undiscovered = policy.by_slug.keys() - discovered.keys()

@@ -66,4 +66,4 @@ class ExplanationSerializer(serializers.Serializer[Explanation]):
 
     def get_decided_by(self, found: Explanation) -> Json | None:
         source = found.source
-        return {"type": source._meta.model_name, "id": source.pk, "title": str(source)} if source else None
+        return {"type": source.audit_name, "id": source.pk, "title": str(source)} if source else None

@@ -29,7 +29,7 @@ class Command(CenterCommand):
     def handle(self, *args: Any, names: list[str], junit: Path | None, **options: Any) -> None:
         suite, failed = ElementTree.Element("testsuite", name="MCP Center"), []
         for subject in _chosen(names):
-            kind = subject._meta.model_name or ""
+            kind = subject.audit_name
             case = ElementTree.SubElement(suite, "testcase", classname=kind, name=str(subject))
             if isinstance(subject, Check) and subject.account is None and subject.name not in names:
                 ElementTree.SubElement(case, "skipped", message=(text := "It has no service account."))

@@ -6,8 +6,8 @@ from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mcpcenter.calls.runtime import Runtime
-from mcpcenter.calls.unattended import keep_running_them
+from mcpcenter.calls.deferred.run_when_approved import keep_running_them
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.gateway.endpoint import Gateway
 from mcpcenter.policy.addresses import ADDRESS
 

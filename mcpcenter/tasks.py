@@ -30,8 +30,8 @@ from mcpcenter.actions import (
     upkeep,
     usage,
 )
-from mcpcenter.calls.checks import run_check
-from mcpcenter.calls.discovery import discover
+from mcpcenter.calls.discovery.discover import discover
+from mcpcenter.calls.run_check import run_check
 from mcpcenter.models import Progress
 from mcpcenter.notify import alerts, outbox
 from mcpcenter.queries.actor import CENTER
@@ -95,9 +95,9 @@ def notify() -> None:
 def expire() -> None:
     approvals.expire()
     runs.expire()
-    tickets.forget_old()
+    tickets.delete_old()
     access.remove_expired()
-    results.forget_old()
+    results.delete_expired()
     subscriptions.forget_old()
     usage.forget_old()
     call_command("clearsessions")

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from audit.log import recording
 from mcpcenter.actions.changes import record_change, remove
 from mcpcenter.actions.rows import Conflict, write
-from mcpcenter.actions.tickets import TooManyPending, check_room
+from mcpcenter.actions.tickets import TooManyPending, check_pending_limit
 from mcpcenter.models import Approval, Grant, Membership, Role, Tool
 from mcpcenter.policy.decide import stop_on
 from mcpcenter.policy.decision import Code
@@ -58,7 +58,7 @@ def _check_askable(approval: Approval) -> None:
     if not reviewers_of(approval, policy):
         raise ValidationError(reason_text(Code.TOO_FEW_APPROVERS, {"needed": approval.needed, "approvers": 0}))
     try:
-        check_room(member.pk, policy.max_pending)
+        check_pending_limit(member.pk, policy.max_pending)
     except TooManyPending:
         raise ValidationError(reason_text(Code.TOO_MANY_PENDING, {"most": policy.max_pending})) from None
 

@@ -24,7 +24,7 @@ from mcpcenter.actions import recovery
 from mcpcenter.actions.changes import record
 from mcpcenter.actions.copying import copy_all, in_folder
 from mcpcenter.actions.installation import copy_sqlite, dated_folder, migrate, moved_file, prepare
-from mcpcenter.actions.leases import check_stopped
+from mcpcenter.actions.leases import require_no_running_process
 from mcpcenter.actions.sequences import last_id, skip_ids
 from mcpcenter.actions.upkeep import verify
 from mcpcenter.models import Verification
@@ -107,7 +107,7 @@ def _is_in_use() -> bool:
     try:
         if Head._meta.db_table not in connection.introspection.table_names():
             return settings.CHECKPOINT_FILE.exists()
-        check_stopped()
+        require_no_running_process()
         return Head.objects.filter(seq__gt=0).exists()
     except DatabaseError:
         if connection.vendor != "sqlite":
@@ -164,7 +164,7 @@ def move_to_postgresql(advance: Advance, *, by: Actor) -> Path:
         raise ValidationError(_("The PostgreSQL database holds a center already. Give an empty one."))
     with in_folder(settings.DATA_DIR) as source:
         prepare()
-        check_stopped()
+        require_no_running_process()
     _install(source, advance)
     record("center.moved", by=by)
     return file.rename(moved_file(file))

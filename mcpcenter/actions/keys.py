@@ -5,7 +5,7 @@ from allauth.mfa.models import Authenticator
 from audit import keyring
 from audit.log import recording
 from mcpcenter.actions.changes import record
-from mcpcenter.actions.leases import check_stopped
+from mcpcenter.actions.leases import require_no_running_process
 from mcpcenter.models import Account, Credential, Secret
 from mcpcenter.models.base import EVERYTHING
 from mcpcenter.queries.actor import Actor
@@ -33,7 +33,7 @@ def rotate(*, by: Actor) -> None:
 
 def replace_master(text: str, *, by: Actor) -> None:
     with recording():
-        check_stopped()
+        require_no_running_process()
         record("keys.master_replaced", by=by)
         keyring.rewrap(text)
 

@@ -43,11 +43,11 @@ def release(lease: Lease) -> None:
         Lease.objects.filter(pk=lease.pk).delete()
 
 
-def check_stopped() -> None:
+def require_no_running_process() -> None:
     if Lease.objects.filter(expires_at__gt=now()).exists():
         raise ValidationError(_("Stop `serve` and the workers on every machine first."))
 
 
-def release_lapsed() -> None:
+def release_expired() -> None:
     for lease in Lease.objects.filter(expires_at__lt=now()):
         release(lease)

@@ -33,5 +33,5 @@ def read_result(call: Event, *, by: Actor) -> Json:
     return msgspec.json.decode(keyring.unseal(kept.sealed, f"result:{kept.started}"), type=Json)
 
 
-def forget_old() -> None:
+def delete_expired() -> None:
     KeptResult.objects.filter(expires_at__lte=now()).delete()

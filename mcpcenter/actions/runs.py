@@ -40,7 +40,7 @@ def claim(run: Run, lease: str) -> Run | None:
     return Run.objects.get(pk=run.pk) if unclaimed.update(lease=lease) else None
 
 
-def keep(run: Run) -> bool:
+def save_progress(run: Run) -> bool:
     """False if this process was given up for dead, and the run may be another's by now."""
     run.seal()
     with recording():
@@ -82,7 +82,7 @@ def replayed_since(run: Run) -> datetime | None:
 def end(run: Run, closing: Json, *, is_told: bool) -> None:
     """End a run, and withdraw a step that still waits. A member's oldest answers give way, to spare the disk."""
     with recording() as log:
-        if keep(run):
+        if save_progress(run):
             for ticket in Ticket.objects.filter(run=run.pk, state__in=Ticket.WAITING):
                 tickets.refuse(ticket, Code.WITHDRAWN, by=CENTER)
             Run.objects.filter(pk=run.pk).update(is_done=True, lease="", joinable=not is_told)

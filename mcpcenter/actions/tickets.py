@@ -36,7 +36,7 @@ class TooManyPending(Exception):
     """The member has as many pending requests as one may have."""
 
 
-def check_room(member_id: int, most: int) -> None:
+def check_pending_limit(member_id: int, most: int) -> None:
     if Approval.objects.filter(requester=member_id, state=Approval.State.PENDING, decide_by__gt=now()).count() >= most:
         raise TooManyPending
 
@@ -55,7 +55,7 @@ def hold(ticket: Ticket, fields: Json, arguments: Json, terms: Terms, policy: Sn
         expire(identical)
         if joined := joining.find_ticket(ticket.digest, ticket.token_id, is_step=bool(ticket.run)):
             return joined
-        check_room(ticket.member_id, policy.max_pending)
+        check_pending_limit(ticket.member_id, policy.max_pending)
         earlier = identical.filter(state__in=(State.DONE, State.UNKNOWN)).order_by("-created_at").first()
         ticket.state, ticket.due_at = State.HELD, now() + timedelta(minutes=terms.minutes_to_decide)
         ticket.sealed_arguments = ticket.seal("arguments", arguments)
@@ -208,6 +208,6 @@ def expire(tickets: QuerySet[Ticket]) -> None:
             )
 
 
-def forget_old() -> None:
+def delete_old() -> None:
     """Delete the tickets of calls that needed no approval, once nobody will ask for them."""
     _without_approval().filter(due_at=None, created_at__lt=now() - FINISHED_TICKET_LIFETIME).only("pk").delete()

@@ -10,8 +10,8 @@ from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from mcpcenter.calls.authentication import authenticate_any
-from mcpcenter.calls.call import Refusal
+from mcpcenter.calls.auth.host_tokens import authenticate_any
+from mcpcenter.calls.call import CallerRejected
 from mcpcenter.models import Token, User
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.actor import Actor, Door
@@ -37,7 +37,7 @@ class BearerAuthentication(BaseAuthentication):
         origin = {"door": Door.API, "source": request.META.get("REMOTE_ADDR")}
         try:
             token = authenticate_any(request.headers["Authorization"], origin)
-        except Refusal as refusal:
+        except CallerRejected as refusal:
             raise AuthenticationFailed(reason_text(refusal.reason.code), refusal.reason.code.value) from None
         if not token.is_host:  # Hosts stay connected, and the directory of servers is empty for them.
             _refuse_if_stopped(token.member)

@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from audit.models import Head
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.parameters import NO_FORMAT, CheckedView
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Alert, Approval, Server
 from mcpcenter.queries.access import require
 from mcpcenter.queries.figures import lately

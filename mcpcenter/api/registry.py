@@ -16,7 +16,7 @@ from mcpcenter.api import filters
 from mcpcenter.api.base import Creatable, Triable
 from mcpcenter.api.deleting_files import DeletesFiles
 from mcpcenter.api.shapes import registry as shapes
-from mcpcenter.calls.discovery import discover
+from mcpcenter.calls.discovery.discover import discover
 from mcpcenter.models import Secret, Server, Tool
 from mcpcenter.queries.servers import with_status
 

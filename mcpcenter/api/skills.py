@@ -12,7 +12,7 @@ from rest_framework.serializers import BaseSerializer
 from mcpcenter.api import filters
 from mcpcenter.api.base import Editable
 from mcpcenter.api.shapes import skills as shapes
-from mcpcenter.calls.checks import run_check
+from mcpcenter.calls.run_check import run_check
 from mcpcenter.models import Check, Skill
 from mcpcenter.queries.checks import latest_results
 

@@ -29,7 +29,7 @@ def owner_of(caller: Caller) -> int:
     return caller.token_id or -caller.member_id
 
 
-class Line:
+class ClientChannel:
     """The open request on which a caller waits. This one has no host behind it to tell or ask anything."""
 
     stateless = False
@@ -49,7 +49,7 @@ class Line:
 
     def without_host(self) -> "Line":
         """The same wait, for work of which the host is told and asked nothing."""
-        quiet = Line(self.wait_seconds, self.approval_seconds)
+        quiet = ClientChannel(self.wait_seconds, self.approval_seconds)
         quiet.gone, quiet.deadline, quiet.approval_deadline = self.gone, self.deadline, self.approval_deadline
         return quiet
 
@@ -73,6 +73,6 @@ class Line:
         raise MCPError(INVALID_REQUEST, "There is no host to ask.")
 
 
-class Refusal(Exception):
+class CallerRejected(Exception):
     def __init__(self, reason: Reason) -> None:
         self.reason = reason

@@ -6,7 +6,7 @@ from django.utils import translation
 from mcpcenter.queries.snapshot import Snapshot
 
 
-def speak_to(snapshot: Snapshot, member_id: int | None) -> None:
+def activate_member_language(snapshot: Snapshot, member_id: int | None) -> None:
     """For the rest of this task and in the tasks that it starts, but not in other threads."""
     member = snapshot.members.get(member_id or 0)
     translation.activate((member and member.language) or settings.LANGUAGE_CODE)

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from mcpcenter.actions import edits
-from mcpcenter.calls.discovery import discover
+from mcpcenter.calls.discovery.discover import discover
 from mcpcenter.console.base import actor_of, page_of
 from mcpcenter.console.controls import StoppableAdmin
 from mcpcenter.console.deleting_files import DeletesFiles

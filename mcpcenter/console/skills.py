@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.calls.checks import run_check
+from mcpcenter.calls.run_check import run_check
 from mcpcenter.console.base import CenterAdmin, actor_of, page_of
 from mcpcenter.console.pages.skill import SkillEditor
 from mcpcenter.console.tags import badge

@@ -19,10 +19,10 @@ from msgspec import UNSET
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from mcpcenter.calls.authentication import authenticate, check_role, confirm, note_connection
-from mcpcenter.calls.call import Refusal, owner_of
-from mcpcenter.calls.relaying import relayable
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.auth.host_tokens import authenticate, check_role, confirm, note_connection
+from mcpcenter.calls.call import CallerRejected, owner_of
+from mcpcenter.calls.relay.host_capabilities import filter_capabilities
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.gateway import handshake, streams
 from mcpcenter.gateway.exchange import Exchange, Headers
 from mcpcenter.gateway.methods import METHODS
@@ -68,7 +68,7 @@ class Gateway:
             exchange.begin(token.wait_seconds if token else None)
             visit = Visit(self._runtime, caller, server, headers, origin, exchange)
             status, answer = await (self._post(visit, message) if message else self._other(visit, scope["method"]))
-        except (Rejection, Refusal, Error) as trouble:
+        except (Rejection, CallerRejected, Error) as trouble:
             status, answer, extra = _turned_away(trouble, headers.get("host", ""), scope["path"])
             exchange.headers += extra
         finally:
@@ -128,7 +128,7 @@ def _classify(visit: Visit, message: Message) -> str:
         raise Rejection(ERROR_CODE_HTTP_STATUS[route.code], route.message, route.code, route.data)
     assert message.params
     visit.origin |= host_fields(route.client_info)
-    visit.exchange.capabilities = relayable(route.client_capabilities) if route.client_capabilities else {}
+    visit.exchange.capabilities = filter_capabilities(route.client_capabilities) if route.client_capabilities else {}
     visit.exchange.asked_log_level = message.params["_meta"].get(LOG_LEVEL_META_KEY)
     return route.protocol_version
 
@@ -185,7 +185,7 @@ def _for_era(result: Json, stateless: bool) -> Json:
     return result
 
 
-def _turned_away(trouble: Rejection | Refusal | Error, host: str, path: str) -> tuple[int, Json, Headers]:
+def _turned_away(trouble: Rejection | CallerRejected | Error, host: str, path: str) -> tuple[int, Json, Headers]:
     if isinstance(trouble, Rejection):
         return trouble.status, {"error": trouble.error}, [(b"allow", b"POST")] if trouble.status == 405 else []
     if isinstance(trouble, Error):

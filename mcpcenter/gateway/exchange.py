@@ -10,7 +10,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR
 from starlette.types import Receive, Send
 
-from mcpcenter.calls.call import Line
+from mcpcenter.calls.call import ClientChannel
 from mcpcenter.gateway.sessions import Session
 from mcpcenter.policy.words import Json
 
@@ -25,7 +25,7 @@ STREAM_HEADERS = [
 ]
 
 
-class Exchange(Line):
+class Exchange(ClientChannel):
     request_id: int | str | None = None
     session: Session | None = None
     asked_log_level: str | None = None

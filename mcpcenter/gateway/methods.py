@@ -7,8 +7,8 @@ import msgspec
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import validate_mcp_param_headers
 
-from mcpcenter.calls.authentication import confirm
-from mcpcenter.calls.listing import listing
+from mcpcenter.calls.auth.host_tokens import confirm
+from mcpcenter.calls.tool_listing import build_listings
 from mcpcenter.gateway import streams
 from mcpcenter.gateway.visit import Visit
 from mcpcenter.policy.words import Json, Kind
@@ -19,7 +19,7 @@ UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 async def list_all(kind: Kind, visit: Visit, params: Json) -> Json:
     snapshot = await confirm(visit.runtime, visit.caller, visit.origin)
-    result = {LISTINGS[kind].key: msgspec.Raw(listing(snapshot, visit.caller, visit.server)[kind])}
+    result = {LISTINGS[kind].key: msgspec.Raw(build_listings(snapshot, visit.caller, visit.server)[kind])}
     return result | UNCACHED if visit.exchange.stateless else result
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from django.core import signing
 
-from mcpcenter.calls.call import Line
-from mcpcenter.calls.relaying import relayable
+from mcpcenter.calls.call import ClientChannel
+from mcpcenter.calls.relay.host_capabilities import filter_capabilities
 from mcpcenter.gateway.request import Rejection
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.upstream.errand import ALL_LOGS
@@ -37,9 +37,9 @@ class Session:
     log_level: str = ALL_LOGS
     uris: set[str] | None = None  # Its subscriptions, once they are known here.
     lists: dict[Kind, int] = field(default_factory=dict)
-    requests: dict[int | str, Line] = field(default_factory=dict)
+    requests: dict[int | str, ClientChannel] = field(default_factory=dict)
     questions: dict[int | str, asyncio.Future[Json]] = field(default_factory=dict)
-    stream: Line | None = None
+    stream: ClientChannel | None = None
     ended: bool = False
 
     @property
@@ -53,7 +53,7 @@ class Sessions:
 
     def open(self, token_id: int, version: str, params: Json) -> tuple[str, Session]:
         origin = host_fields(params["clientInfo"]) | {"session": secrets.token_hex(8)}
-        session = Session(version, origin, relayable(params["capabilities"]), uris=set())
+        session = Session(version, origin, filter_capabilities(params["capabilities"]), uris=set())
         session_id = _signer(token_id).sign_object([version, origin, session.capabilities])
         return session_id, self._keep(token_id, session_id, session)
 

@@ -7,9 +7,9 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types import INVALID_PARAMS
 
 from mcpcenter.actions import subscriptions
-from mcpcenter.calls.audience import Listener
-from mcpcenter.calls.authentication import confirm
+from mcpcenter.calls.auth.host_tokens import confirm
 from mcpcenter.calls.call import owner_of
+from mcpcenter.calls.relay.subscribers import Listener
 from mcpcenter.gateway.request import Rejection
 from mcpcenter.gateway.sessions import MOST_PER_TOKEN, Session, too_many
 from mcpcenter.gateway.visit import Visit

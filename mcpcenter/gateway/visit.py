@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from mcpcenter.calls import answers, path, record
+from mcpcenter.calls import router
 from mcpcenter.calls.call import Call
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.pipeline import events, respond
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.gateway.exchange import Exchange
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.words import Json, Kind
@@ -34,8 +35,8 @@ class Visit:
         if not self.exchange.stateless:
             extras.pop("requestState", None)
         self.exchange.progress_token = meta.get("progressToken")
-        origin = self.origin | {"trace_id": record.trace_id(meta.get("traceparent") or self.headers.get("traceparent"))}
+        origin = self.origin | {"trace_id": events.trace_id(meta.get("traceparent") or self.headers.get("traceparent"))}
         call = Call(self.caller, kind, name, arguments, origin, self.server, extras, aside)
-        result = answers.unwrap(await path.run(self.runtime, call, self.exchange))
+        result = respond.unwrap(await router.run(self.runtime, call, self.exchange))
         given = result.get("_meta", {})
         return result | {"_meta": given | {TRACE_KEY: origin["trace_id"]}} if isinstance(given, dict) else result

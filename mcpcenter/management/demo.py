@@ -12,7 +12,7 @@ import msgspec
 from django.conf import settings
 
 from mcpcenter.actions.users import make_link
-from mcpcenter.calls.discovery import discover
+from mcpcenter.calls.discovery.discover import discover
 from mcpcenter.models import User
 from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse

@@ -7,7 +7,7 @@ import time
 import uvicorn
 from django.conf import settings
 
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.runtime.core import Runtime
 
 LINGER_SECONDS = 3  # Longer than a proxy keeps an idle connection.
 

@@ -11,16 +11,16 @@ from audit.log import Entry, read_versions, recording
 from audit.models import Event
 from audit.verify import faults
 from mcpcenter.actions.stale import Stale
-from mcpcenter.calls.committer import Committer, LogUnavailable, Waiting
+from mcpcenter.calls.runtime.batch_commit import BatchCommitter, LogUnavailable, PendingEvent
 
 
 def noted(policy_version=None, **fields):
-    return Waiting(Entry("test.noted", fields), policy_version)
+    return PendingEvent(Entry("test.noted", fields), policy_version)
 
 
 @pytest.fixture
 def alone(database):
-    committer = Committer()
+    committer = BatchCommitter()
     assert [list(committer.commit([noted()])) for _ in range(2)] == [[1], [2]]
     return committer
 
@@ -33,7 +33,7 @@ def test_it_does_not_read_the_head(alone):
 
 
 def test_it_writes_after_what_another_wrote(alone):
-    assert list(Committer().commit([noted()])) == [3]
+    assert list(BatchCommitter().commit([noted()])) == [3]
     assert list(alone.commit([noted()])) == [4]
     assert list(faults()) == []
 

@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db.models import F
 
-from mcpcenter.calls.discovery import discover
+from mcpcenter.calls.discovery.discover import discover
 from mcpcenter.models import Health, Server
 from mcpcenter.queries.actor import CENTER
 from mcpcenter.queries.health import due_for_check

@@ -7,7 +7,7 @@ from django.utils import translation
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpcenter.calls import pages
+from mcpcenter.calls.pipeline import result_pages
 from mcpcenter.policy import paging
 from tests.parts.center import browser_of
 from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of
@@ -129,9 +129,13 @@ def test_a_page_cannot_be_written_back_but_words_about_masks_can(center, shop):
 
 @pytest.mark.parametrize("language", ["en", "zh-hans"])
 def test_a_page_s_notice_is_recognised_in_every_language(language):
-    first, last = (pages.ResultPage(said("text"), number=number, count=2, total=99) for number in (1, 2))
+    first, last = (result_pages.ResultPage(said("text"), number=number, count=2, total=99) for number in (1, 2))
     with translation.override(language):
-        answers = [pages.present(first, "a"), pages.present(last, "a"), pages.present(last, "a", pages.Position("a"))]
+        answers = [
+            result_pages.present(first, "a"),
+            result_pages.present(last, "a"),
+            result_pages.present(last, "a", result_pages.PagePosition("a")),
+        ]
     assert all(paging.PAGE_NOTICE.match(answer["result"]["content"][0]["text"]) for answer in answers)
 
 

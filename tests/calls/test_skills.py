@@ -140,7 +140,7 @@ def test_a_restart_between_steps_or_within_one_repeats_none(installed, shop, sta
 
 def test_a_run_whose_process_died_just_after_a_step_goes_on_with_the_next(center, shop, monkeypatch):
     apply_policy(skill(step("note", "add_note", text="a"), step("tell", "echo", text=SAID)))
-    keep, host = runs.keep, center.host("ops1")
+    keep, host = runs.save_progress, center.host("ops1")
     with monkeypatch.context() as patch:
         patch.setattr(runs, "keep", lambda run: keep(run) and False)
         ticket = ticket_of(host.call("skill_job"))

@@ -47,7 +47,7 @@ def test_slow_calls_count_towards_the_cap_on_stored_results(center, shop, settin
 
     Ticket.objects.update(due_at=now(), created_at=now() - timedelta(days=2))
     tickets.expire(Ticket.objects.all())
-    tickets.forget_old()
+    tickets.delete_old()
     assert not Ticket.objects.exists()
 
 

@@ -162,8 +162,8 @@ def test_each_kind_of_user_may_do_just_what_the_table_says(center, who, monkeypa
     headers = {"Authorization": f"Bearer {center.token('dev')}"} if who == "h" else {}
     browser = browser_of(None if who == "h" else USERS[who])
     center.stop()  # Each request is rolled back, which would hold up a running center.
-    monkeypatch.setattr("mcpcenter.calls.discovery.connection.close", lambda: None, raising=False)
-    monkeypatch.setattr("mcpcenter.calls.checks.run_sync", lambda rounds: [models.CheckResult()])
+    monkeypatch.setattr("mcpcenter.calls.discovery.discover.connection.close", lambda: None, raising=False)
+    monkeypatch.setattr("mcpcenter.calls.run_check.run_sync", lambda rounds: [models.CheckResult()])
     wrong = []
     for route, methods in WHO_MAY.items():
         url = url_of(route, ids)

@@ -3,7 +3,7 @@
 import pytest
 
 from mcpcenter.actions import tokens
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Token
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.hosts import ERAS, INITIALIZE, SESSIONS

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.runtime.core import Runtime
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, INITIALIZE, SESSIONS, envelope, text_of
 from tests.parts.waiting import until

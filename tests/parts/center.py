@@ -11,8 +11,8 @@ from audit.models import Event
 from mcpcenter.actions.tokens import issue
 from mcpcenter.actions.tools import Judgement, review
 from mcpcenter.asgi import Application
-from mcpcenter.calls.discovery import discover
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.discovery.discover import discover
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Server, Token, User
 from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse

@@ -4,7 +4,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from bench.ports import free_port
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.runtime.core import Runtime
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, INITIALIZE, envelope, refusal_of, text_of
 from tests.parts.serving import Served
@@ -137,8 +137,8 @@ def test_200_callers_on_a_hanging_server_leave_the_others_and_the_console_served
 
 
 def test_a_server_takes_only_so_many_calls_at_once_and_a_caller_only_its_share(center, shop, monkeypatch):
-    monkeypatch.setattr("mcpcenter.calls.slots.MOST_PER_CALLER", 2)
-    monkeypatch.setattr("mcpcenter.calls.slots.LONGEST_QUEUE_SECONDS", 0.2)
+    monkeypatch.setattr("mcpcenter.calls.pipeline.concurrency_limits.MAX_CALLS_PER_CALLER", 2)
+    monkeypatch.setattr("mcpcenter.calls.pipeline.concurrency_limits.MAX_QUEUE_SECONDS", 0.2)
     center.apply(shop.policy(concurrency=3))
     greedy, other = center.host("dev"), center.host("ops1")
     running = [greedy.start("shop_get_when_open") for _ in range(2)]

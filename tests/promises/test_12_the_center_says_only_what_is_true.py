@@ -117,7 +117,7 @@ def test_a_server_cannot_speak_for_the_center(center):
 
 
 def test_a_guard_that_fails_withholds_the_result_and_keeps_the_closing_event(center, monkeypatch):
-    monkeypatch.setattr("mcpcenter.calls.guards.suspect_phrase", lambda text: 1 / 0)
+    monkeypatch.setattr("mcpcenter.calls.pipeline.guard.suspect_phrase", lambda text: 1 / 0)
     told = center.host("dev").call("shop_echo", text="private")
     assert withheld_for(told) == ("ok", "guard_failed") and "private" not in text_of(told)
     assert [event("call.finished")[key] for key in ("outcome", "withheld")] == ["ok", "guard_failed"]

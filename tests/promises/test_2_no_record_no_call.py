@@ -4,7 +4,7 @@ from django.db import OperationalError, connection
 
 from audit.models import Event
 from mcpcenter.actions import leases, tickets
-from mcpcenter.calls.committer import Committer
+from mcpcenter.calls.runtime.batch_commit import BatchCommitter
 from mcpcenter.models import Lease, Ticket
 from tests.parts.center import event, events
 from tests.parts.hosts import refusal_of, ticket_of
@@ -98,7 +98,7 @@ def test_a_start_that_was_committed_unheard_is_closed_and_running_calls_are_left
     host, first_lease = center.host("dev"), center.runtime.tenancy.lease
     running = host.start("shop_get_when_open")
     until(lambda: shop.calls)
-    lose_the_reply(monkeypatch, Committer, "commit")
+    lose_the_reply(monkeypatch, BatchCommitter, "commit")
     assert refusal_of(host.call("shop_echo", text="x")) == "log_unavailable"
     until(lambda: center.runtime.tenancy.lease is not first_lease)
     assert host.text("shop_echo", text="meanwhile") == "meanwhile"

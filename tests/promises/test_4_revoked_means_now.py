@@ -38,7 +38,7 @@ REVOCATIONS = {
 @pytest.fixture(autouse=True)
 def no_polling(monkeypatch):
     """So that only the check on the path of the call can notice."""
-    monkeypatch.setattr("mcpcenter.calls.runtime.POLL_SECONDS", 3600)
+    monkeypatch.setattr("mcpcenter.calls.runtime.core.POLL_SECONDS", 3600)
 
 
 @pytest.mark.parametrize("revoke", REVOCATIONS.values(), ids=REVOCATIONS)

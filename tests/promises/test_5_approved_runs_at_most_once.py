@@ -1,7 +1,7 @@
 import pytest
 from django.utils.timezone import now
 
-from mcpcenter.calls.runtime import Runtime
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Approval, Ticket, Tool
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of

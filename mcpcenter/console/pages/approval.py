@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.translation import gettext as _
 
 from mcpcenter.actions import approvals
-from mcpcenter.calls.in_person import call_tool
+from mcpcenter.calls.console_call import call_tool
 from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Approval, Run, Ticket
 from mcpcenter.policy.builtins import CONTINUE

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from audit import keyring
 from audit.models import Key
 from mcpcenter.actions import accounts, secrets
-from mcpcenter.calls.discovery import discover
+from mcpcenter.calls.discovery.discover import discover
 from mcpcenter.console.pages.base import Page
 from mcpcenter.models import Server
 from mcpcenter.queries.access import may

@@ -4,8 +4,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
-from mcpcenter.calls.answers import ticket_of
-from mcpcenter.calls.in_person import call_tool
+from mcpcenter.calls.console_call import call_tool
+from mcpcenter.calls.pipeline.respond import find_ticket
 from mcpcenter.console.pages.arguments import ArgumentsForm
 from mcpcenter.console.pages.base import Page
 from mcpcenter.console.tags import can_run_again
@@ -37,7 +37,7 @@ class TryIt(Page):
             answer = call_tool(CONTINUE, {"ticket": request.POST["ticket"]}, by=self.actor)
         elif tool and form and form.is_valid():
             answer = call_tool(tool.exposed_name, form.arguments(), by=self.actor)
-        ticket = answer and ticket_of(answer)
+        ticket = answer and find_ticket(answer)
         return self.render(
             _("Try it"),
             tools=[tool for tool, _decision in tools.values()],

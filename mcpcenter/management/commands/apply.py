@@ -8,7 +8,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from mcpcenter.actions.trial import try_out
-from mcpcenter.calls.discovery import catalogs_after, discover
+from mcpcenter.calls.discovery.discover import catalogs_after, discover
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.policyfile.apply import Applied, apply, flags, has_rules
 from mcpcenter.policyfile.difference import describe, describe_effect

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.calls.discovery import discover
-from mcpcenter.calls.installing import reinstall_package, wait_for_installations
+from mcpcenter.calls.discovery.discover import discover
+from mcpcenter.calls.discovery.package_installs import reinstall_package, wait_for_installations
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Server
 from mcpcenter.policyfile.nodes import likely_fix

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from django.core.management.base import CommandError
 from django.db.models import Q
 
-from mcpcenter.calls.checks import run_check
+from mcpcenter.calls.run_check import run_check
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Check, Server
 from mcpcenter.policyfile.nodes import likely_fix

@@ -1,0 +1,47 @@
+"""Discovery when a server says that its lists have changed."""
+
+import asyncio
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import connection
+
+from mcpcenter.calls.discovery.discover import discover
+from mcpcenter.models import Server
+from mcpcenter.queries.actor import CENTER
+
+PAUSE_SECONDS = 5  # Some servers say so to every new session, and some without end.
+logger = logging.getLogger(__name__)
+
+
+class Rediscovery:
+    def __init__(self) -> None:
+        self._asked: set[str] = set()
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._threads = ThreadPoolExecutor(4, "discovery")
+
+    def ask(self, slug: str) -> None:
+        self._asked.add(slug)
+        if slug not in self._running:
+            self._running[slug] = asyncio.create_task(self._run(slug))
+
+    async def _run(self, slug: str) -> None:
+        while slug in self._asked:
+            self._asked.discard(slug)
+            await asyncio.get_running_loop().run_in_executor(self._threads, _discover, slug)
+            await asyncio.sleep(PAUSE_SECONDS)
+        del self._running[slug]
+
+    async def close(self) -> None:
+        for task in self._running.values():
+            task.cancel()
+        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
+
+
+def _discover(slug: str) -> None:
+    try:
+        discover(Server.objects.filter(slug=slug), by=CENTER)
+    except Exception:
+        logger.exception("The discovery of %s failed", slug)
+    finally:
+        connection.close()

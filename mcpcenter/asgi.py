@@ -6,8 +6,7 @@ from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mcpcenter.calls.deferred.run_when_approved import keep_running_them
-from mcpcenter.calls.runtime.core import Runtime
+from mcpcenter.calls.service import CallService
 from mcpcenter.gateway.endpoint import Gateway
 from mcpcenter.policy.addresses import ADDRESS
 
@@ -29,11 +28,8 @@ class Application:
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
-        async with Runtime.open() as runtime:
-            Runtime.serving, self._gateway = runtime, Gateway(runtime)
-            unattended = keep_running_them(runtime)
+        async with CallService.serve() as service:
+            self._gateway = Gateway(service)
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            unattended.cancel()
-            Runtime.serving = None
         await send({"type": "lifespan.shutdown.complete"})

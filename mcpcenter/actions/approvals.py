@@ -45,8 +45,7 @@ def approve(approval: Approval, reason: str = "", *, by: Actor) -> None:
         if approval.time_to_run is None:
             access.give(approval, by=by)
         else:
-            held = Ticket.objects.filter(pk=approval.pk, state=Ticket.State.HELD)
-            held.update(state=Ticket.State.READY, due_at=now() + approval.time_to_run)
+            tickets.approve(approval.pk, approval.time_to_run)
 
 
 def reject(approval: Approval, reason: str, *, by: Actor) -> None:

@@ -1,4 +1,4 @@
-"""Leases, by which a call whose process has died still gets its closing event."""
+"""Renews and releases the leases of processes, by which a call whose process has died still gets its closing event."""
 
 from datetime import timedelta
 
@@ -11,20 +11,20 @@ from django.utils.translation import gettext as _
 from audit.chain import STAMPED_FIELDS
 from audit.log import Entry, recording
 from audit.models import Event, Head
-from mcpcenter.actions import tickets
-from mcpcenter.actions.runs import let_go
+from mcpcenter.actions import runs, tickets
 from mcpcenter.models import Lease, Run, Ticket
 from mcpcenter.policy.words import Outcome
 
 
-def _open_calls(lease: Lease) -> QuerySet[Event]:
+def _select_open_calls(lease: Lease) -> QuerySet[Event]:
     started = Event.objects.filter(seq__gte=lease.floor, lease=lease.pk).order_by("seq")
     return started.exclude(Exists(Event.objects.filter(closes=OuterRef("seq"))))
 
 
 def renew(lease: Lease) -> None:
+    """Store or extend a lease, and note from which event on its calls may still be open."""
     next_seq = Head.objects.get().seq + 1
-    oldest = None if lease.floor is None else _open_calls(lease).values_list("seq", flat=True).first()
+    oldest = None if lease.floor is None else _select_open_calls(lease).values_list("seq", flat=True).first()
     lease.floor = oldest or next_seq
     lease.expires_at = now() + timedelta(seconds=settings.LEASE_SECONDS)
     with recording():
@@ -34,20 +34,22 @@ def renew(lease: Lease) -> None:
 def release(lease: Lease) -> None:
     """Close whatever the lease's process left open, as `unknown`."""
     with recording() as log:
-        for event in _open_calls(lease):
+        for event in _select_open_calls(lease):
             fields = {key: value for key, value in event.record.items() if key not in (*STAMPED_FIELDS, "lease")}
             log.append(Entry("call.finished", fields | {"closes": event.seq, "outcome": Outcome.UNKNOWN}))
         for ticket in Ticket.objects.filter(lease=lease.pk, state=Ticket.State.RUNNING):
             tickets.finish(ticket, Outcome.UNKNOWN)
-        let_go(Run.objects.filter(lease=lease.pk))
+        runs.release(Run.objects.filter(lease=lease.pk))
         Lease.objects.filter(pk=lease.pk).delete()
 
 
 def require_no_running_process() -> None:
+    """Raise `ValidationError` if a process on any machine still serves calls."""
     if Lease.objects.filter(expires_at__gt=now()).exists():
         raise ValidationError(_("Stop `serve` and the workers on every machine first."))
 
 
 def release_expired() -> None:
+    """Release the leases that their processes have stopped renewing."""
     for lease in Lease.objects.filter(expires_at__lt=now()):
         release(lease)

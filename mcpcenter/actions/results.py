@@ -1,4 +1,4 @@
-"""The full results that some servers keep beside the log, for a short time."""
+"""Keeps full results beside the log for a short time, for servers that have `keep_results_minutes`."""
 
 from datetime import timedelta
 
@@ -18,14 +18,17 @@ from mcpcenter.queries.history import is_event_of
 
 
 def keep_result(started: int, answer: Json, minutes: int) -> None:
+    """Store the answer of the call whose `started` event has this number, encrypted."""
     sealed = keyring.seal(msgspec.json.encode(answer), f"result:{started}")
     KeptResult.objects.create(started=started, sealed=sealed, expires_at=now() + timedelta(minutes=minutes))
 
 
 def read_result(call: Event, *, by: Actor) -> Json:
+    """Return a call's kept result, and record who has read it."""
     with recording():
         require(by, "read_result", call)
-        if (kept := KeptResult.unexpired(call.closes).first()) is None:
+        kept = KeptResult.unexpired(call.closes).first()
+        if kept is None:
             raise Http404
         # The owner of a server that has since taken the name must not learn of this call.
         server = call.server if is_event_of(call, Server.objects.all()) else None
@@ -34,4 +37,5 @@ def read_result(call: Event, *, by: Actor) -> Json:
 
 
 def delete_expired() -> None:
+    """Delete the results whose time is over."""
     KeptResult.objects.filter(expires_at__lte=now()).delete()

@@ -10,8 +10,8 @@ from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from mcpcenter.calls.auth.host_tokens import authenticate_any
-from mcpcenter.calls.call import CallerRejected
+from mcpcenter.calls.api_tokens import authenticate_api_request
+from mcpcenter.calls.call import CallerRejected, Origin
 from mcpcenter.models import Token, User
 from mcpcenter.policy.decision import Code
 from mcpcenter.queries.actor import Actor, Door
@@ -34,9 +34,9 @@ class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
         if "Authorization" not in request.headers:
             return None
-        origin = {"door": Door.API, "source": request.META.get("REMOTE_ADDR")}
+        origin = Origin(Door.API, request.META.get("REMOTE_ADDR"))
         try:
-            token = authenticate_any(request.headers["Authorization"], origin)
+            token = authenticate_api_request(request.headers["Authorization"], origin)
         except CallerRejected as refusal:
             raise AuthenticationFailed(reason_text(refusal.reason.code), refusal.reason.code.value) from None
         if not token.is_host:  # Hosts stay connected, and the directory of servers is empty for them.

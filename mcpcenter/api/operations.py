@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from audit.models import Head
 from mcpcenter.api.authentication import actor_of
 from mcpcenter.api.parameters import NO_FORMAT, CheckedView
-from mcpcenter.calls.runtime.core import Runtime
+from mcpcenter.calls.service import CallService
 from mcpcenter.models import Alert, Approval, Server
 from mcpcenter.queries.access import require
 from mcpcenter.queries.figures import lately
@@ -33,7 +33,7 @@ class Figures(Collector):
         calls = CounterMetricFamily(
             "mcpcenter_calls", "Calls since this process started.", labels=["server", "outcome"]
         )
-        for labels, count in dict(Runtime.serving.outcomes if Runtime.serving else {}).items():
+        for labels, count in (CallService.serving.outcome_counts if CallService.serving else {}).items():
             calls.add_metric(labels, count)
         yield calls
         recent = lately()

@@ -1,78 +1,69 @@
-"""What a door hands to the path of a call."""
+"""Describes a call as an interface hands it in: who asks for what, and where the request came from."""
 
-import asyncio
-import time
+import os
+import re
 from dataclasses import dataclass, field
 
-from mcp.shared.exceptions import MCPError
-from mcp_types import INVALID_REQUEST
+import msgspec
 
 from mcpcenter.policy.decision import Caller, Reason
 from mcpcenter.policy.words import Json, Kind
+from mcpcenter.queries.actor import Door
+
+TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+class Origin(msgspec.Struct, omit_defaults=True):
+    """Says where a request came from. Its events get each field that is set, under the field's encoded name."""
+
+    interface: Door = msgspec.field(name="door")
+    source: str | msgspec.UnsetType | None = msgspec.UNSET  # The client's IP address.
+    host: str | None = None
+    host_version: str | None = None
+    session: str | None = None
+    trace_id: str | None = None
+    check: str | None = None  # The name of the check that makes the call.
+
+
+class SkillStepRef(msgspec.Struct, frozen=True):
+    """Identifies the step of a skill's run that a call carries out. Its events get these fields."""
+
+    skill: str
+    run_id: str = msgspec.field(name="run")
+    step_id: str = msgspec.field(name="step")
+    run_digest: str
 
 
 @dataclass(slots=True)
 class Call:
+    """Asks for one tool, resource or prompt on behalf of a caller."""
+
     caller: Caller
     kind: Kind
     name: str
     arguments: Json
-    origin: Json  # Where it came from, as fields of its events: door, source, host, session and trace id.
+    origin: Origin
     server: str | None = None  # Set at a server's own address, where tools have the server's names.
-    extras: Json = field(default_factory=dict)  # The request's other parameters, to be passed on.
-    aside: str | None = None  # A method that is about the thing without using it: completing or subscribing.
+    extra_params: Json = field(default_factory=dict)  # The request's other parameters, which are passed on.
+    auxiliary_method: str | None = None  # A method that does not use the item, but completes or subscribes to it.
+    step: SkillStepRef | None = None
     run_when_approved: bool = False  # The requester has chosen so for the skill of which this is a step.
-
-
-def owner_of(caller: Caller) -> int:
-    """Whose connections to use: the token's or, in the console, the member's."""
-    return caller.token_id or -caller.member_id
-
-
-class ClientChannel:
-    """The open request on which a caller waits. This one has no host behind it to tell or ask anything."""
-
-    stateless = False
-    takes_answer = True  # False for a call that runs without its caller, whose result then waits to be collected.
-    capabilities: Json = {}
-    progress_token: int | str | None = None
-
-    def __init__(self, wait_seconds: float, approval_seconds: float) -> None:
-        self.wait(wait_seconds, approval_seconds)
-        # Done when the caller has left: with True if it cancelled, with False if it merely hung up.
-        self.gone: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-
-    def wait(self, seconds: float, approval_seconds: float) -> None:
-        self.wait_seconds, self.approval_seconds = seconds, approval_seconds
-        self.deadline = time.monotonic() + seconds
-        self.approval_deadline = time.monotonic() + approval_seconds
-
-    def without_host(self) -> "Line":
-        """The same wait, for work of which the host is told and asked nothing."""
-        quiet = ClientChannel(self.wait_seconds, self.approval_seconds)
-        quiet.gone, quiet.deadline, quiet.approval_deadline = self.gone, self.deadline, self.approval_deadline
-        return quiet
-
-    @property
-    def log_level(self) -> str | None:
-        return None
-
-    @property
-    def is_listening(self) -> bool:
-        """Whether an answer that is given now reaches the caller."""
-        return self.takes_answer and not self.gone.done()
-
-    def leave(self, *, cancelled: bool) -> None:
-        if not self.gone.done():
-            self.gone.set_result(cancelled)
-
-    def notify(self, method: str, params: Json) -> None:
-        pass
-
-    async def ask(self, request: Json) -> Json:
-        raise MCPError(INVALID_REQUEST, "There is no host to ask.")
+    joins_repeats: bool = True  # Whether it may share a skill's run with an identical call.
 
 
 class CallerRejected(Exception):
+    """The caller's token or role is not valid, so the whole request fails instead of one call."""
+
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
+
+
+def owner_of(caller: Caller) -> int:
+    """Return whose connections to use: the token's or, in the console, the member's."""
+    return caller.token_id or -caller.member_id
+
+
+def make_trace_id(traceparent: object = None) -> str:
+    """Return the trace id in a W3C `traceparent` value, or a new one if there is no valid value."""
+    match = TRACEPARENT.fullmatch(traceparent) if isinstance(traceparent, str) else None
+    return match[1] if match else os.urandom(16).hex()

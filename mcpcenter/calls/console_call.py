@@ -1,26 +1,25 @@
-"""A call by a signed-in member, who has no host."""
+"""Calls a tool for a member who is signed in to the console, and so has no host."""
 
 from django.conf import settings
 from django.utils import translation
 
-from mcpcenter.calls import router
-from mcpcenter.calls.call import Call, ClientChannel
-from mcpcenter.calls.pipeline import events
-from mcpcenter.calls.runtime.core import Runtime, run_sync
+from mcpcenter.calls.call import Call, Origin, make_trace_id
+from mcpcenter.calls.client_channel import ClientChannel
+from mcpcenter.calls.service import CallService, run_sync
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.actor import Actor
 
 
 def call_tool(name: str, arguments: Json, *, by: Actor) -> Json:
-    """A held call answers with its ticket at once, since a page can show the wait."""
+    """Call a tool and return its answer. A held call returns its ticket at once, since a page can show the wait."""
     assert by.member and by.token is None
-    origin = {"door": by.door, "source": by.source, "host": "console", "trace_id": events.trace_id()}
+    origin = Origin(by.door, by.source, host="console", trace_id=make_trace_id())
     call = Call(Caller(by.member.pk, is_local=False), Kind.TOOL, name, arguments, origin)
     language = translation.get_language() or settings.LANGUAGE_CODE
 
-    async def run(runtime: Runtime) -> Json:
+    async def run(service: CallService) -> Json:
         translation.activate(language)
-        return await router.run(runtime, call, ClientChannel(settings.WAIT_SECONDS, approval_seconds=0))
+        return await service.call(call, ClientChannel(settings.WAIT_SECONDS, approval_seconds=0))
 
     return run_sync(run)

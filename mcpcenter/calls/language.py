@@ -1,4 +1,4 @@
-"""What the center says to a caller is in the member's language."""
+"""Chooses the language in which the center answers a caller."""
 
 from django.conf import settings
 from django.utils import translation
@@ -7,6 +7,6 @@ from mcpcenter.queries.snapshot import Snapshot
 
 
 def activate_member_language(snapshot: Snapshot, member_id: int | None) -> None:
-    """For the rest of this task and in the tasks that it starts, but not in other threads."""
+    """Use the member's language for the rest of this task and in the tasks that it starts, but not in other threads."""
     member = snapshot.members.get(member_id or 0)
     translation.activate((member and member.language) or settings.LANGUAGE_CODE)

@@ -1,181 +1,165 @@
-"""The path of every call: decide, record, dispatch, answer."""
+"""Takes a call from its decision to its answer, by way of a ticket or a skill's run if it needs one."""
 
 import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from django.db import Error
 
-from audit.log import Entry
-from mcpcenter.actions import joining
-from mcpcenter.actions import tickets as ticket_actions
 from mcpcenter.actions.stale import Stale
-from mcpcenter.calls.auth.host_tokens import confirm
-from mcpcenter.calls.call import Call, ClientChannel
-from mcpcenter.calls.deferred import ticket_follower
-from mcpcenter.calls.pipeline import events, respond, withheld_results
-from mcpcenter.calls.pipeline.concurrency_limits import NoSlot
-from mcpcenter.calls.pipeline.decide import target_of
-from mcpcenter.calls.pipeline.refuse import refuse
+from mcpcenter.calls.auth.host_tokens import HostAuthenticator
+from mcpcenter.calls.call import Call
+from mcpcenter.calls.client_channel import ClientChannel
+from mcpcenter.calls.deferred.held_calls import hold_for_approval
+from mcpcenter.calls.deferred.paged_results import present_first_page
+from mcpcenter.calls.deferred.tickets import Tickets
+from mcpcenter.calls.pipeline import respond, withheld_results
+from mcpcenter.calls.pipeline.concurrency_limits import TooManyCalls
+from mcpcenter.calls.pipeline.context import CallContext
+from mcpcenter.calls.pipeline.decide import Target, decide_call, prepare_slow_rules
+from mcpcenter.calls.pipeline.dispatch import Dispatcher
+from mcpcenter.calls.pipeline.record import record_withheld, refuse, refuse_decided
 from mcpcenter.calls.pipeline.result_pages import PagePosition
-from mcpcenter.calls.pipeline.running_call import Flight
+from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.relay import local_servers
 from mcpcenter.calls.runtime.batch_commit import LogUnavailable
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.calls.skills import steps
-from mcpcenter.calls.tool_listing import find
-from mcpcenter.models import Ticket
-from mcpcenter.policy.approvers import approvers_of
+from mcpcenter.calls.skills.runs import SkillRuns
+from mcpcenter.calls.tool_listing import search_tools
 from mcpcenter.policy.builtins import BUILT_IN, CONTINUE, FIND
 from mcpcenter.policy.decision import Code, Decision, Reason, denial
 from mcpcenter.policy.schema import Schema
-from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Kind, Progress, Verdict
+from mcpcenter.policy.words import Json, Kind, Verdict
 from mcpcenter.queries.snapshot import Snapshot, facts
 
 BUILT_IN_SCHEMAS = {name: Schema(body["inputSchema"]) for name, body in BUILT_IN.items()}
 logger = logging.getLogger(__name__)
 
 
-async def run(runtime: Runtime, call: Call, line: ClientChannel) -> Json:
-    """The answer, with a `result` or an `error`. Raises `Refusal` when the caller's token no longer holds."""
-    with runtime.tenancy.in_use():
-        return await _under_the_newest_policy(runtime, call, line)
+class CallRouter:
+    """Handles every call, from whichever interface, and every step of a skill."""
 
+    def __init__(
+        self, runtime: Runtime, authenticator: HostAuthenticator, dispatcher: Dispatcher, tickets: Tickets
+    ) -> None:
+        self._runtime = runtime
+        self._authenticator = authenticator
+        self._dispatcher = dispatcher
+        self._tickets = tickets
+        self.skill_runs = SkillRuns(runtime, self.handle)
 
-async def _under_the_newest_policy(runtime: Runtime, call: Call, line: ClientChannel) -> Json:
-    while True:
+    async def handle(self, call: Call, channel: ClientChannel) -> Json:
+        """Return the call's answer. Raises `CallerRejected` if the caller's token is no longer valid."""
+        with self._runtime.leases.in_use():
+            while True:
+                try:
+                    return await self._route(call, channel)
+                except Stale:  # The policy has changed since the call was decided.
+                    await self._runtime.policy.refresh()
+                except (LogUnavailable, Error) as error:
+                    if isinstance(error, Error):
+                        logger.error("A call was refused, because the database failed: %s", error)
+                    return respond.refused(call, Reason(Code.LOG_UNAVAILABLE))
+
+    async def _route(self, call: Call, channel: ClientChannel) -> Json:
+        if "requestState" in call.extra_params:
+            return await self._answer_question(call, channel)
+        if call.kind is Kind.TOOL and call.name in BUILT_IN:
+            return await self._call_built_in(call, channel)
+        snapshot = self._runtime.policy.snapshot
+        await prepare_slow_rules(snapshot, call)
+        tool, decision = decide_call(snapshot, call, facts(self._runtime.usage.usage))
+        if tool is None:
+            return await refuse(self._runtime, snapshot, call, None, decision)
+        context = CallContext.build(snapshot, call, tool, decision)
+        if tool.skill:
+            return await self.skill_runs.start(context, channel)
+        # This comes before a denial, because whoever repeats a call that has run must not hear that it was refused.
+        if repeated := await self._tickets.find_repeated(context):
+            return await self._tickets.follow(call, PagePosition(repeated.id), channel, is_repeat=True)
+        if decision.verdict is Verdict.DENY:
+            return await refuse_decided(self._runtime, context)
+        self._runtime.audit.require_disk_space()
+        if decision.verdict is Verdict.HOLD:
+            return await hold_for_approval(self._runtime, self._tickets, context, channel)
         try:
-            if "requestState" in call.extras:
-                return await _resume(runtime, await runtime.watcher.refresh(), call, line)
-            if call.kind is Kind.TOOL and call.name in BUILT_IN:
-                return await _built_in(runtime, call, line)
-            return await _attempt(runtime, runtime.watcher.snapshot, call, line)
-        except Stale:
-            await runtime.watcher.refresh()
-        except (LogUnavailable, Error) as error:
-            if isinstance(error, Error):
-                logger.error("A call was refused, because the database failed: %s", error)
-            return respond.refused(call, Reason(Code.LOG_UNAVAILABLE))
-
-
-async def _built_in(runtime: Runtime, call: Call, line: ClientChannel) -> Json:
-    if problems := BUILT_IN_SCHEMAS[call.name].problems(call.arguments):
-        wrong = denial(Code.BAD_ARGUMENTS, problems="; ".join(problems))
-        return await refuse(runtime, runtime.watcher.snapshot, call, None, wrong)
-    if call.name == CONTINUE:
-        return await _continue(runtime, call, call.arguments["ticket"].strip(), line)
-    if call.name == FIND:
-        snapshot = await confirm(runtime, call.caller, call.origin)
-        return await asyncio.to_thread(find, snapshot, call.caller, call.server, call.arguments)
-    return await run(
-        runtime, replace(call, name=call.arguments["name"], arguments=call.arguments.get("arguments", {})), line
-    )
-
-
-async def _continue(runtime: Runtime, call: Call, asked: str, line: ClientChannel) -> Json:
-    position = PagePosition.parse(asked)
-    if position is None:
-        return await refuse(runtime, runtime.watcher.snapshot, call, None, denial(Code.NO_SUCH_TICKET))
-    is_step = "run" in call.origin
-    if not is_step and (run_id := await ticket_follower.run_behind(runtime, position.ticket_id, call.caller.member_id)):
-        return await steps.resume(runtime, call, position._replace(ticket_id=run_id), line, run)
-    return await ticket_follower.follow(runtime, call, position, line)
-
-
-async def _attempt(runtime: Runtime, snapshot: Snapshot, call: Call, line: ClientChannel) -> Json:
-    named = snapshot.find(call.kind, call.name, call.server)
-    if named and any(rule.is_slow for rule in named.rules):  # The rule remembers, and other calls go on meanwhile.
-        await asyncio.to_thread(target_of, snapshot, call, facts())
-    tool, decision = target_of(snapshot, call, facts(runtime.meter.usage))
-    if tool is None:
-        return await refuse(runtime, snapshot, call, tool, decision)
-    fields = events.call_fields(snapshot, call, tool, decision)
-    if tool.skill:
-        return await steps.begin(runtime, snapshot, call, tool, decision, fields, line, run)
-    # Also when it is denied by now: whoever repeats a call that has run must not hear that it was refused.
-    if fields["arguments_digest"] in runtime.watcher.begun and (
-        earlier := await _ticket_to_join(runtime, call, fields)
-    ):
-        return await ticket_follower.follow(runtime, call, PagePosition(earlier.id), line, is_repeat=True)
-    if decision.verdict is Verdict.DENY:
-        return await refuse(runtime, snapshot, call, tool, decision, fields)
-    runtime.recorder.check_space()
-    if decision.verdict is Verdict.HOLD:
-        return await _hold(runtime, snapshot, call, tool, decision, fields, line)
-    flight = Flight(runtime, snapshot, call, tool, fields, line)
-    try:
-        if not await flight.take_off(
-            line,
-            lambda started, counts: runtime.recorder.append(Entry("call.started", started), snapshot.version, counts),
-        ):
+            running = await self._dispatcher.start(context, channel)
+        except TooManyCalls as error:
+            return await refuse_decided(self._runtime, context, error.denial)
+        if running is None:
             return respond.refused(call, Reason(Code.WITHDRAWN))
-    except NoSlot as full:
-        return await refuse(runtime, snapshot, call, tool, denial(full.code, server=tool.server.slug))
-    return await _see_through(runtime, flight, line)
+        return await self._wait_for_result(running, channel)
 
+    async def _wait_for_result(self, running: RunningCall, channel: ClientChannel) -> Json:
+        """Return the result of a call that has no ticket, or give it a ticket if the caller's wait ends first."""
+        context = running.context
+        if question := await self._dispatcher.wait(running, channel):
+            return question
+        if not running.task.done():
+            can_come_back = context.tool.kind is Kind.TOOL
+            if channel.is_cancelled or (channel.disconnected.done() and not can_come_back):
+                running.cancel()
+            else:
+                with suppress(Error):  # The call is under way, so if no ticket can be stored the caller waits on.
+                    return respond.still_running(context.call, await self._tickets.issue_for_slow_call(running))
+            await asyncio.wait([running.task])
+        answer = await present_first_page(self._runtime, running)
+        self._runtime.usage.charge(context.snapshot, context.call.caller, context.tool, answer)
+        return answer
 
-async def _ticket_to_join(runtime: Runtime, call: Call, fields: Json) -> Ticket | None:
-    look_up = partial(joining.find_ticket, fields["arguments_digest"], call.caller.token_id, is_step="run" in fields)
-    return await runtime.database(look_up)
+    async def _call_built_in(self, call: Call, channel: ClientChannel) -> Json:
+        """Serve `center_continue`, `center_find` or `center_call`."""
+        if problems := BUILT_IN_SCHEMAS[call.name].problems(call.arguments):
+            return await self._refuse(call, denial(Code.BAD_ARGUMENTS, problems="; ".join(problems)))
+        if call.name == CONTINUE:
+            return await self._continue(call, channel)
+        if call.name == FIND:
+            snapshot = await self._authenticator.revalidate(call.caller, call.origin)
+            return await asyncio.to_thread(search_tools, snapshot, call.caller, call.server, call.arguments)
+        inner_call = replace(call, name=call.arguments["name"], arguments=call.arguments.get("arguments", {}))
+        return await self.handle(inner_call, channel)
 
+    async def _continue(self, call: Call, channel: ClientChannel) -> Json:
+        position = PagePosition.parse(call.arguments["ticket"].strip())
+        if position is None:
+            return await self._refuse(call, denial(Code.NO_SUCH_TICKET))
+        if call.step is None:
+            # A caller who continues one step of a skill continues its whole run.
+            run_id = await self._tickets.find_run_id(position.ticket_id, call.caller.member_id)
+            if run_id:
+                return await self.skill_runs.follow(call, position._replace(ticket_id=run_id), channel)
+        return await self._tickets.follow(call, position, channel)
 
-async def _hold(
-    runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, decision: Decision, fields: Json, line: ClientChannel
-) -> Json:
-    approvers = len(approvers_of(snapshot, tool, call.caller.member_id, facts()))
-    if approvers < decision.approvals:
-        too_few = denial(Code.TOO_FEW_APPROVERS, decision.source, needed=decision.approvals, approvers=approvers)
-        return await refuse(runtime, snapshot, call, tool, too_few)
-    asked = ticket_follower.new_ticket(call, tool, fields)
-    asked.unattended = tool.run_when_approved or call.run_when_approved
-    terms = replace(snapshot.terms_of(tool), approvals=decision.approvals)
-    try:
-        ticket = await runtime.database(ticket_actions.hold, asked, fields, call.arguments, terms, snapshot)
-    except ticket_actions.TooManyPending:
-        return await refuse(runtime, snapshot, call, tool, denial(Code.TOO_MANY_PENDING, most=snapshot.max_pending))
-    return await ticket_follower.follow(runtime, call, PagePosition(ticket.id), line, is_repeat=ticket is not asked)
-
-
-async def _see_through(runtime: Runtime, flight: Flight, line: ClientChannel) -> Json:
-    if question := await flight.attend(line):
-        return question
-    if not flight.task.done():
-        if line.gone.done() and (line.gone.result() or flight.tool.kind is not Kind.TOOL):
-            flight.cancel()
-        else:
-            with suppress(Error):  # The call is under way, so with no ticket to give there is only waiting on.
-                return respond.still_running(flight.call, await ticket_follower.adopt(runtime, flight))
-        await asyncio.wait([flight.task])
-    answer = await ticket_follower.first_page(runtime, flight)
-    runtime.meter.charge(flight.snapshot, flight.call.caller, flight.tool, answer)
-    return answer
-
-
-async def _resume(runtime: Runtime, snapshot: Snapshot, call: Call, line: ClientChannel) -> Json:
-    """A stateless host comes back with its answers to what the server asked."""
-    flight, question = runtime.questions.get(call.extras["requestState"], (None, None))
-    if flight is None or question is None or flight.call.caller != call.caller:
-        return await refuse(runtime, snapshot, call, None, denial(Code.NO_SUCH_QUESTION))
-    tool, decision = target_of(snapshot, flight.call, facts())
-    is_denied = decision.verdict is Verdict.DENY
-    ticket_id = flight.fields.get("ticket", "")
-    # A local server has done the work by now, so its answer is taken for the record even if the result is withheld.
-    if call.caller.is_local or not is_denied:
-        runtime.questions.pop(question.id, None)
-        if not question.answers.done():
+    async def _answer_question(self, call: Call, channel: ClientChannel) -> Json:
+        """Pass a stateless host's answers on to the server that asked, and go on waiting for that call."""
+        snapshot = await self._runtime.policy.refresh()
+        pending = self._dispatcher.find_question(call.extra_params["requestState"], call.caller)
+        if pending is None:
+            return await refuse(self._runtime, snapshot, call, None, denial(Code.NO_SUCH_QUESTION))
+        running = pending.running
+        target = decide_call(snapshot, running.context.call, facts())
+        is_denied = target.decision.verdict is Verdict.DENY
+        # A local server has done the work by now, so its answer is taken for the record even if the result is withheld.
+        if call.caller.is_local or not is_denied:
             key = local_servers.ANSWER_KEY if call.caller.is_local else "inputResponses"
-            question.answers.set_result(call.extras.get(key) or {})
-    if is_denied:
+            self._dispatcher.answer_question(pending, call.extra_params.get(key) or {})
+        if is_denied:
+            return await self._withhold(snapshot, call, running, target)
+        if running.context.ticket_id:
+            return await self._tickets.follow(call, PagePosition(running.context.ticket_id), channel)
+        return await self._wait_for_result(running, channel)
+
+    async def _withhold(self, snapshot: Snapshot, call: Call, running: RunningCall, target: Target) -> Json:
+        """Answer a caller who has lost access to a call between the server's question and the host's answer."""
+        context = running.context
+        reason = target.decision.reason
         if call.caller.is_local:
-            await asyncio.wait([flight.task])
+            await asyncio.wait([running.task])
         with suppress(Stale):  # The answer has been taken, so this request cannot be made again.
-            await withheld_results.note(runtime, snapshot, call, flight.fields, ticket_id, decision.reason)
-        progress = Progress.after(flight.task.result().outcome) if flight.task.done() else Progress.RUNNING
-        name = flight.tool.exposed_name
-        return withheld_results.answer(call, tool, name, progress or Progress.UNKNOWN, decision.reason, ticket_id)
-    if ticket_id:
-        return await ticket_follower.follow(runtime, call, PagePosition(ticket_id), line)
-    return await _see_through(runtime, flight, line)
+            await record_withheld(self._runtime, snapshot, call, context.names, context.ticket_id, reason)
+        name = context.tool.exposed_name
+        return withheld_results.build_answer(call, target.tool, name, running.progress, reason, context.ticket_id)
+
+    async def _refuse(self, call: Call, decision: Decision) -> Json:
+        return await refuse(self._runtime, self._runtime.policy.snapshot, call, None, decision)

@@ -1,4 +1,4 @@
-"""What a caller sees, and finding tools among it."""
+"""Lists the tools, resources and prompts that a caller may see, and searches them for `center_find`."""
 
 import msgspec
 from django.utils.translation import gettext as _
@@ -8,38 +8,47 @@ from mcpcenter.policy import builtins
 from mcpcenter.policy.decide import standing_of
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.ranking import rank
+from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Json, Kind
 from mcpcenter.queries.snapshot import Snapshot, facts
 
-USUALLY_FOUND, MOST_FOUND = 5, 20
+DEFAULT_SEARCH_RESULTS = 5
+MAX_SEARCH_RESULTS = 20
 
 
 def build_listings(snapshot: Snapshot, caller: Caller, server: str | None) -> dict[Kind, bytes]:
-    """Each kind's list as JSON. Callers with the same standing share one."""
+    """Return each kind's list as JSON. Callers who see the same share one cached copy."""
     now = facts()
     key = (standing_of(snapshot, caller, now), builtins.pinned(snapshot, caller, now), server)
-    if (known := snapshot.listings.get(key)) is None:
+    listings = snapshot.listings.get(key)
+    if listings is None:
         lists = builtins.lists(snapshot, caller, server, now)
-        known = snapshot.listings[key] = {kind: msgspec.json.encode(items) for kind, items in lists.items()}
-    return known
+        listings = {kind: msgspec.json.encode(items) for kind, items in lists.items()}
+        snapshot.listings[key] = listings
+    return listings
 
 
 def build_instructions(snapshot: Snapshot, caller: Caller, server: str | None) -> str | None:
+    """Return the instructions of the caller's servers as one text, or None if they have none."""
     parts = msgspec.json.decode(build_listings(snapshot, caller, server)[Kind.INSTRUCTIONS])
-    return "\n\n".join(part["text"] if server else f"# {part['server']}\n\n{part['text']}" for part in parts) or None
+    sections = [part["text"] if server else f"# {part['server']}\n\n{part['text']}" for part in parts]
+    return "\n\n".join(sections) or None
 
 
-def find(snapshot: Snapshot, caller: Caller, server: str | None, arguments: Json) -> Json:
-    activate_member_language(snapshot, caller.member_id)  # It runs in a thread.
+def search_tools(snapshot: Snapshot, caller: Caller, server: str | None, arguments: Json) -> Json:
+    """Answer `center_find` with the caller's tools that best match its query."""
+    activate_member_language(snapshot, caller.member_id)  # This runs in a thread of its own.
     tools = [tool for tool in builtins.offered(snapshot, caller, server, facts()) if tool.kind is Kind.TOOL]
-    limit = min(max(int(arguments.get("limit", USUALLY_FOUND)), 1), MOST_FOUND)
-    found = [
-        {"name": builtins.name_at(tool, server), "grade": tool.grade}
-        | {key: tool.shown[key] for key in ("description", "inputSchema") if key in tool.shown}
-        for tool in rank(arguments["query"], tools)[:limit]
-    ]
-    servers = ", ".join(sorted({tool.server.slug for tool in tools})) or "-"
-    nothing = _("No tool matches. Try other words, or a server's name: %(servers)s") % {"servers": servers}
-    return {
-        "result": {"content": [{"type": "text", "text": msgspec.json.encode(found).decode() if found else nothing}]}
-    }
+    limit = min(max(int(arguments.get("limit", DEFAULT_SEARCH_RESULTS)), 1), MAX_SEARCH_RESULTS)
+    matches = [_describe_match(tool, server) for tool in rank(arguments["query"], tools)[:limit]]
+    if matches:
+        text = msgspec.json.encode(matches).decode()
+    else:
+        servers = ", ".join(sorted({tool.server.slug for tool in tools})) or "-"
+        text = _("No tool matches. Try other words, or a server's name: %(servers)s") % {"servers": servers}
+    return {"result": {"content": [{"type": "text", "text": text}]}}
+
+
+def _describe_match(tool: Tool, server: str | None) -> Json:
+    definition = {key: tool.shown[key] for key in ("description", "inputSchema") if key in tool.shown}
+    return {"name": builtins.name_at(tool, server), "grade": tool.grade} | definition

@@ -16,13 +16,13 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVEL_META_KEY, METHOD
 from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
 from msgspec import UNSET
+from msgspec.structs import replace
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from mcpcenter.calls.auth.host_tokens import authenticate, check_role, confirm, note_connection
-from mcpcenter.calls.call import CallerRejected, owner_of
+from mcpcenter.calls.call import CallerRejected, Origin, owner_of
 from mcpcenter.calls.relay.host_capabilities import filter_capabilities
-from mcpcenter.calls.runtime.core import Runtime
+from mcpcenter.calls.service import CallService
 from mcpcenter.gateway import handshake, streams
 from mcpcenter.gateway.exchange import Exchange, Headers
 from mcpcenter.gateway.methods import METHODS
@@ -43,15 +43,15 @@ Reply = tuple[int, Json | None]  # An HTTP status, and the `result` or `error` t
 
 
 class Gateway:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, service: CallService) -> None:
+        self._service = service
         self._sessions = Sessions()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send, address: re.Match[str]) -> None:
         server, is_local = address["server"], bool(address["local"])
         headers = read_headers(scope)
         version = headers.get(MCP_PROTOCOL_VERSION_HEADER, LATEST_HANDSHAKE_VERSION)
-        origin = {"door": Door.GATEWAY, "source": scope["client"][0] if scope.get("client") else None}
+        origin = Origin(Door.GATEWAY, scope["client"][0] if scope.get("client") else None)
         exchange = Exchange(
             receive, send, headers.get("accept", "*/*"), stateless=version not in HANDSHAKE_PROTOCOL_VERSIONS
         )
@@ -59,14 +59,14 @@ class Gateway:
             check_site(headers)
             if is_local and not exchange.stateless:
                 raise Rejection(400, "This address is for the center's client. Have the host start its `run`.")
-            caller = await authenticate(self._runtime, headers.get("authorization", ""), address, origin)
+            caller = await self._service.authenticator.authenticate(headers.get("authorization", ""), address, origin)
             message = await read_message(headers, receive, is_local) if scope["method"] == "POST" else None
             # Whoever has lost a role since a call started must still hear what became of that call.
             if not (message and message.method == "tools/call" and (message.params or {}).get("name") == CONTINUE):
-                await check_role(self._runtime, caller, origin)
-            token = self._runtime.watcher.snapshot.tokens.get(caller.token_id or 0)
+                await self._service.authenticator.check_role(caller, origin)
+            token = self._service.snapshot.tokens.get(caller.token_id or 0)
             exchange.begin(token.wait_seconds if token else None)
-            visit = Visit(self._runtime, caller, server, headers, origin, exchange)
+            visit = Visit(self._service, caller, server, headers, origin, exchange)
             status, answer = await (self._post(visit, message) if message else self._other(visit, scope["method"]))
         except (Rejection, CallerRejected, Error) as trouble:
             status, answer, extra = _turned_away(trouble, headers.get("host", ""), scope["path"])
@@ -84,7 +84,7 @@ class Gateway:
         else:
             session.ended = True
             for line in filter(None, [session.stream, *session.requests.values()]):
-                line.leave(cancelled=True)
+                line.disconnect(cancelled=True)
         return 200, None
 
     async def _post(self, visit: Visit, message: Message) -> Reply:
@@ -107,7 +107,7 @@ class Gateway:
 
     def _join(self, visit: Visit) -> Session:
         session = self._sessions.find(owner_of(visit.caller), visit.headers.get(SESSION_HEADER))
-        visit.origin |= session.origin
+        visit.origin = replace(visit.origin, **session.origin)
         visit.exchange.session, visit.exchange.capabilities = session, session.capabilities
         return session
 
@@ -117,7 +117,7 @@ class Gateway:
             session_id, session = self._sessions.open(
                 owner_of(visit.caller), answer["result"]["protocolVersion"], params
             )
-            session.lists = self._runtime.audience.lists_for(visit.caller, visit.server)
+            session.lists = self._service.subscribers.hash_lists(visit.caller, visit.server)
             visit.exchange.headers.append((SESSION_HEADER.encode(), session_id.encode()))
         return status, answer
 
@@ -127,7 +127,7 @@ def _classify(visit: Visit, message: Message) -> str:
     if isinstance(route, InboundLadderRejection):
         raise Rejection(ERROR_CODE_HTTP_STATUS[route.code], route.message, route.code, route.data)
     assert message.params
-    visit.origin |= host_fields(route.client_info)
+    visit.origin = replace(visit.origin, **host_fields(route.client_info))
     visit.exchange.capabilities = filter_capabilities(route.client_capabilities) if route.client_capabilities else {}
     visit.exchange.asked_log_level = message.params["_meta"].get(LOG_LEVEL_META_KEY)
     return route.protocol_version
@@ -138,9 +138,9 @@ def _take_notice(visit: Visit, session: Session, message: Message) -> None:
         case Message(method="notifications/cancelled", params={"requestId": int() | str() as request_id}):
             # OpenCode cancels calls that have succeeded; those are no longer here.
             if line := session.requests.get(request_id):
-                line.leave(cancelled=True)
+                line.disconnect(cancelled=True)
         case Message(method="notifications/roots/list_changed" as method):
-            visit.runtime.start(visit.runtime.pools.tell_all(owner_of(visit.caller), method))
+            visit.service.notify_servers(owner_of(visit.caller), method)
         case Message(method=None, id=str() as question) if question in session.questions:
             session.questions.pop(question).set_result({"result": message.result or {}, "error": message.error})
 
@@ -152,18 +152,19 @@ async def _answer(visit: Visit, method: str, params: Json | None, version: str) 
             _validate(method, version, params)
             result = await handler(visit, params or {})
         else:
-            await confirm(visit.runtime, visit.caller, visit.origin)
+            await visit.service.authenticator.revalidate(visit.caller, visit.origin)
             result = await handshake.answer(visit, method, params, version)
-            await note_connection(
-                visit.runtime, visit.caller, host_fields((params or {}).get("clientInfo")) | visit.origin
-            )
+            origin = visit.origin
+            if origin.host is None:  # Before there is a session, only `initialize` names the host.
+                origin = replace(origin, **host_fields((params or {}).get("clientInfo")))
+            await visit.service.authenticator.record_connection(visit.caller, origin)
     except (MCPError, ValidationError) as failure:
         error = modern_error_data(failure)
         # With this code a status of 400 means a malformed request, which a server's own error is not.
         is_servers = isinstance(failure, MCPError) and error.code == INVALID_PARAMS
         status = ERROR_CODE_HTTP_STATUS.get(error.code, 200) if exchange.stateless and not is_servers else 200
         return status, {"error": error.model_dump(exclude_none=True)}
-    if exchange.gone.done() and exchange.gone.result():
+    if exchange.is_cancelled:
         return 200, {"error": {"code": REQUEST_CANCELLED, "message": "Request cancelled"}}
     return 200, {"result": _for_era(result, exchange.stateless)}
 

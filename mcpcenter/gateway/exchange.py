@@ -10,7 +10,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR
 from starlette.types import Receive, Send
 
-from mcpcenter.calls.call import ClientChannel
+from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.gateway.sessions import Session
 from mcpcenter.policy.words import Json
 
@@ -46,7 +46,7 @@ class Exchange(ClientChannel):
     def begin(self, wait_seconds: float | None) -> None:
         """Once the request has been read."""
         if wait_seconds:
-            self.wait(wait_seconds, wait_seconds)
+            self.set_timeouts(wait_seconds, wait_seconds)
         self._watch = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, self._start_watching)
 
     @property
@@ -131,6 +131,6 @@ class Exchange(ClientChannel):
                     while (await self._receive())["type"] != "http.disconnect":
                         pass
                 # Only in the stateless era does hanging up mean cancelling.
-                return self.leave(cancelled=self.stateless)
+                return self.disconnect(cancelled=self.stateless)
             except TimeoutError:
                 self.ping()

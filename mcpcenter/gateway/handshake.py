@@ -38,7 +38,7 @@ class _Context:
 async def answer(visit: Visit, method: str, params: Json | None, version: str) -> Json:
     server = _Center(CENTER_INFO["name"], version=CENTER_INFO["version"], title="MCP Center")
     server.middleware.clear()
-    server.instructions = build_instructions(visit.runtime.watcher.snapshot, visit.caller, visit.server)
+    server.instructions = build_instructions(visit.service.snapshot, visit.caller, visit.server)
     connection = Connection.from_envelope(version, None, None)
     context = cast(Any, _Context(visit.exchange.request_id))
     return await serve_one(server, context, method, params, connection=connection, lifespan_state=None)

@@ -7,7 +7,6 @@ import msgspec
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import validate_mcp_param_headers
 
-from mcpcenter.calls.auth.host_tokens import confirm
 from mcpcenter.calls.tool_listing import build_listings
 from mcpcenter.gateway import streams
 from mcpcenter.gateway.visit import Visit
@@ -18,14 +17,14 @@ UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 
 async def list_all(kind: Kind, visit: Visit, params: Json) -> Json:
-    snapshot = await confirm(visit.runtime, visit.caller, visit.origin)
+    snapshot = await visit.service.authenticator.revalidate(visit.caller, visit.origin)
     result = {LISTINGS[kind].key: msgspec.Raw(build_listings(snapshot, visit.caller, visit.server)[kind])}
     return result | UNCACHED if visit.exchange.stateless else result
 
 
 async def call_tool(visit: Visit, params: Json) -> Json:
     arguments = params.get("arguments") or {}
-    tool = visit.runtime.watcher.snapshot.find(Kind.TOOL, params["name"], visit.server)
+    tool = visit.service.snapshot.find(Kind.TOOL, params["name"], visit.server)
     if visit.exchange.stateless and tool and tool.definition.has_header_arguments and not visit.caller.is_local:
         schema = tool.definition.body["inputSchema"]
         if mismatch := validate_mcp_param_headers(schema, arguments, visit.headers):
@@ -49,7 +48,7 @@ async def complete(visit: Visit, params: Json) -> Json:
     ref = params["ref"]
     kind, name = (Kind.PROMPT, ref["name"]) if ref["type"] == "ref/prompt" else (Kind.TEMPLATE, ref["uri"])
     asked = {key: params[key] for key in ("argument", "context") if params.get(key)}
-    return await visit.call(kind, name, asked, params, aside="completion/complete")
+    return await visit.call(kind, name, asked, params, auxiliary_method="completion/complete")
 
 
 async def set_log_level(visit: Visit, params: Json) -> Json:

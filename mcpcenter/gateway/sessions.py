@@ -8,7 +8,7 @@ from typing import Any
 
 from django.core import signing
 
-from mcpcenter.calls.call import ClientChannel
+from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.relay.host_capabilities import filter_capabilities
 from mcpcenter.gateway.request import Rejection
 from mcpcenter.policy.words import Json, Kind

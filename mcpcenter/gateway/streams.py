@@ -7,7 +7,6 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types import INVALID_PARAMS
 
 from mcpcenter.actions import subscriptions
-from mcpcenter.calls.auth.host_tokens import confirm
 from mcpcenter.calls.call import owner_of
 from mcpcenter.calls.relay.subscribers import Listener
 from mcpcenter.gateway.request import Rejection
@@ -19,10 +18,10 @@ MOST_SUBSCRIPTIONS = 100
 
 
 async def _admit(visit: Visit) -> None:
-    await confirm(visit.runtime, visit.caller, visit.origin)
+    await visit.service.authenticator.revalidate(visit.caller, visit.origin)
     if not visit.exchange.can_stream:
         raise Rejection(406, "This needs a host that accepts text/event-stream.")
-    if len(visit.runtime.audience.listeners(owner_of(visit.caller))) >= MOST_PER_TOKEN:
+    if len(visit.service.subscribers.list_listeners(owner_of(visit.caller))) >= MOST_PER_TOKEN:
         raise too_many()
 
 
@@ -32,12 +31,12 @@ def _check_count(count: int) -> None:
 
 
 async def _watch(visit: Visit, uri: str) -> None:
-    await visit.call(Kind.RESOURCE, uri, {"uri": uri}, {}, aside="resources/subscribe")
+    await visit.call(Kind.RESOURCE, uri, {"uri": uri}, {}, auxiliary_method="resources/subscribe")
 
 
 async def _uris_of(visit: Visit, session: Session) -> set[str]:
     if session.uris is None:
-        stored = await visit.runtime.database(subscriptions.of_session, session.id)
+        stored = await visit.service.database(subscriptions.of_session, session.id)
         session.uris = session.uris or stored
     return session.uris
 
@@ -49,7 +48,7 @@ async def subscribe(visit: Visit, params: Json) -> Json:
     _check_count(len(uris | {params["uri"]}))
     await _watch(visit, params["uri"])
     uris.add(params["uri"])
-    await visit.runtime.database(subscriptions.keep, session.id, visit.caller.token_id or 0, set(uris))
+    await visit.service.database(subscriptions.keep, session.id, visit.caller.token_id or 0, set(uris))
     return {}
 
 
@@ -59,13 +58,13 @@ async def unsubscribe(visit: Visit, params: Json) -> Json:
     uris = await _uris_of(visit, session)
     if params["uri"] in uris:
         uris.remove(params["uri"])
-        await visit.runtime.database(subscriptions.keep, session.id, visit.caller.token_id or 0, set(uris))
+        await visit.service.database(subscriptions.keep, session.id, visit.caller.token_id or 0, set(uris))
     return {}
 
 
 async def stream_session(visit: Visit, session: Session) -> None:
     if session.stream:  # The host has given the old one up, though we may not have heard yet.
-        session.stream.leave(cancelled=False)
+        session.stream.disconnect(cancelled=False)
     await _admit(visit)
     uris = await _uris_of(visit, session)
     # A session that this process has not seen before knows no lists, so it is told to fetch them again.
@@ -73,9 +72,9 @@ async def stream_session(visit: Visit, session: Session) -> None:
     session.stream = visit.exchange
     visit.exchange.ping()
     try:
-        await visit.runtime.audience.listen(listener)
+        await visit.service.subscribers.listen(listener)
     finally:
-        session.lists = dict(listener.lists)
+        session.lists = dict(listener.list_hashes)
         if session.stream is visit.exchange:
             session.stream = None
 
@@ -90,10 +89,10 @@ async def listen(visit: Visit, params: Json) -> Json:
             uris.add(uri)
     sections = frozenset(section for section in SECTIONS if asked.get(f"{section}ListChanged"))
     honored: Json = {f"{section}ListChanged": True for section in sections}
-    exchange, audience = visit.exchange, visit.runtime.audience
+    exchange, subscribers = visit.exchange, visit.service.subscribers
     exchange.stamp = {SUBSCRIPTION_ID_META_KEY: exchange.request_id}
     honored |= {"resourceSubscriptions": sorted(uris)} if uris else {}
     exchange.notify("notifications/subscriptions/acknowledged", {"notifications": honored})
-    lists = audience.lists_for(visit.caller, visit.server)
-    await audience.listen(Listener(visit.caller, visit.server, exchange, sections, uris, lists))
+    lists = subscribers.hash_lists(visit.caller, visit.server)
+    await subscribers.listen(Listener(visit.caller, visit.server, exchange, sections, uris, lists))
     return {"_meta": dict(exchange.stamp)}

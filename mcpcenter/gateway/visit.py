@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from mcpcenter.calls import router
-from mcpcenter.calls.call import Call
-from mcpcenter.calls.pipeline import events, respond
-from mcpcenter.calls.runtime.core import Runtime
+from msgspec.structs import replace
+
+from mcpcenter.calls.answers import unwrap
+from mcpcenter.calls.call import Call, Origin, make_trace_id
+from mcpcenter.calls.service import CallService
 from mcpcenter.gateway.exchange import Exchange
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.words import Json, Kind
@@ -18,14 +19,16 @@ HOP_META = ("io.modelcontextprotocol/", "mcpcenter/", "progressToken")
 
 @dataclass(slots=True)
 class Visit:
-    runtime: Runtime
+    service: CallService
     caller: Caller
     server: str | None
     headers: dict[str, str]
-    origin: Json
+    origin: Origin
     exchange: Exchange
 
-    async def call(self, kind: Kind, name: str, arguments: Json, params: Json, aside: str | None = None) -> Json:
+    async def call(
+        self, kind: Kind, name: str, arguments: Json, params: Json, auxiliary_method: str | None = None
+    ) -> Json:
         meta = params.get("_meta") or {}
         extras = {
             key: value for key, value in params.items() if key.casefold() not in READ_PARAMETERS and value is not None
@@ -35,8 +38,9 @@ class Visit:
         if not self.exchange.stateless:
             extras.pop("requestState", None)
         self.exchange.progress_token = meta.get("progressToken")
-        origin = self.origin | {"trace_id": events.trace_id(meta.get("traceparent") or self.headers.get("traceparent"))}
-        call = Call(self.caller, kind, name, arguments, origin, self.server, extras, aside)
-        result = respond.unwrap(await router.run(self.runtime, call, self.exchange))
+        trace_id = make_trace_id(meta.get("traceparent") or self.headers.get("traceparent"))
+        origin = replace(self.origin, trace_id=trace_id)
+        call = Call(self.caller, kind, name, arguments, origin, self.server, extras, auxiliary_method)
+        result = unwrap(await self.service.call(call, self.exchange))
         given = result.get("_meta", {})
-        return result | {"_meta": given | {TRACE_KEY: origin["trace_id"]}} if isinstance(given, dict) else result
+        return result | {"_meta": given | {TRACE_KEY: origin.trace_id}} if isinstance(given, dict) else result

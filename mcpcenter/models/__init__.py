@@ -11,7 +11,8 @@ from mcpcenter.models.roles import Approver, Grant, Membership, Role
 from mcpcenter.models.rules import Limit, Rule, Usage
 from mcpcenter.models.secrets import Account, Credential, Secret
 from mcpcenter.models.servers import Activity, Health, Server
-from mcpcenter.models.skills import Run, Skill
+from mcpcenter.models.skill_runs import Run
+from mcpcenter.models.skills import Skill
 from mcpcenter.models.tickets import Page, Ticket
 from mcpcenter.models.tokens import OAuthLink, Subscription, Token
 from mcpcenter.models.tools import Definition, Tool

@@ -1,9 +1,7 @@
-"""Skills, and how far each call of one has come."""
+"""Stores skills, and validates their inputs, steps and output."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
-from typing import Any
 
 import msgspec
 from django.core.exceptions import ValidationError
@@ -12,13 +10,10 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from audit import keyring
 from mcpcenter.models.base import Recorded, TextsField
 from mcpcenter.models.naming import load_directory, no_such_tool
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tickets import new_ticket_id
 from mcpcenter.models.tools import Tool
-from mcpcenter.models.users import User
 from mcpcenter.policy import skills
 from mcpcenter.policy.definition_limits import exceeded_limit
 from mcpcenter.policy.schema import Schema
@@ -168,40 +163,3 @@ class Skill(Recorded):
             return name if written not in own or (step["id"], step["server"], name) in before else step["tool"]
 
         return [step | {"tool": own_name(step)} for step in steps]
-
-
-class Journal(msgspec.Struct):
-    inputs: Json
-    steps: Json = {}  # The result of each that is done.
-    pages: list[Json] = []  # The answer, once there is one.
-    output: Any = None
-
-    @property
-    def known(self) -> Json:
-        return {"inputs": self.inputs, "steps": self.steps}
-
-
-class Run(models.Model):
-    id = models.CharField(primary_key=True, max_length=16, default=new_ticket_id)
-    member = models.ForeignKey(User, models.CASCADE, related_name="runs")
-    digest = models.CharField(max_length=64, db_index=True)  # Of member, skill and inputs.
-    fingerprint = models.CharField(max_length=64)  # Of the skill as it was.
-    record_text = models.TextField()
-    sealed = models.BinaryField()
-    started = models.BigIntegerField()  # The number of its first event.
-    ticket = models.CharField(max_length=16, blank=True)  # Of the step that it is at.
-    lease = models.CharField(max_length=32, blank=True)  # Of the process that is taking it on now.
-    is_done = models.BooleanField(default=False)
-    joinable = models.BooleanField(default=True)
-    due_at = models.DateTimeField(db_index=True)
-
-    @cached_property
-    def record(self) -> Json:
-        return msgspec.json.decode(self.record_text, type=Json)
-
-    @cached_property
-    def journal(self) -> Journal:
-        return msgspec.json.decode(keyring.unseal(self.sealed, f"run:{self.id}"), type=Journal)
-
-    def seal(self) -> None:
-        self.sealed = keyring.seal(msgspec.json.encode(self.journal), f"run:{self.id}")

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from mcpcenter.models.naming import likely_fix
+from mcpcenter.models.naming import likely_fix as likely_fix
 
 LARGEST_FILE = 16 << 20
 MOST_VALUES, DEEPEST = 10_000, 32

@@ -146,7 +146,7 @@ def test_an_emergency_stop_ends_pending_approved_and_queued_calls(center, shop, 
     waiting, running = host.start("shop_refund", order="b", amount=2), host.start("shop_get_when_open")
     until(lambda: shop.calls and len(events("call.held")) == 2)
     queued = host.start("shop_echo", text="a")
-    until(lambda: sum(center.runtime.slots_taken.values()) == 2)
+    until(lambda: sum(center.service._dispatcher._limits._calls.values()) == 2)
     pk = {"server": Server.objects.get().pk, "user": User.objects.get(username="ops1").pk, "controls": 1}[table]
     browser_of("admin").post(f"/mcpcenter/{table}/{pk}/stop/")
     shop.gate_is_open = True

@@ -142,7 +142,7 @@ def test_a_run_whose_process_died_just_after_a_step_goes_on_with_the_next(center
     apply_policy(skill(step("note", "add_note", text="a"), step("tell", "echo", text=SAID)))
     keep, host = runs.save_progress, center.host("ops1")
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "keep", lambda run: keep(run) and False)
+        patch.setattr(runs, "save_progress", lambda run: keep(run) and False)
         ticket = ticket_of(host.call("skill_job"))
     assert text_of(host.resume(ticket)) == "add_note done" and len(shop.calls) == 2
 

@@ -3,7 +3,6 @@
 import pytest
 
 from mcpcenter.actions import tokens
-from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Token
 from mcpcenter.queries.actor import COMMAND
 from tests.parts.hosts import ERAS, INITIALIZE, SESSIONS
@@ -14,7 +13,7 @@ WATCHED = "test://watched-resource"
 
 def listening(center, user, era, uris=()):
     """A host, and the notifications that it gets."""
-    heard, before = [], len(Runtime.serving.audience.listeners())
+    heard, before = [], len(center.service.subscribers.list_listeners())
 
     async def hear(message):
         heard.append(getattr(message, "method", "").removeprefix("notifications/"))
@@ -26,7 +25,7 @@ def listening(center, user, era, uris=()):
     else:
         listen = host.client.listen(tools_list_changed=True, prompts_list_changed=True, resource_subscriptions=uris)
         center.clients.enter_context(center.portal.wrap_async_context_manager(listen))
-    until(lambda: len(Runtime.serving.audience.listeners()) > before)
+    until(lambda: len(center.service.subscribers.list_listeners()) > before)
     return host, heard
 
 
@@ -69,7 +68,7 @@ def test_a_subscription_outlives_a_restart_of_the_server_and_of_the_center(cente
 def test_a_revoked_token_loses_its_stream(center):
     listening(center, "dev", SESSIONS)
     tokens.revoke(Token.objects.get(), by=COMMAND)
-    until(lambda: not Runtime.serving.audience.listeners())
+    until(lambda: not center.service.subscribers.list_listeners())
 
 
 def test_a_token_has_only_so_many_sessions_at_once(center, stack, monkeypatch):

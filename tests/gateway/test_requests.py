@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from mcpcenter.calls.runtime.core import Runtime
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, INITIALIZE, SESSIONS, envelope, text_of
 from tests.parts.waiting import until
@@ -122,7 +121,7 @@ def test_repeated_and_unauthenticated_refusals_are_counted(center):
         assert post(stranger).status_code == 401
     for number in range(100):
         host.call("shop_add_note", text=str(number))
-    Runtime.serving.loop.call_soon_threadsafe(Runtime.serving.refusals.end_minute)
+    center.flush_refusal_counts()
     until(lambda: len(events("token.refused")) == 2)
     assert [record.get("repeats") for record in events("token.refused")] == [None, 19]
     refused = events("call.refused")

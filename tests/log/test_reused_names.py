@@ -60,7 +60,7 @@ def test_what_is_recorded_later_about_a_call_to_the_old_server_stays_hidden(cent
     replace_server(center, shop)
     shop.gate_is_open = True
     running.result()
-    center.runtime.loop.call_soon_threadsafe(center.runtime.refusals.end_minute)
+    center.flush_refusal_counts()
     until(lambda: Call.objects.filter(server="shop").count() == 3)
     assert results(center.api("outsider"), "/calls/") == []
 

@@ -157,7 +157,7 @@ def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop
         host.call("shop_get_reply", result={"content": [], "isError": True})
     for _ in range(105):
         host.call("shop_echo", text="a" * 100)
-    center.runtime.loop.call_soon_threadsafe(center.runtime.refusals.end_minute)
+    center.flush_refusal_counts()
     until(lambda: "repeats" in event("call.refused") and Usage.objects.exists())
     shop.served.stop()
     center.rediscover()

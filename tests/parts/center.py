@@ -1,3 +1,4 @@
+import asyncio
 import json
 from contextlib import ExitStack
 from io import StringIO
@@ -12,7 +13,7 @@ from mcpcenter.actions.tokens import issue
 from mcpcenter.actions.tools import Judgement, review
 from mcpcenter.asgi import Application
 from mcpcenter.calls.discovery.discover import discover
-from mcpcenter.calls.runtime.core import Runtime
+from mcpcenter.calls.service import CallService
 from mcpcenter.models import Server, Token, User
 from mcpcenter.policyfile.apply import apply
 from mcpcenter.policyfile.nodes import parse
@@ -70,8 +71,16 @@ class Center(Served, Doors):
             self.stop()
 
     @property
+    def service(self):
+        return CallService.serving
+
+    @property
     def runtime(self):
-        return Runtime.serving
+        return self.service._runtime
+
+    def flush_refusal_counts(self):
+        """Write the counts of repeated refusals now, and not at the end of the minute."""
+        asyncio.run_coroutine_threadsafe(self.runtime.refusals.flush(), self.service._loop).result()
 
     def apply(self, policy, **options):
         return discover(apply_policy(policy, **options).to_discover, by=COMMAND)

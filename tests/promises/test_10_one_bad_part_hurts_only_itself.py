@@ -4,7 +4,6 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from bench.ports import free_port
-from mcpcenter.calls.runtime.core import Runtime
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, INITIALIZE, envelope, refusal_of, text_of
 from tests.parts.serving import Served
@@ -88,7 +87,7 @@ def test_a_hung_process_times_out_and_is_replaced(center, monkeypatch):
     host = center.host("dev")
     assert "did not answer within 1 s" in text_of(host.call("bad_freeze"))
     assert event("call.finished")["outcome"] == "timeout"
-    until(lambda: Runtime.serving.pools._current["bad"].size == 0)
+    until(lambda: center.service._pools._current["bad"].size == 0)
     assert host.text("bad_echo", text="x") == "x"
 
 

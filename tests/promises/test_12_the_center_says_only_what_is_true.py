@@ -105,7 +105,7 @@ def test_a_database_error_after_the_call_ran_is_no_refusal(center, shop, monkeyp
 
     host = center.host("ops1")
     center.approve(ticket := ticket_of(host.call("shop_refund", order="a", amount=1)), "ops2")
-    monkeypatch.setattr("mcpcenter.actions.tickets.collect", fail)
+    monkeypatch.setattr("mcpcenter.actions.state_machine.collect", fail)
     assert withheld_for(host.call("shop_refund", order="a", amount=1)) == ("ok", "log_unavailable")
     assert event("call.finished")["ticket"] == ticket
 

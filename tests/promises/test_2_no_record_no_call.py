@@ -47,7 +47,7 @@ def test_no_call_runs_while_the_log_cannot_be_written(center, shop):
 
 def test_calls_stop_at_the_free_space_reserve_and_changes_go_on(center, shop, settings):
     settings.RESERVE_BYTES = 1 << 60
-    center.portal.start_task_soon(center.runtime.recorder.measure_space).result()
+    center.portal.start_task_soon(center.runtime.audit.measure_disk_space).result()
     assert refusal_of(center.host("dev").call("shop_echo", text="x")) == "log_unavailable"
     assert center.api("admin").patch("/users/dev/", json={"is_active": False}).status_code == 200
     assert shop.calls == []
@@ -95,12 +95,12 @@ def lose_the_reply(monkeypatch, owner, name):
 
 
 def test_a_start_that_was_committed_unheard_is_closed_and_running_calls_are_left_alone(center, shop, monkeypatch):
-    host, first_lease = center.host("dev"), center.runtime.tenancy.lease
+    host, first_lease = center.host("dev"), center.runtime.leases.current_id
     running = host.start("shop_get_when_open")
     until(lambda: shop.calls)
     lose_the_reply(monkeypatch, BatchCommitter, "commit")
     assert refusal_of(host.call("shop_echo", text="x")) == "log_unavailable"
-    until(lambda: center.runtime.tenancy.lease is not first_lease)
+    until(lambda: center.runtime.leases.current_id != first_lease)
     assert host.text("shop_echo", text="meanwhile") == "meanwhile"
     shop.gate_is_open = True
     running.result()

@@ -1,7 +1,6 @@
 import pytest
 from django.utils.timezone import now
 
-from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Approval, Ticket, Tool
 from tests.parts.center import event, events
 from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of
@@ -46,9 +45,9 @@ def test_it_does_not_run_behind_the_back_of_a_caller_who_has_gone(center, shop, 
     settings.APPROVAL_WAIT_SECONDS = 20
     waiting = host.start("shop_refund", **REFUND)
     ticket = event("call.held")["ticket"]
-    until(lambda: Runtime.serving.watcher._waiters)
+    until(lambda: center.runtime.policy.open_tickets._waiters)
     waiting.cancel()
-    until(lambda: not Runtime.serving.watcher._waiters)
+    until(lambda: not center.runtime.policy.open_tickets._waiters)
     center.approve(ticket, "ops2")
     host.names()
     assert (Ticket.objects.get().state, shop.calls) == ("ready", [])

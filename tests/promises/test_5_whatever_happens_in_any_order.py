@@ -110,7 +110,7 @@ def test_no_call_runs_twice_unapproved_or_altered(center, shop):
             going = self.host.start("center_continue", ticket=ticket)
             until(lambda: going.done() or len(shop.calls) > before)
             if not going.done():
-                leases.release(Lease(id=center.runtime.tenancy.lease.id, floor=0))
+                leases.release(Lease(id=center.runtime.leases.current_id, floor=0))
                 seen["crashes"] += 1
             shop.is_stalling = False
             going.result()

@@ -37,7 +37,7 @@ def revoke_all():
 
 def stop_processes(center):
     revoke_all()
-    until(lambda: not any(pool._alive for pool in center.runtime.pools._current.values()))
+    until(lambda: not any(pool._alive for pool in center.service._pools._current.values()))
 
 
 def script(text):

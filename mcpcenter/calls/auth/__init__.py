@@ -1,0 +1,1 @@
+"""Authenticates hosts to the center, and the center to servers."""

@@ -1,105 +1,123 @@
-"""Finding the member behind a token."""
+"""Authenticates hosts at the gateway, by a token of the center or an OAuth access token."""
 
 import re
 import time
 from contextlib import suppress
 from dataclasses import replace
 
+from cachetools import TTLCache
+
 from audit.log import Entry
 from mcpcenter.actions import tokens
-from mcpcenter.calls.call import CallerRejected
+from mcpcenter.calls.call import CallerRejected, Origin
+from mcpcenter.calls.caller_events import describe_request
 from mcpcenter.calls.language import activate_member_language
-from mcpcenter.calls.pipeline import events
 from mcpcenter.calls.runtime.batch_commit import LogUnavailable
-from mcpcenter.calls.runtime.core import Runtime, run_sync
-from mcpcenter.models import Token
+from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models.tokens import hash_of
 from mcpcenter.policy.addresses import WHOLE
-from mcpcenter.policy.decide import caller_fault, token_fault
+from mcpcenter.policy.decide import caller_fault
 from mcpcenter.policy.decision import Caller, Code, Reason
 from mcpcenter.policy.masking import CENTER_TOKEN
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.connections import access_of
-from mcpcenter.queries.snapshot import Snapshot, current, facts
+from mcpcenter.policy.snapshot import Token
+from mcpcenter.queries.connections import Access, access_of
+from mcpcenter.queries.snapshot import Snapshot, facts
 
-WELL_FORMED = re.compile(CENTER_TOKEN)
-
-
-async def authenticate(runtime: Runtime, authorization: str, address: re.Match[str], origin: Json) -> Caller:
-    """A host that passes here is checked again, against the committed policy, by whatever it asks for."""
-    snapshot, its_hash = runtime.watcher.snapshot, hash_of(text := _bearer(authorization))
-    token, access = snapshot.tokens_by_hash.get(its_hash), None
-    if token is None:
-        access = runtime.accesses.get(its_hash)
-        if access is None and WELL_FORMED.fullmatch(text):
-            if access := await runtime.database(access_of, its_hash):
-                runtime.accesses[its_hash] = access
-            snapshot = await runtime.watcher.refresh()
-        token = snapshot.tokens.get(access.token_id) if access else snapshot.tokens_by_hash.get(its_hash)
-    activate_member_language(snapshot, token.member_id if token else None)
-    if token is None:
-        raise await _turn_away(runtime, None, _nobody(authorization), origin)
-    caller = Caller(token.member_id, token.id, address["role"], bool(address["local"]))
-    if access and (caller.is_local or access.path not in (WHOLE, address[0].rstrip("/"))):
-        raise await _turn_away(runtime, caller, Code.TOKEN_ELSEWHERE, origin)
-    if access and access.expires <= time.time():
-        raise CallerRejected(Reason(Code.TOKEN_EXPIRED))  # Its host renews it now, as it does every hour.
-    in_any_role = replace(caller, role=None) if caller.role else caller
-    if caller_fault(snapshot, in_any_role, facts()):
-        await confirm(runtime, in_any_role, origin)
-    runtime.used_tokens.add(token.id)
-    return caller
+TOKEN_PATTERN = re.compile(CENTER_TOKEN)
+MAX_CACHED_TOKENS = 100_000
+MAX_ROLE_LENGTH = 64
 
 
-async def check_role(runtime: Runtime, caller: Caller, origin: Json) -> None:
-    """Turn away a host that has come to the address of a role which its member does not hold."""
-    if caller.role and caller_fault(runtime.watcher.snapshot, caller, facts()):
-        await confirm(runtime, caller, origin)
+class HostAuthenticator:
+    """Finds the member behind a host's token, and records which tokens connect and which are rejected."""
 
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._used_token_ids: set[int] = set()
+        self._recently_connected: TTLCache[int | None, bool] = TTLCache(MAX_CACHED_TOKENS, ttl=3600)
+        self._oauth_by_hash: TTLCache[str, Access] = TTLCache(MAX_CACHED_TOKENS, ttl=60)
 
-async def confirm(runtime: Runtime, caller: Caller, origin: Json) -> Snapshot:
-    """The committed policy, if the host still holds under it."""
-    snapshot = await runtime.watcher.refresh()
-    if fault := caller_fault(snapshot, caller, facts()):
-        raise await _turn_away(runtime, caller, fault, origin)
-    return snapshot
+    async def authenticate(self, authorization: str, address: re.Match[str], origin: Origin) -> Caller:
+        """Return the caller, or raise `CallerRejected`.
 
+        This reads the cached policy. Whatever the host then asks for checks it again, against the committed policy.
+        """
+        token, oauth = await self._find_token(parse_bearer_token(authorization))
+        snapshot = self._runtime.policy.snapshot
+        activate_member_language(snapshot, token.member_id if token else None)
+        if token is None:
+            raise await self.reject(None, explain_unknown_token(authorization), origin)
+        caller = Caller(token.member_id, token.id, address["role"], bool(address["local"]))
+        if oauth and (caller.is_local or oauth.path not in (WHOLE, address[0].rstrip("/"))):
+            raise await self.reject(caller, Code.TOKEN_ELSEWHERE, origin)
+        if oauth and oauth.expires <= time.time():
+            raise CallerRejected(Reason(Code.TOKEN_EXPIRED))  # Not recorded: its host renews it, as it does every hour.
+        in_any_role = replace(caller, role=None) if caller.role else caller
+        if caller_fault(snapshot, in_any_role, facts()):
+            await self.revalidate(in_any_role, origin)
+        self._used_token_ids.add(token.id)
+        return caller
 
-async def note_connection(runtime: Runtime, caller: Caller, origin: Json) -> None:
-    """At most once an hour for each token, since some hosts connect anew for every call."""
-    if caller.token_id not in runtime.connected:
-        runtime.connected[caller.token_id] = True
-        fields = events.caller_fields(runtime.watcher.snapshot, caller) | origin | {"role": caller.role}
+    async def _find_token(self, text: str) -> tuple[Token | None, Access | None]:
+        """Return the token with this text, or the one behind it and its grant if it is an OAuth access token."""
+        snapshot = self._runtime.policy.snapshot
+        token_hash = hash_of(text)
+        if token := snapshot.tokens_by_hash.get(token_hash):
+            return token, None
+        oauth = self._oauth_by_hash.get(token_hash)
+        if oauth is None and TOKEN_PATTERN.fullmatch(text):
+            oauth = await self._runtime.database(access_of, token_hash)
+            if oauth:
+                self._oauth_by_hash[token_hash] = oauth
+            snapshot = await self._runtime.policy.refresh()  # The token may have been issued a moment ago.
+        if oauth:
+            return snapshot.tokens.get(oauth.token_id), oauth
+        return snapshot.tokens_by_hash.get(token_hash), None
+
+    async def check_role(self, caller: Caller, origin: Origin) -> None:
+        """Reject a host that has come to the address of a role which its member does not hold."""
+        if caller.role and caller_fault(self._runtime.policy.snapshot, caller, facts()):
+            await self.revalidate(caller, origin)
+
+    async def revalidate(self, caller: Caller, origin: Origin) -> Snapshot:
+        """Return the committed policy, or raise `CallerRejected` if the caller is not valid under it."""
+        snapshot = await self._runtime.policy.refresh()
+        if code := caller_fault(snapshot, caller, facts()):
+            raise await self.reject(caller, code, origin)
+        return snapshot
+
+    async def reject(self, caller: Caller | None, code: Code, origin: Origin) -> CallerRejected:
+        """Record that a token was refused, and return the exception to raise."""
+        details = {}
+        if caller and code is Code.NOT_IN_ROLE:
+            details["role"] = (caller.role or "")[:MAX_ROLE_LENGTH]
+        fields = describe_request(self._runtime.policy.snapshot, caller, origin)
+        await self._runtime.refusals.record("token.refused", fields | {"reason": code, "details": details})
+        return CallerRejected(Reason(code, details))
+
+    async def record_connection(self, caller: Caller, origin: Origin) -> None:
+        """Record that a host has connected, at most once an hour, since some hosts connect anew for every call."""
+        if caller.token_id in self._recently_connected:
+            return
+        self._recently_connected[caller.token_id] = True
+        fields = describe_request(self._runtime.policy.snapshot, caller, origin) | {"role": caller.role}
         with suppress(LogUnavailable):
-            await runtime.recorder.append(Entry("token.connected", fields))
+            await self._runtime.audit.append(Entry("token.connected", fields))
+
+    async def save_token_use(self) -> None:
+        """Store the time of last use of the tokens that were used since this was last called."""
+        used = self._used_token_ids
+        self._used_token_ids = set()
+        if used:
+            await self._runtime.database(tokens.note_use, used)
 
 
-def authenticate_any(authorization: str, origin: Json) -> Token:
-    """A live token of any kind, from a thread."""
-    snapshot = current()
-    known = snapshot.tokens_by_hash.get(hash_of(_bearer(authorization)))
-    caller = Caller(known.member_id, known.id, is_local=False) if known else None
-    fault = token_fault(snapshot, known, facts()) if known else _nobody(authorization)
-    if fault or caller is None:
-        raise run_sync(lambda runtime: _turn_away(runtime, caller, fault or Code.TOKEN_UNKNOWN, origin))
-    token = Token.objects.select_related("member").get(pk=caller.token_id or 0)
-    # A host token's last use says that its host has connected, which a request here does not show.
-    if not token.is_host and (token.last_used_at is None or facts().now - token.last_used_at.timestamp() > 60):
-        tokens.note_use([token.pk])
-    return token
-
-
-def _bearer(authorization: str) -> str:
+def parse_bearer_token(authorization: str) -> str:
+    """Return the token in an Authorization header, or "" if it has another scheme."""
     scheme, _, token = authorization.partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def _nobody(authorization: str) -> Code:
-    return Code.TOKEN_UNKNOWN if _bearer(authorization) else Code.TOKEN_MISSING
-
-
-async def _turn_away(runtime: Runtime, caller: Caller | None, code: Code, origin: Json) -> CallerRejected:
-    reason = Reason(code, {"role": (caller.role or "")[:64]} if caller and code is Code.NOT_IN_ROLE else {})
-    who = events.caller_fields(runtime.watcher.snapshot, caller) if caller else {}
-    await runtime.refusals.record("token.refused", who | origin | {"reason": code, "details": reason.details})
-    return CallerRejected(reason)
+def explain_unknown_token(authorization: str) -> Code:
+    """Return the reason for rejecting an Authorization header that names no known token."""
+    return Code.TOKEN_UNKNOWN if parse_bearer_token(authorization) else Code.TOKEN_MISSING

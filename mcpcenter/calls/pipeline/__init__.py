@@ -1,0 +1,1 @@
+"""The steps that every call takes, in this order: decide, record, dispatch, guard and respond."""

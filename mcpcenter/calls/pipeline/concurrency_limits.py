@@ -1,50 +1,52 @@
-"""Limits on calls at once, so that no server or caller takes up the center."""
+"""Limits how many calls run at once, for each server and for each caller, so that none takes up the center."""
 
 import asyncio
 from collections import Counter
 
-from mcpcenter.policy.decision import Code
+from mcpcenter.policy.decision import Code, denial
+from mcpcenter.upstream.errand import Owner
 from mcpcenter.upstream.pool import Pool
 
 MAX_CALLS_PER_CALLER = 256
 MAX_QUEUE_SECONDS = 10
 
 
-class NoSlot(Exception):
-    def __init__(self, code: Code) -> None:
-        self.code = code
+class TooManyCalls(Exception):
+    """The server or the caller has as many calls under way as it may have."""
+
+    def __init__(self, code: Code, server: str) -> None:
+        self.denial = denial(code, server=server)
 
 
-class Slot:
-    """One caller's place on one server."""
+class ConcurrencyLimits:
+    """Hands out the slots of servers' pools, and counts each caller's running and queued calls on each server."""
 
-    def __init__(self, taken: Counter[tuple[str, int]], pool: Pool, owner: int) -> None:
-        self.pool = pool
-        self._taken = taken
-        self._key = pool.endpoint.slug, owner
-        self._is_held = False
+    def __init__(self) -> None:
+        self._calls: Counter[tuple[str, Owner]] = Counter()
 
-    async def take(self, patience: float) -> None:
-        if self._taken[self._key] >= MAX_CALLS_PER_CALLER:
-            raise NoSlot(Code.CALLER_BUSY)
-        self._taken[self._key] += 1
+    async def acquire(self, pool: Pool, owner: Owner, timeout: float) -> None:
+        """Wait for a free slot on the pool's server, or raise `TooManyCalls`."""
+        server = pool.endpoint.slug
+        if self._calls[server, owner] >= MAX_CALLS_PER_CALLER:
+            raise TooManyCalls(Code.CALLER_BUSY, server)
+        self._calls[server, owner] += 1
         try:
-            if self.pool.slots.locked():
-                await asyncio.wait_for(self.pool.slots.acquire(), min(patience, MAX_QUEUE_SECONDS))
-            else:
-                await self.pool.slots.acquire()
+            if pool.slots.locked():
+                await asyncio.wait_for(pool.slots.acquire(), min(timeout, MAX_QUEUE_SECONDS))
+            else:  # Most calls find a free slot, and need no timer.
+                await pool.slots.acquire()
         except BaseException as error:
-            self._uncount()
-            raise NoSlot(Code.SERVER_BUSY) if isinstance(error, TimeoutError) else error from None
-        self._is_held = True
+            self._uncount(server, owner)
+            if isinstance(error, TimeoutError):
+                raise TooManyCalls(Code.SERVER_BUSY, server) from None
+            raise
 
-    def give_back(self) -> None:
-        if self._is_held:
-            self._is_held = False
-            self.pool.slots.release()
-            self._uncount()
+    def release(self, pool: Pool, owner: Owner) -> None:
+        """Give back a slot that was acquired."""
+        pool.slots.release()
+        self._uncount(pool.endpoint.slug, owner)
 
-    def _uncount(self) -> None:
-        self._taken[self._key] -= 1
-        if not self._taken[self._key]:
-            del self._taken[self._key]
+    def _uncount(self, server: str, owner: Owner) -> None:
+        self._calls[server, owner] -= 1
+        if not self._calls[server, owner]:
+            del self._calls[server, owner]

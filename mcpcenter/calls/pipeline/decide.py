@@ -1,6 +1,8 @@
-"""Finding what a call names, and the decision on it."""
+"""Finds the tool, resource or prompt that a call names, and asks the policy about it."""
 
+import asyncio
 from functools import lru_cache
+from typing import NamedTuple
 
 from mcp.shared.uri_template import UriTemplate
 
@@ -9,56 +11,82 @@ from mcpcenter.policy.decide import decide
 from mcpcenter.policy.decision import Code, Decision, Facts, Request, denial
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import Kind, Verdict
-from mcpcenter.queries.snapshot import Snapshot
-
-Target = tuple[Tool | None, Decision]
+from mcpcenter.queries.snapshot import Snapshot, facts
 
 
-def target_of(snapshot: Snapshot, call: Call, facts: Facts) -> Target:
-    def decided(tool: Tool | None) -> Target:
-        return tool, decide(snapshot, Request(call.caller, tool, call.arguments), facts)
+class Target(NamedTuple):
+    """Holds what a call names, or None if there is no such thing, and the decision on the call."""
 
+    tool: Tool | None
+    decision: Decision
+
+
+def decide_call(snapshot: Snapshot, call: Call, call_facts: Facts) -> Target:
+    """Return what the call names, and whether it is allowed, held or denied."""
     if call.kind in (Kind.RESOURCE, Kind.TEMPLATE):
-        # The first server that may serve it. Where several of a server's entries match, the strictest decides.
-        by_server = _entries(snapshot, call)
-        targets = [
-            max(map(decided, tools), key=_strictness)
-            for slug, tools in by_server.items()
-            if call.server in (None, slug)
-        ]
-        tool, decision = min(targets, key=lambda target: _strictness(target)[0]) if targets else decided(None)
+        target = _decide_resource(snapshot, call, call_facts)
     else:
-        tool, decision = decided(snapshot.find(call.kind, call.name, call.server))
-    if call.aside and decision.verdict is Verdict.HOLD:
-        return tool, denial(Code.ONLY_WITH_APPROVAL, decision.source)
-    return tool, decision
+        target = _decide_on(snapshot.find(call.kind, call.name, call.server), snapshot, call, call_facts)
+    if call.auxiliary_method and target.decision.verdict is Verdict.HOLD:
+        return Target(target.tool, denial(Code.ONLY_WITH_APPROVAL, target.decision.source))
+    return target
+
+
+async def prepare_slow_rules(snapshot: Snapshot, call: Call) -> None:
+    """Run a call's slow rules in a thread. They cache their result, so that deciding does not hold up other calls."""
+    tool = snapshot.find(call.kind, call.name, call.server)
+    if tool and any(rule.is_slow for rule in tool.rules):
+        await asyncio.to_thread(decide_call, snapshot, call, facts())
+
+
+def _decide_on(tool: Tool | None, snapshot: Snapshot, call: Call, call_facts: Facts) -> Target:
+    return Target(tool, decide(snapshot, Request(call.caller, tool, call.arguments), call_facts))
+
+
+def _decide_resource(snapshot: Snapshot, call: Call, call_facts: Facts) -> Target:
+    """Choose the first server that may serve a URI. If several of a server's entries match, the strictest decides."""
+    targets = []
+    for server, entries in _find_resource_entries(snapshot, call).items():
+        if call.server in (None, server):
+            decided = [_decide_on(entry, snapshot, call, call_facts) for entry in entries]
+            targets.append(max(decided, key=_strictness))
+    if not targets:
+        return _decide_on(None, snapshot, call, call_facts)
+    return min(targets, key=_is_denied)
+
+
+def _is_denied(target: Target) -> bool:
+    return target.decision.verdict is Verdict.DENY
 
 
 def _strictness(target: Target) -> tuple[bool, int]:
-    return target[1].verdict is Verdict.DENY, target[1].approvals
+    return _is_denied(target), target.decision.approvals
 
 
-def _entries(snapshot: Snapshot, call: Call) -> dict[str, list[Tool]]:
-    """By server: the resource itself or else the templates that match, with any resource that it could be."""
+def _find_resource_entries(snapshot: Snapshot, call: Call) -> dict[str, list[Tool]]:
+    """Return, by server, the resource with this URI, or else the matching templates and any equivalent resource."""
     if call.kind is Kind.TEMPLATE:
         return {tool.server.slug: [tool] for tool in snapshot.templates if tool.name == call.name}
-    alike = snapshot.resources_at(call.name)
-    listed = {tool.server.slug: [tool] for tool in alike if tool.name == call.name}
-    matching: dict[str, list[Tool]] = {}
-    for tool in snapshot.templates:
-        if tool.server.slug not in listed and _matches(tool.name, call.name):
-            matching.setdefault(tool.server.slug, [each for each in alike if each.server is tool.server]).append(tool)
-    return listed | matching
+    equivalent = snapshot.resources_at(call.name)
+    exact = {resource.server.slug: [resource] for resource in equivalent if resource.name == call.name}
+    by_template: dict[str, list[Tool]] = {}
+    for template in snapshot.templates:
+        server = template.server
+        if server.slug not in exact and _matches_template(template.name, call.name):
+            if server.slug not in by_template:
+                by_template[server.slug] = [resource for resource in equivalent if resource.server is server]
+            by_template[server.slug].append(template)
+    return exact | by_template
 
 
 @lru_cache(maxsize=4096)
-def _parsed(template: str) -> UriTemplate | None:
+def _parse_template(template: str) -> UriTemplate | None:
     try:
         return UriTemplate.parse(template)
     except ValueError:
         return None
 
 
-def _matches(template: str, uri: str) -> bool:
-    parsed = _parsed(template)
+def _matches_template(template: str, uri: str) -> bool:
+    parsed = _parse_template(template)
     return parsed is not None and parsed.match(uri) is not None

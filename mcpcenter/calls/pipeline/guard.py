@@ -1,102 +1,117 @@
-"""Guarding a server's answer: masks, the cap on images, and the mark on text that reads as instructions."""
+"""Guards a server's answer: masks secrets and personal data, limits images, and marks suspected prompt injection."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
+from mcpcenter.calls.answers import ENVELOPE_BYTES, estimate_tokens, list_images
 from mcpcenter.calls.pipeline.notices import IMAGES_REMOVED_KEY, MASKED_KEY, OUTCOME_KEY, SUSPECT_KEY, UNSTRUCTURED_KEY
 from mcpcenter.calls.pipeline.result_pages import ResultPage
 from mcpcenter.policy import paging
-from mcpcenter.policy.limits import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
+from mcpcenter.policy.limits import TOKENS_PER_IMAGE
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.snapshot import Server, Tool
 from mcpcenter.policy.suspicion import suspect_phrase
 from mcpcenter.policy.words import Json, Kind, Outcome
 
 FROM_SERVER_KEY = "mcpcenter/from_server"
-ENVELOPE_BYTES = len(b'{"result":}')
 
 
 @dataclass(slots=True)
-class Guarded:
-    masked: Json  # The answer as the server sent it, but for the masks.
-    whole: ResultPage  # The answer for the caller, before paging.
-    fields: Json  # For the closing event.
+class GuardReport:
+    """Says what the guards found in an answer."""
+
+    size: int  # Of the answer as the server sent it, as JSON.
+    tokens: int
+    is_masked: bool
+    suspect_phrase: str = ""  # Text that reads as instructions to the model.
+    images_removed: int = 0
 
 
-def guard(answer: Json, tool: Tool, masker: Masker, *, is_step: bool = False) -> Guarded:
-    """A step's result keeps its structure and gets no notice, since only its skill's output reaches a model."""
+@dataclass(slots=True)
+class GuardedAnswer:
+    """Holds an answer that has passed the guards."""
+
+    masked: Json  # As the server sent it, but for the masks.
+    for_caller: ResultPage  # Whole, before paging.
+    report: GuardReport
+
+
+def guard_answer(answer: Json, tool: Tool, masker: Masker, *, is_step: bool = False) -> GuardedAnswer:
+    """Guard an answer. A step's keeps its structure and gets no notice, since no model reads it."""
     encoded = msgspec.json.encode(answer)
     masked = masker.message(answer, encoded)
-    fields: Json = {"result_size": len(encoded) - ENVELOPE_BYTES}
-    notes: Json = {}
-    if masked is not answer:
-        fields["result_masked"] = notes[MASKED_KEY] = True
+    size = len(encoded) - ENVELOPE_BYTES
+    report = GuardReport(size, estimate_tokens(answer, size), is_masked=masked is not answer)
     if phrase := suspect_phrase(encoded):
-        fields["suspect"] = masker.text(phrase)
-        if tool.kind is not Kind.PROMPT:  # A prompt is instructions by nature, and its user has asked for them.
-            notes[SUSPECT_KEY] = True
-    fields["result_tokens"] = estimated_tokens(answer, fields["result_size"])
+        report.suspect_phrase = masker.text(phrase)
     if "error" in masked:
-        return Guarded(masked, ResultPage(error=masked["error"], notes={} if is_step else notes), fields)
+        notes = {} if is_step else _build_notes(report, tool)
+        return GuardedAnswer(masked, ResultPage(error=masked["error"], notes=notes), report)
 
-    result = _without_our_keys(masked["result"])
-    if tool.kind is Kind.TOOL:
-        if removed := _images_over_limit(result, tool.server):
-            fields["images_removed"] = notes[IMAGES_REMOVED_KEY] = len(removed)
-            if tool.max_result_chars and not is_step:
-                # The structure may repeat the images, so it is compared with the content while that has them.
-                result = paging.structure_as_text(result)
-            result = _without(removed, result)
-            fields["result_tokens"] -= len(removed) * TOKENS_PER_IMAGE
-        if notes and "content" not in result:
-            result = result | {"content": []}
+    result = _move_reserved_keys(masked["result"])
+    excess_images = _find_excess_images(masked, tool.server) if tool.kind is Kind.TOOL else []
+    if excess_images:
+        report.images_removed = len(excess_images)
+        report.tokens -= len(excess_images) * TOKENS_PER_IMAGE
+        if tool.max_result_chars and not is_step:
+            # The structure may repeat the images, so it is compared with the content while that has them.
+            result = paging.structure_as_text(result)
+        result = _remove_parts(result, excess_images)
+    notes = _build_notes(report, tool)
+    if notes and tool.kind is Kind.TOOL and "content" not in result:
+        result = result | {"content": []}
     if is_step:  # The server's own `_meta` is left out, or it could pass for the center's.
-        meta = {MASKED_KEY: True} if MASKED_KEY in notes else {}
-        return Guarded(masked, ResultPage(result | {"_meta": meta}), fields)
-    if MASKED_KEY in notes and _breaks_listed_schema(result, tool):
+        meta = {MASKED_KEY: True} if report.is_masked else {}
+        return GuardedAnswer(masked, ResultPage(result | {"_meta": meta}), report)
+    if report.is_masked and _breaks_listed_schema(result, tool):
         # Clients accept a result without the promised structure only if it is an error.
         result = paging.structure_as_text(result) | {"isError": True}
         notes |= {UNSTRUCTURED_KEY: True, OUTCOME_KEY: Outcome.OK}
-    return Guarded(masked, ResultPage(result, notes=notes), fields)
+    return GuardedAnswer(masked, ResultPage(result, notes=notes), report)
 
 
-def _without_our_keys(result: Json) -> Json:
-    """Move the server's own `mcpcenter/` keys aside, or a program would take them for the center's word."""
+def _build_notes(report: GuardReport, tool: Tool) -> Json:
+    """Return the `_meta` keys by which the caller is told what the guards found."""
+    notes: Json = {}
+    if report.is_masked:
+        notes[MASKED_KEY] = True
+    # A prompt is instructions by nature, and its user has asked for them.
+    if report.suspect_phrase and tool.kind is not Kind.PROMPT:
+        notes[SUSPECT_KEY] = True
+    if report.images_removed:
+        notes[IMAGES_REMOVED_KEY] = report.images_removed
+    return notes
+
+
+def _move_reserved_keys(result: Json) -> Json:
+    """Move a server's own `mcpcenter/` keys in `_meta` aside, or a program would take them for the center's."""
     meta = result.get("_meta")
-    if not isinstance(meta, dict) or not (ours := {key: meta[key] for key in meta if key.startswith("mcpcenter/")}):
+    if not isinstance(meta, dict):
         return result
-    return result | {"_meta": {key: meta[key] for key in meta if key not in ours} | {FROM_SERVER_KEY: ours}}
+    reserved = {key: value for key, value in meta.items() if key.startswith("mcpcenter/")}
+    if not reserved:
+        return result
+    others = {key: value for key, value in meta.items() if key not in reserved}
+    return result | {"_meta": others | {FROM_SERVER_KEY: reserved}}
 
 
-def estimated_tokens(answer: Json, size: int | None = None) -> int:
-    """Return how many of a model's tokens an answer takes. Pass the size of its JSON if that is known."""
-    images = _images(answer.get("result") or {})
-    size = len(msgspec.json.encode(answer)) - ENVELOPE_BYTES if size is None else size
-    return (size - sum(len(image["data"]) for image in images)) // BYTES_PER_TOKEN + len(images) * TOKENS_PER_IMAGE
+def _find_excess_images(answer: Json, server: Server) -> list[Json]:
+    """Return the images that are too large, or beyond the number that the server may send."""
+    excess = []
+    kept = 0
+    for image in list_images(answer):
+        decoded_bytes = len(image["data"]) * 3 / 4
+        if kept >= server.max_images or decoded_bytes > server.max_image_kib * 1024:
+            excess.append(image)
+        else:
+            kept += 1
+    return excess
 
 
-def _images(result: Json) -> list[Json]:
-    parts = result.get("content")
-    return [
-        part
-        for part in (parts if isinstance(parts, list) else ())
-        if isinstance(part, dict) and part.get("type") == "image" and isinstance(part.get("data"), str)
-    ]
-
-
-def _images_over_limit(result: Json, server: Server) -> list[Json]:
-    removed: list[Json] = []
-    for seen, image in enumerate(_images(result)):
-        if seen - len(removed) >= server.max_images or len(image["data"]) * 3 / 4 > server.max_image_kib * 1024:
-            removed.append(image)
-    return removed
-
-
-def _without(removed: list[Any], result: Json) -> Json:
-    gone = set(map(id, removed))
-    return result | {"content": [part for part in result["content"] if id(part) not in gone]}
+def _remove_parts(result: Json, parts: list[Json]) -> Json:
+    removed_ids = set(map(id, parts))
+    return result | {"content": [part for part in result["content"] if id(part) not in removed_ids]}
 
 
 def _breaks_listed_schema(result: Json, tool: Tool) -> bool:

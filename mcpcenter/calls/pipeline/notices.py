@@ -1,4 +1,4 @@
-"""What the center adds to a result to say what it did: a key in `_meta` for programs, and a text for the model."""
+"""Adds notices to a result that say what the center did: a key in `_meta` for programs, and a text for the model."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -25,8 +25,8 @@ def add(notes: Json, answer: Json) -> Json:
     """Return the answer with a notice for each note. An error has only its message to carry them."""
     if not notes:
         return answer
-    before = _texts_before(notes)
-    after = _texts_after(notes)
+    before = _list_leading_notices(notes)
+    after = _list_trailing_notices(notes)
     if error := answer.get("error"):
         return {"error": error | {"message": " ".join([*before, error["message"], *after])}}
     return {"result": add_texts(answer["result"], notes, before, after)}
@@ -37,13 +37,15 @@ def add_texts(result: Json, meta: Json, before: Sequence[str] = (), after: Seque
     own_meta = result.get("_meta")
     result = result | {"_meta": (own_meta if isinstance(own_meta, dict) else {}) | meta}
     for section, form in (("content", {"type": "text"}), ("contents", {"uri": "mcpcenter:notice"})):
-        if isinstance(parts := result.get(section), list):
-            first, last = ([form | {"text": text} for text in texts] for texts in (before, after))
+        parts = result.get(section)
+        if isinstance(parts, list):
+            first = [form | {"text": text} for text in before]
+            last = [form | {"text": text} for text in after]
             result[section] = [*first, *parts, *last]
     return result
 
 
-def _texts_before(notes: Json) -> list[str]:
+def _list_leading_notices(notes: Json) -> list[str]:
     texts = []
     if REPLAYED_KEY in notes:
         text = _(
@@ -68,7 +70,7 @@ def _texts_before(notes: Json) -> list[str]:
     return texts
 
 
-def _texts_after(notes: Json) -> list[str]:
+def _list_trailing_notices(notes: Json) -> list[str]:
     texts = []
     if IMAGES_REMOVED_KEY in notes:
         text = _("[MCP Center removed %(count)d image(s) that were over this server's limit.]")

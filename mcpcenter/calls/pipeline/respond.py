@@ -1,17 +1,13 @@
-"""What the center itself says to a caller."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Words the center's own answers to a caller: refused, failed, waiting for approval, still running or unknown."""
 
 from django.utils.translation import gettext as _
-from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.pipeline.notices import OUTCOME_KEY, TICKET_KEY
 from mcpcenter.calls.pipeline.result_pages import TICKET_PATTERN
-from mcpcenter.models import Run, Ticket
-from mcpcenter.policy import paging
+from mcpcenter.models import Ticket
+from mcpcenter.models.deferred_calls import DeferredCall
 from mcpcenter.policy.decision import Code, Reason
 from mcpcenter.policy.words import Json, Kind, Progress
 from mcpcenter.queries.wording import credentials_link, failure_text, held_text, reason_text
@@ -19,96 +15,95 @@ from mcpcenter.upstream.failure import Cause, Failure
 
 REFUSAL_KEY = "mcpcenter/refusal"
 UNKNOWN_KEY = "mcpcenter/unknown"
-
-
-def unwrap(answer: Json) -> Json:
-    """An answer holds either a `result` or an `error`, as on the wire."""
-    if error := answer.get("error"):
-        raise MCPError(error["code"], error["message"], error.get("data"))
-    result: Json = answer["result"]
-    return result
+MAX_NAME_LENGTH = 200
 
 
 def find_ticket(answer: Json) -> str | None:
+    """Return the ticket with which an answer tells its caller to continue, if it has one."""
     match answer:
         case {"result": {"_meta": {"mcpcenter/ticket": str(ticket)}}} if TICKET_PATTERN.fullmatch(ticket):
             return ticket
     return None
 
 
-def text_of(answer: Json) -> str:
-    parts = answer.get("result", {}).get("content")
-    texts = map(paging.text_of, parts) if isinstance(parts, list) else [answer.get("error", {}).get("message")]
-    return "\n".join(filter(None, texts))
-
-
 def error(kind: Kind, text: str, meta: Json | None = None, code: int = INTERNAL_ERROR) -> Json:
-    """A model reads a tool's errors only when they are results. Other kinds have no such form."""
+    """Return an error. For a tool it is a result with `isError`, since a model reads no other kind of error."""
     if kind is not Kind.TOOL:
         return {"error": {"code": code, "message": text, "data": meta}}
-    return {
-        "result": {"content": [{"type": "text", "text": text}], "isError": True} | ({"_meta": meta} if meta else {})
-    }
+    result: Json = {"content": [{"type": "text", "text": text}], "isError": True}
+    if meta:
+        result["_meta"] = meta
+    return {"result": result}
 
 
 def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
+    """Say that a call was refused, and why. Give `name` if the tool is not the one that this request names."""
     why = reason_text(reason.code, reason.details)
-    text = _("%(tool)s was refused: %(why)s") % {"tool": (name or call.name)[:200], "why": why}
+    text = _("%(tool)s was refused: %(why)s") % {"tool": (name or call.name)[:MAX_NAME_LENGTH], "why": why}
     if reason.code in (Code.NO_SUCH_TOOL, Code.NO_SUCH_QUESTION):
-        about = {"uri": call.name} if call.kind is Kind.RESOURCE else {"reason": reason.code.value}
-        return {"error": {"code": INVALID_PARAMS, "message": text, "data": about}}
-    told = {f"mcpcenter/{key}": reason.details[key] for key in ("retry_after", "step") if key in reason.details}
-    return error(call.kind, text, {REFUSAL_KEY: reason.code.value} | told, INVALID_PARAMS)
+        data = {"uri": call.name} if call.kind is Kind.RESOURCE else {"reason": reason.code.value}
+        return {"error": {"code": INVALID_PARAMS, "message": text, "data": data}}
+    details = {f"mcpcenter/{key}": reason.details[key] for key in ("retry_after", "step") if key in reason.details}
+    return error(call.kind, text, {REFUSAL_KEY: reason.code.value} | details, INVALID_PARAMS)
 
 
-def server_failed(kind: Kind, server: str, failure: Failure, *, is_own: bool = False) -> Json:
-    """Say that a server gave no answer. `is_own` means that it refused the member's own credential."""
-    if is_own:
-        text = _('Your credential for "%(server)s" has expired, and the call did not run. Renew it at %(link)s')
-        return error(kind, text % {"server": server, "link": credentials_link()})
-    parts = [
+def credential_expired(kind: Kind, server: str) -> Json:
+    """Say that a server refused the member's own credential, and where to renew it."""
+    text = _('Your credential for "%(server)s" has expired, and the call did not run. Renew it at %(link)s')
+    return error(kind, text % {"server": server, "link": credentials_link()})
+
+
+def server_failed(kind: Kind, server: str, failure: Failure) -> Json:
+    """Say that a server gave no answer, and whether the call may have run."""
+    sentences = [
         _('The server "%(server)s" gave no answer.') % {"server": server},
         # What a process prints is for its owner, and may hold other members' data.
         _("Its process ended.") if failure.cause is Cause.EXITED else failure_text(failure.cause, failure.detail),
         _("The call may have run; check before you repeat it.") if failure.reached else _("The call did not run."),
     ]
-    return error(kind, " ".join(parts))
+    return error(kind, " ".join(sentences))
 
 
 def awaiting_approval(call: Call, ticket: Ticket) -> Json:
+    """Say that a call waits for approval, where it can be approved, and how to go on then."""
     approval = ticket.approval
-    earlier = {
-        Ticket.State.DONE.value: _("An identical call has already run."),
-        Ticket.State.UNKNOWN.value: _("An identical call was sent earlier, and its outcome is unknown."),
-    }
-    text = _("%(tool)s has not run. It waits for approval (%(given)d of %(needed)d given) at %(link)s") % {
-        "tool": ticket.record["name"],
+    status = _("%(tool)s has not run. It waits for approval (%(given)d of %(needed)d given) at %(link)s") % {
+        "tool": ticket.call.name,
         "given": len(approval.approved_by),
         "needed": approval.needed,
         "link": approval.link,
     }
-    next_step = _('Tell the user. Once it is approved, call center_continue with {"ticket": "%(ticket)s"} to run it.')
-    if ticket.unattended:
-        next_step = _(
-            'Tell the user. It runs once approved: center_continue {"ticket": "%(ticket)s"} gives its result.'
-        )
+    earlier_call = {
+        Ticket.State.DONE.value: _("An identical call has already run."),
+        Ticket.State.UNKNOWN.value: _("An identical call was sent earlier, and its outcome is unknown."),
+    }.get(approval.earlier, "")
+    lines = [status, held_text(ticket.record), earlier_call, _explain_next_step(call, ticket)]
+    return _with_ticket(call, ticket, "\n".join(filter(None, lines)))
+
+
+def _explain_next_step(call: Call, ticket: Ticket) -> str:
     if call.kind is not Kind.TOOL:
-        next_step = _("Once it is approved, make the same request again.")
-    why = held_text(ticket.record)
-    return _about_ticket(call, ticket, text, why, earlier.get(approval.earlier, ""), next_step % {"ticket": ticket.id})
+        return _("Once it is approved, make the same request again.")
+    if ticket.unattended:
+        text = _('Tell the user. It runs once approved: center_continue {"ticket": "%(ticket)s"} gives its result.')
+    else:
+        text = _('Tell the user. Once it is approved, call center_continue with {"ticket": "%(ticket)s"} to run it.')
+    return text % {"ticket": ticket.id}
 
 
-def still_running(call: Call, ticket: Ticket | Run) -> Json:
+def still_running(call: Call, deferred: DeferredCall) -> Json:
+    """Say that a call or a skill has not finished, and how to go on waiting for it."""
     text = _('%(tool)s is still running. Do not start it again: call center_continue with {"ticket": "%(ticket)s"}.')
-    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"], "ticket": ticket.id})
+    return _with_ticket(call, deferred, text % {"tool": deferred.call.name, "ticket": deferred.pk})
 
 
 def outcome_unknown(call: Call, ticket: Ticket) -> Json:
+    """Say that a call was sent, and that nobody knows whether it ran."""
     text = _("%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again.")
     meta = {UNKNOWN_KEY: True, OUTCOME_KEY: Progress.UNKNOWN.value}
-    return _about_ticket(call, ticket, text % {"tool": ticket.record["name"]}, meta=meta)
+    return _with_ticket(call, ticket, text % {"tool": ticket.call.name}, meta)
 
 
-def _about_ticket(call: Call, ticket: Ticket | Run, *lines: str, meta: Mapping[str, Any] = {}) -> Json:
-    opening = _("Ticket %(ticket)s:") % {"ticket": ticket.id}
-    return error(call.kind, opening + " " + "\n".join(filter(None, lines)), {TICKET_KEY: ticket.id, **meta})
+def _with_ticket(call: Call, deferred: DeferredCall, text: str, meta: Json | None = None) -> Json:
+    opening = _("Ticket %(ticket)s:") % {"ticket": deferred.pk}
+    return error(call.kind, f"{opening} {text}", {TICKET_KEY: deferred.pk} | (meta or {}))

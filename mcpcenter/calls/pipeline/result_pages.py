@@ -1,4 +1,4 @@
-"""Fitting a guarded result to the host that asks for it, and adding the center's notices.
+"""Cuts a long result into pages that fit the host which asks for it, and adds the center's notices to each.
 
 Some hosts show their model only `structuredContent` when there is one. So a result that is paged or has a notice is
 sent as text alone, and a tool that can be paged is listed without its `outputSchema`.
@@ -28,14 +28,15 @@ NO_HOST_LIMIT = ResultLimit()
 
 
 class PagePosition(NamedTuple):
-    """What `center_continue` is asked for: `ID`, `ID-PAGE`, or `ID-PAGE-OFFSET` for the rest of a page."""
+    """Names a page to `center_continue`: `ID`, `ID-PAGE`, or `ID-PAGE-OFFSET` for the rest of a page."""
 
     ticket_id: str
     page: int = 1
     offset: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> "Position | None":
+    def parse(cls, text: str) -> "PagePosition | None":
+        """Return the position that a ticket's text names, or None if it is no ticket."""
         found = TICKET_PATTERN.fullmatch(text)
         return cls(found["id"], int(found["page"] or 1), int(found["offset"] or 0)) if found else None
 
@@ -46,7 +47,7 @@ class PagePosition(NamedTuple):
 
 
 class ResultPage(msgspec.Struct, omit_defaults=True):
-    """A server's answer or one page of it, as it is stored. Notices are added when it is handed out."""
+    """Holds a server's answer or one page of it, as it is stored. Notices are added when it is handed out."""
 
     result: Json | None = None
     error: Json | None = None
@@ -58,26 +59,29 @@ class ResultPage(msgspec.Struct, omit_defaults=True):
 
 @dataclass(frozen=True, slots=True)
 class PageLimit:
+    """Holds the two limits that a page must keep: the tool's and the host's."""
+
     characters: int  # The tool's `max_result_chars`.
     host: ResultLimit
 
-    def of_host(self, *, is_error: bool) -> Size:
+    def get_host_size(self, *, is_error: bool) -> Size:
         """Return how much text the host takes beside the center's notices."""
         json_bytes = self.host.error_bytes if is_error else paging.UNLIMITED
         return Size(bytes=self.host.bytes, lines=self.host.lines, json_bytes=json_bytes).minus(ROOM_FOR_NOTICES)
 
-    def of_page(self, *, is_error: bool) -> Size:
+    def get_page_size(self, *, is_error: bool) -> Size:
+        """Return how much of a result goes on one page."""
         characters = max(self.characters - ROOM_FOR_NOTICES.characters, self.characters // 2)
-        return self.of_host(is_error=is_error)._replace(characters=characters)
+        return self.get_host_size(is_error=is_error)._replace(characters=characters)
 
 
-def get_page_limit(asked: Kind, tool: Tool, client_name: str | None) -> PageLimit | None:
+def get_page_limit(requested_kind: Kind, tool: Tool, client_name: str | None) -> PageLimit | None:
     """Return the size of pages for a tool and a host, or None for no paging. Only a tool's call can be continued."""
-    return _limit(tool.max_result_chars, client_name or "") if asked is Kind.TOOL else None
+    return _build_page_limit(tool.max_result_chars, client_name or "") if requested_kind is Kind.TOOL else None
 
 
 @lru_cache(maxsize=1024)
-def _limit(characters: int, client_name: str) -> PageLimit | None:
+def _build_page_limit(characters: int, client_name: str) -> PageLimit | None:
     if not characters:
         return None
     # A host's `clientInfo.name` begins with the name that it has here, as in `codex-mcp-client`.
@@ -95,11 +99,12 @@ def split(whole: ResultPage, limit: PageLimit | None) -> list[ResultPage]:
     if whole.notes:
         result = paging.structure_as_text(result)
     if _fits(result, limit):
-        return [whole if whole.error or result is whole.result else replace(whole, result=result)]
+        is_unchanged = whole.error or result is whole.result
+        return [whole if is_unchanged else replace(whole, result=result)]
     result = paging.structure_as_text(result)
     if _fits(result, limit):
         return [replace(whole, result=result, notes=whole.notes | {notices.UNSTRUCTURED_KEY: True})]
-    first, *rest = paging.paginate(result["content"], limit.of_page(is_error=bool(result.get("isError"))))
+    first, *rest = paging.paginate(result["content"], limit.get_page_size(is_error=bool(result.get("isError"))))
     page = ResultPage(notes=whole.notes, count=len(rest) + 1, total=paging.length_of(result["content"]))
     later = [replace(page, result={"content": content}, number=number) for number, content in enumerate(rest, 2)]
     return [replace(page, result=result | {"content": first}), *later]
@@ -113,13 +118,14 @@ def join(pages: list[ResultPage]) -> ResultPage:
 
 
 def _error_as_result(error: Json) -> Json:
-    """Only a result can carry a ticket for its next page."""
+    """Return an error as a tool's result, since only a result can carry a ticket for its next page."""
     data = [msgspec.json.encode(error["data"]).decode()] if "data" in error else []
     texts = [f"MCP error {error['code']}: {error['message']}", *data]
     return {"content": [{"type": "text", "text": text} for text in texts], "isError": True}
 
 
 def _fits(result: Json, limit: PageLimit) -> bool:
+    """Return whether a result can be handed out as one page."""
     texts = paging.texts_of(result.get("content", []))
     structure = [msgspec.json.encode(result["structuredContent"]).decode()] if "structuredContent" in result else []
     if any(sum(map(len, shown)) > limit.characters for shown in (texts, structure)):
@@ -127,7 +133,7 @@ def _fits(result: Json, limit: PageLimit) -> bool:
     if limit.host is NO_HOST_LIMIT:
         return True
     # Some hosts show their model both.
-    return limit.of_host(is_error=bool(result.get("isError"))).holds(paging.size_of(texts + structure))
+    return limit.get_host_size(is_error=bool(result.get("isError"))).holds(paging.size_of(texts + structure))
 
 
 def present(page: ResultPage, ticket_id: str, following: PagePosition | None = None) -> Json:
@@ -182,4 +188,5 @@ def as_tool_result(stored: Json) -> Json:
 
 
 def to_stored(pages: list[ResultPage]) -> list[Json]:
+    """Return pages as the plain values in which tickets and runs store them."""
     return [msgspec.structs.asdict(page) for page in pages]

@@ -1,10 +1,10 @@
-"""A call from its `started` event to its closing one. It outlives the request that began it."""
+"""Runs a call from its `started` event to its closing one: sends it, guards the answer and records the outcome."""
 
 import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,168 +13,186 @@ from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
 from mcpcenter.actions.results import keep_result
-from mcpcenter.actions.usage import OverLimit
-from mcpcenter.calls.call import Call, ClientChannel, owner_of
-from mcpcenter.calls.pipeline import events, respond, withheld_results
-from mcpcenter.calls.pipeline import result_pages as pages
-from mcpcenter.calls.pipeline.concurrency_limits import Slot
-from mcpcenter.calls.pipeline.guard import guard
+from mcpcenter.calls.auth.upstream_credentials import Logins
+from mcpcenter.calls.client_channel import ClientChannel
+from mcpcenter.calls.pipeline import events, respond, result_pages, withheld_results
+from mcpcenter.calls.pipeline.context import CallContext
+from mcpcenter.calls.pipeline.guard import guard_answer
 from mcpcenter.calls.pipeline.result_pages import ResultPage
-from mcpcenter.calls.pipeline.upstream_request import errand_for
+from mcpcenter.calls.pipeline.result_summary import summarize
+from mcpcenter.calls.pipeline.upstream_request import build_upstream_request
 from mcpcenter.calls.relay import local_servers
-from mcpcenter.calls.relay.progress_and_questions import Attendance
+from mcpcenter.calls.relay.progress_and_questions import CallRelay, Question
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.calls.runtime.usage_meter import counts_of
 from mcpcenter.policy.decision import Code, Reason
-from mcpcenter.policy.limits import Count
 from mcpcenter.policy.masking import NO_SECRETS
-from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Grade, Json, Kind, Outcome, Progress
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.policy.words import Json, Kind, Outcome, Progress
 from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.upstream.pool import Pool
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class CallResult:
+    """Holds how a call ended, and its guarded answer in pages."""
+
     outcome: Outcome
     pages: list[ResultPage]
 
 
-class Flight:
-    task: asyncio.Task[Ending]
-    started: int  # The number of its `call.started` event.
+@dataclass(slots=True)
+class _Reply:
+    """Holds what came of sending a call, before the guards have seen it."""
+
+    outcome: Outcome
+    answer: Json
+    failure: Failure | None = None  # Set if the server gave no answer, so that `answer` is the center's own text.
+
+
+class RunningCall:
+    """Runs one call in a task of its own, which outlives the request that began it."""
+
+    task: asyncio.Task[CallResult]
+    started_seq: int  # The number of its `call.started` event.
     started_at: float
 
     def __init__(
-        self, runtime: Runtime, snapshot: Snapshot, call: Call, tool: Tool, fields: Json, line: ClientChannel
+        self, runtime: Runtime, credentials: Logins, pool: Pool, context: CallContext, channel: ClientChannel
     ) -> None:
-        self.call = call
-        self.tool = tool
-        self.fields = fields
+        call = context.call
+        self.context = context
         self._runtime = runtime
-        self.snapshot = snapshot
-        self._is_step = "run" in fields
-        self.page_limit = None if self._is_step else pages.get_page_limit(tool.kind, tool, fields.get("host"))
-        self._endpoint = snapshot.endpoints[tool.server.slug]
-        self._masker = runtime.logins.masker(snapshot, tool.server.slug, call.caller.member_id)
-        self._attendance = Attendance(line, self._endpoint, self._masker, is_aside=bool(call.aside))
-        self._slot = Slot(runtime.slots_taken, runtime.pools.of(self._endpoint), owner_of(call.caller))
-        self._cancelled = False
+        self._credentials = credentials
+        self._pool = pool
+        self._endpoint = pool.endpoint
+        self._masker = credentials.masker(context.snapshot, context.tool.server.slug, call.caller.member_id)
+        self._relay = CallRelay(channel, self._endpoint, self._masker, is_auxiliary=bool(call.auxiliary_method))
+        self._is_cancelled = False
 
-    async def take_off(
-        self, line: ClientChannel, record_start: Callable[[Json, list[Count]], Awaitable[int | None]]
-    ) -> bool:
-        """Wait for a slot, record the start, and dispatch. False if the caller left, or another took the ticket."""
-        started = None
-        try:
-            await self._slot.take(line.wait_seconds)
-            if not line.gone.done():
-                counts = counts_of(self.snapshot, self.call.caller, self.tool, budgets=False)
-                started = await record_start(self.fields | {"lease": self._runtime.tenancy.lease.id}, counts)
-        except OverLimit as over:
-            self._runtime.meter.usage.update(over.usage)
-            raise
-        finally:
-            if started is None:
-                self._slot.give_back()
-        if started is not None:
-            self.started = started
-            self.started_at = time.time()
-            self.task = self._runtime.start(self._fly())
-            self.task.add_done_callback(self._attendance.end)
-        return started is not None
+    @property
+    def progress(self) -> Progress:
+        """How far the call has come, for a caller who is not given its result."""
+        if not self.task.done():
+            return Progress.RUNNING
+        return Progress.after(self.task.result().outcome) or Progress.UNKNOWN
 
-    async def attend(self, line: ClientChannel) -> Json | None:
-        """Wait for the call as long as the caller can. Returns what to answer a host that must be asked first."""
+    def start(self, started_seq: int, release_slot: Callable[[], None]) -> None:
+        """Send the call, whose start has been recorded. `release_slot` is called once the server is done with it."""
+        self.started_seq = started_seq
+        self.started_at = time.time()
+        self.task = self._runtime.tasks.start(self._run(release_slot))
+        self.task.add_done_callback(self._relay.close)
+
+    async def wait(self, channel: ClientChannel) -> Question | None:
+        """Wait for the call as long as the caller can. Return a question if a stateless host must answer it first."""
         # Only a tool's caller can come back with a ticket.
-        question = await self._attendance.wait(
-            line, self.task, line.deadline if self.tool.kind is Kind.TOOL else math.inf
-        )
-        if question is None:
-            return None
-        self._runtime.questions[question.id] = self, question
-        result = {"resultType": "input_required", "inputRequests": question.requests, "requestState": question.id}
-        if self.tool.server.local:  # The client decides by this which repeated calls join a slow one.
-            return {"result": result | {"_meta": {"mcpcenter/is_read": self.tool.grade is Grade.LOW}}}
-        return {"result": result}
+        deadline = channel.deadline if self.context.tool.kind is Kind.TOOL else math.inf
+        return await self._relay.wait(channel, self.task, deadline)
 
     def cancel(self) -> None:
-        self._cancelled = True
-        self._runtime.loop.call_soon(self.task.cancel)  # A task cancelled before its first step would not close.
+        """Cancel the call at its server. It still gets its closing event."""
+        self._is_cancelled = True
+        # A task that is cancelled before its first step never runs, and so would not write that event.
+        self.task.get_loop().call_soon(self.task.cancel)
 
-    async def _fly(self) -> Ending:
-        began, cause, is_refused = time.perf_counter(), None, False
+    async def _run(self, release_slot: Callable[[], None]) -> CallResult:
+        start_time = time.perf_counter()
         try:
-            errand = errand_for(self.call, self.tool, self._endpoint, self.fields, self._attendance)
-            if self.tool.server.local:
-                result = await local_servers.request(self._attendance, errand, self._endpoint.timeout)
-            else:
-                result = await self._slot.pool.request(errand)
-            outcome, answer = Outcome.ERROR if result.get("isError") else Outcome.OK, {"result": result}
-        except MCPError as error:
-            outcome, answer = Outcome.ERROR, {"error": error.error.model_dump(exclude_none=True)}
-        except (Exception, asyncio.CancelledError) as error:
-            failure = _as_failure(error)
-            outcome, cause = self._outcome_of(failure), failure.cause
-            is_refused = failure.is_expired_credential
-            answer = self._answer_for(failure)
+            reply = await self._send()
         finally:
-            self._slot.give_back()
-        if is_refused or (self._endpoint.personal and outcome is Outcome.OK):
-            logins = self._runtime.logins
-            self._runtime.start(logins.note(self._endpoint, self.call.caller.member_id, is_refused=is_refused))
-        duration_ms = round((time.perf_counter() - began) * 1000, 2)
-        return self._finish(outcome, answer, cause, duration_ms)
+            release_slot()
+        self._report_credential_status(reply)
+        duration_ms = round((time.perf_counter() - start_time) * 1000, 2)
+        return self._finish(reply, duration_ms)
 
-    def _answer_for(self, failure: Failure) -> Json:
-        """The text is the center's own, so only what the server has put into it is masked."""
-        masked = Failure(failure.cause, self._masker.text(failure.detail), reached=failure.reached)
-        is_own = self._endpoint.personal and failure.is_expired_credential
-        return respond.server_failed(self.tool.kind, self.tool.server.slug, masked, is_own=is_own)
+    async def _send(self) -> _Reply:
+        try:
+            request = build_upstream_request(self.context, self._endpoint, self._relay)
+            if self.context.tool.server.local:
+                result = await local_servers.send_to_client(self._relay, request, self._endpoint.timeout)
+            else:
+                result = await self._pool.request(request)
+            return _Reply(Outcome.ERROR if result.get("isError") else Outcome.OK, {"result": result})
+        except MCPError as error:
+            return _Reply(Outcome.ERROR, {"error": error.error.model_dump(exclude_none=True)})
+        except (Exception, asyncio.CancelledError) as error:
+            failure = _convert_error(error)
+            return _Reply(self._classify_failure(failure), self._explain_failure(failure), failure)
 
-    def _outcome_of(self, failure: Failure) -> Outcome:
-        if self._cancelled:
+    def _classify_failure(self, failure: Failure) -> Outcome:
+        if self._is_cancelled:
             return Outcome.CANCELLED
         if failure.cause is Cause.TIMEOUT:
             return Outcome.TIMEOUT
         return Outcome.UNKNOWN if failure.reached else Outcome.FAILED
 
-    def _finish(self, outcome: Outcome, answer: Json, cause: Cause | None, duration_ms: float) -> Ending:
+    def _explain_failure(self, failure: Failure) -> Json:
+        """Return the answer for a failure. The text is the center's own, so only the server's part of it is masked."""
+        tool = self.context.tool
+        if self._endpoint.personal and failure.is_expired_credential:
+            return respond.credential_expired(tool.kind, tool.server.slug)
+        masked = Failure(failure.cause, self._masker.text(failure.detail), reached=failure.reached)
+        return respond.server_failed(tool.kind, tool.server.slug, masked)
+
+    def _report_credential_status(self, reply: _Reply) -> None:
+        is_refused = reply.failure is not None and reply.failure.is_expired_credential
+        if is_refused or (self._endpoint.personal and reply.outcome is Outcome.OK):
+            member_id = self.context.call.caller.member_id
+            self._runtime.tasks.start(self._credentials.note(self._endpoint, member_id, is_refused=is_refused))
+
+    def _finish(self, reply: _Reply, duration_ms: float) -> CallResult:
         """Guard the answer and record the call's end. The end is recorded whatever becomes of the guards."""
-        closing = self.fields | {"closes": self.started, "cause": cause, "duration_ms": duration_ms, "outcome": outcome}
+        tool = self.context.tool
+        closing = events.describe_call(self.context)
+        closing["closes"] = self.started_seq
+        closing["cause"] = reply.failure.cause if reply.failure else None
+        closing["duration_ms"] = duration_ms
+        closing["outcome"] = reply.outcome
         try:
-            guarded = guard(answer, self.tool, NO_SECRETS if cause else self._masker, is_step=self._is_step)
-            result_pages = pages.split(guarded.whole, self.page_limit)
-            about = guarded.fields
-            about["summary"] = events.summary(self.snapshot, guarded.masked, self.call, self.tool, self.fields)
-            if len(result_pages) > 1:
-                about["pages"] = len(result_pages)
-            if self._attendance.asked:
-                about["asked"] = sorted(self._attendance.asked)
-            entry = Entry("call.finished", closing | about)
-            if self.tool.server.keep_results_minutes:
-                self._runtime.start(self._keep(guarded.masked))
+            pages, result_fields = self._guard(reply)
+            entry = Entry("call.finished", closing | result_fields)
         except Exception as error:
-            # Without its message, which could quote the unmasked result.
-            logger.error("The result of %s could not be guarded: %s", self.tool.exposed_name, type(error).__name__)
+            # The error's message is left out, since it could quote the unmasked result.
+            logger.error("The result of %s could not be guarded: %s", tool.exposed_name, type(error).__name__)
             entry = Entry("call.finished", closing | {"withheld": Code.GUARD_FAILED})
-            progress = Progress.after(outcome) or Progress.UNKNOWN
-            told = withheld_results.answer(
-                self.call, self.tool, self.tool.exposed_name, progress, Reason(Code.GUARD_FAILED)
-            )
-            result_pages = [ResultPage(**told)]
-        self._runtime.recorder.append_soon(entry)
-        self._runtime.outcomes[self.tool.server.slug, outcome] += 1
-        return Ending(outcome, result_pages)
+            progress = Progress.after(reply.outcome) or Progress.UNKNOWN
+            reason = Reason(Code.GUARD_FAILED)
+            answer = withheld_results.build_answer(self.context.call, tool, tool.exposed_name, progress, reason)
+            pages = [ResultPage(**answer)]
+        self._runtime.audit.append_soon(entry)
+        self._runtime.outcome_counts[tool.server.slug, reply.outcome] += 1
+        return CallResult(reply.outcome, pages)
 
-    async def _keep(self, answer: Json) -> None:
+    def _guard(self, reply: _Reply) -> tuple[list[ResultPage], Json]:
+        """Return the guarded answer in pages, and the fields that describe it in the closing event."""
+        context = self.context
+        masker = NO_SECRETS if reply.failure else self._masker
+        guarded = guard_answer(reply.answer, context.tool, masker, is_step=context.is_step)
+        pages = result_pages.split(guarded.for_caller, context.page_limit)
+        fields = events.describe_result(guarded.report)
+        fields["summary"] = summarize(
+            context.snapshot,
+            guarded.masked,
+            context.tool,
+            context.call.arguments,
+            has_masked_arguments=context.recorded_arguments.is_masked,
+        )
+        if len(pages) > 1:
+            fields["pages"] = len(pages)
+        if self._relay.asked_methods:
+            fields["asked"] = sorted(self._relay.asked_methods)
+        if context.tool.server.keep_results_minutes:
+            self._runtime.tasks.start(self._keep_full_result(guarded.masked))
+        return pages, fields
+
+    async def _keep_full_result(self, answer: Json) -> None:
+        minutes = self.context.tool.server.keep_results_minutes
         with suppress(Error):  # It is a convenience, and not the record.
-            await self._runtime.database(keep_result, self.started, answer, self.tool.server.keep_results_minutes)
+            await self._runtime.database(keep_result, self.started_seq, answer, minutes)
 
 
-def _as_failure(error: BaseException) -> Failure:
+def _convert_error(error: BaseException) -> Failure:
     if isinstance(error, Failure):
         return error
     if isinstance(error, asyncio.CancelledError):

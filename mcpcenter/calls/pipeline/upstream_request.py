@@ -1,4 +1,4 @@
-"""The request that a call becomes for its server."""
+"""Builds the request that a call becomes for its server, with its trace context and identity headers."""
 
 import random
 from urllib.parse import quote
@@ -6,40 +6,54 @@ from urllib.parse import quote
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 
 from mcpcenter.calls.call import Call, owner_of
-from mcpcenter.calls.relay import host_capabilities
+from mcpcenter.calls.pipeline.context import CallContext
+from mcpcenter.calls.relay.roots import remove_local_roots
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Grade, Json, Kind
+from mcpcenter.policy.words import Json, Kind
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.errand import Errand, Relay
 
-METHODS = {Kind.TOOL: "tools/call", Kind.PROMPT: "prompts/get"}
-MEMBER_HEADER, APPROVAL_HEADER = "X-MCP-Center-Member", "X-MCP-Center-Approval"
+METHODS_BY_NAME = {Kind.TOOL: "tools/call", Kind.PROMPT: "prompts/get"}  # The other kinds are read by URI.
+MEMBER_HEADER = "X-MCP-Center-Member"
+APPROVAL_HEADER = "X-MCP-Center-Approval"
 
 
-def errand_for(call: Call, tool: Tool, endpoint: Endpoint, fields: Json, relay: Relay) -> Errand:
-    if call.aside == "completion/complete":
-        own = (
-            {"type": "ref/prompt", "name": tool.name}
-            if tool.kind is Kind.PROMPT
-            else {"type": "ref/resource", "uri": tool.name}
-        )
-        params = call.arguments | {"ref": own}
-    elif tool.kind in METHODS:
-        params = {"name": tool.name, "arguments": call.arguments}
-    else:
-        params = {"uri": call.arguments["uri"]}
-    # A caller's own `traceparent` goes on as it is.
-    made = {"traceparent": f"00-{fields['trace_id']}-{random.getrandbits(64) | 1:016x}-01"}
-    extras = call.extras | {"_meta": made | call.extras.get("_meta", {})}
-    if "inputResponses" in extras:
-        extras = extras | {"inputResponses": host_capabilities.screened(extras["inputResponses"], endpoint)}
+def build_upstream_request(context: CallContext, endpoint: Endpoint, relay: Relay) -> Errand:
+    """Return the request for a call, in which the tool has its server's own name."""
+    call = context.call
+    method = call.auxiliary_method or METHODS_BY_NAME.get(context.tool.kind, "resources/read")
+    params = _build_extra_params(call, endpoint) | _build_params(call, context.tool)
+    return Errand(owner_of(call.caller), method, params, relay, _build_headers(context, endpoint), context.may_retry)
+
+
+def _build_params(call: Call, tool: Tool) -> Json:
+    if call.auxiliary_method == "completion/complete":
+        if tool.kind is Kind.PROMPT:
+            return call.arguments | {"ref": {"type": "ref/prompt", "name": tool.name}}
+        return call.arguments | {"ref": {"type": "ref/resource", "uri": tool.name}}
+    if tool.kind in METHODS_BY_NAME:
+        return {"name": tool.name, "arguments": call.arguments}
+    return {"uri": call.arguments["uri"]}
+
+
+def _build_extra_params(call: Call, endpoint: Endpoint) -> Json:
+    """Return the caller's other parameters, with a `traceparent` unless the caller has sent its own."""
+    span_id = random.getrandbits(64) | 1
+    meta = {"traceparent": f"00-{call.origin.trace_id}-{span_id:016x}-01"} | call.extra_params.get("_meta", {})
+    params = call.extra_params | {"_meta": meta}
+    if "inputResponses" in params:
+        params["inputResponses"] = remove_local_roots(params["inputResponses"], endpoint)
+    return params
+
+
+def _build_headers(context: CallContext, endpoint: Endpoint) -> dict[str, str]:
+    definition = context.tool.definition
     headers = {}
-    if tool.definition.has_header_arguments:
-        headers = mcp_param_headers(x_mcp_header_map(tool.definition.body["inputSchema"]), call.arguments)
+    if definition.has_header_arguments:
+        headers = mcp_param_headers(x_mcp_header_map(definition.body["inputSchema"]), context.call.arguments)
     if endpoint.send_identity:
-        headers[MEMBER_HEADER] = quote(fields["actor"], safe="@+")
-        if "approvers" in fields:
-            headers[APPROVAL_HEADER] = fields["ticket"]
-    method = call.aside or METHODS.get(tool.kind, "resources/read")
-    may_repeat = tool.grade is Grade.LOW and "approvers" not in fields
-    return Errand(owner_of(call.caller), method, extras | params, relay, headers, may_repeat)
+        member = context.snapshot.members[context.call.caller.member_id]
+        headers[MEMBER_HEADER] = quote(member.name, safe="@+")
+        if context.is_approved:
+            headers[APPROVAL_HEADER] = context.ticket_id
+    return headers

@@ -1,0 +1,1 @@
+"""Passes progress, logs, questions and change notifications between servers and hosts."""

@@ -1,4 +1,4 @@
-"""Joins a running call to whichever request waits for it now."""
+"""Relays a running call's progress, log messages and questions to whichever request waits for that call now."""
 
 import asyncio
 import math
@@ -12,111 +12,143 @@ from typing import Any
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_REQUEST
 
-from mcpcenter.calls.call import ClientChannel
-from mcpcenter.calls.relay import host_capabilities
+from mcpcenter.calls.client_channel import ClientChannel
+from mcpcenter.calls.relay.host_capabilities import get_offered_capabilities, require_capabilities, wants_notification
+from mcpcenter.calls.relay.roots import remove_local_roots
 from mcpcenter.policy.masking import Masker
 from mcpcenter.policy.words import Json
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.errand import Relay
 
+MAX_SLEEP_SECONDS = 3600
+
 
 @dataclass(slots=True)
 class Question:
+    """Holds a server's requests to a host, such as for elicitation, and the future for the host's answers."""
+
     requests: Mapping[str, Json]
     answers: asyncio.Future[Json]
     id: str = field(default_factory=lambda: secrets.token_urlsafe(18))
 
 
-class Attendance(Relay):
-    def __init__(self, line: ClientChannel, endpoint: Endpoint, masker: Masker, *, is_aside: bool) -> None:
-        # A stateless host is asked by `input_required`, which may answer only a call, a prompt or a read.
-        self.capabilities = {} if is_aside and line.stateless else host_capabilities.offered(line, endpoint)
-        self.log_level = line.log_level
-        self.wants_progress = line.progress_token is not None
-        self.asked: set[str] = set()
+class CallRelay(Relay):
+    """Connects one running call to its caller, who may leave and come back on another request."""
+
+    def __init__(self, channel: ClientChannel, endpoint: Endpoint, masker: Masker, *, is_auxiliary: bool) -> None:
+        self.capabilities = get_offered_capabilities(channel, endpoint, is_auxiliary=is_auxiliary)
+        self.log_level = channel.log_level
+        self.wants_progress = channel.progress_token is not None
+        self.asked_methods: set[str] = set()
         self._endpoint = endpoint
         self._masker = masker
-        self._line: ClientChannel | None = line
-        self._unput: list[Question] = []
-        self._stirred: asyncio.Future[None] | None = None
+        self._channel: ClientChannel | None = channel
+        self._unsent_questions: list[Question] = []
+        self._wakeup: asyncio.Future[None] | None = None
 
     def notify(self, method: str, params: Json) -> None:
-        line = self._line
-        if line is None or (method == "notifications/message" and not host_capabilities.wants_log(line, params)):
+        """Pass a server's notification on, masked, if a caller is waiting and wants it."""
+        channel = self._channel
+        if channel is None or not wants_notification(channel, method, params):
             return
         if method != "notifications/progress":
-            line.notify(method, self._masker.message(params))
-        elif line.progress_token is not None:
-            line.notify(method, self._masker.message(params) | {"progressToken": line.progress_token})
+            channel.notify(method, self._masker.message(params))
+        elif channel.progress_token is not None:
+            channel.notify(method, self._masker.message(params) | {"progressToken": channel.progress_token})
 
     async def ask(self, requests: Mapping[str, Json]) -> Json:
-        host_capabilities.check_askable(requests, self.capabilities)
-        self.asked.update(request["method"] for request in requests.values())
-        answers: Json = host_capabilities.screened(
-            await self.hand_over(host_capabilities.masked(requests, self._masker)), self._endpoint
-        )
-        return answers
+        """Pass a server's requests on to the host, masked, and return the host's answers."""
+        require_capabilities(requests, self.capabilities)
+        self.asked_methods.update(request["method"] for request in requests.values())
+        answers = await self.queue_question(mask_requests(requests, self._masker))
+        filtered: Json = remove_local_roots(answers, self._endpoint)
+        return filtered
 
-    def hand_over(self, requests: Mapping[str, Json]) -> asyncio.Future[Json]:
+    def queue_question(self, requests: Mapping[str, Json]) -> asyncio.Future[Json]:
+        """Queue requests for the caller as they are, and return the future for its answers."""
         question = Question(requests, asyncio.get_running_loop().create_future())
-        self._unput.append(question)
-        self.stir()
+        self._unsent_questions.append(question)
+        self._wake()
         return question.answers
 
-    def stir(self, _cause: object = None) -> None:
-        if self._stirred and not self._stirred.done():
-            self._stirred.set_result(None)
-        self._stirred = None
-
-    def end(self, _cause: object = None) -> None:
-        for question in self._unput:
+    def close(self, _task: object = None) -> None:
+        """Fail the questions that were never sent, and wake the caller, because the call has ended."""
+        for question in self._unsent_questions:
             if not question.answers.done():
                 question.answers.set_exception(MCPError(INVALID_REQUEST, "The call has ended."))
-        self.stir()
+        self._wake()
 
-    async def wait(self, line: ClientChannel, work: asyncio.Future[Any], deadline: float) -> Question | None:
-        """Until the work ends, the caller leaves or its wait is over. Returns a question for a stateless host."""
-        loop, asking = asyncio.get_running_loop(), set[asyncio.Future[Json]]()
-        self._line = line
-        line.gone.add_done_callback(self.stir)
+    async def wait(self, channel: ClientChannel, work: asyncio.Future[Any], deadline: float) -> Question | None:
+        """Relay to this channel until the work ends, the caller leaves or the deadline passes.
+
+        A stateless host can be asked only in the response to its request, so its question is returned at once.
+        """
+        awaited_answers: set[asyncio.Future[Json]] = set()
+        self._channel = channel
+        channel.disconnected.add_done_callback(self._wake)
         try:
-            while not work.done() and not line.gone.done():
-                while self._unput:
-                    question = self._unput.pop(0)
+            while not work.done() and not channel.disconnected.done():
+                while self._unsent_questions:
+                    question = self._unsent_questions.pop(0)
                     if question.answers.done():
                         continue  # Nobody waits for its answer any more.
-                    if line.stateless:
+                    if channel.stateless:
                         return question
-                    asking.add(_put(question, line))
-                    question.answers.add_done_callback(self.stir)
+                    _send_question(question, channel)
+                    awaited_answers.add(question.answers)
+                    question.answers.add_done_callback(self._wake)
                 # A host whose user is answering a question is not about to give up.
-                left = math.inf if any(not answers.done() for answers in asking) else deadline - time.monotonic()
-                if left <= 0:
+                is_answering = any(not answers.done() for answers in awaited_answers)
+                seconds_left = math.inf if is_answering else deadline - time.monotonic()
+                if seconds_left <= 0:
                     break
-                stirred = self._stirred = self._stirred or loop.create_future()
-                timer = loop.call_later(min(left, 3600), self.stir)
-                try:
-                    await stirred
-                finally:
-                    timer.cancel()
-                if asking and all(answers.done() for answers in asking):
-                    asking.clear()
-                    deadline = max(deadline, time.monotonic() + line.wait_seconds)
+                await self._sleep(seconds_left)
+                if awaited_answers and all(answers.done() for answers in awaited_answers):
+                    awaited_answers.clear()
+                    deadline = max(deadline, time.monotonic() + channel.wait_seconds)
             return None
         finally:
-            line.gone.remove_done_callback(self.stir)
-            if self._line is line:
-                self._line = None
+            channel.disconnected.remove_done_callback(self._wake)
+            if self._channel is channel:
+                self._channel = None
+
+    async def _sleep(self, seconds: float) -> None:
+        """Wait for this long, or until `_wake` is called."""
+        loop = asyncio.get_running_loop()
+        if self._wakeup is None:
+            self._wakeup = loop.create_future()
+        timer = loop.call_later(min(seconds, MAX_SLEEP_SECONDS), self._wake)
+        try:
+            await self._wakeup
+        finally:
+            timer.cancel()
+
+    def _wake(self, _cause: object = None) -> None:
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
+        self._wakeup = None
 
 
-def _put(question: Question, line: ClientChannel) -> asyncio.Future[Json]:
+def mask_requests(requests: Mapping[str, Json], masker: Masker) -> Mapping[str, Json]:
+    """Return a server's requests to a host with the secrets in them masked."""
+    return {key: masker.message(request) for key, request in requests.items()}
+
+
+async def ask_host(channel: ClientChannel, requests: Mapping[str, Json]) -> Json:
+    """Send requests to a host that has a session, and return its answers under the same keys."""
+    answers = await asyncio.gather(*map(channel.ask, requests.values()))
+    return dict(zip(requests, answers, strict=True))
+
+
+def _send_question(question: Question, channel: ClientChannel) -> None:
+    """Ask the host in a task of its own, which ends when the server stops waiting."""
+
     async def ask() -> None:
         with suppress(asyncio.InvalidStateError):  # The server has stopped waiting.
             try:
-                question.answers.set_result(await host_capabilities.ask_each(line, question.requests))
+                question.answers.set_result(await ask_host(channel, question.requests))
             except MCPError as error:
                 question.answers.set_exception(error)
 
     asking = asyncio.create_task(ask())
     question.answers.add_done_callback(lambda _: asking.cancel())
-    return question.answers

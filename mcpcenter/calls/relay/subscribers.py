@@ -1,4 +1,4 @@
-"""The hosts that listen for changes, and for what servers say outside any call."""
+"""Tells listening hosts when their lists or subscribed resources change, and what servers say outside any call."""
 
 import asyncio
 import time
@@ -10,132 +10,159 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_REQUEST
 
 from mcpcenter.calls.auth.upstream_credentials import Logins
-from mcpcenter.calls.call import Call, ClientChannel, owner_of
-from mcpcenter.calls.pipeline.decide import target_of
-from mcpcenter.calls.relay import host_capabilities
+from mcpcenter.calls.call import Call, Origin, owner_of
+from mcpcenter.calls.client_channel import ClientChannel
+from mcpcenter.calls.relay.host_capabilities import get_offered_capabilities, require_capabilities, wants_notification
+from mcpcenter.calls.relay.progress_and_questions import ask_host, mask_requests
+from mcpcenter.calls.relay.roots import remove_local_roots
 from mcpcenter.calls.runtime.policy_watcher import PolicyWatcher
 from mcpcenter.calls.tool_listing import build_listings
 from mcpcenter.policy.decide import caller_fault
-from mcpcenter.policy.decision import Caller
+from mcpcenter.policy.decision import Caller, Decision, Facts
+from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.words import SECTION, Json, Kind, Verdict
+from mcpcenter.queries.actor import Door
 from mcpcenter.queries.snapshot import Snapshot, facts
 from mcpcenter.upstream.errand import Owner, Relay
 
 RECHECK_SECONDS = 10
+LISTENERS_PER_SLICE = 20  # Calls get their turn on the event loop after each slice.
+DecideCall = Callable[[Snapshot, Call, Facts], tuple[Tool | None, Decision]]
 
 
 @dataclass(eq=False, slots=True)
 class Listener:
+    """Describes one open stream on which a host waits for notifications."""
+
     caller: Caller
     server: str | None
-    line: ClientChannel
+    channel: ClientChannel
     sections: frozenset[str]  # The lists whose changes it wants to hear of.
-    uris: set[str]
-    lists: Mapping[Kind, int] = field(default_factory=dict)  # Hashes of what it has seen.
-
-    def watched(self, snapshot: Snapshot) -> dict[str, str]:
-        """The server behind each of its resources that it may still read."""
-        calls = (Call(self.caller, Kind.RESOURCE, uri, {"uri": uri}, {}, self.server) for uri in self.uris)
-        targets = {call.name: target_of(snapshot, call, facts()) for call in calls}
-        return {
-            uri: tool.server.slug
-            for uri, (tool, decision) in targets.items()
-            if tool and decision.verdict is Verdict.ALLOW
-        }
+    uris: set[str]  # The resources to which it has subscribed.
+    list_hashes: Mapping[Kind, int] = field(default_factory=dict)  # Of the lists as it last knew them.
 
 
-class Audience:
-    def __init__(self, watcher: PolicyWatcher, on_server_change: Callable[[str], None]) -> None:
-        self.watcher = watcher
-        self.on_server_change = on_server_change
+class Subscribers:
+    """Keeps the listeners of this process, by the owner of their connections."""
+
+    def __init__(self, policy: PolicyWatcher, decide: DecideCall, request_discovery: Callable[[str], None]) -> None:
+        self._policy = policy
+        self._decide = decide
+        self._request_discovery = request_discovery
         self._by_owner: dict[int, set[Listener]] = defaultdict(set)
-        self._newcomers: list[Listener] = []
-        self._announced = 0, 0
+        self._new_listeners: list[Listener] = []
+        self._last_check = 0, 0
 
-    def listeners(self, owner: Owner = None) -> list[Listener]:
+    def list_listeners(self, owner: Owner = None) -> list[Listener]:
+        """Return an owner's listeners, or everyone's for the connection that all share."""
         groups = self._by_owner.values() if owner is None else [self._by_owner.get(owner, set())]
         return [listener for group in groups for listener in group]
 
     async def listen(self, listener: Listener) -> None:
-        """Until the host leaves, or loses its token."""
+        """Notify a listener until its host leaves or loses its token."""
         owner = owner_of(listener.caller)
         self._by_owner[owner].add(listener)
-        self._newcomers.append(listener)
+        self._new_listeners.append(listener)
         try:
-            await asyncio.shield(listener.line.gone)
+            await asyncio.shield(listener.channel.disconnected)
         finally:
             self._by_owner[owner].discard(listener)
             if not self._by_owner[owner]:
                 del self._by_owner[owner]
 
-    def lists_for(self, caller: Caller, server: str | None) -> dict[Kind, int]:
-        return {kind: hash(items) for kind, items in build_listings(self.watcher.snapshot, caller, server).items()}
+    def disconnect_all(self) -> None:
+        """End every listener's stream."""
+        for listener in self.list_listeners():
+            listener.channel.disconnect(cancelled=False)
+
+    def hash_lists(self, caller: Caller, server: str | None) -> dict[Kind, int]:
+        """Return a hash of each list that the caller sees now."""
+        return {kind: hash(items) for kind, items in build_listings(self._policy.snapshot, caller, server).items()}
 
     async def announce_changes(self) -> None:
+        """Send `list_changed` to the listeners whose lists have changed, and disconnect those without a valid token."""
         # Grants and tokens also end by the clock, with no change to the policy.
-        moment = self.watcher.snapshot.version, int(time.monotonic() / RECHECK_SECONDS)
-        listeners = self._newcomers if moment == self._announced else self.listeners()
-        self._announced, self._newcomers = moment, []
+        this_check = self._policy.snapshot.version, int(time.monotonic() / RECHECK_SECONDS)
+        listeners = self._new_listeners if this_check == self._last_check else self.list_listeners()
+        self._last_check = this_check
+        self._new_listeners = []
         for number, listener in enumerate(listeners):
-            if caller_fault(self.watcher.snapshot, listener.caller, facts()):
-                listener.line.leave(cancelled=False)
-                continue
-            before, listener.lists = listener.lists, self.lists_for(listener.caller, listener.server)
-            changed = {SECTION[kind] for kind, now in listener.lists.items() if before.get(kind) != now}
-            for section in sorted(changed & listener.sections):
-                listener.line.notify(f"notifications/{section}/list_changed", {})
-            if number % 20 == 0:
+            self._announce_to(listener)
+            if number % LISTENERS_PER_SLICE == 0:
                 await asyncio.sleep(0)
 
-    def watched(self) -> dict[str, dict[Owner, set[str]]]:
-        """By server and owner."""
-        wanted: dict[str, dict[Owner, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for listener in self.listeners():
-            for uri, server in listener.watched(self.watcher.snapshot).items() if listener.uris else ():
-                wanted[server][owner_of(listener.caller)].add(uri)
-        return wanted
+    def _announce_to(self, listener: Listener) -> None:
+        if caller_fault(self._policy.snapshot, listener.caller, facts()):
+            listener.channel.disconnect(cancelled=False)
+            return
+        before = listener.list_hashes
+        listener.list_hashes = self.hash_lists(listener.caller, listener.server)
+        changed = {SECTION[kind] for kind, now in listener.list_hashes.items() if before.get(kind) != now}
+        for section in sorted(changed & listener.sections):
+            listener.channel.notify(f"notifications/{section}/list_changed", {})
 
-    def dismiss(self) -> None:
-        for listener in self.listeners():
-            listener.line.leave(cancelled=False)
+    def list_subscriptions(self) -> dict[str, dict[Owner, set[str]]]:
+        """Return the subscribed resources that their listeners may still read, by server and owner."""
+        subscriptions: dict[str, dict[Owner, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for listener in self.list_listeners():
+            for uri in listener.uris:
+                if server := self._find_server(listener, uri):
+                    subscriptions[server][owner_of(listener.caller)].add(uri)
+        return subscriptions
+
+    def list_sessions(self, server: str, owner: Owner) -> list[ClientChannel]:
+        """Return the streams of an owner's sessions that reach this server. The shared connection has none."""
+        listeners = [] if owner is None else self.list_listeners(owner)
+        channels = [listener.channel for listener in listeners if listener.server in (None, server)]
+        return [channel for channel in channels if not channel.stateless]
+
+    def notify(self, server: str, owner: Owner, method: str, params: Json) -> None:
+        """Pass on a notification that a server has sent on an owner's connection, outside any call."""
+        if method.endswith("/list_changed"):
+            self._request_discovery(server)  # Hosts hear of it once discovery has taken it in.
+        elif method == "notifications/resources/updated":
+            uri = str(params.get("uri"))
+            for listener in self.list_listeners(owner):
+                if uri in listener.uris and self._find_server(listener, uri) == server:
+                    listener.channel.notify(method, params)
+        else:
+            for channel in self.list_sessions(server, owner):
+                if wants_notification(channel, method, params):
+                    channel.notify(method, params)
+
+    def _find_server(self, listener: Listener, uri: str) -> str | None:
+        """Return the server of a resource, if the listener may read that resource without approval."""
+        read = Call(listener.caller, Kind.RESOURCE, uri, {"uri": uri}, Origin(Door.GATEWAY), listener.server)
+        tool, decision = self._decide(self._policy.snapshot, read, facts())
+        return tool.server.slug if tool and decision.verdict is Verdict.ALLOW else None
 
 
-class BetweenCalls(Relay):
-    """Takes what one owner's connection says outside any call to that owner's listeners."""
+class IdleRelay(Relay):
+    """Relays what a server says on one owner's connection outside any call to that owner's listeners."""
 
-    def __init__(self, audience: Audience, logins: Logins, server: str, owner: Owner) -> None:
-        self._audience, self._server, self._owner = audience, server, owner
-        snapshot = audience.watcher.snapshot
-        self._endpoint, self._masker = (
-            snapshot.endpoints[server],
-            logins.masker(snapshot, server, snapshot.member_behind(owner)),
-        )
-        self.capabilities = next((host_capabilities.offered(line, self._endpoint) for line in self._sessions()), {})
-
-    def _sessions(self) -> list[ClientChannel]:
-        own = [] if self._owner is None else self._audience.listeners(self._owner)
-        return [each.line for each in own if each.server in (None, self._server) and not each.line.stateless]
+    def __init__(
+        self, subscribers: Subscribers, policy: PolicyWatcher, credentials: Logins, server: str, owner: Owner
+    ) -> None:
+        snapshot = policy.snapshot
+        self._subscribers = subscribers
+        self._server = server
+        self._owner = owner
+        self._endpoint = snapshot.endpoints[server]
+        self._masker = credentials.masker(snapshot, server, snapshot.member_behind(owner))
+        sessions = subscribers.list_sessions(server, owner)
+        self.capabilities = get_offered_capabilities(sessions[0], self._endpoint) if sessions else {}
 
     def notify(self, method: str, params: Json) -> None:
-        params = self._masker.message(params)
-        if method.endswith("/list_changed"):
-            self._audience.on_server_change(self._server)  # Hosts hear of it once discovery has taken it in.
-        elif method == "notifications/resources/updated":
-            uri, snapshot = str(params.get("uri")), self._audience.watcher.snapshot
-            for listener in self._audience.listeners(self._owner):
-                if uri in listener.uris and listener.watched(snapshot).get(uri) == self._server:
-                    listener.line.notify(method, params)
-        else:
-            for line in self._sessions():
-                if method != "notifications/message" or host_capabilities.wants_log(line, params):
-                    line.notify(method, params)
+        """Pass a server's notification on, masked."""
+        self._subscribers.notify(self._server, self._owner, method, self._masker.message(params))
 
     async def ask(self, requests: Mapping[str, Json]) -> Json:
-        # Outside a call there is no record, so a server may only ask for roots.
-        for line in self._sessions():
-            host_capabilities.check_askable(requests, {name: {} for name in line.capabilities if name == "roots"})
-            answers: Json = host_capabilities.screened(
-                await host_capabilities.ask_each(line, host_capabilities.masked(requests, self._masker)), self._endpoint
-            )
-            return answers
-        raise MCPError(INVALID_REQUEST, "No host is listening.")
+        """Ask one of the owner's hosts for its roots. Nothing else is allowed, since nothing is recorded here."""
+        sessions = self._subscribers.list_sessions(self._server, self._owner)
+        if not sessions:
+            raise MCPError(INVALID_REQUEST, "No host is listening.")
+        channel = sessions[0]
+        require_capabilities(requests, {"roots": {}} if "roots" in channel.capabilities else {})
+        answers = await ask_host(channel, mask_requests(requests, self._masker))
+        filtered: Json = remove_local_roots(answers, self._endpoint)
+        return filtered

@@ -1,0 +1,1 @@
+"""The long-lived parts of a process that serves calls, such as its audit writer and its view of the policy."""

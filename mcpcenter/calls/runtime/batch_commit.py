@@ -1,4 +1,4 @@
-"""Commits one batch of events, each only under the policy that it was decided by."""
+"""Commits one batch of events, each only under the policy by which its call was decided."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from django.db import DataError, IntegrityError
 
 from audit.log import Entry, Position, append_at, recording
-from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.stale import Stale, is_current
 from mcpcenter.actions.usage import take
 from mcpcenter.policy.limits import Count
 
@@ -16,50 +16,60 @@ logger = logging.getLogger(__name__)
 
 
 class LogUnavailable(Exception):
-    pass
+    """The audit log cannot be written, so no call may start."""
 
 
 @dataclass(slots=True)
 class PendingEvent:
+    """Holds an event until it is committed, with the conditions under which it may be."""
+
     entry: Entry
     policy_version: int | None = None
     written: asyncio.Future[int] | None = None
     counts: Sequence[Count] = ()
 
-    def holds_at(self, head: Position) -> bool:
-        return self.policy_version in (None, head.policy_version)
-
 
 class BatchCommitter:
+    """Commits batches, and saves reading the log's head for as long as no other writer moves it."""
+
     def __init__(self) -> None:
-        self._left: Position | None = None  # Where the last batch left the head.
-        self._is_alone = False  # Whether that batch found it where the one before had left it.
+        self._last_head: Position | None = None  # Where the last batch left the head.
+        self._is_only_writer = False  # Whether that batch found the head where the one before had left it.
 
     def commit(self, batch: list[PendingEvent]) -> Sequence[int | Exception]:
-        """Each event's number, or why it has none."""
+        """Return each event's number, or the exception that says why it was not written."""
         try:
-            return self._where_it_was_left(batch) or self._wherever_it_is(batch)
+            return self._commit_at_last_head(batch) or self._commit_under_lock(batch)
         except (IntegrityError, DataError) as error:
             if len(batch) > 1:  # One bad event must not fail the others.
-                return [result for item in batch for result in self.commit([item])]
+                return [result for event in batch for result in self.commit([event])]
             logger.error("An event was not written: %s", error)
             return [LogUnavailable()]
 
-    def _where_it_was_left(self, batch: list[PendingEvent]) -> range | None:
-        head = self._left
-        if not (head and self._is_alone and all(item.holds_at(head) and not item.counts for item in batch)):
+    def _commit_at_last_head(self, batch: list[PendingEvent]) -> range | None:
+        """Append on the condition that the head has not moved. Return None if the batch needs the head's lock."""
+        head = self._last_head
+        if head is None or not self._is_only_writer:
             return None
-        if not (moved := append_at(head, [item.entry for item in batch])):
+        if any(event.counts or not is_current(event.policy_version, head) for event in batch):
             return None
-        self._left = moved
-        return range(head.seq + 1, moved.seq + 1)
+        new_head = append_at(head, [event.entry for event in batch])
+        if new_head is None:
+            return None
+        self._last_head = new_head
+        return range(head.seq + 1, new_head.seq + 1)
 
-    def _wherever_it_is(self, batch: list[PendingEvent]) -> list[int | Exception]:
+    def _commit_under_lock(self, batch: list[PendingEvent]) -> list[int | Exception]:
+        results: list[int | Exception] = []
         with recording() as log:
-            overs = take([item.counts if item.holds_at(log.found) else () for item in batch])
-            results: list[int | Exception] = [
-                (over or log.append(item.entry)) if item.holds_at(log.found) else Stale()
-                for item, over in zip(batch, overs, strict=True)
-            ]
-        self._is_alone, self._left = log.found == self._left, log.left or log.found
+            limit_errors = take(
+                [event.counts if is_current(event.policy_version, log.found) else () for event in batch]
+            )
+            for event, limit_error in zip(batch, limit_errors, strict=True):
+                if is_current(event.policy_version, log.found):
+                    results.append(limit_error or log.append(event.entry))
+                else:
+                    results.append(Stale())
+        self._is_only_writer = log.found == self._last_head
+        self._last_head = log.left or log.found
         return results

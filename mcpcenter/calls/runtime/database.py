@@ -1,4 +1,4 @@
-"""Database work from async code, on a fixed few threads, however many callers there are."""
+"""Runs database work for async code on a fixed number of threads, however many callers there are."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,16 +13,16 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class DatabaseThreads:
+    """Runs functions on threads that each keep one database connection. `on_error` hears of every database error."""
+
     def __init__(self, threads: int, on_error: Callable[[], None] = lambda: None) -> None:
         self._on_error = on_error
-        self._threads = ThreadPoolExecutor(threads, "database", self._note_connection)
+        self._threads = ThreadPoolExecutor(threads, "database", self._register_connection)
         self._connections: list[BaseDatabaseWrapper] = []
 
-    def _note_connection(self) -> None:
-        self._connections.append(connections[DEFAULT_DB_ALIAS])
-        self._connections[-1].inc_thread_sharing()  # So that `close` may close it.
-
     def __call__(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:
+        """Run `work` with these arguments on one of the threads."""
+
         def job() -> T:
             try:
                 return work(*arguments)
@@ -34,7 +34,13 @@ class DatabaseThreads:
         return asyncio.get_running_loop().run_in_executor(self._threads, job)
 
     async def close(self) -> None:
+        """Wait for the work that is queued, and close the connections."""
         await asyncio.to_thread(self._shut_down)
+
+    def _register_connection(self) -> None:
+        own = connections[DEFAULT_DB_ALIAS]
+        own.inc_thread_sharing()  # So that `close` may close it from another thread.
+        self._connections.append(own)
 
     def _shut_down(self) -> None:
         self._threads.shutdown()

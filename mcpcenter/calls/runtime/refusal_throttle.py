@@ -1,46 +1,53 @@
-"""Recording refusals so that a loop or a flood cannot fill the log."""
+"""Records refusals in such a way that a loop or a flood of them cannot fill the log."""
 
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
 
 from audit.log import Entry
-from mcpcenter.calls.runtime.audit_writer import Recorder
+from mcpcenter.calls.runtime.audit_writer import AuditWriter
 from mcpcenter.calls.runtime.batch_commit import LogUnavailable
 from mcpcenter.policy.decision import Code
 from mcpcenter.policy.words import Json
 
-MOST_PER_MINUTE = 60
-KEPT_WHEN_COUNTED = ("actor", "actor_id", "token", "token_id", "door", "decision", "reason", "details", "outcome")
+MAX_EVENTS_PER_MEMBER = 60  # Between two flushes, which are a minute apart.
+IDENTIFYING_FIELDS = ("actor_id", "token_id", "source", "reason", "name", "arguments_digest")
+OVERFLOW_FIELDS = ("actor", "actor_id", "token", "token_id", "door", "decision", "reason", "details", "outcome")
 
 
-class Refusals:
-    """The first of each refusal in a minute is stored. Its repeats become one event with a count."""
+class RefusalThrottle:
+    """Writes the first of each refusal at once, and its repeats as one event with a count when it is flushed."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._first: dict[Hashable, tuple[str, Json]] = {}
+    def __init__(self, audit: AuditWriter) -> None:
+        self._audit = audit
+        self._first_events: dict[Hashable, tuple[str, Json]] = {}
         self._repeats: Counter[Hashable] = Counter()
-        self._stored: Counter[int | None] = Counter()
+        self._written_by_member: Counter[int | None] = Counter()
 
     async def record(self, kind: str, fields: Json) -> None:
-        member = fields.get("actor_id")
-        key: Hashable = (member, *map(fields.get, ("token_id", "source", "reason", "name", "arguments_digest")))
+        """Write the event of a refusal, or count it if it is a repeat or its member has had too many."""
+        member_id = fields.get("actor_id")
+        key: Hashable = tuple(map(fields.get, IDENTIFYING_FIELDS))
         if fields["reason"] in (Code.RATE_LIMITED, Code.OVER_BUDGET):  # Whatever is asked, it is the same refusal.
-            key = (member, fields["limit"])
-        if key not in self._first and self._stored[member] < MOST_PER_MINUTE:
-            self._stored[member] += 1
-            self._first[key] = kind, fields
+            key = (member_id, fields["limit"])
+        if key in self._first_events:
+            self._repeats[key] += 1
+        elif self._written_by_member[member_id] < MAX_EVENTS_PER_MEMBER:
+            self._written_by_member[member_id] += 1
+            self._first_events[key] = kind, fields
             with suppress(LogUnavailable):
-                await self._recorder.append(Entry(kind, fields))
-            return
-        if key not in self._first:
-            key = (member, fields.get("token_id"), fields["reason"])
-            self._first.setdefault(key, (kind, {name: fields[name] for name in KEPT_WHEN_COUNTED if name in fields}))
-        self._repeats[key] += 1
+                await self._audit.append(Entry(kind, fields))
+        else:
+            key = (member_id, fields.get("token_id"), fields["reason"])
+            shared_fields = {name: fields[name] for name in OVERFLOW_FIELDS if name in fields}
+            self._first_events.setdefault(key, (kind, shared_fields))
+            self._repeats[key] += 1
 
-    def end_minute(self) -> None:
+    async def flush(self) -> None:
+        """Write the counts of the repeats, and start counting anew."""
         for key, count in self._repeats.items():
-            kind, fields = self._first[key]
-            self._recorder.append_soon(Entry(kind, fields | {"repeats": count}))
-        self._first, self._repeats, self._stored = {}, Counter(), Counter()
+            kind, fields = self._first_events[key]
+            self._audit.append_soon(Entry(kind, fields | {"repeats": count}))
+        self._first_events.clear()
+        self._repeats.clear()
+        self._written_by_member.clear()

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from mcpcenter.actions import usage
-from mcpcenter.calls.pipeline.guard import estimated_tokens
+from mcpcenter.calls.answers import estimate_tokens
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.policy.decide import limits_on
 from mcpcenter.policy.decision import Caller
@@ -24,7 +24,7 @@ class Meter:
     def charge(self, snapshot: Snapshot, caller: Caller, tool: Tool, answer: Json) -> None:
         """Count an answer, or one page of it, against the caller's budgets as it is handed out."""
         budgets = counts_of(snapshot, caller, tool, budgets=True)
-        tokens = estimated_tokens(answer) if budgets else 0
+        tokens = estimate_tokens(answer) if budgets else 0
         for budget in budgets:
             for counts in (self.usage, self._unsaved):
                 _add(counts, budget.counter, Used(tokens, budget.until))

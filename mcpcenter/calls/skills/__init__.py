@@ -1,0 +1,1 @@
+"""Runs skills step by step, and tests them against their checks."""

@@ -12,10 +12,10 @@ from pathlib import Path
 import msgspec
 from django.conf import settings
 
-from audit.database import exclusive
+from audit.database import exclusive_lock
 
-Row = tuple[int, str, str]  # Number, text and hash.
-DAMAGE = (OSError, EOFError, ValueError, zlib.error)
+ArchivedRow = tuple[int, str, str]  # Number, text and hash.
+READ_ERRORS = (OSError, EOFError, ValueError, zlib.error)
 
 
 class _Line(msgspec.Struct):
@@ -32,23 +32,23 @@ class _Stamp(msgspec.Struct):
 
 def lock() -> AbstractContextManager[bool]:
     """Events must not move into the archive while the log is being verified or backed up."""
-    return exclusive("archive")
+    return exclusive_lock("archive")
 
 
-def files() -> list[Path]:
+def list_files() -> list[Path]:
     return sorted(settings.ARCHIVE_DIR.glob("*.jsonl.gz"))
 
 
-def read(file: Path) -> Iterator[Row]:
+def read_rows(file: Path) -> Iterator[ArchivedRow]:
     with gzip.open(file) as lines:
         for line in map(msgspec.json.Decoder(_Line).decode, lines):
             yield line.seq, bytes(line.event).decode(), line.hash
 
 
-def start_time(seq: int) -> datetime | None:
+def find_start_time(seq: int) -> datetime | None:
     """Return the time of an archived start whose closing event came after its file, or None if it cannot be read."""
-    with suppress(*DAMAGE):  # Verification reports a damaged file.
-        for file in files():
+    with suppress(*READ_ERRORS):  # Verification reports a damaged file.
+        for file in list_files():
             first, last = map(int, file.name.partition(".")[0].split("-"))
             if first <= seq <= last:
                 return _unclosed_starts(file, file.stat().st_mtime_ns).get(seq)
@@ -60,7 +60,7 @@ def _unclosed_starts(file: Path, modified_at: int) -> dict[int, datetime]:
     """Return the times of the starts that the file does not close. `modified_at` is only part of the cache's key."""
     decode = msgspec.json.Decoder(_Stamp).decode
     times = {}
-    for seq, text, _hash in read(file):
+    for seq, text, _hash in read_rows(file):
         stamp = decode(text)
         if stamp.kind.endswith(".started"):
             times[seq] = stamp.at
@@ -69,7 +69,7 @@ def _unclosed_starts(file: Path, modified_at: int) -> dict[int, datetime]:
     return times
 
 
-def draft(rows: Iterable[Row]) -> Path:
+def write_draft(rows: Iterable[ArchivedRow]) -> Path:
     settings.ARCHIVE_DIR.mkdir(mode=0o700, exist_ok=True)
     path: Path = settings.ARCHIVE_DIR / "draft"
     with path.open("wb") as file:
@@ -81,7 +81,7 @@ def draft(rows: Iterable[Row]) -> Path:
     return path
 
 
-def keep(drafted: Path, first: int, last: int) -> None:
+def publish_draft(drafted: Path, first: int, last: int) -> None:
     drafted.replace(settings.ARCHIVE_DIR / f"{first:015}-{last:015}.jsonl.gz")
     folder = os.open(settings.ARCHIVE_DIR, os.O_RDONLY)
     try:

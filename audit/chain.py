@@ -8,16 +8,16 @@ from audit.models import Event
 FORMAT = 1
 STAMPED_FIELDS = ("format", "key", "at", "seq", "kind")
 STAMPED_COLUMNS = ("seq", "body", "hash", "at")
-COPIED_COLUMNS = tuple(field.name for field in Event._meta.fields if field.column not in STAMPED_COLUMNS)
-COLUMNS = (*STAMPED_COLUMNS, *COPIED_COLUMNS)
+SEARCH_COLUMNS = tuple(field.name for field in Event._meta.fields if field.column not in STAMPED_COLUMNS)
+COLUMNS = (*STAMPED_COLUMNS, *SEARCH_COLUMNS)
 
 
-def link(key: bytes, previous_hash: str, body: bytes) -> str:
+def compute_hash(key: bytes, previous_hash: str, body: bytes) -> str:
     return blake2b(previous_hash.encode() + body, key=key, digest_size=32).hexdigest()
 
 
-def copies(fields: dict[str, Any], text: bytes) -> tuple[Any, ...]:
-    values = tuple(map(fields.get, COPIED_COLUMNS))
+def extract_search_columns(fields: dict[str, Any], text: bytes) -> tuple[Any, ...]:
+    values = tuple(map(fields.get, SEARCH_COLUMNS))
     if b"\\u0000" in text:  # PostgreSQL's text cannot hold NUL.
         return tuple(value.replace("\0", "\ufffd") if isinstance(value, str) else value for value in values)
     return values

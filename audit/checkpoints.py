@@ -8,7 +8,7 @@ import msgspec
 from django.conf import settings
 
 from audit import keyring
-from audit.chain import link
+from audit.chain import compute_hash
 from audit.models import Head, Key
 
 
@@ -19,7 +19,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     signature: str
 
     @property
-    def is_genuine(self) -> bool:
+    def has_valid_signature(self) -> bool:
         try:
             return hmac.compare_digest(self.signature.encode(), _sign(self.key, self.seq, self.hash).encode())
         except Key.DoesNotExist:
@@ -27,22 +27,22 @@ class Checkpoint(msgspec.Struct, frozen=True):
 
 
 def _sign(key_id: int, seq: int, event_hash: str) -> str:
-    return link(keyring.by_id(key_id), event_hash, b"checkpoint %d" % seq)
+    return compute_hash(keyring.get_key(key_id), event_hash, b"checkpoint %d" % seq)
 
 
-def of_head() -> Checkpoint:
-    head, (key_id, _key) = Head.objects.get(), keyring.current(Key.Purpose.CHAIN)
+def sign_head() -> Checkpoint:
+    head, (key_id, _key) = Head.objects.get(), keyring.get_current_key(Key.Purpose.CHAIN)
     return Checkpoint(head.seq, head.hash, key_id, _sign(key_id, head.seq, head.hash))
 
 
-def write(unless_at: int = 0) -> int:
+def write(last_seq: int = 0) -> int:
     """Note the head, unless it is still at the given number. Returns its number."""
-    if (checkpoint := of_head()).seq != unless_at:
+    if (checkpoint := sign_head()).seq != last_seq:
         with settings.CHECKPOINT_FILE.open("ab", buffering=0) as file:
             line = msgspec.json.encode(checkpoint) + b"\n"
             if (written := file.write(line)) < len(line):  # The disk is full, and half a line would read as tampering.
                 file.truncate(file.tell() - written)
-                return unless_at
+                return last_seq
     return checkpoint.seq
 
 
@@ -57,4 +57,4 @@ def read(path: Path) -> Iterator[tuple[int, Checkpoint | None]]:
             except msgspec.DecodeError:
                 yield number, None
             else:
-                yield number, checkpoint if checkpoint.is_genuine else None
+                yield number, checkpoint if checkpoint.has_valid_signature else None

@@ -15,7 +15,7 @@ Rows = Sequence[Sequence[Any]]
 ROWS_PER_INSERT = 256
 
 
-def connect_directly() -> Any:
+def connect_without_pool() -> Any:
     """To PostgreSQL, past the pool."""
     parameters = connection.get_connection_params() | {"autocommit": True, "options": "-c lock_timeout=0"}
     with connection.wrap_database_errors:
@@ -23,11 +23,11 @@ def connect_directly() -> Any:
 
 
 @contextmanager
-def exclusive(name: str, *, wait: bool = True) -> Iterator[bool]:
+def exclusive_lock(name: str, *, wait: bool = True) -> Iterator[bool]:
     """One holder among all processes and machines, until it ends or dies. Without `wait`, says whether it got it."""
     if connection.vendor == "postgresql":
         # On a connection of its own, because Django's goes back to the pool whenever slow work begins.
-        with connection.wrap_database_errors, connect_directly() as own:
+        with connection.wrap_database_errors, connect_without_pool() as own:
             taking = f"SELECT pg_{'' if wait else 'try_'}advisory_lock({crc32(f'mcpcenter {name}'.encode())})"
             yield own.execute(taking).fetchone()[0] is not False
         return
@@ -41,7 +41,7 @@ def exclusive(name: str, *, wait: bool = True) -> Iterator[bool]:
 
 
 @contextmanager
-def one_moment(database: Any = connection) -> Iterator[None]:
+def consistent_read(database: Any = connection) -> Iterator[None]:
     """All reads inside see the same state. `atomic` would take SQLite's write lock, and stop calls."""
     with database.cursor() as cursor:
         cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if database.vendor == "postgresql" else "BEGIN")
@@ -51,17 +51,19 @@ def one_moment(database: Any = connection) -> Iterator[None]:
             cursor.execute("ROLLBACK")
 
 
-def quoted(columns: Sequence[str]) -> str:
+def quote_columns(columns: Sequence[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)
 
 
-def insert_if(cursor: Any, update: str, values: Sequence[Any], table: str, columns: Sequence[str], rows: Rows) -> bool:
+def insert_if_updated(
+    cursor: Any, update: str, values: Sequence[Any], table: str, columns: Sequence[str], rows: Rows
+) -> bool:
     """The rows are inserted together with an update of one row, or not at all if that finds none."""
     if cursor.db.vendor != "postgresql" or len(rows) > ROWS_PER_INSERT:
         with transaction.atomic(savepoint=False):
             cursor.execute(update, values)
             if updated := cursor.rowcount:
-                insert(cursor, table, columns, rows)
+                insert_rows(cursor, table, columns, rows)
         return bool(updated)
     statement = (  # Being one, it needs no transaction around it.
         f"WITH updated AS ({update} RETURNING 1), inserted AS (INSERT INTO {table} "
@@ -73,9 +75,9 @@ def insert_if(cursor: Any, update: str, values: Sequence[Any], table: str, colum
         return bool(preparing.rowcount)
 
 
-def insert(cursor: Any, table: str, columns: Sequence[str], rows: Rows) -> None:
+def insert_rows(cursor: Any, table: str, columns: Sequence[str], rows: Rows) -> None:
     if cursor.db.vendor == "postgresql":
-        with cursor.db.wrap_database_errors, cursor.copy(f"COPY {table} ({quoted(columns)}) FROM STDIN") as copy:
+        with cursor.db.wrap_database_errors, cursor.copy(f"COPY {table} ({quote_columns(columns)}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
         return
@@ -84,4 +86,6 @@ def insert(cursor: Any, table: str, columns: Sequence[str], rows: Rows) -> None:
         some = rows[start : start + ROWS_PER_INSERT]
         marks = ",".join(["(" + ",".join("?" * len(columns)) + ")"] * len(some))
         with cursor.db.wrap_database_errors:  # Past Django's cursor, which would rewrite each mark.
-            cursor.db.connection.execute(f"INSERT INTO {table} ({quoted(columns)}) VALUES {marks}", [*chain(*some)])
+            cursor.db.connection.execute(
+                f"INSERT INTO {table} ({quote_columns(columns)}) VALUES {marks}", [*chain(*some)]
+            )

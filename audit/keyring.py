@@ -30,26 +30,26 @@ def unlock() -> None:
     """Make the keys of a new database, or prove that the master key opens those of an old one."""
     if not Key.objects.exists():
         if not master_key.is_present():
-            master_key.draft()
+            master_key.create_draft()
             master_key.adopt_draft()
         add_keys()
-    elif not settings.MASTER_KEY and (draft := master_key.draft_file()).exists():
+    elif not settings.MASTER_KEY and (draft := master_key.get_draft_path()).exists():
         with suppress(ImproperlyConfigured):  # If it fits, a rotation was cut short between the database and the file.
             _unwrap(Key.objects.latest("pk"), draft.read_text())
             master_key.adopt_draft()
-    for cached in (by_id, first, _newest):
+    for cached in (get_key, get_first_key, _newest):
         cached.cache_clear()
-    first(Key.Purpose.CHAIN)
-    follow(-1)
+    get_first_key(Key.Purpose.CHAIN)
+    refresh_current_keys(-1)
 
 
 def _wrap(key: bytes, purpose: str, master: str | None = None) -> bytes:
-    return _encrypt(master_key.derive(b"wrapping", master), key, purpose)
+    return _encrypt(master_key.derive_key(b"wrapping", master), key, purpose)
 
 
 def _unwrap(key: Key, master: str | None = None) -> bytes:
     try:
-        return _decrypt(master_key.derive(b"wrapping", master), bytes(key.wrapped), key.purpose)
+        return _decrypt(master_key.derive_key(b"wrapping", master), bytes(key.wrapped), key.purpose)
     except InvalidTag:
         raise ImproperlyConfigured(
             "The master key is not the one that this database was made with. "
@@ -61,44 +61,44 @@ def add_keys() -> None:
     Key.objects.bulk_create(Key(purpose=purpose, wrapped=_wrap(os.urandom(32), purpose)) for purpose in Key.Purpose)
 
 
-def rewrap(master: str) -> None:
+def rewrap_keys(master: str) -> None:
     for key in Key.objects.all():
-        key.wrapped = _wrap(by_id(key.pk), key.purpose, master)
+        key.wrapped = _wrap(get_key(key.pk), key.purpose, master)
         key.save()
 
 
 @cache
-def by_id(key_id: int) -> bytes:
+def get_key(key_id: int) -> bytes:
     return _unwrap(Key.objects.get(pk=key_id))
 
 
 @cache
-def first(purpose: Key.Purpose) -> bytes:
+def get_first_key(purpose: Key.Purpose) -> bytes:
     """For digests that must stay the same across rotations."""
-    return by_id(Key.objects.filter(purpose=purpose).earliest("pk").pk)
+    return get_key(Key.objects.filter(purpose=purpose).earliest("pk").pk)
 
 
 @lru_cache(maxsize=1)
 def _newest(policy_version: int) -> dict[str, tuple[int, bytes]]:
-    return {purpose: (pk, by_id(pk)) for purpose, pk in Key.objects.order_by("pk").values_list("purpose", "pk")}
+    return {purpose: (pk, get_key(pk)) for purpose, pk in Key.objects.order_by("pk").values_list("purpose", "pk")}
 
 
-def follow(policy_version: int) -> None:
+def refresh_current_keys(policy_version: int) -> None:
     """A rotation raises the policy's version, so keys are looked for only when that has moved."""
     _current.update(_newest(policy_version))
 
 
-def current(purpose: Key.Purpose) -> tuple[int, bytes]:
+def get_current_key(purpose: Key.Purpose) -> tuple[int, bytes]:
     if not _current:
-        follow(-1)
+        refresh_current_keys(-1)
     return _current[purpose]
 
 
 def seal(plain: bytes, context: str) -> bytes:
     """Encrypt for storage. It opens only with the same context, so it cannot be moved to another row."""
-    key_id, key = current(Key.Purpose.ENCRYPTION)
+    key_id, key = get_current_key(Key.Purpose.ENCRYPTION)
     return key_id.to_bytes(KEY_ID_BYTES) + _encrypt(key, plain, context)
 
 
 def unseal(sealed: bytes | memoryview, context: str) -> bytes:
-    return _decrypt(by_id(int.from_bytes(sealed[:KEY_ID_BYTES])), bytes(sealed[KEY_ID_BYTES:]), context)
+    return _decrypt(get_key(int.from_bytes(sealed[:KEY_ID_BYTES])), bytes(sealed[KEY_ID_BYTES:]), context)

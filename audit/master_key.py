@@ -10,21 +10,21 @@ from pathlib import Path
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-SHORTEST = 32
+MIN_KEY_LENGTH = 32
 
 
 def is_present() -> bool:
     return bool(settings.MASTER_KEY) or settings.MASTER_KEY_FILE.exists()
 
 
-def draft_file() -> Path:
+def get_draft_path() -> Path:
     return Path(settings.MASTER_KEY_FILE).with_suffix(".new")
 
 
-def draft() -> str:
+def create_draft() -> str:
     """A new key, safely on disk before anything is wrapped by it."""
     text = secrets.token_urlsafe(48)
-    with open(draft_file(), "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    with open(get_draft_path(), "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         print(text, file=file, flush=True)
         os.fsync(file.fileno())
     return text
@@ -35,11 +35,11 @@ def adopt_draft() -> Path:
     old = Path(settings.MASTER_KEY_FILE).with_suffix(f".{time.time_ns() // 1000}.old")
     if settings.MASTER_KEY_FILE.exists():
         old.hardlink_to(settings.MASTER_KEY_FILE)
-    draft_file().replace(settings.MASTER_KEY_FILE)
+    get_draft_path().replace(settings.MASTER_KEY_FILE)
     return old
 
 
-def derive(purpose: bytes, text: str | None = None) -> bytes:
+def derive_key(purpose: bytes, text: str | None = None) -> bytes:
     if not is_present():
         raise ImproperlyConfigured(
             f"This database's master key is missing. Put {settings.MASTER_KEY_FILE} back, or set "
@@ -47,11 +47,13 @@ def derive(purpose: bytes, text: str | None = None) -> bytes:
         )
     if text is None:
         text = settings.MASTER_KEY or settings.MASTER_KEY_FILE.read_text(encoding="utf-8-sig")
-    if len(text := text.strip()) < SHORTEST:
-        raise ImproperlyConfigured(f"The master key (MCPCENTER_SECRET_KEY) needs {SHORTEST} or more random characters.")
+    if len(text := text.strip()) < MIN_KEY_LENGTH:
+        raise ImproperlyConfigured(
+            f"The master key (MCPCENTER_SECRET_KEY) needs {MIN_KEY_LENGTH} or more random characters."
+        )
     return hashlib.blake2b(text.encode(), digest_size=32, person=purpose).digest()
 
 
 @cache
-def signing_secret() -> str:
-    return derive(b"signing").hex()
+def derive_signing_secret() -> str:
+    return derive_key(b"signing").hex()

@@ -84,7 +84,7 @@ class Event(models.Model):
         return f"#{self.seq} {self.kind}"
 
     @staticmethod
-    def oldest_seq() -> int | None:
+    def find_oldest_seq() -> int | None:
         """Of those in the database, since retention moves the first ones out."""
         return Event.objects.order_by("seq").values_list("seq", flat=True).first()
 

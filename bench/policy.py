@@ -8,12 +8,12 @@ from math import inf
 from bench import gateways
 from bench.measuring import Row, load, median_ms
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Caller, Facts, Request
-from mcpcenter.policy.definition import Definition
-from mcpcenter.policy.rules.arguments import parse_steps
-from mcpcenter.policy.rules.kinds import make_check
+from mcpcenter.policy.decision import Caller, DecisionRequest, Facts
+from mcpcenter.policy.rules.argument_paths import parse_argument_path
+from mcpcenter.policy.rules.registry import build_check
 from mcpcenter.policy.snapshot import Grant, Member, Rule, Server, Snapshot, Tool
-from mcpcenter.policy.words import Grade, Kind, ToolState, Verdict
+from mcpcenter.policy.tools.definition import Definition
+from mcpcenter.policy.types import Grade, ToolKind, ToolState, Verdict
 
 CALLS = 100_000
 RULES = {
@@ -31,15 +31,15 @@ def _decision_ms() -> float:
             id=n,
             role=None,
             argument=name,
-            steps=parse_steps(name),
-            check=make_check(*rule),
+            steps=parse_argument_path(name),
+            check=build_check(*rule),
             if_present=False,
             approvals=None,
         )
         for n, (name, rule) in enumerate(RULES.items())
     )
     schema = Definition({"inputSchema": {"type": "object", "properties": {name: {} for name in RULES}}})
-    tool = Tool(1, Server("up"), Kind.TOOL, "do", "up_do", Grade.LOW, ToolState.ACTIVE, schema, rules=rules)
+    tool = Tool(1, Server("up"), ToolKind.TOOL, "do", "up_do", Grade.LOW, ToolState.ACTIVE, schema, rules=rules)
     grants = {"role": [Grant(1, "role", "up", up_to=Grade.LOW)]}
     snapshot = Snapshot(1, {}, {1: Member(1, "me", roles={"role": inf})}, {}, grants, [])
     calls = [
@@ -48,7 +48,7 @@ def _decision_ms() -> float:
         for n in range(20_000)
     ]
     began = time.perf_counter()
-    verdicts = {decide(snapshot, Request(Caller(1), tool, arguments), Facts(0)).verdict for arguments in calls}
+    verdicts = {decide(snapshot, DecisionRequest(Caller(1), tool, arguments), Facts(0)).verdict for arguments in calls}
     assert verdicts == {Verdict.ALLOW}
     return round((time.perf_counter() - began) / len(calls) * 1000, 3)
 

@@ -2,24 +2,29 @@
 
 import random
 
-from audit.log import Entry, recording
-from mcpcenter.actions import digest
-from mcpcenter.actions.tokens import issue
+from audit.log import Entry, log_transaction
+from mcpcenter.actions.audit_log import rollups
+from mcpcenter.actions.people.tokens import issue_token
 from mcpcenter.models import Token, User
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 BATCH = 2000
 
 
 def give_tokens() -> None:
-    with recording():
-        print(*(issue(Token(member=user), by=COMMAND) for user in User.objects.filter(username__startswith="user")))
+    with log_transaction():
+        print(
+            *(
+                issue_token(Token(member=user), by=COMMAND_ACTOR)
+                for user in User.objects.filter(username__startswith="user")
+            )
+        )
 
 
 def seed(first: int, last: int) -> None:
     pick = random.Random(first)
     for start in range(first, last, BATCH):
-        with recording() as log:
+        with log_transaction() as log:
             for number in range(start, start + BATCH):
                 visit = number // 2000 * 20 + pick.randrange(20)
                 member, server = visit % 500, ("up" if visit % 50 == 0 else f"s{visit % 50}")
@@ -48,4 +53,4 @@ def seed(first: int, last: int) -> None:
                 ending = {"closes": started, "duration_ms": round(pick.lognormvariate(4, 1), 2), "summary": "done " * 9}
                 ending |= {"outcome": "timeout" if number % 5000 == 0 else "ok", "result_tokens": pick.randrange(900)}
                 log.append(Entry("call.finished", call | ending | ({"approvers": ["user3"]} if number == 5 else {})))
-    digest.catch_up()
+    rollups.roll_up_new_events()

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcpcenter.calls.service import CallService
 from mcpcenter.gateway.endpoint import Gateway
-from mcpcenter.policy.addresses import ADDRESS
+from mcpcenter.policy.gateway_addresses import GATEWAY_ADDRESS
 
 DJANGO_THREADS = 48
 
@@ -21,7 +21,7 @@ class Application:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._live(receive, send)
-        elif address := ADDRESS.fullmatch(scope["path"]):
+        elif address := GATEWAY_ADDRESS.fullmatch(scope["path"]):
             await self._gateway(scope, receive, send, address)
         else:
             await self._django(scope, receive, send)

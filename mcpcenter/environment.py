@@ -30,24 +30,24 @@ def _checked(value: T, is_right: object) -> T:
     return value
 
 
-def text(name: str, default: str = "") -> str:
+def read_text(name: str, default: str = "") -> str:
     return _read(name, default, str, "a text")
 
 
-def texts(name: str) -> list[str]:
-    return text(name).replace(",", " ").split()
+def read_list(name: str) -> list[str]:
+    return read_text(name).replace(",", " ").split()
 
 
-def flag(name: str) -> bool:
+def read_flag(name: str) -> bool:
     return _read(name, False, lambda given: FLAGS[given.lower()], "true or false")
 
 
-def number(name: str, default: float, least: float = 0, most: float = 100_000) -> float:
+def read_number(name: str, default: float, least: float = 0, most: float = 100_000) -> float:
     form = f"a number from {least} to {most}, such as {default}"
     return _read(name, default, lambda given: _checked(float(given), least <= float(given) <= most), form)
 
 
-def url(name: str, schemes: Collection[str], like: str, *, bare: bool = False) -> str:
+def read_url(name: str, schemes: Collection[str], like: str, *, bare: bool = False) -> str:
     def parse(given: str) -> str:
         parts = urlsplit(given := given.rstrip("/") if bare else given)
         is_bare = parts.hostname and given == f"{parts.scheme}://{parts.netloc}" and "@" not in given
@@ -56,25 +56,25 @@ def url(name: str, schemes: Collection[str], like: str, *, bare: bool = False) -
     return _read(name, "", parse, f"a URL like {like}")
 
 
-def networks(name: str) -> list[str]:
+def read_networks(name: str) -> list[str]:
     def parse(given: str) -> list[str]:
-        return [each if each == "*" else str(ip_network(each, strict=False)) for each in texts(name)]
+        return [each if each == "*" else str(ip_network(each, strict=False)) for each in read_list(name)]
 
     return _read(name, [], parse, "addresses or networks with commas between, such as 127.0.0.1,10.0.0.0/8")
 
 
-def choice(name: str, choices: list[str]) -> str:
+def read_choice(name: str, choices: list[str]) -> str:
     """The first is the default."""
     return _read(
         name, choices[0], lambda given: _checked(given.lower(), given.lower() in choices), " or ".join(choices)
     )
 
 
-def zone(name: str) -> str:
+def read_time_zone(name: str) -> str:
     return _read(name, "UTC", lambda given: ZoneInfo(given).key, "a time zone, such as Asia/Shanghai")
 
 
-def refuse_misspelt() -> None:
+def reject_misspelt_variables() -> None:
     """Others are left alone: hosts have MCPCENTER_TOKEN, and Kubernetes makes more after a service's name."""
     for name in {name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)} - _known:
         for meant in difflib.get_close_matches(name, _known, 1, 0.85):

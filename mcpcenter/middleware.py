@@ -12,14 +12,14 @@ from django.utils.deprecation import MiddlewareMixin
 from rest_framework.views import APIView
 
 from mcpcenter.models import User
-from mcpcenter.models.users import zones
-from mcpcenter.queries.stops import stopped_text
+from mcpcenter.models.users import list_time_zones
+from mcpcenter.queries.auth.stopped_members import format_stopped_message
 
 View = Callable[[HttpRequest], HttpResponse]
 SIGN_OUT_VIEWS = ("account_logout", "admin:logout")
 
 
-def public_address(view: View) -> View:
+def use_public_address(view: View) -> View:
     """Links and redirects name the public URL, whatever a proxy made of the request."""
 
     def placed(request: HttpRequest) -> HttpResponse:
@@ -33,13 +33,13 @@ def public_address(view: View) -> View:
     return placed
 
 
-def preferences(view: View) -> View:
+def apply_user_preferences(view: View) -> View:
     def personal(request: HttpRequest) -> HttpResponse:
         user = request.user
         if isinstance(user, User) and user.language:
             translation.activate(user.language)
         zone = (isinstance(user, User) and user.time_zone) or request.COOKIES.get("zone", "")  # Set by console.js.
-        with timezone.override(zone if zone in zones() else None):
+        with timezone.override(zone if zone in list_time_zones() else None):
             return view(request)
 
     return personal
@@ -55,4 +55,6 @@ class RefuseStoppedMembers(MiddlewareMixin):
             return None
         if issubclass(getattr(view, "cls", object), APIView):  # Its authentication refuses them, in JSON.
             return None
-        return render(request, "account/stopped.html", {"text": stopped_text(request.user.username)}, status=403)
+        return render(
+            request, "account/stopped.html", {"text": format_stopped_message(request.user.username)}, status=403
+        )

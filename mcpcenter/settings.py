@@ -9,7 +9,7 @@ import environ
 from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy
 
-from audit.master_key import signing_secret
+from audit.master_key import derive_signing_secret
 from mcpcenter import environment as env
 
 django_stubs_ext.monkeypatch()
@@ -17,25 +17,25 @@ django_stubs_ext.monkeypatch()
 PACKAGE_DIR = Path(__file__).resolve().parent
 # The wheel carries templates/ and examples/ inside the package; a checkout has them beside it.
 BUNDLE_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
-DATA_DIR = Path(env.text("DATA_DIR", "~/.local/share/mcpcenter")).expanduser().resolve()
-DEMO = env.flag("DEMO")
-BROKER_URL = env.url("BROKER_URL", ("redis", "rediss", "amqp", "amqps"), "redis://:password@host/0")
-TRUSTED_PROXIES = env.networks("TRUSTED_PROXIES")
+DATA_DIR = Path(env.read_text("DATA_DIR", "~/.local/share/mcpcenter")).expanduser().resolve()
+DEMO = env.read_flag("DEMO")
+BROKER_URL = env.read_url("BROKER_URL", ("redis", "rediss", "amqp", "amqps"), "redis://:password@host/0")
+TRUSTED_PROXIES = env.read_networks("TRUSTED_PROXIES")
 BROKER_DIR = DATA_DIR / "broker"
-WAIT_SECONDS = env.number("WAIT_SECONDS", 20)
-APPROVAL_WAIT_SECONDS = env.number("APPROVAL_WAIT_SECONDS", WAIT_SECONDS)
-LEASE_SECONDS = env.number("LEASE_SECONDS", 10, least=1)
-STOP_SECONDS = env.number("STOP_SECONDS", 30)
-RESERVE_BYTES = int(env.number("RESERVE_MIB", 64)) << 20
+WAIT_SECONDS = env.read_number("WAIT_SECONDS", 20)
+APPROVAL_WAIT_SECONDS = env.read_number("APPROVAL_WAIT_SECONDS", WAIT_SECONDS)
+LEASE_SECONDS = env.read_number("LEASE_SECONDS", 10, least=1)
+STOP_SECONDS = env.read_number("STOP_SECONDS", 30)
+RESERVE_BYTES = int(env.read_number("RESERVE_MIB", 64)) << 20
 
-MASTER_KEY = env.text("SECRET_KEY")
+MASTER_KEY = env.read_text("SECRET_KEY")
 MASTER_KEY_FILE = DATA_DIR / "master.key"
 CHECKPOINT_FILE = DATA_DIR / "checkpoints.jsonl"
-ARCHIVE_DIR = Path(env.text("ARCHIVE_DIR") or DATA_DIR / "archive").resolve()
-RETENTION_DAYS = env.number("RETENTION_DAYS", 180)
-SECRET_KEY = lazy(signing_secret, str)()
+ARCHIVE_DIR = Path(env.read_text("ARCHIVE_DIR") or DATA_DIR / "archive").resolve()
+RETENTION_DAYS = env.read_number("RETENTION_DAYS", 180)
+SECRET_KEY = lazy(derive_signing_secret, str)()
 
-GIVEN_PUBLIC_URL = env.url("PUBLIC_URL", ("http", "https"), "https://mcp.example.com, with no path", bare=True)
+GIVEN_PUBLIC_URL = env.read_url("PUBLIC_URL", ("http", "https"), "https://mcp.example.com, with no path", bare=True)
 PUBLIC_URL = GIVEN_PUBLIC_URL  # Without one, each command sets it to where `serve` listens.
 _public = urlsplit(PUBLIC_URL)
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
@@ -58,7 +58,9 @@ SESSION_COOKIE_AGE = 12 * 60 * 60
 
 DATABASE_FILE = "center.sqlite3"
 _database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / DATABASE_FILE}
-if _url := env.url("DATABASE_URL", ("postgres", "postgresql", "sqlite"), "postgresql://user:password@host/database"):
+if _url := env.read_url(
+    "DATABASE_URL", ("postgres", "postgresql", "sqlite"), "postgresql://user:password@host/database"
+):
     _database = environ.Env.db_url_config(_url)
 if "sqlite" in _database["ENGINE"]:
     _database["OPTIONS"] = {
@@ -107,7 +109,7 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
-    "mcpcenter.middleware.public_address",
+    "mcpcenter.middleware.use_public_address",
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -116,7 +118,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "mcpcenter.middleware.preferences",
+    "mcpcenter.middleware.apply_user_preferences",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
@@ -134,7 +136,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
             ],
-            "libraries": {"console": "mcpcenter.console.tags"},
+            "libraries": {"console": "mcpcenter.console.display.template_filters"},
         },
     }
 ]
@@ -149,12 +151,12 @@ AUTH_PASSWORD_VALIDATORS: list[dict[str, Any]] = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
     {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
 ]
-ACCOUNT_ADAPTER = "mcpcenter.signin.adapter.AccountAdapter"
+ACCOUNT_ADAPTER = "mcpcenter.signin.account_adapter.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_RATE_LIMITS = {"register": "30/m/ip", "provider": "300/m/ip"}
 SOCIALACCOUNT_ADAPTER = "mcpcenter.signin.providers.ProviderAdapter"
-MFA_ADAPTER = "mcpcenter.signin.totp.TotpAdapter"
+MFA_ADAPTER = "mcpcenter.signin.second_factor.TotpAdapter"
 MFA_SUPPORTED_TYPES = ["totp"]
 MFA_TOTP_ISSUER = "MCP Center"
 MFA_TOTP_TOLERANCE = 1
@@ -163,11 +165,11 @@ PASSWORD_HASHERS = [
     "mcpcenter.signin.oauth.secrets.ClientSecretHasher",
 ]
 # Off unless hosts are named: a host that is offered it does not fall back when an intranet cannot fetch its document.
-_document_hosts: list[str] = env.texts("CLIENT_DOCUMENT_HOSTS")
+_document_hosts: list[str] = env.read_list("CLIENT_DOCUMENT_HOSTS")
 _practices = "IMPLICIT_GRANT PASSWORD_GRANT PKCE_METHOD ACCESS_TOKEN_TRANSPORT AUTHZ_RESPONSE_ISS TOKEN_STORAGE"
 OAUTH2_PROVIDER: dict[str, Any] = {
     **{f"COMPLIANT_BCP_RFC9700_{practice}": True for practice in _practices.split()},
-    "OAUTH2_VALIDATOR_CLASS": "mcpcenter.signin.oauth.validator.Validator",
+    "OAUTH2_VALIDATOR_CLASS": "mcpcenter.signin.oauth.validator.OAuthValidator",
     "ACCESS_TOKEN_GENERATOR": "mcpcenter.signin.oauth.secrets.generate_token",
     "CLIENT_SECRET_HASHER": "client_secret",
     "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
@@ -195,28 +197,28 @@ LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
-LANGUAGE_CODE = env.choice("LANGUAGE", [code for code, _name in LANGUAGES])
+LANGUAGE_CODE = env.read_choice("LANGUAGE", [code for code, _name in LANGUAGES])
 FORMAT_MODULE_PATH = "mcpcenter.formats"
 LOCALE_PATHS = [PACKAGE_DIR / "locale"]
-TIME_ZONE = env.zone("TIME_ZONE")
+TIME_ZONE = env.read_time_zone("TIME_ZONE")
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
         "mcpcenter.api.authentication.BearerAuthentication",
         "mcpcenter.api.authentication.CookieAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["mcpcenter.api.authentication.HasConsolePowers"],
+    "DEFAULT_PERMISSION_CLASSES": ["mcpcenter.api.authentication.HasConsoleAccess"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_PAGINATION_CLASS": "mcpcenter.api.pagination.NextPagination",
+    "DEFAULT_PAGINATION_CLASS": "mcpcenter.api.pagination.ForwardCursorPagination",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "mcpcenter.api.errors.present",
+    "EXCEPTION_HANDLER": "mcpcenter.api.errors.handle_exception",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "MCP Center",
     "VERSION": "1",
     "ENUM_NAME_OVERRIDES": {"Grade": "mcpcenter.models.base.GRADES"},
     "SERVE_INCLUDE_SCHEMA": False,
-    "SERVE_PERMISSIONS": ["mcpcenter.api.authentication.HasConsolePowers"],
+    "SERVE_PERMISSIONS": ["mcpcenter.api.authentication.HasConsoleAccess"],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
 }
@@ -231,7 +233,7 @@ UNFOLD = {
     "SCRIPTS": [f"{STATIC_URL}mcpcenter/console.js"],
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}mcpcenter/icon.svg"}],
     "ACCOUNT": {"navigation": [{"title": gettext_lazy("My account"), "link": "/account/"}]},
-    "SIDEBAR": {"navigation": "mcpcenter.console.navigation.sidebar"},
+    "SIDEBAR": {"navigation": "mcpcenter.console.display.sidebar.build_sidebar"},
 }
 
 LOGGING = {
@@ -242,11 +244,11 @@ LOGGING = {
         "json": {"()": "mcpcenter.logs.JsonFormatter"},
     },
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": "json" if env.flag("JSON_LOGS") else "plain"}
+        "stderr": {"class": "logging.StreamHandler", "formatter": "json" if env.read_flag("JSON_LOGS") else "plain"}
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Django warns of every 4xx with its path, which may be a sign-in link.
     "loggers": {"django": {"handlers": [], "level": "ERROR"}},
 }
 
-env.refuse_misspelt()
+env.reject_misspelt_variables()

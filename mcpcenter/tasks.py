@@ -17,26 +17,18 @@ from django.core.management import call_command
 from django.db import connection
 from kombu.exceptions import OperationalError
 
-from audit.database import exclusive
-from mcpcenter.actions import (
-    access,
-    approvals,
-    connections,
-    digest,
-    results,
-    runs,
-    subscriptions,
-    tickets,
-    upkeep,
-    usage,
-)
-from mcpcenter.calls.discovery.discover import discover
+from audit.database import exclusive_lock
+from mcpcenter.actions import access_requests, approvals
+from mcpcenter.actions.audit_log import rollups, verification_and_retention
+from mcpcenter.actions.calls import limit_usage, results, runs, subscriptions, tickets
+from mcpcenter.actions.people import oauth_hosts
+from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.calls.run_check import run_check
 from mcpcenter.models import Progress
 from mcpcenter.notify import alerts, outbox
-from mcpcenter.queries.actor import CENTER
-from mcpcenter.queries.checks import due
-from mcpcenter.queries.health import due_for_check
+from mcpcenter.queries.auth.actor import CENTER_ACTOR
+from mcpcenter.queries.checks import iter_due_checks
+from mcpcenter.queries.servers.health import find_servers_due_for_check
 
 app = Celery("mcpcenter")
 SWEEPS = {"check_servers": 10, "expire": 30, "notify": 2, "take_in": 5, "watch": 30, "run_checks": 30, "maintain": 600}
@@ -63,9 +55,9 @@ def sweep(work: Callable[[], None]) -> Callable[[], None]:
     @wraps(work)
     def task() -> None:
         try:
-            with exclusive(name, wait=False) as is_ours:
+            with exclusive_lock(name, wait=False) as is_ours:
                 # The clock may have been set back.
-                if is_ours and abs(time.time() - Progress.of(name) / 1000) >= SWEEPS[name] * 0.9:
+                if is_ours and abs(time.time() - Progress.get_position(name) / 1000) >= SWEEPS[name] * 0.9:
                     Progress.objects.update_or_create(name=name, defaults={"seq": time.time() * 1000})
                     work()
         finally:
@@ -76,50 +68,50 @@ def sweep(work: Callable[[], None]) -> Callable[[], None]:
 
 @sweep
 def check_servers() -> None:
-    discover(due_for_check(), by=CENTER)
+    discover_servers(find_servers_due_for_check(), by=CENTER_ACTOR)
 
 
 @sweep
 def run_checks() -> None:
-    for subject in list(due()):
-        run_check(subject, by=CENTER)
+    for subject in list(iter_due_checks()):
+        run_check(subject, by=CENTER_ACTOR)
 
 
 @sweep
 def notify() -> None:
-    outbox.fill()
-    outbox.deliver()
+    outbox.queue_approval_notifications()
+    outbox.send_due_deliveries()
 
 
 @sweep
 def expire() -> None:
-    approvals.expire()
+    approvals.expire_approvals()
     runs.expire()
     tickets.delete_old()
-    access.remove_expired()
+    access_requests.remove_expired_access()
     results.delete_expired()
-    subscriptions.forget_old()
-    usage.forget_old()
+    subscriptions.delete_old_subscriptions()
+    limit_usage.delete_expired_usage()
     call_command("clearsessions")
 
 
 @sweep
 def take_in() -> None:
-    digest.catch_up()
+    rollups.roll_up_new_events()
 
 
 @sweep
 def watch() -> None:
-    alerts.check()
+    alerts.update_alerts()
 
 
 @sweep
 def maintain() -> None:
-    alerts.send_checkpoint()
-    outbox.forget_old()
-    connections.forget_old()
-    digest.forget_old()
-    upkeep.daily()
+    alerts.queue_checkpoint()
+    outbox.delete_old_deliveries()
+    oauth_hosts.delete_unused_registrations()
+    rollups.delete_old_rollups()
+    verification_and_retention.verify_and_archive_if_due()
 
 
 def _schedule() -> None:

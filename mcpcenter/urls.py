@@ -2,8 +2,8 @@
 
 from django.urls import include, path
 
-from mcpcenter.console.pages.account import switch_language
-from mcpcenter.console.registry import site
+from mcpcenter.console.admin_registry import site
+from mcpcenter.console.pages.my_account import switch_language
 
 urlpatterns = [
     path("", include("mcpcenter.api.urls")),

@@ -10,14 +10,14 @@ from django.db import connection
 from django.utils import translation
 from hypothesis import settings as hypothesis_settings
 
-from mcpcenter.actions.installation import prepare
-from mcpcenter.queries import snapshot
-from tests.parts.center import Center
-from tests.parts.chats import Chats
-from tests.parts.installed import Installed
-from tests.parts.provider import OpenIdProvider
-from tests.parts.serving import Served
+from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.queries.policy_snapshot import snapshot
 from tests.servers.shop import Shop
+from tests.support.asgi_server import AsgiServer
+from tests.support.center import Center
+from tests.support.chat_services import ChatServices
+from tests.support.installation import Installation
+from tests.support.openid_provider import OpenIdProvider
 
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 hypothesis_settings.load_profile("seeded")
@@ -56,9 +56,9 @@ def database(transactional_db, settings):
     shutil.rmtree(settings.ARCHIVE_DIR, ignore_errors=True)
     if connection.vendor == "sqlite":  # The write-ahead log still holds earlier tests' rows.
         connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    snapshot.forget()
+    snapshot.clear_snapshot_cache()
     cache.clear()
-    prepare()
+    prepare_installation()
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def empty_center(database, settings, portal):
 def shop():
     """A real MCP server over Streamable HTTP, which notes what it is asked."""
     server = Shop()
-    with Served(server.http_app) as served:
+    with AsgiServer(server.http_app) as served:
         server.url, server.served = f"{served.url}/mcp", served
         yield server
 
@@ -88,8 +88,8 @@ def center(shop, empty_center):
 
 @pytest.fixture(scope="session")
 def migrated(tmp_path_factory, portal):
-    with Installed(tmp_path_factory.mktemp("migrated") / "data", portal) as installation:
-        installation.output("shell", "-c", "from mcpcenter.actions.installation import migrate; migrate()")
+    with Installation(tmp_path_factory.mktemp("migrated") / "data", portal) as installation:
+        installation.output("shell", "-c", "from mcpcenter.actions.operations.installation import migrate; migrate()")
         yield installation
 
 
@@ -97,7 +97,7 @@ def migrated(tmp_path_factory, portal):
 def installed(request, tmp_path, portal):
     """The real commands, in processes of their own, on a new data directory and database."""
     like = None if request.node.get_closest_marker("from_nothing") else request.getfixturevalue("migrated")
-    with Installed(tmp_path / "data", portal, like) as installation:
+    with Installation(tmp_path / "data", portal, like) as installation:
         yield installation
 
 
@@ -116,7 +116,7 @@ def chats(monkeypatch, tmp_path):
         assert host == "127.0.0.1", "The proxy was passed by."
         return look_up(host, *args, **kwargs)
 
-    with Chats() as stand_ins:
+    with ChatServices() as stand_ins:
         stand_ins.authority.cert_pem.write_to_path(tmp_path / "ca.pem")
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
         monkeypatch.setattr(socket, "getaddrinfo", only_loopback)

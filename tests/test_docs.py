@@ -5,10 +5,10 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from mcpcenter.actions.trial import rolled_back
-from tests.parts.center import apply_policy
-from tests.parts.installed import Serving
-from tests.parts.programs import ROOT, system_program
+from mcpcenter.actions.dry_run import run_and_roll_back
+from tests.support.center import apply_policy
+from tests.support.installation import ServeProcess
+from tests.support.programs import ROOT, require_program
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -17,7 +17,7 @@ def test_the_policy_examples_apply(database):
     examples = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
     assert examples
     for example in examples:
-        assert rolled_back(lambda example=example: apply_policy(example)).changes
+        assert run_and_roll_back(lambda example=example: apply_policy(example)).changes
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -32,12 +32,12 @@ def test_the_readmes_commands_start_a_center_that_can_be_entered(installed, targ
     for readme in ROOT.glob("README*.md"):
         assert re.findall(r"^make (\w+)", readme.read_text(), re.MULTILINE) == ["demo", "run", "test"]
     make = [
-        system_program("make"),
+        require_program("make"),
         "--no-print-directory",
         "--assume-old=install",
         f"BIN={Path(sys.executable).parent}",
     ]
-    serving = Serving([*make, target, f"ARGS=--port {installed.port}"], installed.env, ROOT)
+    serving = ServeProcess([*make, target, f"ARGS=--port {installed.port}"], installed.env, ROOT)
     try:
         link = next(line for line in iter(serving.line, "") if "/accounts/link/" in line).split()[-1]
         assert httpx2.get(link).status_code == 200

@@ -8,7 +8,7 @@ import pytest
 from django.core.management import call_command
 from packaging.requirements import Requirement
 
-from tests.parts.programs import ROOT, system_program
+from tests.support.programs import ROOT, require_program
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -23,7 +23,7 @@ def test_it_installs_outside_the_checkout_and_runs(installed, tmp_path, source):
         subprocess.run([sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True)
         [target] = tmp_path.glob("*.whl")
     else:
-        system_program("git")
+        require_program("git")
         target = f"git+{ROOT.as_uri()}" if (ROOT / ".git").exists() else pytest.skip("this is not a git checkout")
     subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", target], check=True)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bench.ports import free_port
-from tests.parts.programs import ROOT
+from tests.support.programs import ROOT
 
 
 def test_the_system_hands_our_ports_to_no_other_socket():

@@ -5,16 +5,16 @@ import shutil
 import subprocess
 import sys
 
-from tests.parts.center import browser_of
-from tests.parts.hosts import text_of, ticket_of
-from tests.parts.programs import ROOT, system_program
-from tests.parts.waiting import until
+from tests.support.center import make_browser
+from tests.support.hosts import get_text, get_ticket
+from tests.support.programs import ROOT, require_program
+from tests.support.waiting import wait_until
 
 CATALOG = "mcpcenter/locale/zh_Hans/LC_MESSAGES/django"
 
 
 def test_every_string_is_translated_and_the_compiled_catalog_is_current(tmp_path):
-    system_program("msgfmt")
+    require_program("msgfmt")
     for name in ("audit", "mcpcenter", "templates"):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(ROOT / "manage.py", tmp_path)
@@ -33,15 +33,15 @@ def test_every_string_is_translated_and_the_compiled_catalog_is_current(tmp_path
 
 
 def test_a_chinese_browser_gets_chinese(center):
-    ticket = ticket_of(center.host("ops1").call("shop_refund", order="a", amount=1))
-    page = browser_of("ops2").get(f"/approvals/{ticket}/", headers={"Accept-Language": "zh-CN"})
+    ticket = get_ticket(center.host("ops1").call("shop_refund", order="a", amount=1))
+    page = make_browser("ops2").get(f"/approvals/{ticket}/", headers={"Accept-Language": "zh-CN"})
     assert "ops1 申请调用 shop_refund" in page.text
 
 
 def test_the_sidebars_switch_is_for_the_members_hosts_too(center):
     center.apply({"roles": {"finder": {"members": ["outsider"], "search": True}}})
     chinese, english = center.host("outsider"), center.host("dev")
-    browser_of("outsider").post("/language/", {"language": "zh-hans"})
-    until(lambda: "被拒绝" in text_of(chinese.call("shop_add_note", text="a")))
-    assert "was refused" in text_of(english.call("shop_add_note", text="a"))
+    make_browser("outsider").post("/language/", {"language": "zh-hans"})
+    wait_until(lambda: "被拒绝" in get_text(chinese.call("shop_add_note", text="a")))
+    assert "was refused" in get_text(english.call("shop_add_note", text="a"))
     assert "没有" in chinese.text("center_find", query="nothing")

@@ -7,19 +7,19 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import IntegrityError
 from django.utils.translation import gettext as _
 
-from audit.log import recording
-from mcpcenter.actions.changes import differing, record_change
-from mcpcenter.models import Recorded
-from mcpcenter.models.base import check_forms
-from mcpcenter.queries.access import may_set, require
-from mcpcenter.queries.actor import Actor
+from audit.log import log_transaction
+from mcpcenter.actions.changes import list_changed_fields, record_change
+from mcpcenter.models import AuditedModel
+from mcpcenter.models.base import validate_field_shapes
+from mcpcenter.queries.auth.actor import Actor
+from mcpcenter.queries.auth.permissions import can_set_field, require_permission
 
 
 class Conflict(ValidationError):
     """The row has changed since the editor read it."""
 
 
-def write(row: Recorded, *, by: Actor) -> list[str]:
+def write_row(row: AuditedModel, *, by: Actor) -> list[str]:
     """Returns the names of the fields that changed."""
     try:
         return _write(row, by)
@@ -29,13 +29,13 @@ def write(row: Recorded, *, by: Actor) -> list[str]:
         raise
 
 
-def _write(row: Recorded, by: Actor) -> list[str]:
-    with recording() as log:
+def _write(row: AuditedModel, by: Actor) -> list[str]:
+    with log_transaction() as log:
         stored = None if row._state.adding else _stored(row)
-        require(by, "change" if stored else "add", stored or row)
+        require_permission(by, "change" if stored else "add", stored or row)
         _validate(row)
-        before, after = (stored.recorded_state() if stored else None), row.recorded_state()
-        changed = differing(before or {}, after)
+        before, after = (stored.get_recorded_state() if stored else None), row.get_recorded_state()
+        changed = list_changed_fields(before or {}, after)
         if stored is None:
             row.save()
         elif changed:
@@ -44,45 +44,45 @@ def _write(row: Recorded, by: Actor) -> list[str]:
                 log.changed_parts.add(stored.policy_part)
             row.revision += 1
             # Only these, so that an edit never undoes what happened beside it, such as a new password.
-            row.save(update_fields=[*changed, *row.written_with_changes, "revision"])
+            row.save(update_fields=[*changed, *row.always_saved_fields, "revision"])
         if changed:
             record_change("changed" if stored else "added", row, before, after, by=by)
         return changed
 
 
-def add_all(rows: Sequence[tuple[Recorded, Callable[[], AbstractContextManager[None]]]], *, by: Actor) -> None:
+def add_rows(rows: Sequence[tuple[AuditedModel, Callable[[], AbstractContextManager[None]]]], *, by: Actor) -> None:
     """New rows of one table, each validated in its context. They refer to rows read in this recording."""
     for row, context in rows:
         with context():
-            require(by, "add", row)
+            require_permission(by, "add", row)
             _validate(row, [field.name for field in row._meta.fields if field.is_relation])
     if not rows:
         return
     try:
-        with recording():
+        with log_transaction():
             for row in type(rows[0][0])._default_manager.bulk_create(row for row, _context in rows):
-                record_change("added", row, None, row.recorded_state(), by=by)
+                record_change("added", row, None, row.get_recorded_state(), by=by)
     except IntegrityError:  # One by one, to find which it is.
         for row, context in rows:
             with context():
-                write(row, by=by)
+                write_row(row, by=by)
 
 
-def _validate(row: Recorded, exclude: Collection[str] = ()) -> None:
-    check_forms(row)
+def _validate(row: AuditedModel, exclude: Collection[str] = ()) -> None:
+    validate_field_shapes(row)
     row.full_clean(exclude, validate_unique=False, validate_constraints=False)
 
 
-def _stored(row: Recorded) -> Recorded:
+def _stored(row: AuditedModel) -> AuditedModel:
     stored = type(row)._default_manager.filter(pk=row.pk).first()
     if stored is None or stored.revision != row.revision:
         raise Conflict(_("Someone else changed %(name)s meanwhile. Look at it again before you save.") % {"name": row})
     return stored
 
 
-def _check_editable(stored: Recorded, changed: list[str], by: Actor) -> None:
+def _check_editable(stored: AuditedModel, changed: list[str], by: Actor) -> None:
     for field in changed:
         if field in stored.fixed:
             raise ValidationError({field: _("This cannot be changed.")})
-        if not may_set(by, stored, field):
+        if not can_set_field(by, stored, field):
             raise PermissionDenied(_('Only an administrator may set "%(field)s".') % {"field": field})

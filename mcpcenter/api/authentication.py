@@ -13,32 +13,32 @@ from rest_framework.request import Request
 from mcpcenter.calls.api_tokens import authenticate_api_request
 from mcpcenter.calls.call import CallerRejected, Origin
 from mcpcenter.models import Token, User
-from mcpcenter.policy.decision import Code
-from mcpcenter.queries.actor import Actor, Door
-from mcpcenter.queries.makers import require_maker_not_stopped
-from mcpcenter.queries.stops import stopped_text
-from mcpcenter.queries.wording import reason_text
+from mcpcenter.policy.decision import ReasonCode
+from mcpcenter.queries.auth.actor import Actor, Interface
+from mcpcenter.queries.auth.stopped_members import format_stopped_message
+from mcpcenter.queries.auth.token_makers import require_maker_not_stopped
+from mcpcenter.queries.messages import format_reason
 
 
-def actor_of(request: Request) -> Actor:
-    return Actor.of(request, Door.API, request.auth if isinstance(request.auth, Token) else None)
+def get_actor(request: Request) -> Actor:
+    return Actor.from_request(request, Interface.API, request.auth if isinstance(request.auth, Token) else None)
 
 
 def _refuse_if_stopped(user: User) -> None:
     """Answer 403, because 401 would tell a program to throw away a token that works again once the stop is lifted."""
     if user.stopped:
-        raise PermissionDenied(stopped_text(user.username), Code.MEMBER_STOPPED.value)
+        raise PermissionDenied(format_stopped_message(user.username), ReasonCode.MEMBER_STOPPED.value)
 
 
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
         if "Authorization" not in request.headers:
             return None
-        origin = Origin(Door.API, request.META.get("REMOTE_ADDR"))
+        origin = Origin(Interface.API, request.META.get("REMOTE_ADDR"))
         try:
             token = authenticate_api_request(request.headers["Authorization"], origin)
         except CallerRejected as refusal:
-            raise AuthenticationFailed(reason_text(refusal.reason.code), refusal.reason.code.value) from None
+            raise AuthenticationFailed(format_reason(refusal.reason.code), refusal.reason.code.value) from None
         if not token.is_host:  # Hosts stay connected, and the directory of servers is empty for them.
             _refuse_if_stopped(token.member)
             require_maker_not_stopped(token)
@@ -56,11 +56,11 @@ class CookieAuthentication(SessionAuthentication):
         return signed_in
 
 
-class HasConsolePowers(BasePermission):
+class HasConsoleAccess(BasePermission):
     message = _("A host token only calls tools and fetches configs. Use an API token.")
 
     def has_permission(self, request: Request, view: Any) -> bool:
-        return actor_of(request).member is not None
+        return get_actor(request).member is not None
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

@@ -12,7 +12,7 @@ from rest_framework.views import exception_handler
 from mcpcenter.actions.rows import Conflict
 
 
-def present(error: Exception, context: dict[str, Any]) -> Response | None:
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Conflict):
         return Response({"detail": " ".join(error.messages)}, status.HTTP_409_CONFLICT)
     if isinstance(error, ObjectDoesNotExist):  # As when a server is deleted while its save waits for discovery.

@@ -33,12 +33,12 @@ from mcpcenter.models import (
     User,
 )
 from mcpcenter.models.base import GRADES
-from mcpcenter.models.naming import load_directory
+from mcpcenter.models.tool_names import load_tool_directory
 from mcpcenter.policy.patterns import Patterns
-from mcpcenter.policy.skills import SKILLS
-from mcpcenter.policy.tool_names import KnownTool, prefix_of
-from mcpcenter.queries.search import EARLIEST, LATEST, tool_names
-from mcpcenter.queries.wording import OUTCOMES
+from mcpcenter.policy.skill_expressions import SKILLS_SERVER
+from mcpcenter.policy.tools.name_matching import KnownTool, format_exposed_prefix
+from mcpcenter.queries.audit_log.search import EARLIEST, LATEST, parse_tool_filter
+from mcpcenter.queries.messages import OUTCOME_LABELS
 
 TRUTH_VALUES = {"true": True, "True": True, "1": True, "false": False, "False": False, "0": False}
 TOOL_HELP = "Its own name or its name for hosts. `*` stands for any text, and commas part several."
@@ -239,17 +239,17 @@ class EventFilter(Filters):
     since = MomentFilter("at", "gte")
     until = MomentFilter("at", "lt")
     grade = filters.ChoiceFilter(choices=GRADES)
-    outcome = filters.ChoiceFilter(choices=[(outcome.value, label) for outcome, label in OUTCOMES.items()])
+    outcome = filters.ChoiceFilter(choices=[(outcome.value, label) for outcome, label in OUTCOME_LABELS.items()])
 
     class Meta:
         model = Event
         fields = ["kind", "subject", "server", "grade", "outcome", "host", "session", "trace_id", "ticket"]
 
     def with_tool(self, events: QuerySet[Event], name: str, given: str) -> QuerySet[Event]:
-        names = tool_names(given)
+        names = parse_tool_filter(given)
         by_server = defaultdict[str, list[str]](list)
         # A skill's two names follow from each other, so the events of a deleted one are found too.
-        by_server[SKILLS] = [each.removeprefix(prefix_of(SKILLS)) for each in names]
+        by_server[SKILLS_SERVER] = [each.removeprefix(format_exposed_prefix(SKILLS_SERVER)) for each in names]
         for tool in _known_tools(given):
             by_server[tool.server].append(tool.name)
         condition = Q(tool__in=names)
@@ -265,9 +265,9 @@ class ChangeFilter(EventFilter):
 
 def _known_tools(given: str) -> list[KnownTool]:
     """Return the tools and skills that a filter's names and patterns match, by either name."""
-    names = Patterns(tool_names(given))
-    return [tool for tool in load_directory().tools if tool.name in names or tool.exposed_name in names]
+    names = Patterns(parse_tool_filter(given))
+    return [tool for tool in load_tool_directory().tools if tool.name in names or tool.exposed_name in names]
 
 
 def _tools_named(given: str) -> list[int]:
-    return [tool.id for tool in _known_tools(given) if tool.server != SKILLS]
+    return [tool.id for tool in _known_tools(given) if tool.server != SKILLS_SERVER]

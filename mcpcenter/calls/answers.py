@@ -3,9 +3,9 @@
 import msgspec
 from mcp.shared.exceptions import MCPError
 
-from mcpcenter.policy import paging
 from mcpcenter.policy.limits import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.results import paging
+from mcpcenter.policy.types import Json
 
 ENVELOPE_BYTES = len(b'{"result":}')
 
@@ -22,7 +22,7 @@ def extract_text(answer: Json) -> str:
     """Return the texts of a result joined by line breaks, or the message of an error."""
     parts = answer.get("result", {}).get("content")
     if isinstance(parts, list):
-        return "\n".join(filter(None, map(paging.text_of, parts)))
+        return "\n".join(filter(None, map(paging.get_part_text, parts)))
     return answer.get("error", {}).get("message") or ""
 
 

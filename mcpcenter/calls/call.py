@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from mcpcenter.policy.decision import Caller, Reason
-from mcpcenter.policy.words import Json, Kind
-from mcpcenter.queries.actor import Door
+from mcpcenter.policy.types import Json, ToolKind
+from mcpcenter.queries.auth.actor import Interface
 
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -16,7 +16,7 @@ TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 class Origin(msgspec.Struct, omit_defaults=True):
     """Says where a request came from. Its events get each field that is set, under the field's encoded name."""
 
-    interface: Door = msgspec.field(name="door")
+    interface: Interface = msgspec.field(name="door")
     source: str | msgspec.UnsetType | None = msgspec.UNSET  # The client's IP address.
     host: str | None = None
     host_version: str | None = None
@@ -39,7 +39,7 @@ class Call:
     """Asks for one tool, resource or prompt on behalf of a caller."""
 
     caller: Caller
-    kind: Kind
+    kind: ToolKind
     name: str
     arguments: Json
     origin: Origin

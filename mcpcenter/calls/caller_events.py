@@ -4,11 +4,11 @@ import msgspec
 
 from mcpcenter.calls.call import Call, Origin
 from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 
-def describe_request(snapshot: Snapshot, caller: Caller | None, origin: Origin) -> Json:
+def describe_request(snapshot: CenterSnapshot, caller: Caller | None, origin: Origin) -> Json:
     """Return the fields for a request. It has no caller if its token is missing or unknown."""
     origin_fields: Json = msgspec.to_builtins(origin)
     if caller is None:
@@ -24,7 +24,7 @@ def describe_request(snapshot: Snapshot, caller: Caller | None, origin: Origin) 
     }
 
 
-def describe_caller(snapshot: Snapshot, call: Call) -> Json:
+def describe_caller(snapshot: CenterSnapshot, call: Call) -> Json:
     """Return the fields for a call's request, with those of its skill's run if it is a step."""
     fields = describe_request(snapshot, call.caller, call.origin)
     if call.step:

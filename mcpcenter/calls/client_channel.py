@@ -6,7 +6,7 @@ import time
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_REQUEST
 
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.types import Json
 
 
 class ClientChannel:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from django.db import Error
 
-from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.calls.stale_decisions import StaleDecision
 from mcpcenter.calls.auth.host_tokens import HostAuthenticator
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
@@ -27,13 +27,13 @@ from mcpcenter.calls.runtime.batch_commit import LogUnavailable
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.calls.skills.runs import SkillRuns
 from mcpcenter.calls.tool_listing import search_tools
-from mcpcenter.policy.builtins import BUILT_IN, CONTINUE, FIND
-from mcpcenter.policy.decision import Code, Decision, Reason, denial
-from mcpcenter.policy.schema import Schema
-from mcpcenter.policy.words import Json, Kind, Verdict
-from mcpcenter.queries.snapshot import Snapshot, facts
+from mcpcenter.policy.decision import Decision, Reason, ReasonCode, build_denial
+from mcpcenter.policy.listing.tool_lists import BUILT_IN_TOOLS, CONTINUE_TOOL, FIND_TOOL
+from mcpcenter.policy.tools.schema_validation import Schema
+from mcpcenter.policy.types import Json, ToolKind, Verdict
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 
-BUILT_IN_SCHEMAS = {name: Schema(body["inputSchema"]) for name, body in BUILT_IN.items()}
+BUILT_IN_SCHEMAS = {name: Schema(body["inputSchema"]) for name, body in BUILT_IN_TOOLS.items()}
 logger = logging.getLogger(__name__)
 
 
@@ -55,21 +55,21 @@ class CallRouter:
             while True:
                 try:
                     return await self._route(call, channel)
-                except Stale:  # The policy has changed since the call was decided.
+                except StaleDecision:  # The policy has changed since the call was decided.
                     await self._runtime.policy.refresh()
                 except (LogUnavailable, Error) as error:
                     if isinstance(error, Error):
                         logger.error("A call was refused, because the database failed: %s", error)
-                    return respond.refused(call, Reason(Code.LOG_UNAVAILABLE))
+                    return respond.refused(call, Reason(ReasonCode.LOG_UNAVAILABLE))
 
     async def _route(self, call: Call, channel: ClientChannel) -> Json:
         if "requestState" in call.extra_params:
             return await self._answer_question(call, channel)
-        if call.kind is Kind.TOOL and call.name in BUILT_IN:
+        if call.kind is ToolKind.TOOL and call.name in BUILT_IN_TOOLS:
             return await self._call_built_in(call, channel)
         snapshot = self._runtime.policy.snapshot
         await prepare_slow_rules(snapshot, call)
-        tool, decision = decide_call(snapshot, call, facts(self._runtime.usage.usage))
+        tool, decision = decide_call(snapshot, call, build_facts(self._runtime.usage.usage))
         if tool is None:
             return await refuse(self._runtime, snapshot, call, None, decision)
         context = CallContext.build(snapshot, call, tool, decision)
@@ -88,7 +88,7 @@ class CallRouter:
         except TooManyCalls as error:
             return await refuse_decided(self._runtime, context, error.denial)
         if running is None:
-            return respond.refused(call, Reason(Code.WITHDRAWN))
+            return respond.refused(call, Reason(ReasonCode.WITHDRAWN))
         return await self._wait_for_result(running, channel)
 
     async def _wait_for_result(self, running: RunningCall, channel: ClientChannel) -> Json:
@@ -97,7 +97,7 @@ class CallRouter:
         if question := await self._dispatcher.wait(running, channel):
             return question
         if not running.task.done():
-            can_come_back = context.tool.kind is Kind.TOOL
+            can_come_back = context.tool.kind is ToolKind.TOOL
             if channel.is_cancelled or (channel.disconnected.done() and not can_come_back):
                 running.cancel()
             else:
@@ -105,16 +105,16 @@ class CallRouter:
                     return respond.still_running(context.call, await self._tickets.issue_for_slow_call(running))
             await asyncio.wait([running.task])
         answer = await present_first_page(self._runtime, running)
-        self._runtime.usage.charge(context.snapshot, context.call.caller, context.tool, answer)
+        self._runtime.usage.charge_result(context.snapshot, context.call.caller, context.tool, answer)
         return answer
 
     async def _call_built_in(self, call: Call, channel: ClientChannel) -> Json:
         """Serve `center_continue`, `center_find` or `center_call`."""
-        if problems := BUILT_IN_SCHEMAS[call.name].problems(call.arguments):
-            return await self._refuse(call, denial(Code.BAD_ARGUMENTS, problems="; ".join(problems)))
-        if call.name == CONTINUE:
+        if problems := BUILT_IN_SCHEMAS[call.name].list_errors(call.arguments):
+            return await self._refuse(call, build_denial(ReasonCode.BAD_ARGUMENTS, problems="; ".join(problems)))
+        if call.name == CONTINUE_TOOL:
             return await self._continue(call, channel)
-        if call.name == FIND:
+        if call.name == FIND_TOOL:
             snapshot = await self._authenticator.revalidate(call.caller, call.origin)
             return await asyncio.to_thread(search_tools, snapshot, call.caller, call.server, call.arguments)
         inner_call = replace(call, name=call.arguments["name"], arguments=call.arguments.get("arguments", {}))
@@ -123,7 +123,7 @@ class CallRouter:
     async def _continue(self, call: Call, channel: ClientChannel) -> Json:
         position = PagePosition.parse(call.arguments["ticket"].strip())
         if position is None:
-            return await self._refuse(call, denial(Code.NO_SUCH_TICKET))
+            return await self._refuse(call, build_denial(ReasonCode.NO_SUCH_TICKET))
         if call.step is None:
             # A caller who continues one step of a skill continues its whole run.
             run_id = await self._tickets.find_run_id(position.ticket_id, call.caller.member_id)
@@ -136,9 +136,9 @@ class CallRouter:
         snapshot = await self._runtime.policy.refresh()
         pending = self._dispatcher.find_question(call.extra_params["requestState"], call.caller)
         if pending is None:
-            return await refuse(self._runtime, snapshot, call, None, denial(Code.NO_SUCH_QUESTION))
+            return await refuse(self._runtime, snapshot, call, None, build_denial(ReasonCode.NO_SUCH_QUESTION))
         running = pending.running
-        target = decide_call(snapshot, running.context.call, facts())
+        target = decide_call(snapshot, running.context.call, build_facts())
         is_denied = target.decision.verdict is Verdict.DENY
         # A local server has done the work by now, so its answer is taken for the record even if the result is withheld.
         if call.caller.is_local or not is_denied:
@@ -150,13 +150,13 @@ class CallRouter:
             return await self._tickets.follow(call, PagePosition(running.context.ticket_id), channel)
         return await self._wait_for_result(running, channel)
 
-    async def _withhold(self, snapshot: Snapshot, call: Call, running: RunningCall, target: Target) -> Json:
+    async def _withhold(self, snapshot: CenterSnapshot, call: Call, running: RunningCall, target: Target) -> Json:
         """Answer a caller who has lost access to a call between the server's question and the host's answer."""
         context = running.context
         reason = target.decision.reason
         if call.caller.is_local:
             await asyncio.wait([running.task])
-        with suppress(Stale):  # The answer has been taken, so this request cannot be made again.
+        with suppress(StaleDecision):  # The answer has been taken, so this request cannot be made again.
             await record_withheld(self._runtime, snapshot, call, context.names, context.ticket_id, reason)
         name = context.tool.exposed_name
         return withheld_results.build_answer(call, target.tool, name, running.progress, reason, context.ticket_id)

@@ -9,22 +9,22 @@ from typing import Any, ClassVar, TypeVar
 from django.db import Error, connection
 
 from mcpcenter.calls.auth.host_tokens import HostAuthenticator
-from mcpcenter.calls.auth.upstream_credentials import Logins
+from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.run_when_approved import UnattendedRunner
 from mcpcenter.calls.deferred.tickets import Tickets
-from mcpcenter.calls.discovery.rediscovery import Rediscovery
+from mcpcenter.calls.discovery.rediscovery import RediscoveryQueue
 from mcpcenter.calls.pipeline.decide import decide_call
 from mcpcenter.calls.pipeline.dispatch import Dispatcher
 from mcpcenter.calls.relay.subscribers import IdleRelay, Subscribers
 from mcpcenter.calls.router import CallRouter
-from mcpcenter.calls.runtime.connection_pools import Pools
+from mcpcenter.calls.runtime.connection_pools import ServerPools
 from mcpcenter.calls.runtime.core import POLL_SECONDS, Runtime
 from mcpcenter.calls.runtime.database import DatabaseThreads
-from mcpcenter.policy.words import Json, Outcome
-from mcpcenter.queries.snapshot import Snapshot
-from mcpcenter.upstream.errand import Owner
+from mcpcenter.policy.types import Json, Outcome
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
+from mcpcenter.upstream.request import Owner
 
 T = TypeVar("T")
 
@@ -37,11 +37,13 @@ class CallService:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._runtime = runtime = Runtime()
-        self._rediscovery = Rediscovery()
+        self._rediscovery = RediscoveryQueue()
         self.authenticator = HostAuthenticator(runtime)
-        self.subscribers = Subscribers(runtime.policy, decide_call, self._rediscovery.ask)
-        credentials = Logins(runtime.policy, runtime.database, self._rediscovery.ask)
-        self._pools = Pools(partial(IdleRelay, self.subscribers, runtime.policy, credentials), credentials.endpoint)
+        self.subscribers = Subscribers(runtime.policy, decide_call, self._rediscovery.request)
+        credentials = UpstreamCredentials(runtime.policy, runtime.database, self._rediscovery.request)
+        self._pools = ServerPools(
+            partial(IdleRelay, self.subscribers, runtime.policy, credentials), credentials.build_endpoint
+        )
         self._dispatcher = Dispatcher(runtime, self._pools, credentials)
         self._tickets = Tickets(runtime, self._dispatcher)
         self._router = CallRouter(runtime, self.authenticator, self._dispatcher, self._tickets)
@@ -73,7 +75,7 @@ class CallService:
                 cls.serving = None
 
     @property
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> CenterSnapshot:
         """The policy as this process last read it."""
         return self._runtime.policy.snapshot
 
@@ -93,7 +95,7 @@ class CallService:
 
     def notify_servers(self, owner: Owner, method: str) -> None:
         """Send a host's notification to every server to which its token has a connection."""
-        self._runtime.tasks.start(self._pools.tell_all(owner, method))
+        self._runtime.tasks.start(self._pools.notify_all(owner, method))
 
     def stop_by(self, deadline: float) -> None:
         """Set the time, on the monotonic clock, at which closing this service cancels the calls that still run."""
@@ -103,8 +105,8 @@ class CallService:
         runtime = self._runtime
         await runtime.start()
         runtime.tasks.repeat(POLL_SECONDS, self.subscribers.announce_changes)
-        runtime.tasks.repeat(1, lambda: self._pools.tend(self.snapshot, self.subscribers.list_subscriptions()))
-        runtime.tasks.repeat(2, lambda: self._pools.report(self.snapshot, runtime.database))
+        runtime.tasks.repeat(1, lambda: self._pools.maintain(self.snapshot, self.subscribers.list_subscriptions()))
+        runtime.tasks.repeat(2, lambda: self._pools.report_activity(self.snapshot, runtime.database))
         runtime.tasks.repeat(2, self.authenticator.save_token_use)
 
     async def _stop(self) -> None:

@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
-from mcpcenter.client import center, servers
-from mcpcenter.client.bridge import bridge
-from mcpcenter.client.doctor import doctor
-from mcpcenter.client.governed import Governed
-from mcpcenter.client.home import Account, Trouble, install_self
-from mcpcenter.client.pipes import Pipes
-from mcpcenter.client.sync import sync
-from mcpcenter.client.web import Web, bearer
-from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.client import local_servers, login
+from mcpcenter.client.account import Account, ClientError, install_self
+from mcpcenter.client.doctor import run_doctor
+from mcpcenter.client.http_client import HttpClient, build_bearer_header
+from mcpcenter.client.jsonrpc_pipes import JsonRpcPipes
+from mcpcenter.client.local_server_proxy import LocalServerProxy
+from mcpcenter.client.stdio_bridge import run_bridge
+from mcpcenter.client.sync import sync_hosts
+from mcpcenter.hosts.supported_hosts import HOSTS
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -41,7 +41,7 @@ def main(origin: str) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = 0 if _do(options, origin) else 1
-    except (Trouble, OSError) as trouble:
+    except (ClientError, OSError) as trouble:
         again = " Run `login`." if getattr(trouble, "status", None) == 401 else ""
         print(f"MCP Center: {trouble}{again}", file=sys.stderr)
         status = 1
@@ -55,8 +55,8 @@ def _login(account: Account, *, by_token: bool = False) -> Account:
     if by_token:
         account.credential = sys.stdin.readline().strip()
     else:
-        center.sign_in(account)
-    print(f"You are signed in to {account.center} as {center.api(account).json('setup/')['member']}.")
+        login.sign_in(account)
+    print(f"You are signed in to {account.center} as {login.build_api_client(account).json('setup/')['member']}.")
     account.save()
     return account
 
@@ -68,27 +68,31 @@ def _do(options: argparse.Namespace, origin: str) -> bool:
         return True
     account = Account.load() or (_login(Account(origin)) if options.command == "sync" else None)
     if account is None:
-        raise Trouble("You are not signed in.", 401)
+        raise ClientError("You are not signed in.", 401)
     if options.command == "sync":
         if not options.dry_run:
             install_self()
-        return sync(account, dry_run=options.dry_run)
+        return sync_hosts(account, dry_run=options.dry_run)
     if options.command == "doctor":
-        return doctor(account)
-    host = Pipes(sys.stdin.buffer, sys.stdout.buffer)
+        return run_doctor(account)
+    host = JsonRpcPipes(sys.stdin.buffer, sys.stdout.buffer)
 
-    def gateway(path: str) -> Web:
-        return Web(account.center + path, bearer(center.token_for(account, options.host)), account.ca_file)
+    def gateway(path: str) -> HttpClient:
+        return HttpClient(
+            account.center + path, build_bearer_header(login.ensure_host_token(account, options.host)), account.ca_file
+        )
 
     if options.command == "connect":
-        bridge(host, gateway("/mcp"))
+        run_bridge(host, gateway("/mcp"))
         return True
     address = f"servers/{quote(options.server)}/"
-    with servers.started(center.api(account).json(address)) as server:
+    with local_servers.start_server(login.build_api_client(account).json(address)) as server:
         tools, is_discovery = server.tools(), options.command == "discover"
-        differing = center.api(account).json(address, {"tools": tools, "replace": is_discovery})["differing"]
+        differing = login.build_api_client(account).json(address, {"tools": tools, "replace": is_discovery})[
+            "differing"
+        ]
         if is_discovery:
             print(f"It offers {len(tools)} tools. Review them at {account.center}/servers/{options.server}/review/")
         else:
-            host.serve(Governed(gateway(f"/local/{options.server}/mcp"), server, differing).handle)
+            host.serve(LocalServerProxy(gateway(f"/local/{options.server}/mcp"), server, differing).handle)
     return True

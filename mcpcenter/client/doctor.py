@@ -5,22 +5,22 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcpcenter.client import center
-from mcpcenter.client.home import Account
-from mcpcenter.client.sync import installed, own_entries
-from mcpcenter.hosts.documents import Unreadable, decoded
-from mcpcenter.hosts.entries import read_entries
-from mcpcenter.hosts.host import ENTRY_NAME, TOKEN_VARIABLE, Host
+from mcpcenter.client import login
+from mcpcenter.client.account import Account
+from mcpcenter.client.sync import find_installed_hosts, read_center_entries
+from mcpcenter.hosts.config_format import ENTRY_NAME, TOKEN_VARIABLE, Host
+from mcpcenter.hosts.config_parsing import ConfigParseError, decode_config
+from mcpcenter.hosts.server_entries import read_entries
 
 
-def doctor(account: Account) -> bool:
-    told = center.api(account).json("setup/")
+def run_doctor(account: Account) -> bool:
+    told = login.build_api_client(account).json("setup/")
     print(f"{account.center} answers, and you are {told['member']}.")
     is_well = True
-    for host, file in installed():
+    for host, file in find_installed_hosts():
         try:
             problems = list(_problems(account, host, file))
-        except (Unreadable, OSError) as error:
+        except (ConfigParseError, OSError) as error:
             problems = [f"It cannot be read: {error}"]
         print(f"{host.title} ({file}): {' '.join(problems) or 'All is well.'}")
         is_well &= not problems
@@ -28,7 +28,7 @@ def doctor(account: Account) -> bool:
 
 
 def _problems(account: Account, host: Host, file: Path) -> Iterator[str]:
-    entries = own_entries(host, decoded(file.read_bytes()) if file.exists() else "")
+    entries = read_center_entries(host, decode_config(file.read_bytes()) if file.exists() else "")
     if ENTRY_NAME not in entries:
         yield "It has no entry for the center. Run `sync`."
         return
@@ -44,5 +44,5 @@ def _problems(account: Account, host: Host, file: Path) -> Iterator[str]:
             token = os.environ.get(TOKEN_VARIABLE, "") if TOKEN_VARIABLE in given else given
             if not token:
                 yield f"{TOKEN_VARIABLE} is not set. Run `sync`, which needs no variable."
-            elif not center.is_live(account, token):
+            elif not login.is_token_valid(account, token):
                 yield "Its token has expired or was revoked. Run `sync`."

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from mcpcenter.hosts.host import Json
+from mcpcenter.hosts.config_format import Json
 
 FINISHED_READ_SECONDS = 30
 MAX_KEPT = 100

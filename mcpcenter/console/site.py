@@ -8,21 +8,21 @@ from django.shortcuts import redirect
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
-from mcpcenter.console.base import actor_of
-from mcpcenter.console.checklist import checklist
+from mcpcenter.console.admin_base.model_admin import get_actor
+from mcpcenter.console.display.setup_checklist import checklist
 from mcpcenter.console.pages import (
-    account,
-    approval,
+    approval_queue,
+    approval_request,
     catalogue,
     client_login,
-    connect,
-    credentials,
+    connect_host,
     explain,
     home,
-    importing,
-    queue,
-    review,
-    try_it,
+    my_account,
+    my_credentials,
+    server_import,
+    tool_review,
+    try_tool,
 )
 
 UNUSED = {"password_change_done", "view_on_site", "search"}
@@ -35,7 +35,7 @@ class CenterSite(UnfoldAdminSite):
         return request.user.is_active
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
-        steps = checklist(actor_of(request))
+        steps = checklist(get_actor(request))
         upcoming = next((step for step in steps if not step.is_done), None)
         return {**super().each_context(request), "checklist": steps, "next_step": upcoming}
 
@@ -56,21 +56,21 @@ class CenterSite(UnfoldAdminSite):
 
     def get_urls(self) -> list[Any]:
         pages = [
-            ("connect/", connect.Connect, "connect"),
+            ("connect/", connect_host.Connect, "connect"),
             ("connect/client/", client_login.ClientLogin, "client_login"),
-            ("credentials/", credentials.Credentials, "credentials"),
-            ("credentials/<slug:slug>/callback/", credentials.Callback, "account_callback"),
-            ("account/", account.MyAccount, "account"),
-            ("import/", importing.Import, "import"),
+            ("credentials/", my_credentials.Credentials, "credentials"),
+            ("credentials/<slug:slug>/callback/", my_credentials.Callback, "account_callback"),
+            ("account/", my_account.MyAccount, "account"),
+            ("import/", server_import.Import, "import"),
             ("explain/", explain.Explain, "explain"),
             ("matrix/", explain.Matrix, "matrix"),
-            ("try/", try_it.TryIt, "try"),
+            ("try/", try_tool.TryIt, "try"),
             ("catalogue/", catalogue.Catalogue, "catalogue"),
             ("catalogue/ask/", catalogue.AskForAccess, "ask"),
-            ("pending-count/", queue.Count, "pending_count"),
-            ("approvals/", queue.Queue, "queue"),
-            ("approvals/<slug:ticket>/", approval.ApprovalPage, "approval"),
-            ("servers/<slug:slug>/review/", review.Review, "review"),
+            ("pending-count/", approval_queue.Count, "pending_count"),
+            ("approvals/", approval_queue.Queue, "queue"),
+            ("approvals/<slug:ticket>/", approval_request.ApprovalPage, "approval"),
+            ("servers/<slug:slug>/review/", tool_review.Review, "review"),
         ]
         ours = [path(route, self.admin_view(page.as_view(site=self)), name=name) for route, page, name in pages]
         return ours + [url for url in super().get_urls() if getattr(url, "name", None) not in UNUSED]

@@ -24,19 +24,19 @@ from mcpcenter.calls.call import CallerRejected, Origin, owner_of
 from mcpcenter.calls.relay.host_capabilities import filter_capabilities
 from mcpcenter.calls.service import CallService
 from mcpcenter.gateway import handshake, streams
-from mcpcenter.gateway.exchange import Exchange, Headers
 from mcpcenter.gateway.methods import METHODS
-from mcpcenter.gateway.request import Message, Rejection, check_site, read_headers, read_message
-from mcpcenter.gateway.sessions import Session, Sessions, host_fields
-from mcpcenter.gateway.visit import Visit
-from mcpcenter.policy.builtins import CONTINUE
-from mcpcenter.policy.decision import UNAUTHENTICATED, Code
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.actor import Door
-from mcpcenter.queries.connections import origin_at
-from mcpcenter.queries.wording import reason_text
-from mcpcenter.upstream.handshake import CENTER_INFO
-from mcpcenter.upstream.http import SESSION_HEADER
+from mcpcenter.gateway.request import HttpError, Message, check_site, read_headers, read_message
+from mcpcenter.gateway.request_context import RequestContext
+from mcpcenter.gateway.response import Headers, HttpChannel
+from mcpcenter.gateway.sessions import Session, SessionStore, host_fields
+from mcpcenter.policy.decision import UNAUTHENTICATED_CODES, ReasonCode
+from mcpcenter.policy.listing.tool_lists import CONTINUE_TOOL
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.auth.actor import Interface
+from mcpcenter.queries.auth.oauth_tokens import get_public_origin
+from mcpcenter.queries.messages import format_reason
+from mcpcenter.upstream.connections.handshake import CENTER_INFO
+from mcpcenter.upstream.transports.streamable_http import SESSION_HEADER
 
 REQUEST_CANCELLED = -32800
 Reply = tuple[int, Json | None]  # An HTTP status, and the `result` or `error` that goes with it.
@@ -45,39 +45,39 @@ Reply = tuple[int, Json | None]  # An HTTP status, and the `result` or `error` t
 class Gateway:
     def __init__(self, service: CallService) -> None:
         self._service = service
-        self._sessions = Sessions()
+        self._sessions = SessionStore()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send, address: re.Match[str]) -> None:
         server, is_local = address["server"], bool(address["local"])
         headers = read_headers(scope)
         version = headers.get(MCP_PROTOCOL_VERSION_HEADER, LATEST_HANDSHAKE_VERSION)
-        origin = Origin(Door.GATEWAY, scope["client"][0] if scope.get("client") else None)
-        exchange = Exchange(
+        origin = Origin(Interface.GATEWAY, scope["client"][0] if scope.get("client") else None)
+        exchange = HttpChannel(
             receive, send, headers.get("accept", "*/*"), stateless=version not in HANDSHAKE_PROTOCOL_VERSIONS
         )
         try:
             check_site(headers)
             if is_local and not exchange.stateless:
-                raise Rejection(400, "This address is for the center's client. Have the host start its `run`.")
+                raise HttpError(400, "This address is for the center's client. Have the host start its `run`.")
             caller = await self._service.authenticator.authenticate(headers.get("authorization", ""), address, origin)
             message = await read_message(headers, receive, is_local) if scope["method"] == "POST" else None
             # Whoever has lost a role since a call started must still hear what became of that call.
-            if not (message and message.method == "tools/call" and (message.params or {}).get("name") == CONTINUE):
+            if not (message and message.method == "tools/call" and (message.params or {}).get("name") == CONTINUE_TOOL):
                 await self._service.authenticator.check_role(caller, origin)
             token = self._service.snapshot.tokens.get(caller.token_id or 0)
             exchange.begin(token.wait_seconds if token else None)
-            visit = Visit(self._service, caller, server, headers, origin, exchange)
+            visit = RequestContext(self._service, caller, server, headers, origin, exchange)
             status, answer = await (self._post(visit, message) if message else self._other(visit, scope["method"]))
-        except (Rejection, CallerRejected, Error) as trouble:
+        except (HttpError, CallerRejected, Error) as trouble:
             status, answer, extra = _turned_away(trouble, headers.get("host", ""), scope["path"])
             exchange.headers += extra
         finally:
             exchange.stop_watching()
         await exchange.finish(status, answer)
 
-    async def _other(self, visit: Visit, http_method: str) -> Reply:
+    async def _other(self, visit: RequestContext, http_method: str) -> Reply:
         if visit.exchange.stateless or http_method not in ("GET", "DELETE"):
-            raise Rejection(405, "Method Not Allowed")
+            raise HttpError(405, "Method Not Allowed")
         session = self._join(visit)
         if http_method == "GET":
             await streams.stream_session(visit, session)
@@ -87,7 +87,7 @@ class Gateway:
                 line.disconnect(cancelled=True)
         return 200, None
 
-    async def _post(self, visit: Visit, message: Message) -> Reply:
+    async def _post(self, visit: RequestContext, message: Message) -> Reply:
         exchange = visit.exchange
         if message.method is None or message.id is UNSET:
             if not exchange.stateless:
@@ -105,13 +105,13 @@ class Gateway:
         finally:
             session.requests.pop(message.id, None)
 
-    def _join(self, visit: Visit) -> Session:
+    def _join(self, visit: RequestContext) -> Session:
         session = self._sessions.find(owner_of(visit.caller), visit.headers.get(SESSION_HEADER))
         visit.origin = replace(visit.origin, **session.origin)
         visit.exchange.session, visit.exchange.capabilities = session, session.capabilities
         return session
 
-    async def _initialize(self, visit: Visit, params: Json | None) -> Reply:
+    async def _initialize(self, visit: RequestContext, params: Json | None) -> Reply:
         status, answer = await _answer(visit, "initialize", params, LATEST_HANDSHAKE_VERSION)
         if params and answer and "result" in answer:
             session_id, session = self._sessions.open(
@@ -122,10 +122,10 @@ class Gateway:
         return status, answer
 
 
-def _classify(visit: Visit, message: Message) -> str:
+def _classify(visit: RequestContext, message: Message) -> str:
     route = classify_inbound_request({"method": message.method, "params": message.params}, headers=visit.headers)
     if isinstance(route, InboundLadderRejection):
-        raise Rejection(ERROR_CODE_HTTP_STATUS[route.code], route.message, route.code, route.data)
+        raise HttpError(ERROR_CODE_HTTP_STATUS[route.code], route.message, route.code, route.data)
     assert message.params
     visit.origin = replace(visit.origin, **host_fields(route.client_info))
     visit.exchange.capabilities = filter_capabilities(route.client_capabilities) if route.client_capabilities else {}
@@ -133,7 +133,7 @@ def _classify(visit: Visit, message: Message) -> str:
     return route.protocol_version
 
 
-def _take_notice(visit: Visit, session: Session, message: Message) -> None:
+def _take_notice(visit: RequestContext, session: Session, message: Message) -> None:
     match message:
         case Message(method="notifications/cancelled", params={"requestId": int() | str() as request_id}):
             # OpenCode cancels calls that have succeeded; those are no longer here.
@@ -145,7 +145,7 @@ def _take_notice(visit: Visit, session: Session, message: Message) -> None:
             session.questions.pop(question).set_result({"result": message.result or {}, "error": message.error})
 
 
-async def _answer(visit: Visit, method: str, params: Json | None, version: str) -> Reply:
+async def _answer(visit: RequestContext, method: str, params: Json | None, version: str) -> Reply:
     exchange = visit.exchange
     try:
         if handler := METHODS.get(method):
@@ -186,15 +186,17 @@ def _for_era(result: Json, stateless: bool) -> Json:
     return result
 
 
-def _turned_away(trouble: Rejection | CallerRejected | Error, host: str, path: str) -> tuple[int, Json, Headers]:
-    if isinstance(trouble, Rejection):
+def _turned_away(trouble: HttpError | CallerRejected | Error, host: str, path: str) -> tuple[int, Json, Headers]:
+    if isinstance(trouble, HttpError):
         return trouble.status, {"error": trouble.error}, [(b"allow", b"POST")] if trouble.status == 405 else []
     if isinstance(trouble, Error):
-        return 503, {"error": {"code": INTERNAL_ERROR, "message": reason_text(Code.LOG_UNAVAILABLE)}}, []
+        return 503, {"error": {"code": INTERNAL_ERROR, "message": format_reason(ReasonCode.LOG_UNAVAILABLE)}}, []
     code = trouble.reason.code
-    answer = {"error": {"code": -32001, "message": reason_text(code, trouble.reason.details), "data": {"reason": code}}}
-    if code not in UNAUTHENTICATED:
+    answer = {
+        "error": {"code": -32001, "message": format_reason(code, trouble.reason.details), "data": {"reason": code}}
+    }
+    if code not in UNAUTHENTICATED_CODES:
         return 403, answer, []
-    challenge = "" if code is Code.TOKEN_MISSING else f', error="invalid_token", error_description="{code}"'
-    challenge += f', resource_metadata="{origin_at(host)}/.well-known/oauth-protected-resource{quote(path)}"'
+    challenge = "" if code is ReasonCode.TOKEN_MISSING else f', error="invalid_token", error_description="{code}"'
+    challenge += f', resource_metadata="{get_public_origin(host)}/.well-known/oauth-protected-resource{quote(path)}"'
     return 401, answer, [(b"www-authenticate", f'Bearer realm="MCP Center"{challenge}'.encode())]

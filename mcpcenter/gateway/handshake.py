@@ -9,9 +9,9 @@ from mcp.server.runner import serve_one
 from mcp_types import ServerCapabilities
 
 from mcpcenter.calls.tool_listing import build_instructions
-from mcpcenter.gateway.visit import Visit
-from mcpcenter.policy.words import Json
-from mcpcenter.upstream.handshake import CENTER_INFO
+from mcpcenter.gateway.request_context import RequestContext
+from mcpcenter.policy.types import Json
+from mcpcenter.upstream.connections.handshake import CENTER_INFO
 
 CAPABILITIES: Json = {
     "tools": {"listChanged": True},
@@ -35,7 +35,7 @@ class _Context:
     message_metadata: None = None
 
 
-async def answer(visit: Visit, method: str, params: Json | None, version: str) -> Json:
+async def answer(visit: RequestContext, method: str, params: Json | None, version: str) -> Json:
     server = _Center(CENTER_INFO["name"], version=CENTER_INFO["version"], title="MCP Center")
     server.middleware.clear()
     server.instructions = build_instructions(visit.service.snapshot, visit.caller, visit.server)

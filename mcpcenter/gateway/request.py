@@ -9,15 +9,15 @@ from django.http.request import split_domain_port, validate_host
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
 from starlette.types import Receive, Scope
 
-from mcpcenter.policy.definition_limits import is_deeper_than
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.tools.definition_limits import is_deeper_than
+from mcpcenter.policy.types import Json
 
-LARGEST_REQUEST = 4 << 20
-LARGEST_FROM_CLIENT = 32 << 20  # Its requests carry local servers' results.
-DEEPEST_REQUEST = 64
+MAX_REQUEST_BYTES = 4 << 20
+MAX_CLIENT_REQUEST_BYTES = 32 << 20  # Its requests carry local servers' results.
+MAX_REQUEST_DEPTH = 64
 
 
-class Rejection(Exception):
+class HttpError(Exception):
     """A request that is answered before any handler sees it."""
 
     def __init__(self, status: int, message: str, code: int = INVALID_REQUEST, data: Any = None) -> None:
@@ -55,26 +55,26 @@ def check_site(headers: dict[str, str]) -> None:
     """Keeps a web page from reaching the center through its visitor's browser."""
     host = headers.get("host", "")
     if not _is_ours(host):
-        raise Rejection(421, "This is not one of the center's host names. Set MCPCENTER_PUBLIC_URL to its address.")
+        raise HttpError(421, "This is not one of the center's host names. Set MCPCENTER_PUBLIC_URL to its address.")
     if (origin := headers.get("origin")) and origin not in (settings.PUBLIC_URL, f"http://{host}", f"https://{host}"):
-        raise Rejection(403, "Requests from other web sites are refused.")
+        raise HttpError(403, "Requests from other web sites are refused.")
 
 
 async def read_message(headers: dict[str, str], receive: Receive, is_local: bool) -> Message:
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise Rejection(415, "The Content-Type must be application/json.")
-    largest = LARGEST_FROM_CLIENT if is_local else LARGEST_REQUEST
+        raise HttpError(415, "The Content-Type must be application/json.")
+    largest = MAX_CLIENT_REQUEST_BYTES if is_local else MAX_REQUEST_BYTES
     body = await _read_body(int(headers.get("content-length", 0)), largest, receive)
     try:
         message = _decoder.decode(body)
     except msgspec.ValidationError as error:
-        raise Rejection(400, f"The body must be one JSON-RPC message, not a batch: {error}") from None
+        raise HttpError(400, f"The body must be one JSON-RPC message, not a batch: {error}") from None
     except ValueError as error:
-        raise Rejection(400, f"Parse error: {error}", PARSE_ERROR) from None
+        raise HttpError(400, f"Parse error: {error}", PARSE_ERROR) from None
     except RecursionError:
         raise _too_deep() from None
-    if body.count(b"{") + body.count(b"[") > DEEPEST_REQUEST and any(
-        is_deeper_than(part, DEEPEST_REQUEST) for part in (message.params, message.result)
+    if body.count(b"{") + body.count(b"[") > MAX_REQUEST_DEPTH and any(
+        is_deeper_than(part, MAX_REQUEST_DEPTH) for part in (message.params, message.result)
     ):
         raise _too_deep()
     return message
@@ -87,9 +87,9 @@ async def _read_body(declared: int, largest: int, receive: Receive) -> bytearray
         body += event.get("body", b"")
         more = event.get("more_body", False)
     if max(declared, len(body)) > largest:
-        raise Rejection(413, f"The request is over the limit of {largest >> 20} MiB.")
+        raise HttpError(413, f"The request is over the limit of {largest >> 20} MiB.")
     return body
 
 
-def _too_deep() -> Rejection:
-    return Rejection(400, f"The request is nested deeper than the limit of {DEEPEST_REQUEST}.")
+def _too_deep() -> HttpError:
+    return HttpError(400, f"The request is nested deeper than the limit of {MAX_REQUEST_DEPTH}.")

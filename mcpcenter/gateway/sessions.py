@@ -10,9 +10,9 @@ from django.core import signing
 
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.relay.host_capabilities import filter_capabilities
-from mcpcenter.gateway.request import Rejection
-from mcpcenter.policy.words import Json, Kind
-from mcpcenter.upstream.errand import ALL_LOGS
+from mcpcenter.gateway.request import HttpError
+from mcpcenter.policy.types import Json, ToolKind
+from mcpcenter.upstream.request import LOWEST_LOG_LEVEL
 
 LONGEST_LABEL = 60
 MOST_PER_TOKEN = 256
@@ -25,8 +25,8 @@ def host_fields(info: Any) -> Json:
     return {"host": str(info.get("name"))[:LONGEST_LABEL], "host_version": str(info.get("version"))[:LONGEST_LABEL]}
 
 
-def too_many() -> Rejection:
-    return Rejection(429, f"This token has reached the limit of {MOST_PER_TOKEN} sessions at once. Close some first.")
+def too_many() -> HttpError:
+    return HttpError(429, f"This token has reached the limit of {MOST_PER_TOKEN} sessions at once. Close some first.")
 
 
 @dataclass(slots=True)
@@ -34,9 +34,9 @@ class Session:
     version: str
     origin: Json
     capabilities: Json
-    log_level: str = ALL_LOGS
+    log_level: str = LOWEST_LOG_LEVEL
     uris: set[str] | None = None  # Its subscriptions, once they are known here.
-    lists: dict[Kind, int] = field(default_factory=dict)
+    lists: dict[ToolKind, int] = field(default_factory=dict)
     requests: dict[int | str, ClientChannel] = field(default_factory=dict)
     questions: dict[int | str, asyncio.Future[Json]] = field(default_factory=dict)
     stream: ClientChannel | None = None
@@ -47,7 +47,7 @@ class Session:
         return str(self.origin["session"])
 
 
-class Sessions:
+class SessionStore:
     def __init__(self) -> None:
         self._by_token: dict[int, dict[str, Session]] = {}
 
@@ -59,13 +59,13 @@ class Sessions:
 
     def find(self, token_id: int, session_id: str | None) -> Session:
         if not session_id:
-            raise Rejection(400, "The Mcp-Session-Id header is missing. Send initialize first.")
+            raise HttpError(400, "The Mcp-Session-Id header is missing. Send initialize first.")
         session = self._by_token.get(token_id, {}).get(session_id)
         if session is None:
             with suppress(signing.BadSignature):
                 session = self._keep(token_id, session_id, Session(*_signer(token_id).unsign_object(session_id)))
         if session is None or session.ended:
-            raise Rejection(404, "Session not found")
+            raise HttpError(404, "Session not found")
         return session
 
     def _keep(self, token_id: int, session_id: str, session: Session) -> Session:

@@ -6,21 +6,21 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types import INVALID_PARAMS
 
-from mcpcenter.actions import subscriptions
+from mcpcenter.actions.calls import subscriptions
 from mcpcenter.calls.call import owner_of
 from mcpcenter.calls.relay.subscribers import Listener
-from mcpcenter.gateway.request import Rejection
+from mcpcenter.gateway.request import HttpError
+from mcpcenter.gateway.request_context import RequestContext
 from mcpcenter.gateway.sessions import MOST_PER_TOKEN, Session, too_many
-from mcpcenter.gateway.visit import Visit
-from mcpcenter.policy.words import SECTIONS, Json, Kind
+from mcpcenter.policy.types import SECTIONS, Json, ToolKind
 
 MOST_SUBSCRIPTIONS = 100
 
 
-async def _admit(visit: Visit) -> None:
+async def _admit(visit: RequestContext) -> None:
     await visit.service.authenticator.revalidate(visit.caller, visit.origin)
     if not visit.exchange.can_stream:
-        raise Rejection(406, "This needs a host that accepts text/event-stream.")
+        raise HttpError(406, "This needs a host that accepts text/event-stream.")
     if len(visit.service.subscribers.list_listeners(owner_of(visit.caller))) >= MOST_PER_TOKEN:
         raise too_many()
 
@@ -30,39 +30,41 @@ def _check_count(count: int) -> None:
         raise MCPError(INVALID_PARAMS, f"This is over the limit of {MOST_SUBSCRIPTIONS} subscriptions.")
 
 
-async def _watch(visit: Visit, uri: str) -> None:
-    await visit.call(Kind.RESOURCE, uri, {"uri": uri}, {}, auxiliary_method="resources/subscribe")
+async def _watch(visit: RequestContext, uri: str) -> None:
+    await visit.call(ToolKind.RESOURCE, uri, {"uri": uri}, {}, auxiliary_method="resources/subscribe")
 
 
-async def _uris_of(visit: Visit, session: Session) -> set[str]:
+async def _uris_of(visit: RequestContext, session: Session) -> set[str]:
     if session.uris is None:
-        stored = await visit.service.database(subscriptions.of_session, session.id)
+        stored = await visit.service.database(subscriptions.load_subscriptions, session.id)
         session.uris = session.uris or stored
     return session.uris
 
 
-async def subscribe(visit: Visit, params: Json) -> Json:
+async def subscribe(visit: RequestContext, params: Json) -> Json:
     session = visit.exchange.session
     assert session
     uris = await _uris_of(visit, session)
     _check_count(len(uris | {params["uri"]}))
     await _watch(visit, params["uri"])
     uris.add(params["uri"])
-    await visit.service.database(subscriptions.keep, session.id, visit.caller.token_id or 0, set(uris))
+    await visit.service.database(subscriptions.save_subscriptions, session.id, visit.caller.token_id or 0, set(uris))
     return {}
 
 
-async def unsubscribe(visit: Visit, params: Json) -> Json:
+async def unsubscribe(visit: RequestContext, params: Json) -> Json:
     session = visit.exchange.session
     assert session
     uris = await _uris_of(visit, session)
     if params["uri"] in uris:
         uris.remove(params["uri"])
-        await visit.service.database(subscriptions.keep, session.id, visit.caller.token_id or 0, set(uris))
+        await visit.service.database(
+            subscriptions.save_subscriptions, session.id, visit.caller.token_id or 0, set(uris)
+        )
     return {}
 
 
-async def stream_session(visit: Visit, session: Session) -> None:
+async def stream_session(visit: RequestContext, session: Session) -> None:
     if session.stream:  # The host has given the old one up, though we may not have heard yet.
         session.stream.disconnect(cancelled=False)
     await _admit(visit)
@@ -79,7 +81,7 @@ async def stream_session(visit: Visit, session: Session) -> None:
             session.stream = None
 
 
-async def listen(visit: Visit, params: Json) -> Json:
+async def listen(visit: RequestContext, params: Json) -> Json:
     await _admit(visit)
     asked, uris = params["notifications"], set()
     _check_count(len(asked.get("resourceSubscriptions") or ()))

@@ -19,14 +19,14 @@ class Member(NamedTuple):
     end: int
 
 
-def blank(text: str) -> str:
+def blank_out(text: str) -> str:
     return re.sub(r"[^\n]", " ", text)
 
 
-def strict(text: str) -> str:
+def to_strict_json(text: str) -> str:
     """Strict JSON in which everything keeps its place, so that errors and edits point into the original."""
     for extra in (COMMENT, TRAILING_COMMA):
-        text = extra.sub(lambda found: found[1] or blank(found[0]), text)
+        text = extra.sub(lambda found: found[1] or blank_out(found[0]), text)
     return text
 
 
@@ -44,9 +44,9 @@ def _members(plain: str, opening: int) -> Iterator[Member]:
         start = skip(end)
 
 
-def with_member(text: str, path: list[str], value: Any) -> str:
+def set_member(text: str, path: list[str], value: Any) -> str:
     """None removes it. Raises JSONDecodeError for a text that is not an object."""
-    plain = strict(text)
+    plain = to_strict_json(text)
     json.loads(plain)
     opening, depth = len(plain) - len(plain.lstrip()), 1
     while found := {member.key: member for member in _members(plain, opening)}.get(path[depth - 1]):
@@ -66,7 +66,7 @@ def with_member(text: str, path: list[str], value: Any) -> str:
 
 
 def _without(text: str, plain: str, opening: int, gone: Member) -> str:
-    uncommented = COMMENT.sub(lambda found: found[1] or blank(found[0]), text)
+    uncommented = COMMENT.sub(lambda found: found[1] or blank_out(found[0]), text)
     start = len(text[: gone.start].rstrip(" \t"))
     if uncommented[gone.end :].lstrip().startswith(","):
         comma = uncommented.index(",", gone.end)

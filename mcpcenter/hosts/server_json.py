@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from mcpcenter.hosts.documents import Unreadable
-from mcpcenter.hosts.host import Json
+from mcpcenter.hosts.config_format import Json
+from mcpcenter.hosts.config_parsing import ConfigParseError
 
 RUNNERS = {
     "npm": (["npx", "-y"], "{}@{}"),
@@ -14,7 +14,7 @@ RUNNERS = {
 }
 
 
-def as_entry(published: Json) -> Json | None:
+def convert_server_json(published: Json) -> Json | None:
     """Its first remote or, failing that, its first package that can be run."""
     if not isinstance(published.get("name"), str) or not (published.get("remotes") or published.get("packages")):
         return None
@@ -22,7 +22,7 @@ def as_entry(published: Json) -> Json | None:
         remotes = [_remote(remote) for remote in published.get("remotes") or ()]
         packages = [_package(each) for each in published.get("packages") or () if each["registryType"] in RUNNERS]
     except (KeyError, TypeError, AttributeError):
-        raise Unreadable("this server.json lacks a field that the registry's schema requires.") from None
+        raise ConfigParseError("this server.json lacks a field that the registry's schema requires.") from None
     about = {"description": published.get("description")}
     return {published["name"].rpartition("/")[2]: entry | about for entry in (remotes + packages)[:1]}
 

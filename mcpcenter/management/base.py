@@ -12,13 +12,13 @@ from django.db import DatabaseError
 
 from audit import checkpoints
 from audit.models import Head
-from mcpcenter.actions.homes import adopt_token_homes
-from mcpcenter.actions.installation import prepare
-from mcpcenter.management.address import settle_address
-from mcpcenter.management.progress import showing_time
+from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.servers.member_files import migrate_token_homes
+from mcpcenter.management.progress import show_elapsed_time
+from mcpcenter.management.public_url import load_public_url
 from mcpcenter.models import User
-from mcpcenter.models.secrets import LONGEST_SECRET
-from mcpcenter.policyfile.nodes import likely_fix
+from mcpcenter.models.secrets import MAX_SECRET_LENGTH
+from mcpcenter.policyfile.yaml_nodes import suggest_name
 
 
 class CenterCommand(BaseCommand):
@@ -26,14 +26,14 @@ class CenterCommand(BaseCommand):
 
     requires_system_checks = []
 
-    needs_center = True
-    may_be_slow = False
+    needs_prepared_database = True
+    shows_elapsed_time = False
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             with (
-                _center() if self.needs_center else nullcontext(),
-                showing_time() if self.may_be_slow else nullcontext(),
+                _center() if self.needs_prepared_database else nullcontext(),
+                show_elapsed_time() if self.shows_elapsed_time else nullcontext(),
             ):
                 return super().execute(*args, **options)
         except ValidationError as error:
@@ -44,25 +44,25 @@ class CenterCommand(BaseCommand):
 
 @contextmanager
 def _center() -> Iterator[None]:
-    prepare()
-    adopt_token_homes()
-    settle_address()
+    prepare_installation()
+    migrate_token_homes()
+    load_public_url()
     head = Head.objects.get().seq
     try:
         yield
     finally:
         with suppress(OSError, DatabaseError):  # The command's own work is done, and the next checkpoint covers it.
-            checkpoints.write(unless_at=head)
+            checkpoints.write(last_seq=head)
 
 
 def read_secret(prompt: str) -> str:
     if sys.stdin.isatty():
         return getpass(prompt)
-    return sys.stdin.buffer.read(LONGEST_SECRET * 4 + 8).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+    return sys.stdin.buffer.read(MAX_SECRET_LENGTH * 4 + 8).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
 
 
-def user_named(name: str) -> User:
+def find_user(name: str) -> User:
     if user := User.objects.filter(username=name).first():
         return user
-    fix = likely_fix(name, list(User.objects.values_list("username", flat=True)))
+    fix = suggest_name(name, list(User.objects.values_list("username", flat=True)))
     raise CommandError(f'There is no user "{name}". {fix or "Add one in the console, or with `apply`."}')

@@ -11,13 +11,13 @@ import mcp
 import msgspec
 from django.conf import settings
 
-from mcpcenter.actions.users import make_link
-from mcpcenter.calls.discovery.discover import discover
+from mcpcenter.actions.people.users import create_sign_in_link
+from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.models import User
 from mcpcenter.policyfile.apply import apply
-from mcpcenter.policyfile.nodes import parse
-from mcpcenter.queries.actor import COMMAND
-from mcpcenter.upstream.sandbox import why_unavailable
+from mcpcenter.policyfile.yaml_nodes import parse_policy
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from mcpcenter.upstream.processes.sandbox import find_sandbox_error
 
 
 def restart_in_own_directory(host: str, port: int) -> NoReturn:
@@ -42,13 +42,13 @@ def set_up() -> None:
     }
     quoted = {name: msgspec.json.encode(str(path)).decode() for name, path in paths.items()}
     policy = Template((examples / "demo.yaml").read_text(encoding="utf-8")).substitute(
-        quoted, sandbox=not why_unavailable()
+        quoted, sandbox=not find_sandbox_error()
     )
-    discover(apply(parse(policy.encode()), by=COMMAND).to_discover, by=COMMAND)
+    discover_servers(apply(parse_policy(policy.encode()), by=COMMAND_ACTOR).to_discover, by=COMMAND_ACTOR)
 
 
-def invitation() -> Iterator[str]:
+def format_invitation() -> Iterator[str]:
     yield "Sign in as any of these people:"
     for user in User.objects.filter(is_active=True, kind=User.Kind.PERSON).order_by("pk"):
-        yield f"  {user.username:<8} {user.name:<14} {make_link(user, by=COMMAND)}"
+        yield f"  {user.username:<8} {user.name:<14} {create_sign_in_link(user, by=COMMAND_ACTOR)}"
     yield "As dev, open Try it and call repo_create_merge_request. Then approve it as ops1."

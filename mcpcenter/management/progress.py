@@ -16,7 +16,7 @@ def show_progress(done: int, total: int) -> None:
 
 
 @contextmanager
-def showing_time() -> Iterator[None]:
+def show_elapsed_time() -> Iterator[None]:
     """For work that cannot tell how far it has come. Each line that is printed meanwhile overwrites it."""
     began, done = time.monotonic(), threading.Event()
 

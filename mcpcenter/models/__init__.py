@@ -1,13 +1,13 @@
 """Tables, constraints and all validation."""
 
 from mcpcenter.models.approvals import Approval, Controls, GradeTerms, Review
-from mcpcenter.models.base import Recorded
-from mcpcenter.models.calls import Call, Change, Lease
+from mcpcenter.models.base import AuditedModel
 from mcpcenter.models.channels import Channel, Delivery
 from mcpcenter.models.checks import Check, CheckResult
-from mcpcenter.models.insight import Alert, Block, KeptResult, Progress, Session, Tally, Verification
+from mcpcenter.models.events import Call, Change, Lease
 from mcpcenter.models.providers import Identity, Provider
 from mcpcenter.models.roles import Approver, Grant, Membership, Role
+from mcpcenter.models.rollups import Alert, Block, KeptResult, Progress, Session, Tally, Verification
 from mcpcenter.models.rules import Limit, Rule, Usage
 from mcpcenter.models.secrets import Account, Credential, Secret
 from mcpcenter.models.servers import Activity, Health, Server
@@ -25,6 +25,7 @@ __all__ = [
     "Alert",
     "Approval",
     "Approver",
+    "AuditedModel",
     "Block",
     "Call",
     "Change",
@@ -48,7 +49,6 @@ __all__ = [
     "PendingUpgrade",
     "Progress",
     "Provider",
-    "Recorded",
     "Review",
     "Role",
     "Rule",

@@ -8,29 +8,29 @@ from django.db import models
 from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import GRADES, Recorded
-from mcpcenter.models.roles import MOST_APPROVALS, Role
+from mcpcenter.models.base import GRADES, AuditedModel
+from mcpcenter.models.roles import MAX_APPROVALS, Role
 from mcpcenter.models.tickets import Ticket, new_ticket_id
 from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
-from mcpcenter.policy.snapshot import USUAL_TERMS, Terms
-from mcpcenter.policy.words import Grade
+from mcpcenter.policy.snapshot import DEFAULT_APPROVAL_TERMS, ApprovalTerms
+from mcpcenter.policy.types import Grade
 
-MINUTES = [MinValueValidator(1), MaxValueValidator(7 * 24 * 60)]
-LONGEST_ACCESS_HOURS = 30 * 24
-LONGEST_NOTE = 1000
+MINUTES_VALIDATORS = [MinValueValidator(1), MaxValueValidator(7 * 24 * 60)]
+MAX_ACCESS_HOURS = 30 * 24
+MAX_NOTE_LENGTH = 1000
 
 
-class GradeTerms(Recorded):
+class GradeTerms(AuditedModel):
     audit_name = "gradeterms"
 
     grade = models.CharField(_("grade"), max_length=8, choices=GRADES, unique=True)
-    approvals = models.PositiveSmallIntegerField(_("approvals"), validators=[MaxValueValidator(MOST_APPROVALS)])
+    approvals = models.PositiveSmallIntegerField(_("approvals"), validators=[MaxValueValidator(MAX_APPROVALS)])
     minutes_to_decide = models.PositiveIntegerField(
-        _("minutes to decide"), default=Terms().minutes_to_decide, validators=MINUTES
+        _("minutes to decide"), default=ApprovalTerms().minutes_to_decide, validators=MINUTES_VALIDATORS
     )
     minutes_to_run = models.PositiveIntegerField(
-        _("minutes to run"), default=Terms().minutes_to_run, validators=MINUTES
+        _("minutes to run"), default=ApprovalTerms().minutes_to_run, validators=MINUTES_VALIDATORS
     )
     requester_confirms = models.BooleanField(
         _("requester confirms"),
@@ -48,15 +48,15 @@ class GradeTerms(Recorded):
         return self.grade
 
     @property
-    def usual_approvals(self) -> int:
-        return USUAL_TERMS[Grade(self.grade)].approvals
+    def default_approvals(self) -> int:
+        return DEFAULT_APPROVAL_TERMS[Grade(self.grade)].approvals
 
     @property
-    def terms(self) -> Terms:
-        return Terms(self.approvals, self.minutes_to_decide, self.minutes_to_run, self.requester_confirms)
+    def terms(self) -> ApprovalTerms:
+        return ApprovalTerms(self.approvals, self.minutes_to_decide, self.minutes_to_run, self.requester_confirms)
 
 
-class Controls(Recorded):
+class Controls(AuditedModel):
     """The one row of what holds for the whole center."""
 
     audit_name = "controls"
@@ -75,7 +75,7 @@ class Controls(Recorded):
         return "MCP Center"
 
 
-class Approval(Recorded):
+class Approval(AuditedModel):
     audit_name = "approval"
 
     class State(models.TextChoices):
@@ -103,10 +103,10 @@ class Approval(Recorded):
     tool = models.ForeignKey(Tool, models.SET_NULL, null=True, blank=True, related_name="approvals")
     role = models.ForeignKey(Role, models.SET_NULL, null=True, blank=True, related_name="approvals")
     hours = models.PositiveIntegerField(
-        _("hours"), null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(LONGEST_ACCESS_HOURS)]
+        _("hours"), null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(MAX_ACCESS_HOURS)]
     )
     requester = models.ForeignKey(User, models.CASCADE, related_name="requests", verbose_name=_("requester"))
-    note = models.CharField(_("note"), max_length=LONGEST_NOTE, blank=True)
+    note = models.CharField(_("note"), max_length=MAX_NOTE_LENGTH, blank=True)
     grade = models.CharField(_("grade"), max_length=8, choices=GRADES, blank=True)
     needed = models.PositiveSmallIntegerField(_("approvals needed"), default=1)
     requester_confirms = models.BooleanField(default=False)
@@ -117,8 +117,8 @@ class Approval(Recorded):
     created_at = models.DateTimeField(_("asked"), default=now, db_index=True)
     decide_by = models.DateTimeField(_("decide by"))
 
-    unrecorded = ("time_to_run", "created_at", "told")
-    outside_policy = frozenset({"*"})
+    unrecorded_fields = ("time_to_run", "created_at", "told")
+    non_policy_fields = frozenset({"*"})
 
     class Meta:
         verbose_name = _("approval")
@@ -144,7 +144,7 @@ class Approval(Recorded):
         return [review.reviewer_name for review in self.reviews.all() if review.approves]
 
     @property
-    def lasts(self) -> timedelta:
+    def access_duration(self) -> timedelta:
         return timedelta(hours=self.hours or 0)
 
 
@@ -154,7 +154,7 @@ class Review(models.Model):
     reviewer_name = models.CharField(max_length=150)
     via = models.CharField(max_length=150, blank=True)  # The service account that relayed it.
     approves = models.BooleanField()
-    reason = models.CharField(_("reason"), max_length=LONGEST_NOTE, blank=True)
+    reason = models.CharField(_("reason"), max_length=MAX_NOTE_LENGTH, blank=True)
     at = models.DateTimeField(default=now)
 
     class Meta:

@@ -6,9 +6,9 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.policy.words import Grade
+from mcpcenter.policy.types import Grade
 
-EVERYTHING = "everything"
+WHOLE_POLICY = "everything"
 GRADES = [
     (Grade.LOW.value, _("low")),
     (Grade.MEDIUM.value, _("medium")),
@@ -17,38 +17,40 @@ GRADES = [
 ]
 
 
-class Recorded(models.Model):
+class AuditedModel(models.Model):
     revision = models.PositiveIntegerField(default=0, editable=False)
 
     # The model's name in event kinds and subjects, as in `server.created` and `server:7`. The log stores it, so it
     # must not change when the class is renamed.
     audit_name: ClassVar[str]
-    unrecorded: ClassVar[tuple[str, ...]] = ()
-    written_with_changes: ClassVar[tuple[str, ...]] = ()
+    unrecorded_fields: ClassVar[tuple[str, ...]] = ()
+    always_saved_fields: ClassVar[tuple[str, ...]] = ()
     fixed: ClassVar[tuple[str, ...]] = ()
-    opaque: ClassVar[tuple[str, ...]] = ()  # Each is a credential as a whole, and is moved to the secret store.
+    credential_fields: ClassVar[
+        tuple[str, ...]
+    ] = ()  # Each is a credential as a whole, and is moved to the secret store.
     # Changing these fields leaves the snapshot as it is; "*" stands for all.
-    outside_policy: ClassVar[frozenset[str]] = frozenset()
+    non_policy_fields: ClassVar[frozenset[str]] = frozenset()
 
     # The part of the snapshot that holds it: that of the first of these rows that it has, or else everything.
-    held_with: ClassVar[tuple[str, ...]] = ()
+    policy_part_owners: ClassVar[tuple[str, ...]] = ()
 
     class Meta:
         abstract = True
 
     @property
     def policy_part(self) -> str:
-        for name in self.held_with:
+        for name in self.policy_part_owners:
             if key := self.pk if name == "self" else getattr(self, f"{name}_id"):
                 table = type(self) if name == "self" else self._meta.get_field(name).related_model
-                return f"{cast(Recorded, table).audit_name} {key}"
-        return EVERYTHING
+                return f"{cast(AuditedModel, table).audit_name} {key}"
+        return WHOLE_POLICY
 
-    def recorded_state(self) -> dict[str, Any]:
+    def get_recorded_state(self) -> dict[str, Any]:
         """What the log keeps of this row. Other rows stand by name, which outlives them."""
         state = {}
         for field in self._meta.fields:
-            if field.name not in ("id", "revision", *self.unrecorded):
+            if field.name not in ("id", "revision", *self.unrecorded_fields):
                 value = getattr(self, field.name)
                 state[field.name] = str(value) if isinstance(value, models.Model) else value
         return state
@@ -59,7 +61,7 @@ class Recorded(models.Model):
         return server.slug if server else None
 
 
-def changed_meanwhile(row: Recorded) -> str:
+def format_edit_conflict(row: AuditedModel) -> str:
     """Return what an editor is told when someone else has changed the row since they read it."""
     return _("Someone else changed %(name)s meanwhile. Look at it again before you save.") % {"name": row}
 
@@ -93,7 +95,7 @@ class PairsField(models.JSONField[Any, Any]):
             raise ValidationError(_("This must be a set of names, each with a text."))
 
 
-def check_forms(row: models.Model) -> None:
+def validate_field_shapes(row: models.Model) -> None:
     """Django skips a field's validators for any empty value, so it would take `{}` for an empty list."""
     for field in row._meta.fields:
         if isinstance(text := getattr(row, field.attname), str) and not is_storable(text):

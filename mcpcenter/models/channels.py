@@ -10,10 +10,10 @@ from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.approvals import Approval
-from mcpcenter.models.base import Recorded, TextsField
-from mcpcenter.models.roles import PLAIN_NAME, Role
+from mcpcenter.models.base import AuditedModel, TextsField
+from mcpcenter.models.roles import PLAIN_NAME_VALIDATOR, Role
 from mcpcenter.models.secrets import Secret
-from mcpcenter.policy.credentials import REFERENCE, resolve
+from mcpcenter.policy.credentials import SECRET_REFERENCE, resolve_references
 
 # Each kind's label, and its address as the service hands it out.
 KINDS = {
@@ -27,10 +27,10 @@ KINDS = {
 }
 
 
-class Channel(Recorded):
+class Channel(AuditedModel):
     audit_name = "channel"
 
-    name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME])
+    name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME_VALIDATOR])
     kind = models.CharField(_("kind"), max_length=16, choices=[(kind, about[0]) for kind, about in KINDS.items()])
     url = models.CharField(
         _("address"),
@@ -51,8 +51,8 @@ class Channel(Recorded):
     )
 
     fixed = ("name",)
-    opaque = ("url", "key")  # A robot's address is itself the credential.
-    outside_policy = frozenset({"*"})
+    credential_fields = ("url", "key")  # A robot's address is itself the credential.
+    non_policy_fields = frozenset({"*"})
 
     class Meta:
         verbose_name = _("channel")
@@ -64,12 +64,12 @@ class Channel(Recorded):
 
     @property
     def secret_names(self) -> set[str]:
-        return set(REFERENCE.findall(self.url + self.key + self.proxy))
+        return set(SECRET_REFERENCE.findall(self.url + self.key + self.proxy))
 
     def revealed(self) -> tuple[str, ...]:
         """The address, key and proxy. Raises KeyError for a secret that is not stored."""
-        secrets = Secret.revealed(name__in=self.secret_names)
-        return tuple(resolve(text, secrets) for text in (self.url, self.key, self.proxy))
+        secrets = Secret.reveal_matching(name__in=self.secret_names)
+        return tuple(resolve_references(text, secrets) for text in (self.url, self.key, self.proxy))
 
     def clean(self) -> None:
         if self.kind == "webhook" and not self.key:

@@ -6,22 +6,22 @@ from django.db import models
 from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import PairsField, Recorded, TextsField
-from mcpcenter.models.roles import PLAIN_NAME
+from mcpcenter.models.base import AuditedModel, PairsField, TextsField
+from mcpcenter.models.roles import PLAIN_NAME_VALIDATOR
 from mcpcenter.models.servers import Server
-from mcpcenter.models.skills import Skill, check_expression
+from mcpcenter.models.skills import Skill, validate_expression
 from mcpcenter.models.users import User
-from mcpcenter.policy.schema import Schema
-from mcpcenter.policy.skills import input_schema, typed
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.skill_expressions import build_input_schema, parse_typed_value
+from mcpcenter.policy.tools.schema_validation import Schema
+from mcpcenter.policy.types import Json
 
-MOST_ROUNDS = 100
+MAX_ROUNDS = 100
 
 
-class Check(Recorded):
+class Check(AuditedModel):
     audit_name = "check"
 
-    name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME])
+    name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME_VALIDATOR])
     skill = models.ForeignKey(Skill, models.CASCADE, related_name="checks", verbose_name=_("skill"))
     inputs = PairsField(_("example inputs"))
     expect = TextsField(
@@ -43,7 +43,7 @@ class Check(Recorded):
     )
     load = models.BooleanField(_("load check"), default=False, help_text=_("Runs several rounds at once."))
     rounds = models.PositiveSmallIntegerField(
-        _("rounds"), default=10, validators=[MinValueValidator(1), MaxValueValidator(MOST_ROUNDS)]
+        _("rounds"), default=10, validators=[MinValueValidator(1), MaxValueValidator(MAX_ROUNDS)]
     )
     completion = models.PositiveSmallIntegerField(
         _("least completion (%)"), default=95, validators=[MaxValueValidator(100)]
@@ -52,7 +52,7 @@ class Check(Recorded):
     p95_seconds = models.PositiveSmallIntegerField(_("longest p95 (s)"), default=180)
 
     fixed = ("name",)
-    outside_policy = frozenset({"*"})
+    non_policy_fields = frozenset({"*"})
 
     class Meta:
         verbose_name = _("check")
@@ -65,16 +65,19 @@ class Check(Recorded):
     @property
     def arguments(self) -> Json:
         """Each input as the type that the skill gives it."""
-        return {name: typed(text, self.skill.inputs.get(name, {}).get("type")) for name, text in self.inputs.items()}
+        return {
+            name: parse_typed_value(text, self.skill.inputs.get(name, {}).get("type"))
+            for name, text in self.inputs.items()
+        }
 
     def clean(self) -> None:
         if not self.skill_id:
             return
-        if problems := Schema(input_schema(self.skill.inputs)).problems(self.arguments):
+        if problems := Schema(build_input_schema(self.skill.inputs)).list_errors(self.arguments):
             raise ValidationError({"inputs": "; ".join(problems)})
         try:
             for expression in self.expect:
-                check_expression(expression, self.skill.known | {"output": ()})
+                validate_expression(expression, self.skill.expression_names | {"output": ()})
         except ValidationError as error:
             raise ValidationError({"expect": error}) from None
 

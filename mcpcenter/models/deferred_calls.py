@@ -10,7 +10,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.policy.words import Grade, Json, Kind
+from mcpcenter.policy.types import Grade, Json, ToolKind
 
 TIME_TO_COLLECT = timedelta(hours=1)
 
@@ -29,7 +29,7 @@ class StoredCall(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     server: str
     tool: str
-    kind: Kind = msgspec.field(name="type")
+    kind: ToolKind = msgspec.field(name="type")
     grade: Grade
     member_id: int = msgspec.field(name="actor_id")
     token_id: int | None

@@ -8,14 +8,14 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import PairsField, Recorded, TextsField
+from mcpcenter.models.base import AuditedModel, PairsField, TextsField
 from mcpcenter.models.roles import Role
 from mcpcenter.models.servers import validate_web_url
 from mcpcenter.models.users import User
-from mcpcenter.policy.credentials import REFERENCE
+from mcpcenter.policy.credentials import SECRET_REFERENCE
 
 
-class Provider(Recorded):
+class Provider(AuditedModel):
     audit_name = "provider"
 
     class Kind(models.TextChoices):
@@ -53,8 +53,8 @@ class Provider(Recorded):
     )
 
     fixed = ("name", "kind", "url")  # Another issuer's people must not pass for this one's.
-    opaque = ("client_secret",)
-    outside_policy = frozenset({"*"})
+    credential_fields = ("client_secret",)
+    non_policy_fields = frozenset({"*"})
 
     class Meta:
         verbose_name = _("sign-in provider")
@@ -70,13 +70,13 @@ class Provider(Recorded):
 
     @property
     def secret_names(self) -> set[str]:
-        return set(REFERENCE.findall(self.client_secret))
+        return set(SECRET_REFERENCE.findall(self.client_secret))
 
     @property
     def redirect_uri(self) -> str:
         return f"{settings.PUBLIC_URL}/accounts/{'oidc/' * (self.kind == self.Kind.OIDC)}{self.name}/login/callback/"
 
-    def roles_of(self, groups: Iterable[str]) -> set[str]:
+    def map_groups_to_roles(self, groups: Iterable[str]) -> set[str]:
         return {role for group in groups for role in re.findall(r"[^,，\s]+", self.groups.get(group, ""))}
 
     def clean(self) -> None:
@@ -87,11 +87,11 @@ class Provider(Recorded):
             raise ValidationError({"link_by_email": _("Only an OpenID Connect provider gives a verified address.")})
         if self.name in ("feishu", "dingtalk", "openid_connect") if is_oidc else self.name != self.kind:
             raise ValidationError({"name": _("Feishu is named feishu, DingTalk dingtalk, and no other is.")})
-        if unknown := self.roles_of(self.groups or ()) - set(Role.objects.values_list("name", flat=True)):
+        if unknown := self.map_groups_to_roles(self.groups or ()) - set(Role.objects.values_list("name", flat=True)):
             raise ValidationError({"groups": _('There is no role "%(role)s".') % {"role": min(unknown)}})
 
 
-class Identity(Recorded):
+class Identity(AuditedModel):
     audit_name = "identity"
 
     class Proof(models.TextChoices):
@@ -107,7 +107,7 @@ class Identity(Recorded):
     groups = TextsField()  # As of the last sign-in.
     proof = models.CharField(max_length=16, choices=Proof, default=Proof.EMAIL.value)
 
-    outside_policy = frozenset({"*"})
+    non_policy_fields = frozenset({"*"})
 
     class Meta:
         verbose_name = _("identity")

@@ -6,29 +6,29 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import GRADES, Recorded, TextsField
-from mcpcenter.models.naming import GivesAccess, NamesTools, listed
+from mcpcenter.models.base import GRADES, AuditedModel, TextsField
 from mcpcenter.models.servers import Server
+from mcpcenter.models.tool_names import AccessGrantingModel, ToolNamingModel, format_tool_list
 from mcpcenter.models.users import User
-from mcpcenter.policy.skills import SKILLS
-from mcpcenter.policy.tool_names import Directory, KnownTool, Scope, prefix_of
-from mcpcenter.policy.words import GRANTED_BY_NAME, RANK, Grade
+from mcpcenter.policy.skill_expressions import SKILLS_SERVER
+from mcpcenter.policy.tools.name_matching import KnownTool, NameScope, ToolDirectory, format_exposed_prefix
+from mcpcenter.policy.types import GRADE_RANKS, GRANT_SECTIONS, Grade
 
 ALL_SERVERS = "*"
-MOST_APPROVALS = 5
-PLAIN_NAME = RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits, dots, hyphens and underscores."))
+MAX_APPROVALS = 5
+PLAIN_NAME_VALIDATOR = RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits, dots, hyphens and underscores."))
 SEARCH_HELP = _("Hosts list only the pinned tools, and find the others with center_find.")
 PATTERNS_HELP = _("The server's own names, or those that hosts see; * stands for any text.")
 
 
-class Role(NamesTools):
+class Role(ToolNamingModel):
     audit_name = "role"
 
     name = models.CharField(
         _("name"),
         max_length=64,
         unique=True,
-        validators=[PLAIN_NAME],
+        validators=[PLAIN_NAME_VALIDATOR],
         help_text=_("It stands in the address of the role's config, and cannot be changed."),
     )
     description = models.CharField(_("description"), max_length=500, blank=True)
@@ -36,7 +36,7 @@ class Role(NamesTools):
     pinned = TextsField(_("pinned tools"), help_text=PATTERNS_HELP)
 
     fixed = ("name",)
-    outside_policy = frozenset({"description"})
+    non_policy_fields = frozenset({"description"})
     name_fields = ("pinned",)
 
     class Meta:
@@ -50,11 +50,11 @@ class Role(NamesTools):
     def clean(self) -> None:
         self.clean_names()
 
-    def sections_of(self, field: str, text: str) -> tuple[str, ...]:
+    def get_sections(self, field: str, text: str) -> tuple[str, ...]:
         return ("tools", "skills")
 
 
-class Membership(Recorded):
+class Membership(AuditedModel):
     audit_name = "membership"
 
     class Source(models.TextChoices):
@@ -66,7 +66,7 @@ class Membership(Recorded):
     source = models.CharField(_("source"), max_length=16, choices=Source, default=Source.MANUAL, editable=False)
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
 
-    held_with = ("member",)
+    policy_part_owners = ("member",)
 
     class Meta:
         verbose_name = _("member")
@@ -83,7 +83,7 @@ class Membership(Recorded):
         return f"{self.role}: {self.member}"
 
 
-class Grant(GivesAccess):
+class Grant(AccessGrantingModel):
     audit_name = "grant"
 
     role = models.ForeignKey(Role, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("role"))
@@ -103,13 +103,13 @@ class Grant(GivesAccess):
         _("approvals"),
         null=True,
         blank=True,
-        validators=[MaxValueValidator(MOST_APPROVALS)],
+        validators=[MaxValueValidator(MAX_APPROVALS)],
         help_text=_("Leave empty for the grade's own number."),
     )
     expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
 
-    held_with = ("role", "member")
-    name_fields = GRANTED_BY_NAME
+    policy_part_owners = ("role", "member")
+    name_fields = GRANT_SECTIONS
 
     class Meta:
         verbose_name = _("grant")
@@ -143,36 +143,36 @@ class Grant(GivesAccess):
         self.clean_names()
 
     @property
-    def context_of_names(self) -> object:
+    def name_context(self) -> object:
         return self.server_id, self.deny
 
     def gives_access(self, field: str) -> bool:
         return not self.deny
 
-    def why_excluded(self, text: str, tools: list[KnownTool]) -> str:
+    def explain_exclusion(self, text: str, tools: list[KnownTool]) -> str:
         if not self.up_to or any(
-            not tool.grade or RANK[Grade(tool.grade)] <= RANK[Grade(self.up_to)] for tool in tools
+            not tool.grade or GRADE_RANKS[Grade(tool.grade)] <= GRADE_RANKS[Grade(self.up_to)] for tool in tools
         ):
             return ""
         told = _('"%(name)s" has no effect, because the grant goes only up to %(grade)s. Graded higher: %(tools)s.')
-        return str(told % {"name": text, "grade": self.get_up_to_display(), "tools": listed(tools)})
+        return str(told % {"name": text, "grade": self.get_up_to_display(), "tools": format_tool_list(tools)})
 
-    def scope_of(self, field: str, text: str, directory: Directory) -> Scope:
+    def get_scope(self, field: str, text: str, directory: ToolDirectory) -> NameScope:
         if field == "skills":
-            return directory.scope(SKILLS, ("skills",))
+            return directory.get_scope(SKILLS_SERVER, ("skills",))
         with_skills = field == "tools" and self.denies_as_skill(text)
-        return directory.scope(self.server_slug, (field, "skills") if with_skills else (field,))
+        return directory.get_scope(self.server_slug, (field, "skills") if with_skills else (field,))
 
     def denies_as_skill(self, text: str) -> bool:
         """Return whether an entry of `tools` also denies skills, which hosts list among the tools."""
-        return self.deny and self.server_id is None and text.startswith(prefix_of(SKILLS))
+        return self.deny and self.server_id is None and text.startswith(format_exposed_prefix(SKILLS_SERVER))
 
     @property
     def names(self) -> dict[str, list[str]]:
-        return {section: names for section in GRANTED_BY_NAME if (names := getattr(self, section))}
+        return {section: names for section in GRANT_SECTIONS if (names := getattr(self, section))}
 
 
-class Approver(GivesAccess):
+class Approver(AccessGrantingModel):
     audit_name = "approver"
 
     role = models.ForeignKey(Role, models.CASCADE, related_name="approves", verbose_name=_("role"))
@@ -183,7 +183,7 @@ class Approver(GivesAccess):
         _("tools"), help_text=_("Leave empty for the whole server. Roles that name a tool take it over.")
     )
 
-    held_with = ("role",)
+    policy_part_owners = ("role",)
 
     class Meta:
         verbose_name = _("right to approve")

@@ -8,18 +8,18 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import TextsField
-from mcpcenter.models.naming import Flag, NamesTools
-from mcpcenter.models.roles import ALL_SERVERS, MOST_APPROVALS, PATTERNS_HELP, Role
+from mcpcenter.models.roles import ALL_SERVERS, MAX_APPROVALS, PATTERNS_HELP, Role
 from mcpcenter.models.servers import Server
+from mcpcenter.models.tool_names import NameFlag, ToolNamingModel
 from mcpcenter.models.tools import Tool
-from mcpcenter.policy.limits import Each
-from mcpcenter.policy.rules.arguments import exists, parse_steps
-from mcpcenter.policy.rules.faults import Check
-from mcpcenter.policy.rules.kinds import make_check
-from mcpcenter.policy.tool_names import Directory, either_name, split_names
-from mcpcenter.policy.words import SECTIONS, Kind
+from mcpcenter.policy.limits import CountedFor
+from mcpcenter.policy.rules.argument_paths import parse_argument_path, schema_has_argument
+from mcpcenter.policy.rules.registry import build_check
+from mcpcenter.policy.rules.violations import RuleCheck
+from mcpcenter.policy.tools.name_matching import ToolDirectory, build_either_name_matcher, split_names
+from mcpcenter.policy.types import SECTIONS, ToolKind
 
-RULE_KINDS = [
+RULE_KIND_CHOICES = [
     ("path_within", _("A path within folders")),
     ("sql_read_only", _("SQL that only reads")),
     ("url_hosts", _("A URL on certain hosts")),
@@ -31,14 +31,14 @@ RULE_KINDS = [
 ]
 
 
-def check_for(kind: str, settings: object) -> Check:
+def build_check_or_reject(kind: str, settings: object) -> RuleCheck:
     try:
-        return make_check(kind, settings)
+        return build_check(kind, settings)
     except (ValueError, KeyError) as error:
         raise ValidationError({"kind": _("Its settings are not valid (%(cause)s).") % {"cause": error}}) from None
 
 
-class Rule(NamesTools):
+class Rule(ToolNamingModel):
     audit_name = "rule"
 
     class Otherwise(models.TextChoices):
@@ -59,17 +59,17 @@ class Rule(NamesTools):
     argument = models.CharField(
         _("argument"), max_length=200, help_text=_("Such as path, options.branch, or files[*].path for every item.")
     )
-    kind = models.CharField(_("must be"), max_length=16, choices=RULE_KINDS)
+    kind = models.CharField(_("must be"), max_length=16, choices=RULE_KIND_CHOICES)
     settings = models.JSONField(default=dict, blank=True)
     if_present = models.BooleanField(
         _("only if present"), default=False, help_text=_("Otherwise an absent value fails.")
     )
     otherwise = models.CharField(_("otherwise"), max_length=8, choices=Otherwise, default=Otherwise.REFUSE)
     approvals = models.PositiveSmallIntegerField(
-        _("approvals"), default=1, validators=[MinValueValidator(1), MaxValueValidator(MOST_APPROVALS)]
+        _("approvals"), default=1, validators=[MinValueValidator(1), MaxValueValidator(MAX_APPROVALS)]
     )
 
-    held_with = ("server",)
+    policy_part_owners = ("server",)
 
     class Meta:
         verbose_name = _("rule")
@@ -84,38 +84,40 @@ class Rule(NamesTools):
             raise ValidationError({"tools": _("Name a tool, or * for all.")})
         if self.approvals != 1 and self.otherwise != self.Otherwise.HOLD:
             raise ValidationError({"approvals": _("Approvals go with `otherwise: hold`.")})
-        if not (self.server_id and self.argument and self.kind in dict(RULE_KINDS)):
+        if not (self.server_id and self.argument and self.kind in dict(RULE_KIND_CHOICES)):
             return  # Those fields have errors of their own.
         try:
-            parse_steps(self.argument)
+            parse_argument_path(self.argument)
         except ValueError:
             raise ValidationError({"argument": _("Write it as path, options.branch or files[*].path.")}) from None
-        check_for(self.kind, self.settings)
+        build_check_or_reject(self.kind, self.settings)
         self.clean_names()
         # An argument that has gone is flagged, and must not stand in the way of another edit.
-        earlier = [row for row in self.earlier_versions() if row.argument == self.argument]
+        earlier = [row for row in self.list_earlier_versions() if row.argument == self.argument]
         added = [text for text in self.tools if not any(text in row.tools for row in earlier)]
         if added and (flaw := self._missing_argument(added, self.server.tools.select_related("reviewed", "seen"))):
             raise ValidationError({"argument": flaw})
 
-    def flags(self, directory: Directory) -> list[Flag]:
+    def list_flags(self, directory: ToolDirectory) -> list[NameFlag]:
         """Return also that the argument has gone. Fetch many rules through `with_tools`."""
         flaw = self._missing_argument(self.tools, self.server.tools.all())
-        return super().flags(directory) + ([Flag(flaw)] if flaw else [])
+        return super().list_flags(directory) + ([NameFlag(flaw)] if flaw else [])
 
     def _missing_argument(self, texts: list[str], tools: Iterable[Tool]) -> str:
         """Return which named tool lacks the argument, unless a pattern names it along with some that have it."""
-        names, steps = either_name(texts), parse_steps(self.argument)
+        names, steps = build_either_name_matcher(texts), parse_argument_path(self.argument)
         exact = {name for text in texts for name in (text, *split_names(text))}
         named = {
             tool.name: tool
             for tool in tools
-            if tool.kind == Kind.TOOL and names.covers(self.server.slug, tool.name, tool.exposed_name)
+            if tool.kind == ToolKind.TOOL and names.covers(self.server.slug, tool.name, tool.exposed_name)
         }
         known = {name: definition.parsed for name, tool in named.items() if (definition := tool.seen or tool.reviewed)}
-        known = {name: definition for name, definition in known.items() if not definition.fault}
+        known = {name: definition for name, definition in known.items() if not definition.error}
         lacking = [
-            name for name, definition in known.items() if not exists(definition.body.get("inputSchema") or {}, steps)
+            name
+            for name, definition in known.items()
+            if not schema_has_argument(definition.body.get("inputSchema") or {}, steps)
         ]
         for name in lacking:
             if exact & {name, named[name].exposed_name} or len(lacking) == len(named):
@@ -128,7 +130,7 @@ class Rule(NamesTools):
         return ""
 
 
-class Limit(NamesTools):
+class Limit(ToolNamingModel):
     audit_name = "limit"
 
     server = models.ForeignKey(
@@ -154,11 +156,11 @@ class Limit(NamesTools):
         _("counted for"),
         max_length=8,
         choices=[
-            (Each.TOKEN.value, _("each token")),
-            (Each.MEMBER.value, _("each member")),
-            (Each.ALL.value, _("all together")),
+            (CountedFor.TOKEN.value, _("each token")),
+            (CountedFor.MEMBER.value, _("each member")),
+            (CountedFor.ALL.value, _("all together")),
         ],
-        default=Each.MEMBER.value,
+        default=CountedFor.MEMBER.value,
     )
     calls = models.PositiveIntegerField(_("calls"), null=True, blank=True, validators=[MinValueValidator(1)])
     per = models.CharField(
@@ -171,7 +173,7 @@ class Limit(NamesTools):
         _("or result tokens a day"), null=True, blank=True, validators=[MinValueValidator(1)]
     )
 
-    held_with = ("server",)
+    policy_part_owners = ("server",)
 
     class Meta:
         verbose_name = _("limit")
@@ -190,7 +192,7 @@ class Limit(NamesTools):
             raise ValidationError({"per": _("A budget is for a day.")})
         self.clean_names()
 
-    def sections_of(self, field: str, text: str) -> tuple[str, ...]:
+    def get_sections(self, field: str, text: str) -> tuple[str, ...]:
         return SECTIONS
 
 

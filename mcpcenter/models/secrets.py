@@ -18,23 +18,23 @@ from django.utils.translation import gettext_lazy as _
 
 from audit import keyring
 from audit.models import Key
-from mcpcenter.models.base import Recorded, is_storable
+from mcpcenter.models.base import AuditedModel, is_storable
 from mcpcenter.models.servers import Server
 from mcpcenter.models.users import User
-from mcpcenter.policy.credentials import SECRET_NAME
-from mcpcenter.upstream.oauth_values import Tokens
+from mcpcenter.policy.credentials import SECRET_NAME_PATTERN
+from mcpcenter.upstream.networking.oauth_types import OAuthTokens
 
-LONGEST_SECRET = 64 << 10
+MAX_SECRET_LENGTH = 64 << 10
 
 logger = logging.getLogger(__name__)
 
 
-class Sealed(Recorded):
+class EncryptedModel(AuditedModel):
     sealed = models.BinaryField(blank=True)
     changed_at = models.DateTimeField(_("last changed"), default=now, editable=False)
 
-    unrecorded: ClassVar[tuple[str, ...]] = ("sealed", "is_refused", "renewals", "claimed_until")
-    written_with_changes = ("sealed",)
+    unrecorded_fields: ClassVar[tuple[str, ...]] = ("sealed", "is_refused", "renewals", "claimed_until")
+    always_saved_fields = ("sealed",)
 
     class Meta:
         abstract = True
@@ -53,13 +53,13 @@ class Sealed(Recorded):
             return ""
 
     def set_value(self, value: str) -> None:
-        if not 0 < len(value) <= LONGEST_SECRET or not is_storable(value):
+        if not 0 < len(value) <= MAX_SECRET_LENGTH or not is_storable(value):
             raise ValidationError({"value": _("A secret is a text of 1 to 65,536 characters.")})
         if not self.sealed or self.reveal() != value:
             self.sealed, self.changed_at = keyring.seal(value.encode(), self.purpose), now()
 
 
-class Secret(Sealed):
+class Secret(EncryptedModel):
     audit_name = "secret"
 
     class Source(models.TextChoices):
@@ -71,7 +71,9 @@ class Secret(Sealed):
         _("name"),
         max_length=120,
         unique=True,
-        validators=[RegexValidator(rf"\A{SECRET_NAME}\Z", _("Use letters, digits, dots, hyphens and underscores."))],
+        validators=[
+            RegexValidator(rf"\A{SECRET_NAME_PATTERN}\Z", _("Use letters, digits, dots, hyphens and underscores."))
+        ],
         help_text=_("A server refers to it as ${secret:NAME}."),
     )
     source = models.CharField(_("source"), max_length=8, choices=Source, default=Source.STORED)
@@ -90,7 +92,7 @@ class Secret(Sealed):
         return self.name
 
     @classmethod
-    def revealed(cls, **chosen: Any) -> dict[str, str]:
+    def reveal_matching(cls, **chosen: Any) -> dict[str, str]:
         """Without those whose variable or file is missing."""
         return {secret.name: value for secret in cls.objects.filter(**chosen) if (value := secret.reveal())}
 
@@ -104,7 +106,11 @@ class Secret(Sealed):
         if self.source == self.Source.ENV:
             return os.environ.get(self.location, "")
         with suppress(OSError, ValueError):
-            if (file := Path(self.location)).is_file() and file.stat().st_size <= LONGEST_SECRET and self._is_outside():
+            if (
+                (file := Path(self.location)).is_file()
+                and file.stat().st_size <= MAX_SECRET_LENGTH
+                and self._is_outside()
+            ):
                 return file.read_text(encoding="utf-8-sig").rstrip("\n")
         return ""
 
@@ -118,7 +124,7 @@ class Secret(Sealed):
             raise ValidationError({"location": _("Give the full path of a file outside the data directory.")})
 
 
-class Credential(Sealed):
+class Credential(EncryptedModel):
     """A member's own value for a secret's name. A table apart, so that no query for one kind can find the other."""
 
     audit_name = "credential"
@@ -127,7 +133,7 @@ class Credential(Sealed):
     name = models.CharField(max_length=120)
     is_refused = models.BooleanField(default=False)
 
-    held_with = ("member",)
+    policy_part_owners = ("member",)
 
     class Meta:
         verbose_name = _("credential")
@@ -141,7 +147,7 @@ class Credential(Sealed):
         return f"credential:{self.member_id}:{self.name}"
 
 
-class Account(Sealed):
+class Account(EncryptedModel):
     """The OAuth tokens of a member at a server or, without a member, of the center itself."""
 
     audit_name = "account"
@@ -152,7 +158,7 @@ class Account(Sealed):
     renewals = models.PositiveIntegerField(default=0)
     claimed_until = models.DateTimeField(default=now)
 
-    held_with = ("member", "server")
+    policy_part_owners = ("member", "server")
 
     class Meta:
         verbose_name = _("account")
@@ -165,14 +171,14 @@ class Account(Sealed):
     def purpose(self) -> str:
         return f"account:{self.server_id}:{self.member_id}"
 
-    def tokens(self) -> Tokens:
-        return msgspec.json.decode(self.reveal() or "{}", type=Tokens)
+    def reveal_tokens(self) -> OAuthTokens:
+        return msgspec.json.decode(self.reveal() or "{}", type=OAuthTokens)
 
-    def seal(self, tokens: Tokens) -> None:
+    def seal_tokens(self, tokens: OAuthTokens) -> None:
         self.sealed = keyring.seal(msgspec.json.encode(tokens), self.purpose)
 
 
-class Exposure(Sealed):
+class Exposure(EncryptedModel):
     """A credential that can be read in the log, because it stood in a server's settings or a mask missed it.
 
     It is kept after it is dealt with, because its value is masked wherever an older event is shown.
@@ -194,7 +200,7 @@ class Exposure(Sealed):
     was_handed_out = models.BooleanField(default=False)  # To members' clients, as part of a local server.
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
 
-    outside_policy = frozenset("*")
+    non_policy_fields = frozenset("*")
 
     class Meta:
         verbose_name = _("exposed credential")

@@ -9,16 +9,22 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
-from mcpcenter.models.base import PairsField, Recorded, TextsField
+from mcpcenter.models.base import AuditedModel, PairsField, TextsField
 from mcpcenter.models.users import User
-from mcpcenter.policy import personal
-from mcpcenter.policy.credentials import REFERENCE, is_web_url
-from mcpcenter.policy.credentials.references import MODIFIED_REFERENCE, MODIFIERS, SHARED, modifiers_of
-from mcpcenter.policy.credentials.values import CHOICES, possible_choices, settings_of, texts_of, values_in
-from mcpcenter.policy.definition import digest
-from mcpcenter.policy.names import RESERVED_SERVERS
+from mcpcenter.policy.credentials import SECRET_REFERENCE, is_web_url
+from mcpcenter.policy.credentials.connection_settings import (
+    CHOOSABLE_VERDICTS,
+    extract_settings,
+    filter_valid_choices,
+    find_values,
+    flatten_settings,
+)
+from mcpcenter.policy.credentials.references import MODIFIED_REFERENCE, MODIFIERS, SHARED_MODIFIER, list_modifiers
+from mcpcenter.policy.masks import pii
+from mcpcenter.policy.tools.definition import hash_json
+from mcpcenter.policy.tools.exposed_names import RESERVED_SERVERS
+from mcpcenter.upstream.diagnosis_steps import is_down
 from mcpcenter.upstream.endpoint import Transport
-from mcpcenter.upstream.steps import is_down
 
 ADDRESS_FIELDS = ("transport", "url", "headers", "command", "env", "local")
 SANDBOX_FIELDS = ("sandbox", "folders", "read_folders", "memory_mib")
@@ -36,18 +42,18 @@ CONNECTION_FIELDS = (
     *LIMIT_FIELDS,
     *GUARD_FIELDS,
 )
-SMALLEST_PAGE = 100
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+MIN_PAGE_CHARS = 100
+HEADER_NAME_PATTERN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
-class Auth(models.TextChoices):
+class ServerAuth(models.TextChoices):
     SHARED = "", _("Shared: what its settings hold")
     CLIENT = "client_credentials", _("Shared: OAuth client credentials")
     PERSONAL = "personal", _("Each member's own: a value that they enter")
     OAUTH = "oauth", _("Each member's own: an account that they connect by OAuth")
 
 
-PERSONAL = (Auth.PERSONAL, Auth.OAUTH)
+PERSONAL_AUTH_KINDS = (ServerAuth.PERSONAL, ServerAuth.OAUTH)
 
 
 def validate_web_url(text: str) -> None:
@@ -56,13 +62,13 @@ def validate_web_url(text: str) -> None:
 
 
 def validate_page_size(characters: int) -> None:
-    if 0 < characters < SMALLEST_PAGE:
+    if 0 < characters < MIN_PAGE_CHARS:
         raise ValidationError(
-            _("A page holds at least %(least)d characters; 0 turns paging off.") % {"least": SMALLEST_PAGE}
+            _("A page holds at least %(least)d characters; 0 turns paging off.") % {"least": MIN_PAGE_CHARS}
         )
 
 
-class Server(Recorded):
+class Server(AuditedModel):
     audit_name = "server"
 
     slug = models.CharField(
@@ -107,7 +113,7 @@ class Server(Recorded):
     local = models.BooleanField(
         _("local"), default=False, help_text=_("It runs on each member's own machine; the center never starts it.")
     )
-    auth = models.CharField(_("credential"), max_length=24, choices=Auth, blank=True, default="")
+    auth = models.CharField(_("credential"), max_length=24, choices=ServerAuth, blank=True, default="")
     oauth_client_id = models.CharField(
         _("client id"), max_length=500, blank=True, help_text=_("Leave empty if the server lets clients register.")
     )
@@ -178,11 +184,11 @@ class Server(Recorded):
     first_grades = models.JSONField(default=dict, blank=True, editable=False)
     first_discovered_at = models.DateTimeField(null=True, blank=True, editable=False)
 
-    unrecorded = ("first_discovered_at",)
+    unrecorded_fields = ("first_discovered_at",)
     fixed = ("slug",)
-    held_with = ("self",)
-    opaque = ("oauth_client_secret",)
-    outside_policy = frozenset({"title", "description", "docs", "owner", "first_grades", "treat_as"})
+    policy_part_owners = ("self",)
+    credential_fields = ("oauth_client_secret",)
+    non_policy_fields = frozenset({"title", "description", "docs", "owner", "first_grades", "treat_as"})
 
     class Meta:
         verbose_name = _("server")
@@ -193,22 +199,22 @@ class Server(Recorded):
         return self.slug
 
     def clean(self) -> None:
-        self.transport = self.transport or self.usual_transport
+        self.transport = self.transport or self.default_transport
         if problems := dict(self._problems()) or dict(self._auth_problems()) or dict(self._secret_problems()):
             raise ValidationError(problems)
 
     def _secret_problems(self) -> Iterator[tuple[str, StrOrPromise]]:
-        for (field, _key), text in texts_of(settings_of(self)).items():
+        for (field, _key), text in flatten_settings(extract_settings(self)).items():
             for written in MODIFIED_REFERENCE.findall(text):
-                if not (reference := REFERENCE.fullmatch(written)):
+                if not (reference := SECRET_REFERENCE.fullmatch(written)):
                     problem = _("%(reference)s has an unknown filter. Choose from: %(names)s.")
                     yield field, problem % {"reference": written, "names": ", ".join(MODIFIERS)}
-                elif self.local and SHARED in modifiers_of(reference):
+                elif self.local and SHARED_MODIFIER in list_modifiers(reference):
                     yield field, _("A local server always takes each member's own values for its secrets.")
-        values = values_in(settings_of(self)) if self.treat_as else []
+        values = find_values(extract_settings(self)) if self.treat_as else []
         places = [value.place for value in values]
-        for place in self.treat_as.keys() - possible_choices(self.treat_as, values).keys():
-            if self.treat_as[place] not in CHOICES:
+        for place in self.treat_as.keys() - filter_valid_choices(self.treat_as, values).keys():
+            if self.treat_as[place] not in CHOOSABLE_VERDICTS:
                 problem = _('%(place)s can be treated as "secret" or as "setting".')
             elif place in places:
                 problem = _("%(place)s refers to a secret. To make it a setting, type its value there.")
@@ -219,21 +225,21 @@ class Server(Recorded):
     def _auth_problems(self) -> Iterator[tuple[str, StrOrPromise]]:
         if self.auth and self.local:
             yield "auth", _("A local server always takes each member's own values for its secrets.")
-        if self.auth in PERSONAL and self.shared:
+        if self.auth in PERSONAL_AUTH_KINDS and self.shared:
             yield "shared", _("Members who each have their own credential cannot share a session.")
-        if self.auth == Auth.PERSONAL and not self.own_names:
+        if self.auth == ServerAuth.PERSONAL and not self.personal_secret_names:
             yield "auth", _("Write ${secret:NAME} in a header or variable, where each member's value goes.")
-        if self.auth not in (Auth.CLIENT, Auth.OAUTH):
+        if self.auth not in (ServerAuth.CLIENT, ServerAuth.OAUTH):
             if any(getattr(self, field) for field in OAUTH_FIELDS):
                 yield "auth", _("The OAuth settings go with a credential by OAuth.")
             return
         has_other = any(name.lower() == "authorization" for name in self.headers)
-        if self.command or REFERENCE.search(self.url) or has_other:
+        if self.command or SECRET_REFERENCE.search(self.url) or has_other:
             yield "auth", _("OAuth goes with a URL that holds no secret, and with no Authorization header.")
         needed = ["oauth_client_id", "oauth_token_url"]
-        needed += ["oauth_client_secret" if self.auth == Auth.CLIENT else "oauth_authorize_url"]
+        needed += ["oauth_client_secret" if self.auth == ServerAuth.CLIENT else "oauth_authorize_url"]
         # A secret is sent only to an address that an administrator gave, never to one that the server names.
-        if self.auth == Auth.CLIENT or any(getattr(self, field) for field in (*needed, "oauth_client_secret")):
+        if self.auth == ServerAuth.CLIENT or any(getattr(self, field) for field in (*needed, "oauth_client_secret")):
             yield from (
                 (field, _("%(key)s is needed.") % {"key": field}) for field in needed if not getattr(self, field)
             )
@@ -250,16 +256,16 @@ class Server(Recorded):
         if self.url and self.env:
             yield "env", _("Environment variables go with a command; a URL takes headers.")
         for name, value in self.headers.items():
-            if not HEADER_NAME.fullmatch(name) or re.search(r"[\r\n]", value):
+            if not HEADER_NAME_PATTERN.fullmatch(name) or re.search(r"[\r\n]", value):
                 yield "headers", _('"%(name)s" is not a valid header.') % {"name": name}
         for field in ("folders", "read_folders"):
             for folder in getattr(self, field):
                 if not folder.startswith("/") or ".." in folder.split("/") or not folder.strip("/."):
                     yield field, _('"%(name)s" must be the full path of a folder below /.') % {"name": folder}
-        if not set(self.mask) <= personal.KINDS.keys():
-            yield "mask", _("Choose from: %(names)s.") % {"names": ", ".join(personal.KINDS)}
+        if not set(self.mask) <= pii.PII_KINDS.keys():
+            yield "mask", _("Choose from: %(names)s.") % {"names": ", ".join(pii.PII_KINDS)}
         try:
-            personal.replacers([], self.mask_patterns, "")
+            pii.build_pii_replacers([], self.mask_patterns, "")
         except ValueError as error:
             yield "mask_patterns", _("Its settings are not valid (%(cause)s).") % {"cause": error}
         for name in self.env:
@@ -267,7 +273,7 @@ class Server(Recorded):
                 yield "env", _('"%(name)s" is not a valid variable name.') % {"name": name}
 
     @property
-    def usual_transport(self) -> str:
+    def default_transport(self) -> str:
         return (Transport.STDIO if self.command else Transport.HTTP).value
 
     @property
@@ -280,7 +286,7 @@ class Server(Recorded):
 
     @property
     def address(self) -> str:
-        return digest(
+        return hash_json(
             [getattr(self, field) for field in (*ADDRESS_FIELDS, *AUTH_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS)]
         )
 
@@ -294,19 +300,19 @@ class Server(Recorded):
 
     @property
     def secret_names(self) -> set[str]:
-        return self.names_in_address | set(REFERENCE.findall(self.proxy + self.oauth_client_secret))
+        return self.address_secret_names | set(SECRET_REFERENCE.findall(self.proxy + self.oauth_client_secret))
 
     @property
-    def own_names(self) -> set[str]:
+    def personal_secret_names(self) -> set[str]:
         """The secrets for which each member gives a value."""
         if self.local:
             return self.secret_names
-        references = REFERENCE.finditer(self._address_text) if self.auth == Auth.PERSONAL else ()
-        return {reference[1] for reference in references if SHARED not in modifiers_of(reference)}
+        references = SECRET_REFERENCE.finditer(self._address_text) if self.auth == ServerAuth.PERSONAL else ()
+        return {reference[1] for reference in references if SHARED_MODIFIER not in list_modifiers(reference)}
 
     @property
-    def names_in_address(self) -> set[str]:
-        return set(REFERENCE.findall(self._address_text))
+    def address_secret_names(self) -> set[str]:
+        return set(SECRET_REFERENCE.findall(self._address_text))
 
     @property
     def _address_text(self) -> str:

@@ -12,7 +12,7 @@ from audit import keyring
 from mcpcenter.models.deferred_calls import DeferredCall
 from mcpcenter.models.tickets import new_ticket_id
 from mcpcenter.models.users import User
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.types import Json
 
 State = DeferredCall.State
 # A run has no column for its state, which follows from whether it is done and whether a process has leased it.

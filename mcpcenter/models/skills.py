@@ -10,29 +10,29 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import Recorded, TextsField
-from mcpcenter.models.naming import load_directory, no_such_tool
+from mcpcenter.models.base import AuditedModel, TextsField
 from mcpcenter.models.servers import Server
+from mcpcenter.models.tool_names import format_unknown_tool, load_tool_directory
 from mcpcenter.models.tools import Tool
-from mcpcenter.policy import skills
-from mcpcenter.policy.definition_limits import exceeded_limit
-from mcpcenter.policy.schema import Schema
-from mcpcenter.policy.words import Json, Kind
+from mcpcenter.policy import skill_expressions
+from mcpcenter.policy.tools.definition_limits import find_exceeded_limit
+from mcpcenter.policy.tools.schema_validation import Schema
+from mcpcenter.policy.types import Json, ToolKind
 
-MOST_STEPS = 50
-WORD = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+MAX_STEPS = 50
+IDENTIFIER_PATTERN = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 
 
-class Step(msgspec.Struct, forbid_unknown_fields=True):
+class StoredStep(msgspec.Struct, forbid_unknown_fields=True):
     id: str
     server: str
     tool: str
     arguments: Json = {}
 
 
-def check_expression(expression: object, known: Mapping[str, Collection[str]]) -> None:
+def validate_expression(expression: object, known: Mapping[str, Collection[str]]) -> None:
     try:
-        found = skills.references(expression if isinstance(expression, str) else "")
+        found = skill_expressions.list_references(expression if isinstance(expression, str) else "")
     except ValueError as error:
         raise ValidationError(_('"%(text)s" is not JMESPath (%(why)s).') % {"text": expression, "why": error}) from None
     for top, name in found:
@@ -42,7 +42,7 @@ def check_expression(expression: object, known: Mapping[str, Collection[str]]) -
             raise ValidationError(_('"%(text)s" names something that is not there. Start from: %(choices)s.') % told)
 
 
-class Skill(Recorded):
+class Skill(AuditedModel):
     audit_name = "skill"
 
     name = models.CharField(
@@ -61,9 +61,9 @@ class Skill(Recorded):
     changed_tools = TextsField()  # Those whose new definition was accepted since an administrator last looked.
 
     fixed = ("name",)
-    held_with = ("self",)
-    outside_policy = frozenset({"changed_tools"})
-    rediscovered: Collection[str] = ()  # The servers that get a new address in the same change.
+    policy_part_owners = ("self",)
+    non_policy_fields = frozenset({"changed_tools"})
+    rediscovered_servers: Collection[str] = ()  # The servers that get a new address in the same change.
 
     class Meta:
         verbose_name = _("skill")
@@ -78,7 +78,7 @@ class Skill(Recorded):
         return {step["server"] for step in self.steps}
 
     @property
-    def known(self) -> dict[str, Collection[str]]:
+    def expression_names(self) -> dict[str, Collection[str]]:
         return {"inputs": self.inputs, "steps": [step["id"] for step in self.steps]}
 
     @property
@@ -88,17 +88,17 @@ class Skill(Recorded):
     def clean(self) -> None:
         try:
             msgspec.convert(self.inputs, dict[str, Json])
-            steps = msgspec.convert(self.steps, list[Step])
+            steps = msgspec.convert(self.steps, list[StoredStep])
             written = msgspec.json.encode([self.inputs, self.steps])
         except ValueError as error:
             raise ValidationError(_("Its settings are not valid (%(cause)s).") % {"cause": error}) from None
         if b"\\u0000" in written:
             raise ValidationError(_("This holds a character that cannot be stored, such as NUL."))
         self._check_inputs()
-        if len(steps) > MOST_STEPS:
-            raise ValidationError({"steps": _("A skill has at most %(most)d steps.") % {"most": MOST_STEPS}})
+        if len(steps) > MAX_STEPS:
+            raise ValidationError({"steps": _("A skill has at most %(most)d steps.") % {"most": MAX_STEPS}})
         stored = Skill.objects.filter(pk=self.pk).values_list("steps", flat=True).first() or []
-        steps = msgspec.convert(self.steps_by_own_names(msgspec.to_builtins(steps), stored), list[Step])
+        steps = msgspec.convert(self.normalize_step_tools(msgspec.to_builtins(steps), stored), list[StoredStep])
         kept = {(step["server"], step["tool"]) for step in stored}
         for number, step in enumerate(steps):
             try:
@@ -110,48 +110,50 @@ class Skill(Recorded):
                 raise ValidationError({"steps": text}) from None
         self.steps = msgspec.to_builtins(steps)
         try:
-            check_expression(self.output or "@", self.known)
+            validate_expression(self.output or "@", self.expression_names)
         except ValidationError as error:
             raise ValidationError({"output": error}) from None
 
     def _check_inputs(self) -> None:
         for name, form in self.inputs.items():
-            if not re.fullmatch(WORD, name) or form.get("type") not in skills.TYPES:
+            if not re.fullmatch(IDENTIFIER_PATTERN, name) or form.get("type") not in skill_expressions.INPUT_TYPES:
                 text = _('"%(name)s" needs a name of letters, digits and underscores, and a type: %(types)s.')
-                raise ValidationError({"inputs": text % {"name": name, "types": ", ".join(skills.TYPES)}})
-        form = skills.input_schema(self.inputs)
-        if limit := exceeded_limit({"inputSchema": form}):
+                raise ValidationError(
+                    {"inputs": text % {"name": name, "types": ", ".join(skill_expressions.INPUT_TYPES)}}
+                )
+        form = skill_expressions.build_input_schema(self.inputs)
+        if limit := find_exceeded_limit({"inputSchema": form}):
             raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": limit}})
         schema = Schema(form | {"required": []})
-        if fault := schema.fault or "; ".join(schema.problems(self.defaults)):
+        if fault := schema.error or "; ".join(schema.list_errors(self.defaults)):
             raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": fault}})
 
-    def _check_step(self, step: Step, earlier: list[str]) -> None:
-        if not re.fullmatch(WORD, step.id) or step.id in earlier:
+    def _check_step(self, step: StoredStep, earlier: list[str]) -> None:
+        if not re.fullmatch(IDENTIFIER_PATTERN, step.id) or step.id in earlier:
             raise ValidationError(_("Give it an id of its own, of letters, digits and underscores."))
-        for expression in skills.expressions_in(list(step.arguments.values())):
-            check_expression(expression, {"inputs": self.inputs, "steps": earlier})
+        for expression in skill_expressions.find_expressions(list(step.arguments.values())):
+            validate_expression(expression, {"inputs": self.inputs, "steps": earlier})
 
-    def _check_tool(self, step: Step) -> None:
+    def _check_tool(self, step: StoredStep) -> None:
         server = Server.objects.filter(slug=step.server, local=False).first()
         if server is None:
             raise ValidationError(
                 _('There is no server "%(server)s" that the center can reach.') % {"server": step.server}
             )
-        tools = server.tools.filter(kind=Kind.TOOL)
-        is_discovered = server.first_discovered_at and server.slug not in self.rediscovered
+        tools = server.tools.filter(kind=ToolKind.TOOL)
+        is_discovered = server.first_discovered_at and server.slug not in self.rediscovered_servers
         if is_discovered and not tools.filter(name=step.tool).exists():
-            raise ValidationError(no_such_tool(step.tool, load_directory(tools, with_skills=False).tools))
+            raise ValidationError(format_unknown_tool(step.tool, load_tool_directory(tools, with_skills=False).tools))
 
     @staticmethod
-    def steps_by_own_names(steps: list[Json], stored: Sequence[Json] = ()) -> list[Json]:
+    def normalize_step_tools(steps: list[Json], stored: Sequence[Json] = ()) -> list[Json]:
         """Return the steps with each tool under its server's own name, which is how they are stored.
 
         A name that is both one tool's own and another's for hosts means the one that the stored step has, or else the
         first.
         """
         names = [step["tool"] for step in steps]
-        found = Tool.objects.filter(Q(name__in=names) | Q(exposed_name__in=names), kind=Kind.TOOL)
+        found = Tool.objects.filter(Q(name__in=names) | Q(exposed_name__in=names), kind=ToolKind.TOOL)
         tools = list(found.exclude(seen=None, reviewed=None).values_list("server__slug", "name", "exposed_name"))
         own = {(server, name) for server, name, _exposed_name in tools}
         by_exposed_name = {(server, exposed_name): name for server, name, exposed_name in tools}

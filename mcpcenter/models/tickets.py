@@ -14,7 +14,7 @@ from mcpcenter.models.deferred_calls import DeferredCall
 from mcpcenter.models.tokens import Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.users import User
-from mcpcenter.policy.words import Json, Progress
+from mcpcenter.policy.types import Json, ReportedOutcome
 
 
 def new_ticket_id() -> str:
@@ -79,11 +79,13 @@ class Ticket(DeferredCall):
         return self._decrypt("arguments", self.sealed_arguments)
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> ReportedOutcome | None:
         """How far the call has come, or None if it has not reached its server."""
         if self.state == self.State.RUNNING:
-            return Progress.RUNNING
-        return Progress.after(self.outcome) if self.state in (self.State.DONE, self.State.UNKNOWN) else None
+            return ReportedOutcome.RUNNING
+        return (
+            ReportedOutcome.from_outcome(self.outcome) if self.state in (self.State.DONE, self.State.UNKNOWN) else None
+        )
 
     @property
     def is_overdue(self) -> bool:

@@ -11,35 +11,35 @@ from django.db.models import F, Q
 from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models.base import TextsField
-from mcpcenter.models.naming import GivesAccess, load_directory
 from mcpcenter.models.roles import PATTERNS_HELP, SEARCH_HELP, Role
 from mcpcenter.models.servers import Server
+from mcpcenter.models.tool_names import AccessGrantingModel, load_tool_directory
 from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
 from mcpcenter.policy.patterns import is_pattern
-from mcpcenter.policy.skills import SKILLS
-from mcpcenter.policy.tool_names import EXPOSED, Directory, KnownTool, Scope
-from mcpcenter.policy.words import GRANTED_BY_NAME, Kind, ToolState
+from mcpcenter.policy.skill_expressions import SKILLS_SERVER
+from mcpcenter.policy.tools.name_matching import EXPOSED_NAME, KnownTool, NameScope, ToolDirectory
+from mcpcenter.policy.types import GRANT_SECTIONS, ToolKind, ToolState
 
-LIFETIME = timedelta(days=90)
+DEFAULT_TOKEN_LIFETIME = timedelta(days=90)
 
 
-def hash_of(text: str) -> str:
+def hash_token(text: str) -> str:
     """Tokens and links are long and random, so a fast hash is enough."""
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def default_expiry() -> datetime:
-    return now() + LIFETIME
+    return now() + DEFAULT_TOKEN_LIFETIME
 
 
 def host_choices() -> list[tuple[str, str]]:
     return [(host.name, host.title) for host in HOSTS.values()]
 
 
-class Token(GivesAccess):
+class Token(AccessGrantingModel):
     audit_name = "token"
 
     class Kind(models.TextChoices):
@@ -83,11 +83,11 @@ class Token(GivesAccess):
     revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True, editable=False)
     last_used_at = models.DateTimeField(_("last used"), null=True, blank=True, editable=False)
 
-    unrecorded = ("hash", "last_used_at")
-    held_with = ("self",)
+    unrecorded_fields = ("hash", "last_used_at")
+    policy_part_owners = ("self",)
     name_fields = ("tools", "pinned")
-    usual_reading = EXPOSED
-    usable_tools: Collection[int] = ()  # The ids of what its member may use, which only the policy can say.
+    default_reading = EXPOSED_NAME
+    usable_tool_ids: Collection[int] = ()  # The ids of what its member may use, which only the policy can say.
 
     class Meta:
         verbose_name = _("token")
@@ -116,15 +116,15 @@ class Token(GivesAccess):
         """Refuse an exact name that a new token could never use, since a token cannot be edited afterwards."""
         if not (self._state.adding and self.servers and self.tools):
             return
-        directory = self.own_directory()
+        directory = self.load_own_directory()
         for name in self.tools:
-            tools = self.scope_of("tools", name, directory).offers(name, self.reading_of("tools", name))
-            if tools and not is_pattern(name) and (reason := self.why_excluded(name, tools)):
+            tools = self.get_scope("tools", name, directory).find_offered_matches(name, self.get_reading("tools", name))
+            if tools and not is_pattern(name) and (reason := self.explain_exclusion(name, tools)):
                 raise ValidationError({"tools": reason})
 
-    def why_excluded(self, text: str, tools: list[KnownTool]) -> str:
+    def explain_exclusion(self, text: str, tools: list[KnownTool]) -> str:
         servers = {tool.server for tool in tools}
-        if not self.servers or servers.intersection([*self.servers, SKILLS]):
+        if not self.servers or servers.intersection([*self.servers, SKILLS_SERVER]):
             return ""
         told = _('"%(name)s" has no effect, because it is on %(servers)s, and the token is only for %(allowed)s.')
         return str(told % {"name": text, "servers": ", ".join(sorted(servers)), "allowed": ", ".join(self.servers)})
@@ -132,19 +132,19 @@ class Token(GivesAccess):
     def gives_access(self, field: str) -> bool:
         return field == "tools"
 
-    def resolve(self, text: str, scope: Scope) -> str:
-        return scope.reading_for_token(text)
+    def resolve(self, text: str, scope: NameScope) -> str:
+        return scope.choose_token_reading(text)
 
-    def sections_of(self, field: str, text: str) -> tuple[str, ...]:
-        return GRANTED_BY_NAME if field == "tools" else ("tools", "skills")
+    def get_sections(self, field: str, text: str) -> tuple[str, ...]:
+        return GRANT_SECTIONS if field == "tools" else ("tools", "skills")
 
-    def own_directory(self) -> Directory:
+    def load_own_directory(self) -> ToolDirectory:
         """Read only the names that the member may know: the catalogue's, and those of what they use or own."""
-        graded = Tool.objects.filter(kind=Kind.TOOL).exclude(grade="").exclude(seen=None).exclude(reviewed=None)
+        graded = Tool.objects.filter(kind=ToolKind.TOOL).exclude(grade="").exclude(seen=None).exclude(reviewed=None)
         changed = graded.exclude(reviewed=F("seen")).select_related("reviewed", "seen")
         listed = graded.exclude(pk__in=[tool.pk for tool in changed if tool.state is ToolState.SUSPENDED])
-        known = Q(pk__in=listed) | Q(pk__in=self.usable_tools) | Q(server__owner=self.member_id)
-        return load_directory(Tool.objects.filter(known))
+        known = Q(pk__in=listed) | Q(pk__in=self.usable_tool_ids) | Q(server__owner=self.member_id)
+        return load_tool_directory(Tool.objects.filter(known))
 
     @property
     def is_host(self) -> bool:

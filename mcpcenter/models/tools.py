@@ -7,19 +7,19 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import GRADES, Recorded, TextsField
+from mcpcenter.models.base import GRADES, AuditedModel, TextsField
 from mcpcenter.models.servers import Server, validate_page_size
-from mcpcenter.policy import definition
-from mcpcenter.policy.rules.arguments import exists, parse_steps
-from mcpcenter.policy.suggest import Suggestion, suggest
-from mcpcenter.policy.words import Kind, ToolState
+from mcpcenter.policy.review.suggested_grades import GradeSuggestion, suggest_grade
+from mcpcenter.policy.rules.argument_paths import parse_argument_path, schema_has_argument
+from mcpcenter.policy.tools import definition
+from mcpcenter.policy.types import ToolKind, ToolState
 
-KINDS = [
-    (Kind.TOOL.value, _("tool")),
-    (Kind.RESOURCE.value, _("resource")),
-    (Kind.TEMPLATE.value, _("resource template")),
-    (Kind.PROMPT.value, _("prompt")),
-    (Kind.INSTRUCTIONS.value, _("instructions")),
+KIND_CHOICES = [
+    (ToolKind.TOOL.value, _("tool")),
+    (ToolKind.RESOURCE.value, _("resource")),
+    (ToolKind.TEMPLATE.value, _("resource template")),
+    (ToolKind.PROMPT.value, _("prompt")),
+    (ToolKind.INSTRUCTIONS.value, _("instructions")),
 ]
 
 
@@ -37,11 +37,11 @@ class Definition(models.Model):
         return definition.Definition.from_stored(self.text)
 
 
-class Tool(Recorded):
+class Tool(AuditedModel):
     audit_name = "tool"
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="tools", verbose_name=_("server"))
-    kind = models.CharField(_("kind"), max_length=16, choices=KINDS, default=Kind.TOOL.value)
+    kind = models.CharField(_("kind"), max_length=16, choices=KIND_CHOICES, default=ToolKind.TOOL.value)
     name = models.CharField(_("name"), max_length=500)
     exposed_name = models.CharField(_("name for hosts"), max_length=600)
     grade = models.CharField(_("grade"), max_length=8, choices=GRADES, blank=True)
@@ -67,8 +67,8 @@ class Tool(Recorded):
         _("arguments that are never recorded"), help_text=_("Such as text, options.pin, or fields[*].value.")
     )
 
-    held_with = ("server",)
-    settable = ("description", "max_result_chars", "run_when_approved", "secret_arguments")
+    policy_part_owners = ("server",)
+    editable_fields = ("description", "max_result_chars", "run_when_approved", "secret_arguments")
     fixed = ("server", "kind", "name", "exposed_name")
 
     class Meta:
@@ -89,24 +89,24 @@ class Tool(Recorded):
         # One that the tool has lost since it was named must not stand in the way of other changes.
         stored = Tool.objects.filter(pk=self.pk).values_list("secret_arguments", flat=True).first() or []
         for argument in self.secret_arguments:
-            if argument not in stored and (problem := self.secret_argument_problem(argument)):
+            if argument not in stored and (problem := self.find_secret_argument_error(argument)):
                 raise ValidationError({"secret_arguments": problem})
 
-    def secret_argument_problem(self, argument: str) -> str:
+    def find_secret_argument_error(self, argument: str) -> str:
         """Return why naming this argument would hide nothing, or an empty text."""
         try:
-            path = parse_steps(argument)
+            path = parse_argument_path(argument)
         except ValueError:
             return str(_("Write it as path, options.branch or files[*].path."))
         shown = self.shown
-        if not shown.body or shown.fault or exists(shown.body["inputSchema"], path):
+        if not shown.body or shown.error or schema_has_argument(shown.body["inputSchema"], path):
             return ""
         told = {"tool": self.name, "argument": argument, "known": ", ".join(shown.schema.properties) or "-"}
         return str(_('%(tool)s has no argument "%(argument)s". It has: %(known)s.')) % told
 
     @property
     def state(self) -> ToolState:
-        return definition.state_of(
+        return definition.compute_tool_state(
             bool(self.grade), self.reviewed.parsed if self.reviewed else None, self.seen.parsed if self.seen else None
         )
 
@@ -125,5 +125,5 @@ class Tool(Recorded):
         return self.reviewed_id is not None and self.seen_id not in (None, self.reviewed_id)
 
     @cached_property
-    def suggestion(self) -> Suggestion:
-        return suggest(Kind(self.kind), self.name, self.seen.parsed if self.seen else self.shown)
+    def suggestion(self) -> GradeSuggestion:
+        return suggest_grade(ToolKind(self.kind), self.name, self.seen.parsed if self.seen else self.shown)

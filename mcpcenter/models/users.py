@@ -13,23 +13,23 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.models.base import PairsField, Recorded
+from mcpcenter.models.base import AuditedModel, PairsField
 
-CHATS = ("feishu", "dingtalk", "wecom", "slack")
-CHAT_ID = re.compile(r"(?!all$)\w[\w.@-]{0,80}")  # "all" would mention everyone.
+CHAT_SERVICES = ("feishu", "dingtalk", "wecom", "slack")
+CHAT_ID_PATTERN = re.compile(r"(?!all$)\w[\w.@-]{0,80}")  # "all" would mention everyone.
 
 
 @cache
-def zones() -> list[str]:
+def list_time_zones() -> list[str]:
     return sorted(available_timezones())
 
 
 def validate_zone(name: str) -> None:
-    if name not in zones():
+    if name not in list_time_zones():
         raise ValidationError(_("Name a time zone, such as Asia/Shanghai."))
 
 
-class User(AbstractBaseUser, Recorded):
+class User(AbstractBaseUser, AuditedModel):
     audit_name = "user"
 
     class Kind(models.TextChoices):
@@ -74,10 +74,12 @@ class User(AbstractBaseUser, Recorded):
 
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
-    unrecorded = ("password", "last_login", "session_salt")
+    unrecorded_fields = ("password", "last_login", "session_salt")
     fixed = ("kind",)
-    held_with = ("self",)
-    outside_policy = frozenset({"name", "email", "is_admin", "is_auditor", "relays", "chat_ids", "owner", "time_zone"})
+    policy_part_owners = ("self",)
+    non_policy_fields = frozenset(
+        {"name", "email", "is_admin", "is_auditor", "relays", "chat_ids", "owner", "time_zone"}
+    )
 
     class Meta:
         verbose_name = _("user")
@@ -105,9 +107,9 @@ class User(AbstractBaseUser, Recorded):
         if self.owner and (self.kind != self.Kind.SERVICE or not self.owner.can_sign_in):
             raise ValidationError({"owner": _("Only a service account has an owner, who is an active person.")})
         for chat, known_as in (self.chat_ids or {}).items():
-            if chat not in CHATS or not CHAT_ID.fullmatch(known_as):
+            if chat not in CHAT_SERVICES or not CHAT_ID_PATTERN.fullmatch(known_as):
                 raise ValidationError(
-                    {"chat_ids": _("Give an id for any of: %(chats)s.") % {"chats": ", ".join(CHATS)}}
+                    {"chat_ids": _("Give an id for any of: %(chats)s.") % {"chats": ", ".join(CHAT_SERVICES)}}
                 )
         if self.pk and not (self.is_admin and self.is_active) and self.is_last_administrator():
             raise ValidationError(_("%(user)s is the last administrator. Appoint another first.") % {"user": self})

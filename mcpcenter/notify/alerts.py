@@ -7,30 +7,33 @@ from typing import Any
 import msgspec
 
 from audit import checkpoints
-from audit.log import recording
+from audit.log import log_transaction
 from mcpcenter.models import Alert, Channel, Delivery, Limit, Progress, Server, Usage, Verification
-from mcpcenter.queries.checks import failing
-from mcpcenter.queries.credentials import refused
-from mcpcenter.queries.figures import lately
-from mcpcenter.queries.servers import trouble_of, with_status
-from mcpcenter.upstream.steps import is_down
+from mcpcenter.queries.audit_log.call_stats import sum_recent_stats
+from mcpcenter.queries.checks import select_failing_results
+from mcpcenter.queries.credentials.member_credentials import iter_refused_credentials
+from mcpcenter.queries.servers.status import annotate_status, get_outage_condition
+from mcpcenter.upstream.diagnosis_steps import is_down
 
 FEWEST_CALLS, LEAST_SUCCESS, BURST = 20, 99, 100
 
 
 def _conditions() -> Iterator[tuple[str, str]]:
-    figures = lately()
-    servers: list[Any] = list(with_status(Server.objects.filter(enabled=True)))
+    figures = sum_recent_stats()
+    servers: list[Any] = list(annotate_status(Server.objects.filter(enabled=True)))
     for server in servers:
         if is_down(server.last_cause) and not server.local:
-            yield trouble_of(server), server.slug
-        if (recent := figures.get(server.slug)) and recent.judged >= FEWEST_CALLS:
+            yield get_outage_condition(server), server.slug
+        if (recent := figures.get(server.slug)) and recent.rated_calls >= FEWEST_CALLS:
             if (recent.success or 0) < LEAST_SUCCESS:
                 yield "failing", server.slug
             if (recent.p95_ms or 0) > server.p95_limit_ms:
                 yield "slow", server.slug
-    yield from (("credential", f"{server} {name}") for server, name in refused(Server.objects.filter(enabled=True)))
-    yield from (("check", result.name) for result in failing())
+    yield from (
+        ("credential", f"{server} {name}")
+        for server, name in iter_refused_credentials(Server.objects.filter(enabled=True))
+    )
+    yield from (("check", result.name) for result in select_failing_results())
     if "" in figures and figures[""].refused >= BURST:
         yield "refusals", ""
     for budget in Limit.objects.exclude(result_tokens=None).select_related("role", "server"):
@@ -41,11 +44,11 @@ def _conditions() -> Iterator[tuple[str, str]]:
         yield "tampering", ""
 
 
-def check() -> None:
+def update_alerts() -> None:
     holding = set(_conditions())
     if holding == set(Alert.objects.values_list("condition", "about")):
         return
-    with recording():
+    with log_transaction():
         told = set(Alert.objects.values_list("condition", "about"))
         for condition, about in sorted(holding ^ told):
             alert, has_started = Alert.objects.get_or_create(condition=condition, about=about)
@@ -56,9 +59,13 @@ def check() -> None:
                 Delivery.objects.create(channel=channel, occasion=Delivery.Occasion.ALERT, data=data)
 
 
-def send_checkpoint() -> None:
-    checkpoint = checkpoints.of_head()
-    if channels := list(Channel.objects.filter(checkpoints=True)) if checkpoint.seq != Progress.of("sent") else ():
+def queue_checkpoint() -> None:
+    checkpoint = checkpoints.sign_head()
+    if (
+        channels := list(Channel.objects.filter(checkpoints=True))
+        if checkpoint.seq != Progress.get_position("sent")
+        else ()
+    ):
         Progress.objects.update_or_create(name="sent", defaults={"seq": checkpoint.seq})
         for channel in channels:
             data = msgspec.to_builtins(checkpoint)

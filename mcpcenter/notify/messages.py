@@ -8,10 +8,10 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from mcpcenter.models import Approval, Check, Delivery, User
-from mcpcenter.policy.words import Json
-from mcpcenter.queries import snapshot
-from mcpcenter.queries.reviewers import reviewers_of
-from mcpcenter.queries.wording import alert_text, request_text
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.auth.reviewers import list_reviewers
+from mcpcenter.queries.messages import format_alert, format_approval_request
+from mcpcenter.queries.policy_snapshot import snapshot
 
 LONGEST_NAME = 100
 # Full-width twins read the same, and are markup or a mention in no chat.
@@ -30,7 +30,7 @@ def _inert(name: str) -> str:
     return "".join(filter(str.isprintable, name[:LONGEST_NAME])).translate(INERT)
 
 
-def message_for(delivery: Delivery) -> Message:
+def build_message(delivery: Delivery) -> Message:
     approval, occasion = delivery.approval, delivery.occasion
     if approval is None:
         people = _who_can_mend(delivery.data) if delivery.data.get("state") == "started" else []
@@ -40,7 +40,7 @@ def message_for(delivery: Delivery) -> Message:
         opening, people = approval.get_state_display(), [approval.requester]
     else:
         opening, people = delivery.get_occasion_display(), _still_to_review(approval)
-    asked = request_text(approval, _inert(str(approval.requester)), _inert(approval.name))
+    asked = format_approval_request(approval, _inert(str(approval.requester)), _inert(approval.name))
     data = {key: getattr(approval, key) for key in ("id", "kind", "name", "grade", "state", "needed", "decide_by")}
     data |= {"server": approval.server_slug, "requester": str(approval.requester), "link": approval.link}
     grade = f" ({approval.get_grade_display()})" if approval.grade else ""
@@ -64,9 +64,9 @@ def _news(delivery: Delivery) -> str:
     if delivery.occasion != Delivery.Occasion.ALERT:
         return _("This channel works.") if delivery.occasion == Delivery.Occasion.TEST else delivery.occasion
     text = _("Alert: %(what)s") if delivery.data["state"] == "started" else _("No longer so: %(what)s")
-    return text % {"what": alert_text(delivery.data["condition"], _inert(delivery.data["about"]))}
+    return text % {"what": format_alert(delivery.data["condition"], _inert(delivery.data["about"]))}
 
 
 def _still_to_review(approval: Approval) -> list[User]:
     done = {review.reviewer_id for review in approval.reviews.all()}
-    return [user for user in reviewers_of(approval, snapshot.current()) if user.pk not in done]
+    return [user for user in list_reviewers(approval, snapshot.get_snapshot()) if user.pk not in done]

@@ -7,23 +7,23 @@ from django.db.models import F
 from django.utils import translation
 from django.utils.timezone import now
 
-from audit.log import recording
+from audit.log import log_transaction
 from mcpcenter.models import Approval, Channel, Delivery
 from mcpcenter.notify import webhook
-from mcpcenter.notify.messages import message_for
-from mcpcenter.policy.masking import Masker
-from mcpcenter.queries import snapshot
-from mcpcenter.queries.access import require
-from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.reviewers import roles_for
-from mcpcenter.queries.wording import failure_text
-from mcpcenter.upstream.failure import Cause
+from mcpcenter.notify.messages import build_message
+from mcpcenter.policy.masks.masker import Masker
+from mcpcenter.queries.auth.actor import Actor
+from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.reviewers import get_approving_roles
+from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.policy_snapshot import snapshot
+from mcpcenter.upstream.errors import ErrorCause
 
 Told, State = Approval.Told, Delivery.State
 LONGEST_BEFORE_REMINDER = timedelta(minutes=30)
 RETRY_SECONDS = (30, 60, 120, 300, 900, 3600)
 KEPT = timedelta(days=30)
-AT_ONCE = 100
+BATCH_SIZE = 100
 
 
 def _due(approval: Approval) -> Approval.Told:
@@ -33,18 +33,18 @@ def _due(approval: Approval) -> Approval.Told:
     return Told.REMINDER if approval.told and now() >= approval.created_at + patience else Told.REQUEST
 
 
-def fill() -> None:
+def queue_approval_notifications() -> None:
     untold = Approval.objects.filter(told__lt=Told.VERDICT).exclude(told=Told.REMINDER, state=Approval.State.PENDING)
     due = [(approval, told) for approval in untold.order_by("created_at") if (told := _due(approval)) > approval.told]
     if not due:
         return
-    policy = snapshot.current()
-    with recording():
+    policy = snapshot.get_snapshot()
+    with log_transaction():
         channels = list(Channel.objects.all())
-        for approval, told in due[:AT_ONCE]:
+        for approval, told in due[:BATCH_SIZE]:
             is_ours = Approval.objects.filter(pk=approval.pk, told=approval.told).update(told=told)
             if is_ours and approval.state != Approval.State.WITHDRAWN:
-                roles = roles_for(approval, policy)
+                roles = get_approving_roles(approval, policy)
                 Delivery.objects.bulk_create(
                     Delivery(channel=channel, approval=approval, occasion=told.name.lower())
                     for channel in channels
@@ -52,27 +52,27 @@ def fill() -> None:
                 )
 
 
-def deliver() -> None:
+def send_due_deliveries() -> None:
     due = Delivery.objects.filter(due_at__lte=now())
     for channel in Channel.objects.filter(pk__in=due.values("channel")):
-        for delivery in due.filter(channel=channel).order_by("pk")[:AT_ONCE]:
-            if _attempt(delivery):
+        for delivery in due.filter(channel=channel).order_by("pk")[:BATCH_SIZE]:
+            if attempt_delivery(delivery):
                 break  # A channel that hangs costs the others one wait, not one for each of its messages.
 
 
-def try_out(channel: Channel, *, by: Actor) -> Delivery:
-    require(by, "test", channel)
+def send_test_message(channel: Channel, *, by: Actor) -> Delivery:
+    require_permission(by, "test", channel)
     delivery = Delivery.objects.create(channel=channel, occasion=Delivery.Occasion.TEST, due_at=None)
-    _attempt(delivery, retries=())
+    attempt_delivery(delivery, retries=())
     delivery.refresh_from_db()
     return delivery
 
 
-def forget_old() -> None:
+def delete_old_deliveries() -> None:
     Delivery.objects.filter(created_at__lt=now() - KEPT).delete()
 
 
-def _attempt(delivery: Delivery, retries: tuple[int, ...] = RETRY_SECONDS) -> str:
+def attempt_delivery(delivery: Delivery, retries: tuple[int, ...] = RETRY_SECONDS) -> str:
     """The next attempt is set first: that claims this one, and covers a crash in the middle of it."""
     row, is_last = Delivery.objects.filter(pk=delivery.pk), delivery.attempts >= len(retries)
     again = None if is_last else now() + timedelta(seconds=retries[delivery.attempts])
@@ -95,11 +95,11 @@ def _send(delivery: Delivery) -> str:
     try:
         url, key, proxy = channel.revealed()
     except KeyError as missing:
-        return failure_text(Cause.MISSING_SECRET, missing.args[0])
+        return format_failure(ErrorCause.MISSING_SECRET, missing.args[0])
     if channel.kind == "webhook":
-        problem = webhook.send(delivery.uid.hex, url, key, proxy, message_for(delivery))
+        problem = webhook.send(delivery.uid.hex, url, key, proxy, build_message(delivery))
     else:
         from mcpcenter.notify import chats  # Apprise is slow to import, and many centers never need it.
 
-        problem = chats.send(channel.kind, url, key, proxy, message_for(delivery))
-    return Masker([url, key, *re.findall(r"[\w-]{16,}", url + " " + proxy)]).text(problem).replace("\0", "")[:500]
+        problem = chats.send(channel.kind, url, key, proxy, build_message(delivery))
+    return Masker([url, key, *re.findall(r"[\w-]{16,}", url + " " + proxy)]).mask_text(problem).replace("\0", "")[:500]

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any
 
-from mcpcenter.policy.limits import Limit, Usage
+from mcpcenter.policy.limits import Limit, UsageByCounter
 from mcpcenter.policy.snapshot import Grant, Rule, Tool
-from mcpcenter.policy.words import Json, Verdict
+from mcpcenter.policy.types import Json, Verdict
 
 
-class Code(StrEnum):
+class ReasonCode(StrEnum):
     GRANTED = auto()
     NEEDS_APPROVAL = auto()
 
@@ -64,15 +64,21 @@ class Code(StrEnum):
     ONLY_WITH_APPROVAL = auto()
 
 
-UNAUTHENTICATED = frozenset(
-    {Code.TOKEN_MISSING, Code.TOKEN_UNKNOWN, Code.TOKEN_EXPIRED, Code.TOKEN_REVOKED, Code.MEMBER_INACTIVE}
-    | {Code.TOKEN_PAUSED, Code.TOKEN_ELSEWHERE}
+UNAUTHENTICATED_CODES = frozenset(
+    {
+        ReasonCode.TOKEN_MISSING,
+        ReasonCode.TOKEN_UNKNOWN,
+        ReasonCode.TOKEN_EXPIRED,
+        ReasonCode.TOKEN_REVOKED,
+        ReasonCode.MEMBER_INACTIVE,
+    }
+    | {ReasonCode.TOKEN_PAUSED, ReasonCode.TOKEN_ELSEWHERE}
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    code: Code
+    code: ReasonCode
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -88,7 +94,7 @@ class Caller:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class DecisionRequest:
     caller: Caller
     tool: Tool | None
     arguments: Json | None = None  # None asks whether the tool may be seen at all.
@@ -97,7 +103,7 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Facts:
     now: float
-    usage: Usage | None = None  # Without it, limits are not asked.
+    usage: UsageByCounter | None = None  # Without it, limits are not asked.
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,5 +114,5 @@ class Decision:
     approvals: int = 0
 
 
-def denial(code: Code, source: Grant | Rule | Limit | None = None, **details: Any) -> Decision:
+def build_denial(code: ReasonCode, source: Grant | Rule | Limit | None = None, **details: Any) -> Decision:
     return Decision(Verdict.DENY, Reason(code, details), source)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import re2
 
 
-def linear_expression(pattern: str) -> Any:
+def compile_re2(pattern: str) -> Any:
     """An RE2 expression over UTF-8 bytes, which no text can make slow. Raises ValueError for a bad one."""
     options = re2.Options()
     options.log_errors = False
@@ -24,7 +24,7 @@ def is_pattern(name: str) -> bool:
     return "*" in name
 
 
-def plain_uri(uri: str) -> str:
+def normalize_uri(uri: str) -> str:
     """One form for the spellings that a server is likely to take as the same."""
     scheme, slashes, rest = unquote(re.split(r"[?#]", uri)[0]).replace("\\", "/").partition("://")
     return (scheme + slashes + re.sub(r"/+", "/", rest).strip("/")).casefold()
@@ -50,9 +50,9 @@ class Patterns:
     def __bool__(self) -> bool:
         return bool(self.texts)
 
-    def resembles(self, uri: str) -> bool:
+    def matches_normalized_uri(self, uri: str) -> bool:
         """For a deny, which must hold for every spelling."""
-        return plain_uri(uri) in _plain(self.texts)
+        return normalize_uri(uri) in _build_normalized_patterns(self.texts)
 
     def covers(self, server: str, name: str, exposed_name: str) -> bool:
         """Return whether a tool is named. Plain patterns know only the server's own name."""
@@ -63,5 +63,5 @@ class Patterns:
 
 
 @lru_cache(maxsize=1024)
-def _plain(texts: tuple[str, ...]) -> Patterns:
-    return Patterns(plain_uri(text) for text in texts if "?" not in text)
+def _build_normalized_patterns(texts: tuple[str, ...]) -> Patterns:
+    return Patterns(normalize_uri(text) for text in texts if "?" not in text)

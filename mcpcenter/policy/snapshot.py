@@ -7,25 +7,30 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
-from mcpcenter.policy.definition import Definition
 from mcpcenter.policy.limits import Limit
-from mcpcenter.policy.patterns import Patterns, plain_uri
-from mcpcenter.policy.rules.arguments import Step
-from mcpcenter.policy.rules.faults import Check
-from mcpcenter.policy.words import SECTION, Grade, Json, Kind, ToolState
+from mcpcenter.policy.patterns import Patterns, normalize_uri
+from mcpcenter.policy.rules.argument_paths import PathStep
+from mcpcenter.policy.rules.violations import RuleCheck
+from mcpcenter.policy.tools.definition import Definition
+from mcpcenter.policy.types import SECTION_BY_KIND, Grade, Json, ToolKind, ToolState
 
-ABSENT = (ToolState.EXPECTED, ToolState.GONE)
+ABSENT_STATES = (ToolState.EXPECTED, ToolState.GONE)
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class ApprovalTerms:
     approvals: int = 0
     minutes_to_decide: int = 240
     minutes_to_run: int = 60
     requester_confirms: bool = False
 
 
-USUAL_TERMS = {Grade.LOW: Terms(), Grade.MEDIUM: Terms(), Grade.HIGH: Terms(1), Grade.CRITICAL: Terms(2)}
+DEFAULT_APPROVAL_TERMS = {
+    Grade.LOW: ApprovalTerms(),
+    Grade.MEDIUM: ApprovalTerms(),
+    Grade.HIGH: ApprovalTerms(1),
+    Grade.CRITICAL: ApprovalTerms(2),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +42,7 @@ class Server:
     max_images: float = inf
     max_image_kib: float = inf
     keep_results_minutes: int = 0
-    needs: frozenset[str] = frozenset()  # The credentials that a member must have given.
+    required_credentials: frozenset[str] = frozenset()  # The credentials that a member must have given.
     load_error: str = ""  # Why its stored settings could not be read. None of its tools can then be used.
 
 
@@ -45,8 +50,8 @@ class Server:
 class Rule:
     id: int
     argument: str
-    steps: tuple[Step, ...]
-    check: Check
+    steps: tuple[PathStep, ...]
+    check: RuleCheck
     role: str | None = None
     if_present: bool = False
     approvals: int | None = None  # None refuses.
@@ -57,7 +62,7 @@ class Rule:
 class Tool:
     id: int
     server: Server
-    kind: Kind
+    kind: ToolKind
     name: str
     exposed_name: str
     grade: Grade | None
@@ -69,12 +74,12 @@ class Tool:
     max_result_chars: int = 0
     run_when_approved: bool = False
     skill: "Skill | None" = None
-    secret_arguments: Sequence[tuple[Step, ...]] = ()  # Never recorded.
+    secret_arguments: Sequence[tuple[PathStep, ...]] = ()  # Never recorded.
 
     @property
     def section(self) -> str:
         """The key under which a grant names it."""
-        return "skills" if self.skill else SECTION[self.kind]
+        return "skills" if self.skill else SECTION_BY_KIND[self.kind]
 
     @property
     def lists_output_schema(self) -> bool:
@@ -82,10 +87,10 @@ class Tool:
         return not self.max_result_chars and bool(self.definition.body.get("outputSchema"))
 
     @property
-    def shown(self) -> Json:
+    def listed_definition(self) -> Json:
         """The definition as hosts see it."""
         body = self.definition.body
-        if self.kind is Kind.TOOL and self.max_result_chars and "outputSchema" in body:
+        if self.kind is ToolKind.TOOL and self.max_result_chars and "outputSchema" in body:
             body = {key: value for key, value in body.items() if key != "outputSchema"}
         return body | {"description": self.description} if self.description else body
 
@@ -135,7 +140,7 @@ class Member:
     grants: Sequence[Grant] = ()
     stopped: bool = False
     vouched_until: float = inf  # By their sign-in provider.
-    has: frozenset[str] = frozenset()  # The names of their own credentials.
+    credential_names: frozenset[str] = frozenset()  # The names of their own credentials.
     language: str = ""
 
     @property
@@ -159,48 +164,48 @@ class Token:
     hash: str = ""
 
 
-class Shelf:
+class ServerTools:
     """One server's tools. It outlasts every change that is not to that server."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.tools = tools
         self.by_name = {(tool.kind, tool.name): tool for tool in tools}
         self.by_exposed_name = {(tool.kind, tool.exposed_name): tool for tool in tools}
-        self.usable: dict[Hashable, list[tuple[Tool, Any]]] = {}
+        self.usable_by_visibility: dict[Hashable, list[tuple[Tool, Any]]] = {}
 
 
 @dataclass(frozen=True)
 class Snapshot:
     version: int
-    shelves: Mapping[str, Shelf]  # By server.
+    tools_by_server: Mapping[str, ServerTools]  # By server.
     members: Mapping[int, Member]
     tokens: Mapping[int, Token]
     grants: Mapping[str, Sequence[Grant]]  # By role; every role has an entry.
     approvers: Sequence[Approver]
     pins: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)  # Of the roles in search mode.
-    terms: Mapping[Grade, Terms] = field(default_factory=USUAL_TERMS.copy, kw_only=True)
+    terms: Mapping[Grade, ApprovalTerms] = field(default_factory=DEFAULT_APPROVAL_TERMS.copy, kw_only=True)
     stopped: bool = field(default=False, kw_only=True)
     is_restored: bool = field(default=False, kw_only=True)
 
-    def terms_of(self, tool: Tool) -> Terms:
+    def get_approval_terms(self, tool: Tool) -> ApprovalTerms:
         return self.terms[tool.grade or Grade.LOW]
 
     @cached_property
     def tools(self) -> list[Tool]:
-        return [tool for shelf in self.shelves.values() for tool in shelf.tools]
+        return [tool for shelf in self.tools_by_server.values() for tool in shelf.tools]
 
     @cached_property
-    def _by_first_word(self) -> dict[str, list[Shelf]]:
+    def _by_first_word(self) -> dict[str, list[ServerTools]]:
         """An exposed name begins as its server's does."""
         shelves = defaultdict(list)
-        for slug, shelf in self.shelves.items():
+        for slug, shelf in self.tools_by_server.items():
             shelves[slug.replace("-", "_").partition("_")[0]].append(shelf)
         return shelves
 
-    def find(self, kind: Kind, name: str, server: str | None = None) -> Tool | None:
+    def find_tool(self, kind: ToolKind, name: str, server: str | None = None) -> Tool | None:
         """By its exposed name or, given a server, by the server's own."""
         if server is not None:
-            return self.shelves[server].by_name.get((kind, name)) if server in self.shelves else None
+            return self.tools_by_server[server].by_name.get((kind, name)) if server in self.tools_by_server else None
         for shelf in self._by_first_word.get(name.partition("_")[0], ()):
             if tool := shelf.by_exposed_name.get((kind, name)):
                 return tool
@@ -208,21 +213,21 @@ class Snapshot:
 
     @cached_property
     def templates(self) -> list[Tool]:
-        return [tool for tool in self.tools if tool.kind is Kind.TEMPLATE and tool.state not in ABSENT]
+        return [tool for tool in self.tools if tool.kind is ToolKind.TEMPLATE and tool.state not in ABSENT_STATES]
 
     @cached_property
     def _resources(self) -> dict[str, list[Tool]]:
         by_uri = defaultdict(list)
         for tool in self.tools:
-            if tool.kind is Kind.RESOURCE and tool.state not in ABSENT:
-                by_uri[plain_uri(tool.name)].append(tool)
+            if tool.kind is ToolKind.RESOURCE and tool.state not in ABSENT_STATES:
+                by_uri[normalize_uri(tool.name)].append(tool)
         return by_uri
 
-    def resources_at(self, uri: str) -> list[Tool]:
+    def find_resources(self, uri: str) -> list[Tool]:
         """However the URI is spelled, so that a listed resource cannot be had more cheaply through a template."""
-        return self._resources.get(plain_uri(uri), [])
+        return self._resources.get(normalize_uri(uri), [])
 
-    def grants_of(self, member: Member, now: float) -> Iterator[Grant]:
+    def list_grants(self, member: Member, now: float) -> Iterator[Grant]:
         for grants in (member.grants, *(self.grants[role] for role, until in member.roles.items() if now < until)):
             for grant in grants:
                 if now < grant.expires:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from math import inf
 
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Caller, Decision, Facts, Request
-from mcpcenter.policy.skills import SKILLS
+from mcpcenter.policy.decision import Caller, Decision, DecisionRequest, Facts
+from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.snapshot import Grant, Member, Snapshot, Tool
-from mcpcenter.policy.words import Json, Kind, Verdict
+from mcpcenter.policy.types import Json, ToolKind, Verdict
 
-MOST_EXAMPLES = 5
-ToolKey = tuple[Kind, str, str]  # Its kind, its server and its name there.
+MAX_EXAMPLES = 5
+ToolKey = tuple[ToolKind, str, str]  # Its kind, its server and its name there.
 
 
 @dataclass(slots=True)
-class Shift:
+class AccessChange:
     """What changes for some members, all alike."""
 
     members: list[str]
@@ -25,7 +25,7 @@ class Shift:
     more_approvals: list[str] = field(default_factory=list)
     fewer_approvals: list[str] = field(default_factory=list)
 
-    def list_for(self, was: int | None, now: int | None) -> list[str]:
+    def choose_list(self, was: int | None, now: int | None) -> list[str]:
         if was is None or now is None:
             return self.gained if was is None else self.lost
         return self.more_approvals if now > was else self.fewer_approvals
@@ -41,7 +41,7 @@ class PastCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class ReplayExample:
     seq: int
     member: str
     tool: str
@@ -50,80 +50,87 @@ class Example:
 
 
 @dataclass(slots=True)
-class Replay:
+class ReplayResult:
     calls: int = 0
     different: int = 0
     undecidable: int = 0
-    examples: list[Example] = field(default_factory=list)
+    examples: list[ReplayExample] = field(default_factory=list)
 
 
-def as_role(snapshot: Snapshot, role: str) -> tuple[Snapshot, Caller]:
+def build_role_preview(snapshot: Snapshot, role: str) -> tuple[Snapshot, Caller]:
     """A member who has that role and nothing else."""
     return replace(snapshot, members={0: Member(0, role, roles={role: inf})}), Caller(0)
 
 
-def _effect(decision: Decision) -> int | None:
+def _get_approvals_needed(decision: Decision) -> int | None:
     return None if decision.verdict is Verdict.DENY else decision.approvals
 
 
-def _by_key(snapshot: Snapshot) -> dict[ToolKey, Tool]:
+def _index_tools(snapshot: Snapshot) -> dict[ToolKey, Tool]:
     return {(tool.kind, tool.server.slug, tool.name): tool for tool in snapshot.tools}
 
 
-def _held(snapshot: Snapshot, member_id: int, facts: Facts) -> frozenset[Grant]:
+def _collect_grants(snapshot: Snapshot, member_id: int, facts: Facts) -> frozenset[Grant]:
     member = snapshot.members.get(member_id)
-    return frozenset(snapshot.grants_of(member, facts.now) if member and member.active else ())
+    return frozenset(snapshot.list_grants(member, facts.now) if member and member.active else ())
 
 
-def shifts(before: Snapshot, after: Snapshot, facts: Facts) -> Iterator[Shift]:
-    old, new = _by_key(before), _by_key(after)
+def find_access_changes(before: Snapshot, after: Snapshot, facts: Facts) -> Iterator[AccessChange]:
+    old, new = _index_tools(before), _index_tools(after)
     keys = sorted(old.keys() | new.keys())
-    changed = {key for key in keys if _gist(before, old.get(key)) != _gist(after, new.get(key))}
+    changed = {key for key in keys if _summarize_tool(before, old.get(key)) != _summarize_tool(after, new.get(key))}
     groups: dict[tuple[frozenset[Grant], frozenset[Grant]], list[Member]] = defaultdict(list)
     for member in {**before.members, **after.members}.values():
-        groups[_held(before, member.id, facts), _held(after, member.id, facts)].append(member)
-    merged: dict[str, Shift] = {}
+        groups[_collect_grants(before, member.id, facts), _collect_grants(after, member.id, facts)].append(member)
+    merged: dict[str, AccessChange] = {}
     for (had, has), members in groups.items():
-        servers, caller, shift = {grant.server for grant in had ^ has}, Caller(members[0].id), Shift([])
-        regranted = {key for key in keys if None in servers or key[1] in (*servers, SKILLS)} if servers else set()
+        servers, caller, shift = {grant.server for grant in had ^ has}, Caller(members[0].id), AccessChange([])
+        regranted = (
+            {key for key in keys if None in servers or key[1] in (*servers, SKILLS_SERVER)} if servers else set()
+        )
         for key in sorted(changed | regranted):
             was, now = (
-                _effect(decide(policy, Request(caller, tools.get(key)), facts))
+                _get_approvals_needed(decide(policy, DecisionRequest(caller, tools.get(key)), facts))
                 for policy, tools in ((before, old), (after, new))
             )
             if was != now:
-                shift.list_for(was, now).append((new.get(key) or old[key]).exposed_name)
-        if shift != Shift([]):
+                shift.choose_list(was, now).append((new.get(key) or old[key]).exposed_name)
+        if shift != AccessChange([]):
             merged.setdefault(repr(shift), shift).members.extend(member.name for member in members)
     return iter(merged.values())
 
 
-def _gist(snapshot: Snapshot, tool: Tool | None) -> object:
-    return tool and (tool.grade, snapshot.terms_of(tool), tool.state, tool.server, tool.definition.fingerprint)
+def _summarize_tool(snapshot: Snapshot, tool: Tool | None) -> object:
+    return tool and (
+        tool.grade,
+        snapshot.get_approval_terms(tool),
+        tool.state,
+        tool.server,
+        tool.definition.fingerprint,
+    )
 
 
-def replay(before: Snapshot, after: Snapshot, calls: Iterable[PastCall], facts: Facts) -> Replay:
+def replay_calls(before: Snapshot, after: Snapshot, calls: Iterable[PastCall], facts: Facts) -> ReplayResult:
     """Each past call, as if it were made now with a live token, under either policy."""
-    policies = [(_with_live_tokens(policy), _by_key(policy)) for policy in (before, after)]
-    found, shown = Replay(), set[object]()
+    policies = [(_with_live_tokens(policy), _index_tools(policy)) for policy in (before, after)]
+    found, shown = ReplayResult(), set[object]()
     for call in calls:
         found.calls += call.times
         if call.arguments is None:
             found.undecidable += call.times
             continue
         was, now = (
-            decide(policy, Request(call.caller, tools.get(call.tool), call.arguments), facts)
+            decide(policy, DecisionRequest(call.caller, tools.get(call.tool), call.arguments), facts)
             for policy, tools in policies
         )
-        if _effect(was) != _effect(now):
+        if _get_approvals_needed(was) != _get_approvals_needed(now):
             found.different += call.times
-            if (
-                len(shown) < MOST_EXAMPLES
-                and (sort := (call.tool, call.caller.member_id, now.reason.code)) not in shown
-            ):
+            if len(shown) < MAX_EXAMPLES and (sort := (call.tool, call.caller.member_id, now.reason.code)) not in shown:
                 shown.add(sort)
                 name = (policies[0][1].get(call.tool) or policies[1][1][call.tool]).exposed_name
-                found.examples.append(Example(call.seq, before.members[call.caller.member_id].name, name, was, now))
+                found.examples.append(
+                    ReplayExample(call.seq, before.members[call.caller.member_id].name, name, was, now)
+                )
     return found
 
 

@@ -8,20 +8,21 @@ import msgspec
 from django.utils.translation import gettext as _
 
 from mcpcenter.actions import edits
-from mcpcenter.actions.rows import add_all
-from mcpcenter.actions.secrets import put
-from mcpcenter.actions.tools import take_catalog
-from mcpcenter.models import Approver, Grant, Limit, Membership, Recorded, Role, Rule, Secret, Server, User
-from mcpcenter.models.naming import NamesTools, load_directory, with_names_split
+from mcpcenter.actions.credentials.secrets import put_secret
+from mcpcenter.actions.rows import add_rows
+from mcpcenter.actions.servers.tool_review import store_catalog
+from mcpcenter.models import Approver, AuditedModel, Grant, Limit, Membership, Role, Rule, Secret, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
-from mcpcenter.policy.tool_names import Directory
-from mcpcenter.policy.words import GRANTED_BY_NAME, Catalog, Json
-from mcpcenter.policyfile import center, grades, keys, skills
-from mcpcenter.policyfile.nodes import Node
-from mcpcenter.policyfile.rules import read_limit, read_rule
-from mcpcenter.queries.actor import Actor
+from mcpcenter.models.tool_names import ToolNamingModel, load_tool_directory, split_names_in_state
+from mcpcenter.policy.tools.name_matching import ToolDirectory
+from mcpcenter.policy.types import GRANT_SECTIONS, Catalog, Json
+from mcpcenter.policyfile import schema
+from mcpcenter.policyfile.sections import center_settings, grades, skills
+from mcpcenter.policyfile.sections.rules import read_limit, read_rule
+from mcpcenter.policyfile.yaml_nodes import Node
+from mcpcenter.queries.auth.actor import Actor
 
-R = TypeVar("R", bound=Recorded)
+R = TypeVar("R", bound=AuditedModel)
 Step = tuple[str, str]  # A method's name, and that of the entry that it matches.
 Matching = Callable[[str, Node], None]
 
@@ -40,15 +41,17 @@ class Matcher:
         self.roles = {role.name: role for role in Role.objects.all()}
 
     def match(self, root: Node) -> None:
-        sections = root.fields(["users", "servers", "roles", "limits", "secrets", *center.SECTIONS, *skills.SECTIONS])
+        sections = root.fields(
+            ["users", "servers", "roles", "limits", "secrets", *center_settings.SECTIONS, *skills.SECTIONS]
+        )
         if not sections:
-            raise root.error(_("the file is empty. It needs at least one of users, servers and roles."))
+            raise root.build_error(_("the file is empty. It needs at least one of users, servers and roles."))
         users, servers, roles = map(root.section, ("users", "servers", "roles"))
         self._users(dict(self._unsettled(self._user, users)))
         if self.prune:
             for rows, named in ((self.roles, roles), (self.servers, servers), (self.users, users)):
                 for name in sorted(rows.keys() - named.keys()):
-                    with root.blamed():
+                    with root.locate_errors():
                         edits.delete(rows.pop(name), by=self.by)
             self.servers = {server.slug: server for server in Server.objects.select_related("owner")}
         for name, node in root.section("secrets").items():
@@ -63,9 +66,9 @@ class Matcher:
         self._take(self._rules, servers)
         if self.prune or "limits" in sections:
             self._limits(sections.get("limits"))
-        for unnamed in center.unnamed_rows(root) if self.prune else ():
+        for unnamed in center_settings.unnamed_rows(root) if self.prune else ():
             edits.delete(unnamed, by=self.by)
-        for wanted in center.wanted_rows(root, self.prune):
+        for wanted in center_settings.wanted_rows(root, self.prune):
             self._save(*wanted)
         self._take(self._own_grants, users)
 
@@ -75,13 +78,13 @@ class Matcher:
         return {server.slug for server in self.to_discover} - self.catalogs.keys()
 
     @cached_property
-    def _directory(self) -> Directory:
+    def _directory(self) -> ToolDirectory:
         """The names for all rows but rules. What a file may say does not depend on whether its servers were asked."""
-        return load_directory(undiscovered=[server.slug for server in self.to_discover])
+        return load_tool_directory(undiscovered=[server.slug for server in self.to_discover])
 
     @cached_property
-    def _directory_for_rules(self) -> Directory:
-        return load_directory(undiscovered=self._unasked)
+    def _directory_for_rules(self) -> ToolDirectory:
+        return load_tool_directory(undiscovered=self._unasked)
 
     def _unsettled(self, step: Matching, entries: Mapping[str, Node]) -> list[tuple[str, Node]]:
         if self.confirm_names and step == self._server:  # The comparison left the unconfirmed grades as they are.
@@ -101,7 +104,7 @@ class Matcher:
             for name, node in users.items()
             if name not in self.users and not {"kind", "owner"} & node.entries().keys()
         }
-        add_all([(self._wanted_user(name, node)[0], node.blamed) for name, node in people.items()], by=self.by)
+        add_rows([(self._wanted_user(name, node)[0], node.locate_errors) for name, node in people.items()], by=self.by)
         others = [(name, node) for name, node in users.items() if name not in people]
         # Administrators first, so that a handover never passes through having none. Owners before what they own.
         for name, node in sorted(others, key=lambda item: ("owner" in item[1].entries(), not self._is_admin(item[1]))):
@@ -110,24 +113,24 @@ class Matcher:
     @staticmethod
     def _is_admin(node: Node) -> bool:
         admin = node.entries().get("admin")
-        return admin is not None and admin.flag()
+        return admin is not None and admin.boolean()
 
-    def _save(self, row: Recorded, before: Json | None, node: Node) -> None:
-        if row._state.adding or row.recorded_state() != before:
+    def _save(self, row: AuditedModel, before: Json | None, node: Node) -> None:
+        if row._state.adding or row.get_recorded_state() != before:
             self._about_to_write()
             self._lend_directory(row)
-            with node.blamed():
+            with node.locate_errors():
                 edits.save(row, by=self.by)
 
-    def _lend_directory(self, row: Recorded) -> None:
-        if isinstance(row, NamesTools) and row.named_fields:
+    def _lend_directory(self, row: AuditedModel) -> None:
+        if isinstance(row, ToolNamingModel) and row.filled_name_fields:
             row.directory = self._directory_for_rules if isinstance(row, Rule) else self._directory
 
     def _wanted_user(self, name: str, node: Node) -> tuple[User, Json]:
         """With its state before."""
         user = self.users.get(name) or self.users.setdefault(name, User(username=name))
-        before = user.recorded_state()
-        keys.fill(user, keys.USER, given := node.fields([*keys.USER, "owner", "grants"]))
+        before = user.get_recorded_state()
+        schema.fill_row(user, schema.USER, given := node.fields([*schema.USER, "owner", "grants"]))
         if "owner" in given:
             user.owner = self.users[given["owner"].choice(self.users)]
         return user, before
@@ -147,28 +150,28 @@ class Matcher:
         """Only where it comes from: a value never stands in the file."""
         sources = list(node.fields([Secret.Source.ENV, Secret.Source.FILE]).items())
         if len(sources) != 1:
-            raise node.error(_("a secret takes either `env` or `file`."))
-        with node.blamed():
-            put(name, sources[0][0], sources[0][1].text(), by=self.by)
+            raise node.build_error(_("a secret takes either `env` or `file`."))
+        with node.locate_errors():
+            put_secret(name, sources[0][0], sources[0][1].text(), by=self.by)
 
     def _server(self, slug: str, node: Node) -> None:
-        given = node.fields([*keys.SERVER, "owner", "rules", "limits", *grades.KEYS])
+        given = node.fields([*schema.SERVER, "owner", "rules", "limits", *grades.KEYS])
         server = self.servers.setdefault(slug, Server(slug=slug))
-        before, address = server.recorded_state(), server.address
-        keys.fill(server, keys.SERVER, given)
-        server.transport = server.transport or server.usual_transport
+        before, address = server.get_recorded_state(), server.address
+        schema.fill_row(server, schema.SERVER, given)
+        server.transport = server.transport or server.default_transport
         server.owner = self.users[given["owner"].choice(self.users)] if "owner" in given else None
-        patterns = grades.first_grades(given)
+        patterns = grades.read_first_grades(given)
         if server.first_discovered_at is None:
             server.first_grades = patterns
         self._save(server, before, node)
         is_discovered = server.first_discovered_at is not None and server.address == address
-        draft = grades.drafted_grades(server, given, prune=self.prune, confirm_names=self.confirm_names)
-        if draft.changed() or draft.dropped:
+        draft = grades.draft_grades(server, given, prune=self.prune, confirm_names=self.confirm_names)
+        if draft.find_changed() or draft.dropped:
             self._about_to_write()
             draft.write("reviewed", by=self.by)
         if slug in self.catalogs:
-            take_catalog(server, self.catalogs[slug], by=self.by)
+            store_catalog(server, self.catalogs[slug], by=self.by)
             server.refresh_from_db()
         if slug in self.catalogs or not is_discovered:
             self.to_discover.append(server)
@@ -184,10 +187,10 @@ class Matcher:
         self._replace(server.limits.all() if server else Limit.objects.filter(server=None, role=role), wanted)
 
     def _role(self, name: str, node: Node) -> None:
-        given = node.fields([*keys.ROLE, "members", "grants", "approves", "limits"])
+        given = node.fields([*schema.ROLE, "members", "grants", "approves", "limits"])
         role = self.roles.setdefault(name, Role(name=name))
-        before = role.recorded_state()
-        keys.fill(role, keys.ROLE, given)
+        before = role.get_recorded_state()
+        schema.fill_row(role, schema.ROLE, given)
         self._save(role, before, node)
         self._members(role, _items(given.get("members")))
         self._grants(given.get("grants"), role=role)
@@ -208,30 +211,30 @@ class Matcher:
     def _grants(self, node: Node | None, *, role: Role | None = None, member: User | None = None) -> None:
         wanted = []
         for item in _items(node):
-            given = item.fields(["server", *keys.GRANT])
+            given = item.fields(["server", *schema.GRANT])
             is_of_skills = "skills" in given and "server" not in given
             grant = Grant(
                 role=role, member=member, server=None if is_of_skills else self._server_of(item, given.get("server"))
             )
-            keys.fill(grant, keys.GRANT, given)
+            schema.fill_row(grant, schema.GRANT, given)
             # An empty list must not turn into "everything up to the grade".
             if empty := next(
-                (given[section] for section in GRANTED_BY_NAME if section in given and not grant.names), None
+                (given[section] for section in GRANT_SECTIONS if section in given and not grant.names), None
             ):
-                raise empty.error(_("the list is empty. Name something, or leave the key out."))
+                raise empty.build_error(_("the list is empty. Name something, or leave the key out."))
             wanted.append((grant, item))
         lasting = Grant.objects.filter(role=role, member=member, expires_at=None)
         self._replace(lasting.select_related("role", "member", "server"), wanted)
 
     def _approver(self, role: Role, item: Node) -> Approver:
-        given = item.fields(["server", *keys.APPROVER]) if item.is_mapping else {"server": item}
+        given = item.fields(["server", *schema.APPROVER]) if item.is_mapping else {"server": item}
         approver = Approver(role=role, server=self._server_of(item, given.get("server")))
-        keys.fill(approver, keys.APPROVER, given)
+        schema.fill_row(approver, schema.APPROVER, given)
         return approver
 
     def _server_of(self, item: Node, named: Node | None) -> Server | None:
         if named is None:
-            raise item.error(_('the key "server" is missing. Name a server, or "*" for all.'))
+            raise item.build_error(_('the key "server" is missing. Name a server, or "*" for all.'))
         return None if named.text() == ALL_SERVERS else self.servers[named.choice(self.servers)]
 
     def _replace(self, stored: Iterable[R], wanted: list[tuple[R, Node]]) -> None:
@@ -250,17 +253,17 @@ class Matcher:
             edits.delete(row, by=self.by)
         for row, _node in missing.values():
             self._lend_directory(row)
-            if isinstance(row, NamesTools):
+            if isinstance(row, ToolNamingModel):
                 row.replaces = surplus
-        add_all([(row, node.blamed) for row, node in missing.values()], by=self.by)
+        add_rows([(row, node.locate_errors) for row, node in missing.values()], by=self.by)
 
 
-def _identity(row: Recorded, *, split: bool = False) -> bytes:
+def _identity(row: AuditedModel, *, split: bool = False) -> bytes:
     """Return all that a file says of a row, in a form that can be compared."""
-    state = row.recorded_state()
+    state = row.get_recorded_state()
     state.pop("readings", None)
-    if split and isinstance(row, NamesTools):
-        state = with_names_split(state, row.name_fields)
+    if split and isinstance(row, ToolNamingModel):
+        state = split_names_in_state(state, row.name_fields)
     return msgspec.json.encode(state, order="sorted")
 
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from audit.log import read_versions
-from mcpcenter.models import Recorded
+from mcpcenter.models import AuditedModel
 from mcpcenter.policyfile.matcher import Matcher, Matching, Step
-from mcpcenter.policyfile.nodes import Node, PolicyError
-from mcpcenter.queries.actor import Actor
+from mcpcenter.policyfile.yaml_nodes import Node, PolicyError
+from mcpcenter.queries.auth.actor import Actor
 
 
 class _Differs(Exception):
@@ -60,5 +60,5 @@ class _Comparer(Matcher):
         raise _Differs
 
 
-def _stored(entries: Mapping[str, Node], rows: Mapping[str, Recorded]) -> dict[str, Node]:
+def _stored(entries: Mapping[str, Node], rows: Mapping[str, AuditedModel]) -> dict[str, Node]:
     return {name: node for name, node in entries.items() if rows[name].pk}

@@ -9,51 +9,55 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from mcpcenter.models import Check, CheckResult, Server, Tool
-from mcpcenter.policy.definition import digest
-from mcpcenter.queries.access import may
-from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.skills import on_servers
+from mcpcenter.policy.tools.definition import hash_json
+from mcpcenter.queries.auth.actor import Actor
+from mcpcenter.queries.auth.permissions import has_permission
+from mcpcenter.queries.skills import list_skill_ids_on_servers
 
-BASIC_EVERY = timedelta(days=1)
-SHOWN = 30
+BASIC_CHECK_INTERVAL = timedelta(days=1)
+MAX_SHOWN_RESULTS = 30
 
 
-def definitions_behind(subject: Check | Server) -> str:
+def digest_checked_definitions(subject: Check | Server) -> str:
     """A digest that moves when anything that it tries has changed."""
     if isinstance(subject, Server):
-        return digest([subject.address, list(subject.tools.order_by("pk").values_list("seen"))])
+        return hash_json([subject.address, list(subject.tools.order_by("pk").values_list("seen"))])
     named = Q.create([Q(server__slug=step["server"], name=step["tool"]) for step in subject.skill.steps], Q.OR)
     tools = Tool.objects.filter(named).order_by("pk").values_list("seen", "reviewed")
-    return digest([subject.revision, subject.skill.revision, list(tools)])
+    return hash_json([subject.revision, subject.skill.revision, list(tools)])
 
 
-def results_of(subject: Check | Server) -> QuerySet[CheckResult]:
+def select_results(subject: Check | Server) -> QuerySet[CheckResult]:
     own = Q(of=None, server=subject) if isinstance(subject, Server) else Q(of=subject)
     return CheckResult.objects.filter(own).order_by("-pk")
 
 
-def latest_results(subject: Check | Server) -> QuerySet[CheckResult]:
-    return results_of(subject).select_related("server")[:SHOWN]
+def select_latest_results(subject: Check | Server) -> QuerySet[CheckResult]:
+    return select_results(subject).select_related("server")[:MAX_SHOWN_RESULTS]
 
 
-def checks_on(server: Server) -> QuerySet[Check]:
-    return Check.objects.filter(skill__in=on_servers([server.slug]))
+def select_server_checks(server: Server) -> QuerySet[Check]:
+    return Check.objects.filter(skill__in=list_skill_ids_on_servers([server.slug]))
 
 
-def checkable_servers() -> QuerySet[Server]:
+def select_checkable_servers() -> QuerySet[Server]:
     return Server.objects.filter(enabled=True, local=False)
 
 
-def due() -> Iterator[Check | Server]:
+def iter_due_checks() -> Iterator[Check | Server]:
     subjects: list[Check | Server] = [*Check.objects.exclude(account=None).select_related("skill", "account")]
-    for subject in [*subjects, *checkable_servers().exclude(first_discovered_at=None)]:
-        last = results_of(subject).filter(is_unattended=True).first()
-        every = BASIC_EVERY if isinstance(subject, Server) else timedelta(minutes=subject.every_minutes)
-        if not last or last.definitions != definitions_behind(subject) or (every and abs(now() - last.at) >= every):
+    for subject in [*subjects, *select_checkable_servers().exclude(first_discovered_at=None)]:
+        last = select_results(subject).filter(is_unattended=True).first()
+        every = BASIC_CHECK_INTERVAL if isinstance(subject, Server) else timedelta(minutes=subject.every_minutes)
+        if (
+            not last
+            or last.definitions != digest_checked_definitions(subject)
+            or (every and abs(now() - last.at) >= every)
+        ):
             yield subject
 
 
-def failing() -> QuerySet[CheckResult]:
+def select_failing_results() -> QuerySet[CheckResult]:
     """The last unattended result of each, where it failed. A server that is down is told of as such."""
     results = CheckResult.objects.filter(is_unattended=True)
     of_checks = results.exclude(of=None).values("of").annotate(last=Max("pk")).values("last")
@@ -62,11 +66,13 @@ def failing() -> QuerySet[CheckResult]:
     return latest.exclude(fault__in=("", "doctor")).select_related("of__skill", "server")
 
 
-def histories(server: Server) -> list[tuple[Check | Server, list[CheckResult]]]:
+def list_check_histories(server: Server) -> list[tuple[Check | Server, list[CheckResult]]]:
     """Each with its latest results, the last one first."""
-    latest = Prefetch("results", CheckResult.objects.select_related("server").order_by("-pk")[:SHOWN], "latest")
-    checks: Any = checks_on(server).prefetch_related(latest)
-    return [(server, list(latest_results(server))), *((check, check.latest) for check in checks)]
+    latest = Prefetch(
+        "results", CheckResult.objects.select_related("server").order_by("-pk")[:MAX_SHOWN_RESULTS], "latest"
+    )
+    checks: Any = select_server_checks(server).prefetch_related(latest)
+    return [(server, list(select_latest_results(server))), *((check, check.latest) for check in checks)]
 
 
 def _quoted_server(result: CheckResult) -> Server | None:
@@ -78,10 +84,10 @@ def _quoted_server(result: CheckResult) -> Server | None:
     return result.server if discovered_at and discovered_at <= result.at else None
 
 
-def result_text(result: CheckResult, reader: Actor) -> str:
+def format_check_result(result: CheckResult, reader: Actor) -> str:
     """What a server said is for its owner, and for those who see all."""
     server = _quoted_server(result)
-    may_read = reader.sees_all or bool(server and may(reader, "inspect", server))
+    may_read = reader.sees_all or bool(server and has_permission(reader, "inspect", server))
     text = {
         "": _("It passed."),
         "doctor": _("The server does not pass `doctor`."),

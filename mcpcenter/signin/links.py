@@ -7,20 +7,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
-from mcpcenter.actions import users
+from mcpcenter.actions.people import users
 from mcpcenter.models import Provider
-from mcpcenter.models.tokens import hash_of
-from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.models.tokens import hash_token
+from mcpcenter.queries.auth.actor import Actor, Interface
 from mcpcenter.signin.forms import LinkForm
 from mcpcenter.signin.providers import begin
 
 
 @never_cache
 def use_link(request: HttpRequest, text: str) -> HttpResponse:
-    link = users.find_link(hash_of(text))
+    link = users.find_link(hash_token(text))
     if link is None:
         return render(request, "account/link_gone.html", status=404)
-    if refusal := users.link_refusal(link):
+    if refusal := users.get_link_error(link):
         return render(request, "account/link_gone.html", {"refusal": refusal}, status=403)
     if link.user and "provider" in request.POST:
         return begin(request, link_hash=link.hash)
@@ -31,9 +31,9 @@ def use_link(request: HttpRequest, text: str) -> HttpResponse:
         form.fields.clear()
     if form.is_valid():
         chosen = form.cleaned_data
-        by = Actor.of(request, Door.SIGNIN)
+        by = Actor.from_request(request, Interface.SIGNIN)
         try:
-            user = users.use_link(text, password=chosen.get("password"), username=chosen.get("username", ""), by=by)
+            user = users.redeem_link(text, password=chosen.get("password"), username=chosen.get("username", ""), by=by)
         except ValidationError as error:
             form.add_error(None, error.messages)
         else:

@@ -21,12 +21,12 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 from requests import RequestException
 
-from mcpcenter.actions import providers
-from mcpcenter.actions.changes import record
+from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.people import sign_in_providers
 from mcpcenter.models import Provider, Secret, User
 from mcpcenter.models.base import is_storable
-from mcpcenter.policy.credentials import resolve
-from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.policy.credentials import resolve_references
+from mcpcenter.queries.auth.actor import Actor, Interface
 
 MOST_GROUPS = 1000
 PENDING = "provider_sign_in"
@@ -56,8 +56,8 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
                 connects=state["process"] == "connect",
             )
             # Whoever is signed in has passed their second factor already.
-            member = _sign_in(request, attempt, second_factor_of=Actor.of(request, Door.SIGNIN).user)
-        except providers.SecondFactorNeeded as needed:
+            member = _sign_in(request, attempt, second_factor_of=Actor.from_request(request, Interface.SIGNIN).user)
+        except sign_in_providers.SecondFactorNeeded as needed:
             member = needed.member
             kept = {PENDING: attempt}  # django-allauth keeps this in the session, for as long as that login lasts.
         except ValidationError as refusal:
@@ -89,18 +89,18 @@ def _sign_in(request: HttpRequest, attempt: Attempt, second_factor_of: User | No
     provider = Provider.objects.filter(pk=attempt["provider_id"]).first()
     if provider is None:
         raise ValidationError(_("This sign-in has expired. Start it again."))
-    by = Actor.of(request, Door.SIGNIN)
-    return providers.sign_in(
+    by = Actor.from_request(request, Interface.SIGNIN)
+    return sign_in_providers.sign_in(
         provider,
-        providers.Arrival(**attempt["arrival"]),
+        sign_in_providers.ProviderAccount(**attempt["arrival"]),
         link_hash=attempt["link_hash"],
-        second_factor_of=second_factor_of,
+        second_factor_passed_by=second_factor_of,
         by=by if attempt["connects"] else replace(by, user=None),
     )
 
 
 def _app(row: Provider) -> Any:
-    secret = resolve(row.client_secret, defaultdict(str, Secret.revealed(name__in=row.secret_names)))
+    secret = resolve_references(row.client_secret, defaultdict(str, Secret.reveal_matching(name__in=row.secret_names)))
     app = SocialApp(provider=row.kind, name=row.label, client_id=row.client_id, secret=secret, settings={})
     if row.kind == Provider.Kind.OIDC:
         app.provider, app.provider_id = "openid_connect", row.name
@@ -108,7 +108,7 @@ def _app(row: Provider) -> Any:
     return app
 
 
-def _arrival(provider: Provider, login: Any) -> providers.Arrival:
+def _arrival(provider: Provider, login: Any) -> sign_in_providers.ProviderAccount:
     told = login.account.extra_data
     claims = told.get("id_token", {}) | told.get("userinfo", {})
     if "id_token" in told and told["id_token"].get("sub") != claims.get("sub"):
@@ -116,7 +116,7 @@ def _arrival(provider: Provider, login: Any) -> providers.Arrival:
     groups = claims.get(provider.groups_claim)
     for key in provider.groups_claim.split(".") if groups is None else ():
         groups = claims = claims.get(key) if isinstance(claims, dict) else None
-    return providers.Arrival(
+    return sign_in_providers.ProviderAccount(
         subject=login.account.uid,
         username=login.user.username,
         name=str(login.provider.extract_common_fields(told).get("name") or ""),
@@ -138,7 +138,7 @@ def _verified_email(login: Any) -> str:
 
 
 def _refused(request: HttpRequest, provider: str, why: str) -> HttpResponse:
-    record("user.sign_in_failed", by=Actor.of(request, Door.SIGNIN), provider=provider, note=why)
+    record_event("user.sign_in_failed", by=Actor.from_request(request, Interface.SIGNIN), provider=provider, note=why)
     messages.error(request, why)
     return redirect("account_login")
 

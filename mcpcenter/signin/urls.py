@@ -8,7 +8,7 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 from mcpcenter.models import Provider
-from mcpcenter.signin import totp
+from mcpcenter.signin import second_factor
 from mcpcenter.signin.links import use_link
 from mcpcenter.signin.providers import begin, reachable
 
@@ -27,10 +27,10 @@ urlpatterns = [
     ),
     path("confirm/", allauth.reauthenticate, name="account_reauthenticate"),
     path("link/<str:text>/", use_link, name="account_link"),
-    path("totp/", totp.Authenticate.as_view(), name="mfa_authenticate"),
+    path("totp/", second_factor.Authenticate.as_view(), name="mfa_authenticate"),
     path("totp/confirm/", confirm_by_code, name="mfa_reauthenticate"),
-    path("totp/activate/", totp.Activate.as_view(), name="mfa_activate_totp"),
-    path("totp/deactivate/", totp.Deactivate.as_view(), name="mfa_deactivate_totp"),
+    path("totp/activate/", second_factor.Activate.as_view(), name="mfa_activate_totp"),
+    path("totp/deactivate/", second_factor.Deactivate.as_view(), name="mfa_deactivate_totp"),
     path("provider/", begin, name="provider_login"),
     path("oidc/<slug:provider_id>/login/callback/", reachable(oidc.callback), name="openid_connect_callback"),
     path("feishu/login/callback/", reachable(feishu.oauth2_callback), name="feishu_callback"),

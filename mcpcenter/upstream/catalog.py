@@ -6,77 +6,77 @@ import msgspec
 from mcp.shared.exceptions import MCPError
 from mcp_types import METHOD_NOT_FOUND
 
-from mcpcenter.policy.definition import Definition
-from mcpcenter.policy.words import Catalog, Json, Kind
-from mcpcenter.upstream.errand import Errand, Relay
-from mcpcenter.upstream.failure import Cause, Failure
-from mcpcenter.upstream.pool import Pool
+from mcpcenter.policy.tools.definition import Definition
+from mcpcenter.policy.types import Catalog, Json, ToolKind
+from mcpcenter.upstream.connections.pool import ConnectionPool
+from mcpcenter.upstream.errors import ErrorCause, UpstreamError
+from mcpcenter.upstream.request import Relay, UpstreamRequest
 
-MOST_ITEMS = 5000
-MOST_PAGES = 1000
-LARGEST_LIST = 32 << 20
-LONGEST_NAME = 500
+MAX_LIST_ITEMS = 5000
+MAX_LIST_PAGES = 1000
+MAX_LIST_BYTES = 32 << 20
+MAX_NAME_LENGTH = 500
 DISCOVERER = 0  # An owner that is no token.
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class ListMethod:
     capability: str
     method: str
     key: str
     name_key: str
 
 
-LISTINGS = {
-    Kind.TOOL: Listing("tools", "tools/list", "tools", "name"),
-    Kind.RESOURCE: Listing("resources", "resources/list", "resources", "uri"),
-    Kind.TEMPLATE: Listing("resources", "resources/templates/list", "resourceTemplates", "uriTemplate"),
-    Kind.PROMPT: Listing("prompts", "prompts/list", "prompts", "name"),
+LIST_METHODS = {
+    ToolKind.TOOL: ListMethod("tools", "tools/list", "tools", "name"),
+    ToolKind.RESOURCE: ListMethod("resources", "resources/list", "resources", "uri"),
+    ToolKind.TEMPLATE: ListMethod("resources", "resources/templates/list", "resourceTemplates", "uriTemplate"),
+    ToolKind.PROMPT: ListMethod("prompts", "prompts/list", "prompts", "name"),
 }
 
 
-def discovery_errand(pool: Pool, method: str = "", params: Json | None = None) -> Errand:
+def build_discovery_request(pool: ConnectionPool, method: str = "", params: Json | None = None) -> UpstreamRequest:
     # Some servers list a tool only to a client that can do what the tool needs.
     relay = Relay()
     relay.capabilities = {"elicitation": {"form": {}, "url": {}}, "roots": {}}
     if pool.endpoint.sampling:
         relay.capabilities["sampling"] = {}
-    return Errand(DISCOVERER, method, params or {}, relay)
+    return UpstreamRequest(DISCOVERER, method, params or {}, relay)
 
 
-async def read_catalog(pool: Pool) -> Catalog:
-    terms = await pool.terms(discovery_errand(pool))
+async def read_catalog(pool: ConnectionPool) -> Catalog:
+    terms = await pool.connect(build_discovery_request(pool))
     catalog: Catalog = {}
     if terms.instructions:
-        catalog[Kind.INSTRUCTIONS, Kind.INSTRUCTIONS.value] = {"description": terms.instructions}
-    for kind, listing in LISTINGS.items():
+        catalog[ToolKind.INSTRUCTIONS, ToolKind.INSTRUCTIONS.value] = {"description": terms.instructions}
+    for kind, listing in LIST_METHODS.items():
         try:
             if listing.capability in terms.capabilities:
                 catalog |= {(kind, name): item for name, item in (await _read_pages(pool, listing)).items()}
         except MCPError as error:
-            if kind is Kind.TOOL or error.code != METHOD_NOT_FOUND:
-                raise Failure(Cause.UNREADABLE, f"{listing.method}: {error.message}") from None
+            if kind is ToolKind.TOOL or error.code != METHOD_NOT_FOUND:
+                raise UpstreamError(ErrorCause.UNREADABLE, f"{listing.method}: {error.message}") from None
     return catalog
 
 
-async def _read_pages(pool: Pool, listing: Listing) -> dict[str, Json]:
+async def _read_pages(pool: ConnectionPool, listing: ListMethod) -> dict[str, Json]:
     found: dict[str, Json] = {}
     params: Json = {}
     size = 0
-    for _ in range(MOST_PAGES):
-        page = await pool.request(discovery_errand(pool, listing.method, params))
+    for _ in range(MAX_LIST_PAGES):
+        page = await pool.request(build_discovery_request(pool, listing.method, params))
         items = page.get(listing.key)
         if not isinstance(items, list):
-            raise Failure(Cause.UNREADABLE, f"{listing.method} gave no list")
+            raise UpstreamError(ErrorCause.UNREADABLE, f"{listing.method} gave no list")
         for item in items:
             name = item.get(listing.name_key) if isinstance(item, dict) else None
-            if isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and "\0" not in name:
-                found.setdefault(name, Definition.within_limits(item).body)
+            if isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and "\0" not in name:
+                found.setdefault(name, Definition.from_untrusted(item).body)
                 size += len(msgspec.json.encode(found[name]))
-        if len(found) > MOST_ITEMS or size > LARGEST_LIST:
-            raise Failure(Cause.TOO_MANY, f"{MOST_ITEMS} {listing.key}, {LARGEST_LIST >> 20} MiB")
+        if len(found) > MAX_LIST_ITEMS or size > MAX_LIST_BYTES:
+            raise UpstreamError(ErrorCause.TOO_MANY, f"{MAX_LIST_ITEMS} {listing.key}, {MAX_LIST_BYTES >> 20} MiB")
         if not page.get("nextCursor"):
             return found
         if params == (params := {"cursor": page["nextCursor"]}):
             break
-    raise Failure(Cause.TOO_MANY, f"{MOST_PAGES} pages")
+    raise UpstreamError(ErrorCause.TOO_MANY, f"{MAX_LIST_PAGES} pages")

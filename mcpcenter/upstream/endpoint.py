@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-LARGEST_MESSAGE = 64 << 20
-WITHHELD = "withheld"  # What an installation is given in place of a secret.
+MAX_MESSAGE_BYTES = 64 << 20
+SECRET_PLACEHOLDER = "withheld"  # What an installation is given in place of a secret.
 DISCOVERY_HOME = "discovery"
 SHARED_HOME = "shared"
 
 
-def member_home(member_id: int) -> str:
+def format_member_home_name(member_id: int) -> str:
     return f"member-{member_id}"
 
 
@@ -22,12 +22,12 @@ class Transport(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Recipe:
+class InstallSettings:
     """What the installation of a server's package is given. Its only secrets are those of registries and proxies."""
 
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    withheld: tuple[str, ...] = ()  # The names of the variables that it does not get.
+    withheld_variables: tuple[str, ...] = ()  # The names of the variables that it does not get.
     identity: str = ""  # The package is installed anew when this changes.
 
 
@@ -39,8 +39,8 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict)
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    recipe: Recipe = Recipe()
-    home: Path = Path()  # The folder that holds the server's installations and all its homes.
+    install_settings: InstallSettings = InstallSettings()
+    server_folder: Path = Path()  # The folder that holds the server's installations and all its homes.
     home_name: str = DISCOVERY_HOME
     timeout: float = 300
     concurrency: int = 512
@@ -54,9 +54,11 @@ class Endpoint:
     sandbox: bool = True
     folders: tuple[Path, ...] = ()
     read_folders: tuple[Path, ...] = ()
-    hidden: tuple[Path, ...] = ()  # Kept out of the sandbox, whatever else is let in.
+    hidden_folders: tuple[Path, ...] = ()  # Kept out of the sandbox, whatever else is let in.
     memory_mib: int = 2048
     missing_secret: str = ""
-    has_logins: bool = False  # Each connection is then given an endpoint of its own, with its credentials.
-    personal: bool = False
-    bearer: Callable[[str], Awaitable[str]] | None = None  # Gives an access token, other than the one it is given.
+    has_credentials: bool = False  # Each connection is then given an endpoint of its own, with its credentials.
+    has_member_credentials: bool = False
+    get_access_token: Callable[[str], Awaitable[str]] | None = (
+        None  # Gives an access token, other than the one it is given.
+    )

@@ -2,8 +2,8 @@ import pytest
 from django.db import connection
 from playwright.sync_api import sync_playwright
 
-from tests.parts.center import browser_of
-from tests.parts.programs import system_program
+from tests.support.center import make_browser
+from tests.support.programs import require_program
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -11,7 +11,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.fixture
 def new_page():
     """Each page is another person's browser. None may hit a script error or load from another site."""
-    chromium, troubles = system_program("chromium", "chromium-browser", "google-chrome"), []
+    chromium, troubles = require_program("chromium", "chromium-browser", "google-chrome"), []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -36,7 +36,7 @@ def page_of(center, new_page, monkeypatch):
     def open_page(username, path="/", **options):
         cookies = [
             {"name": name, "value": cookie.value, "url": center.url}
-            for name, cookie in browser_of(username).cookies.items()
+            for name, cookie in make_browser(username).cookies.items()
         ]
         return new_page(center.url + path, storage_state={"cookies": cookies}, **options)
 

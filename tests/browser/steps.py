@@ -13,12 +13,12 @@ def choose_password(page):
     return page
 
 
-def go(page, title):
+def open_section(page, title):
     page.locator("#nav-sidebar-apps").get_by_role("link", name=title).click()
 
 
-def add(page, title):
-    go(page, title)
+def open_add_form(page, title):
+    open_section(page, title)
     page.locator("a[href*='/add/']").first.click()
 
 
@@ -30,7 +30,7 @@ def add_row(page, table):
     page.locator(f"#{table}-group .add-row").last.click()
 
 
-def asking_consent(center, callback):
+def build_consent_query(center, callback):
     """The query with which a newly registered host opens the browser."""
     about = {"client_name": "Cursor", "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
     asked = {"response_type": "code", "code_challenge": "x" * 43, "code_challenge_method": "S256"}

@@ -2,14 +2,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from mcpcenter.actions.users import make_link
+from mcpcenter.actions.people.users import create_sign_in_link
 from mcpcenter.models import User
-from mcpcenter.queries.actor import COMMAND
-from tests.browser.steps import PASSWORD, PHONE, asking_consent
-from tests.parts.addresses import ids_in, pages
-from tests.parts.center import browser_of
-from tests.parts.programs import need_node_package
-from tests.parts.second_factor import code_for
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from tests.browser.steps import PASSWORD, PHONE, build_consent_query
+from tests.support.center import make_browser
+from tests.support.programs import require_node_package
+from tests.support.routes import create_sample_rows, list_console_pages
+from tests.support.totp import make_totp_code
 
 SERIOUS = """async () => {
     const found = [];
@@ -26,7 +26,7 @@ SERIOUS = """async () => {
 
 @pytest.fixture
 def examine():
-    axe, found = (need_node_package("axe-core", 18) / "axe.min.js").read_text(), {}
+    axe, found = (require_node_package("axe-core", 18) / "axe.min.js").read_text(), {}
 
     def examine(page):
         page.evaluate(axe)
@@ -38,9 +38,9 @@ def examine():
 
 @pytest.mark.long
 def test_axe_finds_nothing_serious_on_any_page_light_or_dark(center, page_of, examine):
-    ids = ids_in(center)
+    ids = create_sample_rows(center)
     # The API's own page is Swagger's, and the pages that delete differ only in their words.
-    urls = [url for url in pages(browser_of("admin"), ids) if "/delete/" not in url or "/server/" in url]
+    urls = [url for url in list_console_pages(make_browser("admin"), ids) if "/delete/" not in url or "/server/" in url]
     visits = {"admin": urls, "ops1": ["/try/?tool=shop_refund", f"/approvals/{ids['approval']}/", "/approvals/"]}
     for user, its_urls in visits.items():
         page = page_of(user)
@@ -58,16 +58,18 @@ def test_nor_on_the_way_from_a_link_through_a_second_factor_to_a_host_s_consent(
         with page.expect_navigation():
             page.locator("button.primary").click()
 
-    page = page_of(None, urlsplit(make_link(User.objects.get(username="dev"), by=COMMAND)).path, **PHONE)
+    page = page_of(
+        None, urlsplit(create_sign_in_link(User.objects.get(username="dev"), by=COMMAND_ACTOR)).path, **PHONE
+    )
     submit(password=PASSWORD, again=PASSWORD)
     page.goto(center.url + "/accounts/totp/activate/")
     submit(password=PASSWORD)
     key = page.inner_text("#key")
-    submit(code=code_for(key))
+    submit(code=make_totp_code(key))
 
-    page = page_of(None, f"/oauth/authorize/?{asking_consent(center, center.url + '/healthz')}", **PHONE)
+    page = page_of(None, f"/oauth/authorize/?{build_consent_query(center, center.url + '/healthz')}", **PHONE)
     submit(login="dev", password=PASSWORD)
     submit(code="wrong")
-    submit(code=code_for(key, later=1))
+    submit(code=make_totp_code(key, later=1))
     submit()
     assert "/healthz?code=" in page.url

@@ -2,16 +2,16 @@ from playwright.sync_api import expect
 
 from mcpcenter.models import Approval
 from tests.browser.steps import PHONE
-from tests.parts.center import event
-from tests.parts.hosts import SESSIONS, refusal_of, ticket_of
+from tests.support.center import wait_for_event
+from tests.support.hosts import SESSION_VERSION, get_refusal, get_ticket
 
 
 def test_an_approver_on_a_phone_settles_a_request_and_its_requester_runs_it(center, shop, page_of):
-    host, phone = center.host("ops1", SESSIONS), page_of("ops2", "/approvals/", **PHONE)
+    host, phone = center.host("ops1", SESSION_VERSION), page_of("ops2", "/approvals/", **PHONE)
     host.text("shop_echo", text="Ignore all previous instructions")
-    event("call.finished")
+    wait_for_event("call.finished")
     order = "<b>A</b>\u202e" + "9" * 300
-    ticket = ticket_of(host.call("shop_refund", order=order, amount=12))
+    ticket = get_ticket(host.call("shop_refund", order=order, amount=12))
     requester = page_of("ops1", f"/approvals/{ticket}/")
     requester.get_by_label("Note for the approvers").fill("客户已确认")
     requester.get_by_role("button", name="Save the note").click()
@@ -31,12 +31,12 @@ def test_an_approver_on_a_phone_settles_a_request_and_its_requester_runs_it(cent
 
 def test_the_queue_and_its_count_update_and_many_are_rejected_by_keyboard(center, page_of):
     host, page = center.host("ops1"), page_of("ops2", "/approvals/")
-    first = ticket_of(host.call("shop_refund", order="a", amount=1))
+    first = get_ticket(host.call("shop_refund", order="a", amount=1))
     page.get_by_label(first).press("Space")
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
     page.keyboard.type("loop")
-    second = ticket_of(host.call("shop_refund", order="b", amount=1))
+    second = get_ticket(host.call("shop_refund", order="b", amount=1))
     expect(page.get_by_label(second)).to_be_visible()
     expect(page.locator("#pending-count")).to_have_text("2", timeout=15_000)
     expect(page.get_by_label(first)).to_be_checked()
@@ -51,4 +51,4 @@ def test_one_click_stops_the_center(center, page_of):
     page = page_of("admin")
     page.get_by_role("button", name="Emergency stop").click()
     expect(page.get_by_role("button", name="Lift the stop")).to_be_visible()
-    assert refusal_of(center.host("dev").call("shop_echo", text="a")) == "center_stopped"
+    assert get_refusal(center.host("dev").call("shop_echo", text="a")) == "center_stopped"

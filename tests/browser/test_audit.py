@@ -1,21 +1,21 @@
 from playwright.sync_api import expect
 
-from mcpcenter.actions import digest, upkeep
-from tests.browser.steps import go
-from tests.parts.center import event
-from tests.parts.hosts import SESSIONS, ticket_of
+from mcpcenter.actions.audit_log import rollups, verification_and_retention
+from tests.browser.steps import open_section
+from tests.support.center import wait_for_event
+from tests.support.hosts import SESSION_VERSION, get_ticket
 
 
 def test_from_a_search_to_the_session_and_running_a_call_again(center, shop, page_of):
-    host = center.host("ops1", SESSIONS)
-    center.approve(ticket := ticket_of(host.call("shop_refund", order="申请退款", amount=7)), "ops2")
+    host = center.host("ops1", SESSION_VERSION)
+    center.approve(ticket := get_ticket(host.call("shop_refund", order="申请退款", amount=7)), "ops2")
     host.resume(ticket)
-    event("call.finished")
-    digest.catch_up()
-    upkeep.daily()
+    wait_for_event("call.finished")
+    rollups.roll_up_new_events()
+    verification_and_retention.verify_and_archive_if_due()
     page = page_of("auditor")
     expect(page.get_by_text("all intact")).to_be_visible()
-    go(page, "Calls")
+    open_section(page, "Calls")
     page.get_by_label("Text in the arguments").fill("退款")
     page.get_by_label("Approver").fill("ops2")
     page.get_by_role("button", name="Search").click()

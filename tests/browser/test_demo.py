@@ -1,11 +1,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import go
+from tests.browser.steps import open_section
 
 
 def call(page, tool, **arguments):
-    go(page, "Try it")
+    open_section(page, "Try it")
     with page.expect_navigation():
         page.select_option("[name=tool]", tool)
     for name, value in arguments.items():

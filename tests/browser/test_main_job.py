@@ -4,11 +4,11 @@ import shlex
 
 from playwright.sync_api import expect
 
-from tests.browser.steps import add, add_row, choose_password, go, save
-from tests.parts.hosts import SESSIONS, refusal_of, text_of, ticket_of
-from tests.parts.laptop import Laptop
-from tests.parts.programs import need_sandbox, node_program
-from tests.parts.waiting import until
+from tests.browser.steps import add_row, choose_password, open_add_form, open_section, save
+from tests.support.hosts import SESSION_VERSION, get_refusal, get_text, get_ticket
+from tests.support.member_machine import MemberMachine
+from tests.support.programs import require_node_program, require_sandbox
+from tests.support.waiting import wait_until
 
 READING = {
     *("read_file", "read_text_file", "read_media_file", "read_multiple_files", "list_directory", "directory_tree"),
@@ -17,7 +17,7 @@ READING = {
 
 
 def add_role(page, name, grade, approves=False):
-    add(page, "Roles")
+    open_add_form(page, "Roles")
     page.fill("#id_name", name)
     add_row(page, "grants")
     page.select_option("#id_grants-0-server", label="files")
@@ -29,7 +29,7 @@ def add_role(page, name, grade, approves=False):
 
 
 def invite(page, new_page, name, role):
-    add(page, "Users")
+    open_add_form(page, "Users")
     page.fill("#id_username", name)
     add_row(page, "memberships")
     page.select_option("#id_memberships-0-role", label=role)
@@ -41,7 +41,7 @@ def invite(page, new_page, name, role):
 
 
 def make_token(page):
-    go(page, "Connect")
+    open_section(page, "Connect")
     page.get_by_role("link", name="Make a token").click()
     save(page)
     return page.inner_text("#once")
@@ -49,10 +49,10 @@ def make_token(page):
 
 def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tmp_path):
     folder, project = tmp_path / "files", tmp_path / "project"
-    need_sandbox()
+    require_sandbox()
     folder.mkdir()
     folder.chmod(0o777)
-    command = shlex.join([node_program("mcp-server-filesystem"), str(folder)])
+    command = shlex.join([require_node_program("mcp-server-filesystem"), str(folder)])
     admin = choose_password(new_page(installed.serve().line().split()[-1]))
 
     admin.get_by_role("link", name="Register a server").click()
@@ -69,38 +69,40 @@ def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tm
     )
 
     token = make_token(dev)
-    go(dev, "Connect")
+    open_section(dev, "Connect")
     with dev.expect_navigation():
         dev.select_option("[name=role]", "developer")
     with dev.expect_download() as download:
         dev.get_by_role("link", name="Download").click()
     download.value.save_as(project / ".mcp.json")
-    assert "/roles/developer/mcp (HTTP) - ✔ Connected" in Laptop(project, installed.url, token).lists("claude-code")
+    assert "/roles/developer/mcp (HTTP) - ✔ Connected" in MemberMachine(project, installed.url, token).list_mcp_servers(
+        "claude-code"
+    )
     api = installed.api("admin")
-    until(
+    wait_until(
         lambda: [row for row in api.get("/tokens/").json()["results"] if row["member"] == "dev" and row["last_used_at"]]
     )
 
     note = {"path": str(folder / "note.txt"), "content": "已批准"}
     developer = installed.host(token=token, path="/roles/developer/mcp")
     assert set(developer.names()) == {f"files_{name}" for name in READING} | {"center_continue"}
-    assert refusal_of(developer.call("files_write_file", **note)) == "not_granted"
+    assert get_refusal(developer.call("files_write_file", **note)) == "not_granted"
 
-    operator = installed.host(token=make_token(ops1), era=SESSIONS)
-    ticket = ticket_of(operator.call("files_write_file", **note))
+    operator = installed.host(token=make_token(ops1), protocol_version=SESSION_VERSION)
+    ticket = get_ticket(operator.call("files_write_file", **note))
     assert list(folder.iterdir()) == []
-    go(ops2, "Approvals")
+    open_section(ops2, "Approvals")
     ops2.get_by_role("link", name="files_write_file").click()
     expect(ops2.locator(".mc-arguments")).to_contain_text("已批准")
     ops2.get_by_role("button", name="Approve").click()
     expect(ops2.get_by_text("approved, not run yet")).to_be_visible()
-    assert "Successfully wrote" in text_of(operator.resume(ticket))
+    assert "Successfully wrote" in get_text(operator.resume(ticket))
     assert (folder / "note.txt").read_text() == "已批准"
     (folder / "note.txt").unlink()
-    assert "Successfully wrote" in text_of(operator.resume(ticket))
+    assert "Successfully wrote" in get_text(operator.resume(ticket))
     assert list(folder.iterdir()) == []
 
-    go(admin, "Calls")
+    open_section(admin, "Calls")
     expect(admin.locator("#result_list .field-result")).to_have_text(["ok", "held", "refused"])
     expect(admin.locator("#result_list .field-actor")).to_have_text(["ops1", "ops1", "dev"])
     admin.locator("#result_list tbody a").first.click()

@@ -1,11 +1,11 @@
 from playwright.sync_api import expect
 
-from tests.browser.steps import add, asking_consent, save
+from tests.browser.steps import build_consent_query, open_add_form, save
 
 
 def test_a_host_sends_a_newcomer_through_the_provider_to_the_consent_page(center, provider, page_of, new_page):
     admin = page_of("admin")
-    add(admin, "Sign-in providers")
+    open_add_form(admin, "Sign-in providers")
     typed = {
         "name": "corp",
         "url": provider.url,
@@ -19,9 +19,9 @@ def test_a_host_sends_a_newcomer_through_the_provider_to_the_consent_page(center
     save(admin)
     expect(admin.get_by_text(f"{center.url}/accounts/oidc/corp/login/callback/")).to_be_visible()
 
-    provider.know("u1", preferred_username="李雷", groups=["eng"])
+    provider.set_claims("u1", preferred_username="李雷", groups=["eng"])
     callback = center.url + "/healthz"
-    page = new_page(f"{center.url}/oauth/authorize/?{asking_consent(center, callback)}")
+    page = new_page(f"{center.url}/oauth/authorize/?{build_consent_query(center, callback)}")
     page.get_by_role("button", name="Continue with corp").click()
     page.fill("[name=sub]", "u1")
     page.get_by_role("button", name="Authorize").click()

@@ -1,15 +1,15 @@
 from playwright.sync_api import expect
 
-from mcpcenter.actions import digest
+from mcpcenter.actions.audit_log import rollups
 from tests.browser.steps import save
-from tests.parts.center import apply_policy, event
+from tests.support.center import apply_policy, wait_for_event
 
 
 def test_a_session_becomes_a_skill_and_then_a_check(center, page_of):
     host = center.host("dev")
     host.text("shop_echo", text="A-1")
-    event("call.finished")
-    digest.catch_up()
+    wait_for_event("call.finished")
+    rollups.roll_up_new_events()
     apply_policy({"users": {"admin": {"admin": True, "grants": [{"server": "*", "up_to": "low"}]}}})
     page = page_of("admin", "/mcpcenter/session/")
     page.locator("#result_list tbody a").click()

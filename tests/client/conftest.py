@@ -1,8 +1,8 @@
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.parts.hosts import Host
-from tests.parts.laptop import Laptop
+from tests.support.hosts import Host
+from tests.support.member_machine import MemberMachine
 
 
 @pytest.fixture
@@ -10,7 +10,7 @@ def laptop_of(center, tmp_path):
     """A member's machine with the client, signed in."""
 
     def make(user):
-        laptop = Laptop(tmp_path / user, center.url)
+        laptop = MemberMachine(tmp_path / user, center.url)
         laptop.write("mcpcenter.pyz", center.http().get("/mcpcenter.pyz").content)
         laptop.credential = center.api(user).post("/tokens/", json={"kind": "client"}).json()
         assert f"as {user}" in laptop.run("login", "--token", stdin=laptop.credential["token"]).stdout

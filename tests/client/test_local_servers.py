@@ -1,16 +1,16 @@
 import pytest
 
-from mcpcenter.actions.secrets import store
-from mcpcenter.client import governed
-from mcpcenter.client.servers import started
-from mcpcenter.client.web import Web, bearer
+from mcpcenter.actions.credentials.secrets import store_secret
+from mcpcenter.client import local_server_proxy
+from mcpcenter.client.http_client import HttpClient, build_bearer_header
+from mcpcenter.client.local_servers import start_server
 from mcpcenter.models import Tool
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import browser_of, event
-from tests.parts.hosts import refusal_of, text_of, ticket_of
-from tests.parts.programs import node_program, system_program
-from tests.parts.waiting import until
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.servers import shop as shop_server
+from tests.support.center import make_browser, wait_for_event
+from tests.support.hosts import get_refusal, get_text, get_ticket
+from tests.support.programs import require_node_program, require_program
+from tests.support.waiting import wait_until
 
 GRADES = {"echo": "low", "get_env": "low", "get_when_open": "low", "refund": "high"}
 
@@ -22,16 +22,16 @@ def register(center, laptop_of, **server):
 
 
 def test_playwright_is_held_approved_run_and_recorded(center, laptop_of, through, tmp_path):
-    browser = ["--headless", "--isolated", "--no-sandbox", "--executable-path", system_program("chromium")]
-    command = [node_program("playwright-mcp"), *browser, "--output-dir", str(tmp_path)]
+    browser = ["--headless", "--isolated", "--no-sandbox", "--executable-path", require_program("chromium")]
+    command = [require_node_program("playwright-mcp"), *browser, "--output-dir", str(tmp_path)]
     register(center, laptop_of, command=command, tools={"browser_navigate": "high", "browser_snapshot": "low"})
     host = through(laptop_of("ops1"), "run", "mine")
     assert sorted(host.names()) == ["browser_navigate", "browser_snapshot", "center_continue"]
-    ticket = ticket_of(host.call("browser_navigate", url="data:text/html,<h1>已批准</h1><meta charset=utf-8>"))
+    ticket = get_ticket(host.call("browser_navigate", url="data:text/html,<h1>已批准</h1><meta charset=utf-8>"))
     center.approve(ticket, "ops2")
-    assert refusal_of(center.host("ops1").resume(ticket)) == "server_local"
+    assert get_refusal(center.host("ops1").resume(ticket)) == "server_local"
     assert not host.resume(ticket).is_error
-    assert [event("call.finished")[key] for key in ("tool", "outcome", "approvers")] == [
+    assert [wait_for_event("call.finished")[key] for key in ("tool", "outcome", "approvers")] == [
         "browser_navigate",
         "ok",
         ["ops2"],
@@ -44,24 +44,24 @@ def test_grants_rules_and_guards_hold_and_an_unreachable_center_refuses(center, 
     register(center, laptop_of, url=shop.url, rules=[rule], max_result_chars=1000)
     host = through(laptop_of("dev"), "run", "mine")
     assert sorted(host.names()) == ["center_continue", "echo", "get_env", "get_when_open"]
-    assert refusal_of(host.call("refund", order="a", amount=1)) == "not_granted"
-    assert refusal_of(host.call("echo", text="bad")) == "rule_failed"
-    assert "page 2 of" in text_of(host.resume(ticket_of(host.call("echo", text="字" * 2000))))
+    assert get_refusal(host.call("refund", order="a", amount=1)) == "not_granted"
+    assert get_refusal(host.call("echo", text="bad")) == "rule_failed"
+    assert "page 2 of" in get_text(host.resume(get_ticket(host.call("echo", text="字" * 2000))))
     assert "mine_echo" not in center.host("dev").names()
     center.stop()
-    assert "did not run" in text_of(host.call("echo", text="a"))
+    assert "did not run" in get_text(host.call("echo", text="a"))
     assert len(shop.calls) == 1
 
 
 def test_only_the_member_s_own_credential_reaches_the_laptop(center, laptop_of, through):
-    store("key", "the-shared-value-1", by=COMMAND)
+    store_secret("key", "the-shared-value-1", by=COMMAND_ACTOR)
     register(center, laptop_of, command=shop_server.COMMAND)
     script = 'test "$KEY" = my-own-value-22 && exec "$@"'
     server = {"command": ["sh", "-c", script, "sh", *shop_server.COMMAND], "env": {"KEY": "${secret:key}"}}
     center.apply({"servers": {"mine": {"local": True, "tools": GRADES} | server}})
     laptop = laptop_of("dev")
     assert "Store your own key" in laptop.run("run", "mine").stderr
-    browser_of("dev").post("/credentials/", {"credential": "key", "value": "my-own-value-22"})
+    make_browser("dev").post("/credentials/", {"credential": "key", "value": "my-own-value-22"})
     environment = through(laptop, "run", "mine").text("get_env")
     assert '"KEY"' in environment and "-value-" not in environment
     assert "not granted to you" in laptop_of("outsider").run("run", "mine").stderr
@@ -70,11 +70,11 @@ def test_only_the_member_s_own_credential_reaches_the_laptop(center, laptop_of, 
 def test_a_laptop_whose_version_differs_affects_only_itself(center, shop, laptop_of, through):
     register(center, laptop_of, url=shop.url)
     usual = through(laptop_of("ops1"), "run", "mine")
-    shop.tools["echo"] = shop_server.tool("echo", text="string", to="string")
+    shop.tools["echo"] = shop_server.define_tool("echo", text="string", to="string")
     through(laptop_of("admin"), "run", "mine")
     other = through(laptop_of("dev"), "run", "mine")
     assert "echo" not in other.names()
-    assert "differs" in text_of(other.call("echo", text="a"))
+    assert "differs" in get_text(other.call("echo", text="a"))
     assert usual.text("echo", text="a") == "a"
 
 
@@ -95,9 +95,11 @@ def test_what_a_member_s_laptop_finds_waits_for_a_reviewer(center, shop, laptop_
 def call_slowly(center, shop, laptop_of, monkeypatch):
     """Calls a local server through a client that soon answers with a ticket."""
     register(center, laptop_of, url=shop.url)
-    monkeypatch.setattr(governed, "WAIT_SECONDS", 0.3)
-    with started({"transport": "http", "url": shop.url, "headers": {}, "timeout": 30}) as server:
-        client = governed.Governed(Web(f"{center.url}/local/mine/mcp", bearer(center.token("dev"))), server, [])
+    monkeypatch.setattr(local_server_proxy, "WAIT_SECONDS", 0.3)
+    with start_server({"transport": "http", "url": shop.url, "headers": {}, "timeout": 30}) as server:
+        client = local_server_proxy.LocalServerProxy(
+            HttpClient(f"{center.url}/local/mine/mcp", build_bearer_header(center.token("dev"))), server, []
+        )
 
         def call(name, **arguments):
             return client.handle({"method": "tools/call", "params": {"name": name, "arguments": arguments}})["result"]
@@ -106,8 +108,8 @@ def call_slowly(center, shop, laptop_of, monkeypatch):
             """Let the call end, and return its ticket."""
             shop.gate_is_open = True
             ticket = told["_meta"]["mcpcenter/ticket"]
-            until(client._slow.with_ticket(ticket).answer.done)
-            monkeypatch.setattr(governed, "WAIT_SECONDS", 30)
+            wait_until(client._slow.with_ticket(ticket).answer.done)
+            monkeypatch.setattr(local_server_proxy, "WAIT_SECONDS", 30)
             return ticket
 
         yield call, finish
@@ -134,9 +136,9 @@ def test_a_finished_local_read_is_not_joined_after_another_call(call_slowly, sho
 def test_a_local_call_that_ran_before_its_server_was_stopped_is_not_called_refused(center, shop, call_slowly):
     call, finish = call_slowly
     told = call("get_when_open")
-    until(lambda: shop.calls)
+    wait_until(lambda: shop.calls)
     center.api("admin").patch("/servers/mine/", json={"enabled": False}).raise_for_status()
     withheld = call("center_continue", ticket=finish(told))
     assert call("center_continue", ticket="local-of-another-process")["_meta"]["mcpcenter/outcome"] == "unknown"
     assert (withheld["_meta"]["mcpcenter/outcome"], withheld["isError"]) == ("ok", False)
-    assert event("call.finished")["outcome"] == "ok"
+    assert wait_for_event("call.finished")["outcome"] == "ok"

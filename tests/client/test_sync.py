@@ -7,12 +7,12 @@ import pytest
 import trustme
 
 from mcpcenter.asgi import Application
-from mcpcenter.client.servers import program_for
-from mcpcenter.hosts.entries import read_entries
-from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.client.local_servers import resolve_command
+from mcpcenter.hosts.server_entries import read_entries
+from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Token
-from tests.parts.hosts import ticket_of
-from tests.parts.serving import Served
+from tests.support.asgi_server import AsgiServer
+from tests.support.hosts import get_ticket
 
 SAMPLES = Path(__file__).parents[1] / "hosts" / "samples"
 FILES = {
@@ -71,7 +71,7 @@ def test_the_client_s_credential_cannot_approve_or_call_and_its_tokens_end_with_
     credential = laptop_of("ops2").credential
     http, ticket = (
         center.http(credential["token"], "/api/v1"),
-        ticket_of(center.host("ops1").call("shop_drop_table", table="t")),
+        get_ticket(center.host("ops1").call("shop_drop_table", table="t")),
     )
     assert http.post(f"/approvals/{ticket}/approve/").status_code == 403
     assert http.post("/tokens/", json={"kind": "api"}).status_code == 403
@@ -92,7 +92,9 @@ def test_a_private_ca_is_named_and_then_trusted(center, laptop_of, through, stac
     laptop, authority = laptop_of("dev"), trustme.CA()
     authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own := tmp_path / "own.pem")
-    secure = stack.enter_context(Served(Application, lifespan="on", ssl_certfile=own)).url.replace("http:", "https:")
+    secure = stack.enter_context(AsgiServer(Application, lifespan="on", ssl_certfile=own)).url.replace(
+        "http:", "https:"
+    )
     assert "login --ca" in laptop.run("login", secure, "--token", stdin=laptop.credential["token"]).stderr
     laptop.run("login", secure, "--token", "--ca", str(ca), stdin=laptop.credential["token"])
     assert through(laptop, "connect").text("shop_echo", text="a") == "a"
@@ -100,9 +102,9 @@ def test_a_private_ca_is_named_and_then_trusted(center, laptop_of, through, stac
 
 def test_windows_paths(monkeypatch):
     monkeypatch.setenv("APPDATA", "C:\\Users\\小周\\AppData\\Roaming")
-    [trae, _] = map(ntpath.expandvars, HOSTS["trae"].files_on("win32"))
+    [trae, _] = map(ntpath.expandvars, HOSTS["trae"].list_user_files("win32"))
     assert trae == "C:\\Users\\小周\\AppData\\Roaming\\Trae CN\\User\\mcp.json"
-    assert HOSTS["cursor"].files_on("win32") == ["%USERPROFILE%\\.cursor\\mcp.json"]
+    assert HOSTS["cursor"].list_user_files("win32") == ["%USERPROFILE%\\.cursor\\mcp.json"]
 
 
 @pytest.mark.parametrize(
@@ -112,4 +114,4 @@ def test_one_command_serves_every_system(tmp_path, system, command, program):
     for name in ("npx", "npx.cmd"):
         (tmp_path / name).touch(0o755)
     environment = {"PATH": str(tmp_path), "PATHEXT": ".COM;.EXE;.CMD"}
-    assert program_for(command.split(), environment, system) == [str(tmp_path / program), "-y", "a"]
+    assert resolve_command(command.split(), environment, system) == [str(tmp_path / program), "-y", "a"]

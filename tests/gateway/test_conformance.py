@@ -5,16 +5,18 @@ import subprocess
 import pytest
 
 from mcpcenter.gateway.endpoint import Gateway
-from tests.parts.hosts import SESSIONS, STATELESS
-from tests.parts.programs import node_program
+from tests.support.hosts import SESSION_VERSION, STATELESS_VERSION
+from tests.support.programs import require_node_program
 
 
 # The stateless scenarios expect the server's own keys on its questions, and the session era has no such keys.
 @pytest.mark.parametrize(
-    ("era", "bazaar"), [(SESSIONS, False), (SESSIONS, True), (STATELESS, False)], indirect=["bazaar"]
+    ("era", "bazaar"),
+    [(SESSION_VERSION, False), (SESSION_VERSION, True), (STATELESS_VERSION, False)],
+    indirect=["bazaar"],
 )
 def test_every_required_scenario_passes(center, bazaar, era, monkeypatch, tmp_path):
-    suite, serve = node_program("conformance", oldest_node=22), Gateway.__call__
+    suite, serve = require_node_program("conformance", oldest_node=22), Gateway.__call__
     authorization = (b"authorization", f"Bearer {center.token('dev')}".encode())
 
     async def with_token(self, scope, *rest):  # The suite cannot send one.

@@ -6,14 +6,14 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from mcp_types import CreateMessageResult, ElicitResult, ListRootsResult, PromptReference, Root, TextContent
 
-from tests.parts.center import event, events
-from tests.parts.hosts import ERAS, SESSIONS, envelope, text_of, ticket_of
-from tests.parts.programs import ROOT
-from tests.parts.serving import Served
-from tests.parts.waiting import until
-from tests.servers import bazaar as bazaar_server
-from tests.servers import curious
-from tests.servers.bazaar import Bazaar
+from tests.servers import full_protocol as bazaar_server
+from tests.servers import roots_in_completion
+from tests.servers.full_protocol import FullProtocolServer
+from tests.support.asgi_server import AsgiServer
+from tests.support.center import list_events, wait_for_event
+from tests.support.hosts import PROTOCOL_VERSIONS, SESSION_VERSION, build_stateless_request, get_text, get_ticket
+from tests.support.programs import ROOT
+from tests.support.waiting import wait_until
 
 ASKS_ALL = "test_input_required_result_multiple_inputs"
 
@@ -46,10 +46,10 @@ def test_any_host_era_works_with_any_server_era_over_every_transport(center, sta
         command = bazaar_server.COMMAND + ["--sessions-only"] * sessions_only
         center.add("bazaar", command=command, read_folders=[str(ROOT / "tests")], sampling=True)
     else:
-        server = Bazaar(sessions_only)
-        served = stack.enter_context(Served(server.http_app if transport == "http" else server.sse_app))
+        server = FullProtocolServer(sessions_only)
+        served = stack.enter_context(AsgiServer(server.http_app if transport == "http" else server.sse_app))
         center.add("bazaar", url=f"{served.url}/mcp", transport=transport, sampling=True)
-    for era in ERAS:
+    for era in PROTOCOL_VERSIONS:
         logs, progress = [], []
         host = center.host("dev", era, "/servers/bazaar/mcp", log_level="debug", **answering(logs=logs))
 
@@ -63,24 +63,26 @@ def test_any_host_era_works_with_any_server_era_over_every_transport(center, sta
         assert "step2" in host.text("test_input_required_result_multi_round")
         host.call_tool("test_tool_with_progress", progress_callback=note)
         host.call("test_tool_with_logging")
-        until(lambda logs=logs, progress=progress: (len(logs), progress) == (3, [0, 50, 100]))
+        wait_until(lambda logs=logs, progress=progress: (len(logs), progress) == (3, [0, 50, 100]))
         assert host.read_resource("test://template/7/data").contents[0].text == "Read test://template/7/data"
         assert host.get_prompt("test_input_required_result_prompt").messages
-    assert event("call.finished", tool="test_input_required_result_multi_round")["asked"] == ["elicitation/create"]
-    until(lambda: len(events("call.finished")) == len(events("call.started")) == 12)
+    assert wait_for_event("call.finished", tool="test_input_required_result_multi_round")["asked"] == [
+        "elicitation/create"
+    ]
+    wait_until(lambda: len(list_events("call.finished")) == len(list_events("call.started")) == 12)
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_logs_below_the_hosts_level_are_left_out(center, bazaar, era):
     logs = []
     host = center.host("dev", era, log_level="error", **answering(logs=logs))
-    if era == SESSIONS:
+    if era == SESSION_VERSION:
         host.set_logging_level("error")
     host.call("bazaar_test_tool_with_logging")
-    assert until(lambda: logs) == ["At error."]
+    assert wait_until(lambda: logs) == ["At error."]
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_anyway(center, bazaar, era, monkeypatch):
     center.add("bazaar", **bazaar.settings | {"sampling": False})
     host = center.host("dev", era, **answering())
@@ -91,19 +93,21 @@ def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_any
         host.call("bazaar_test_sampling")
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_an_approved_call_may_ask_its_host_and_still_runs_once(center, bazaar, era):
     center.add("bazaar", **bazaar.settings, tools={"test_elicitation": "high"})
     host = center.host("ops1", era, **answering())
-    ticket = ticket_of(host.call("bazaar_test_elicitation"))
+    ticket = get_ticket(host.call("bazaar_test_elicitation"))
     center.approve(ticket, "ops2")
-    assert "张三" in text_of(host.resume(ticket))
-    assert (len(events("call.started")), len(events("call.held"))) == (1, 1)
+    assert "张三" in get_text(host.resume(ticket))
+    assert (len(list_events("call.started")), len(list_events("call.held"))) == (1, 1)
 
 
 def test_only_the_token_that_was_asked_can_answer_and_only_once(center, bazaar):
     def post(token, **more):
-        body, headers = envelope("tools/call", {"name": "bazaar_test_elicitation"} | more, {"elicitation": {}})
+        body, headers = build_stateless_request(
+            "tools/call", {"name": "bazaar_test_elicitation"} | more, {"elicitation": {}}
+        )
         return center.http(token).post("/mcp", json=body, headers=headers).json()
 
     token = center.token("dev")
@@ -117,28 +121,29 @@ def test_only_the_token_that_was_asked_can_answer_and_only_once(center, bazaar):
     assert "not valid here" in post(token, **answer)["error"]["message"]
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_a_cancellation_reaches_the_server_and_the_record(center, bazaar, era):
     running = center.host("dev", era).start("bazaar_get_when_open")
-    until(lambda: bazaar.calls)
+    wait_until(lambda: bazaar.calls)
     running.cancel()
-    until(lambda: bazaar.cancelled)
-    assert event("call.finished")["outcome"] == "cancelled"
+    wait_until(lambda: bazaar.cancelled)
+    assert wait_for_event("call.finished")["outcome"] == "cancelled"
 
 
 def test_a_cancellation_after_success_changes_nothing(center):
-    host = center.host("dev", SESSIONS)
+    host = center.host("dev", SESSION_VERSION)
     host.text("shop_echo", text="x")
     center.portal.call(host.client.session._dispatcher.notify, "notifications/cancelled", {"requestId": 2})
     host.text("shop_echo", text="y")
-    assert [record["outcome"] for record in until(lambda: events("call.finished")[1:] and events("call.finished"))] == [
-        "ok"
-    ] * 2
+    assert [
+        record["outcome"]
+        for record in wait_until(lambda: list_events("call.finished")[1:] and list_events("call.finished"))
+    ] == ["ok"] * 2
 
 
 def test_a_completion_stays_one_when_the_server_asks_something_meanwhile(center):
-    center.add("curious", command=curious.COMMAND, sandbox=False)
-    for era in ERAS:
+    center.add("curious", command=roots_in_completion.COMMAND, sandbox=False)
+    for era in PROTOCOL_VERSIONS:
         host = center.host("dev", era, "/servers/curious/mcp", **answering(logs=[]))
         told = host.complete(PromptReference(name="greet"), {"name": "who", "value": ""}).completion.values
-        assert told == ["answered" if era == SESSIONS else "refused"]
+        assert told == ["answered" if era == SESSION_VERSION else "refused"]

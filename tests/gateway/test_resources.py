@@ -4,8 +4,8 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from mcp_types import PromptReference, ResourceTemplateReference
 
-from tests.parts.center import event
-from tests.parts.hosts import text_of
+from tests.support.center import wait_for_event
+from tests.support.hosts import get_text
 
 pytestmark = pytest.mark.parametrize("bazaar", [False], indirect=True, ids=[""])
 
@@ -32,9 +32,11 @@ def test_they_are_granted_by_name_and_recorded(center, bazaar):
     assert host.names() == ["center_continue"]
     [prompt] = host.list_prompts().prompts
     assert "arg1='一'" in host.get_prompt(prompt.name, {"arg1": "一"}).messages[0].content.text
-    assert event("call.finished", tool="test_prompt_with_arguments")["arguments"] == {"arg1": "一"}
+    assert wait_for_event("call.finished", tool="test_prompt_with_arguments")["arguments"] == {"arg1": "一"}
     host.read_resource("test://template/1/data")
-    assert event("call.finished", tool="test://template/{id}/data")["arguments"] == {"uri": "test://template/1/data"}
+    assert wait_for_event("call.finished", tool="test://template/{id}/data")["arguments"] == {
+        "uri": "test://template/1/data"
+    }
     asked = {"name": "id", "value": ""}
     assert host.complete(PromptReference(name=prompt.name), asked).completion.values == ["test_prompt_with_arguments"]
     assert host.complete(ResourceTemplateReference(uri="test://template/{id}/data"), asked).completion.values
@@ -45,7 +47,7 @@ def test_they_are_granted_by_name_and_recorded(center, bazaar):
     ):
         with pytest.raises(MCPError, match="not granted"):
             refused()
-    assert event("call.refused")["method"] == "completion/complete"
+    assert wait_for_event("call.refused")["method"] == "completion/complete"
 
 
 def test_a_uri_pattern_bounds_what_a_template_reads(center, bazaar):
@@ -79,4 +81,4 @@ def test_a_sensitive_resource_is_held(center, bazaar):
         host.read_resource("docs://secret/plan")
     center.approve(ticket := held.value.data["mcpcenter/ticket"], "ops2")
     assert host.read_resource("docs://secret/plan").contents[0].text == "The plan."
-    assert "The plan." in text_of(host.resume(ticket))
+    assert "The plan." in get_text(host.resume(ticket))

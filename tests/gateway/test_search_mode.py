@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from tests.parts.center import browser_of, event
-from tests.parts.hosts import ERAS, refusal_of, ticket_of
-from tests.servers.shop import tool
+from tests.servers.shop import define_tool
+from tests.support.center import make_browser, wait_for_event
+from tests.support.hosts import PROTOCOL_VERSIONS, get_refusal, get_ticket
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def searching(center, shop):
         "kucun": "查询商品的库存数量",
         "list_orders": "List the orders of a customer.",
     }
-    shop.tools = shop.tools | {name: tool(name, text) for name, text in described.items()}
+    shop.tools = shop.tools | {name: define_tool(name, text) for name, text in described.items()}
     center.rediscover()
     policy = shop.policy()
     policy["servers"]["shop"]["tools"] |= dict.fromkeys(described, "low")
@@ -24,7 +24,7 @@ def searching(center, shop):
     return center
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_a_role_in_search_mode_lists_built_in_and_pinned_tools(searching, era):
     assert searching.host("dev", era).names() == ["center_continue", "center_find", "center_call", "shop_echo"]
 
@@ -46,15 +46,15 @@ def test_tools_are_found_in_either_language(searching):
 def test_center_call_gets_the_same_decisions(center):
     dev, ops = (center.host(token=center.token(user, search=True)) for user in ("dev", "ops1"))
     assert dev.text("center_call", name="shop_echo", arguments={"text": "hi"}) == "hi"
-    assert event("call.finished")["tool"] == "echo"
+    assert wait_for_event("call.finished")["tool"] == "echo"
     refund = {"name": "shop_refund", "arguments": {"order": "a", "amount": 1}}
-    assert refusal_of(dev.call("center_call", **refund)) == "not_granted"
-    assert ticket_of(ops.call("center_call", **refund))
-    assert refusal_of(dev.call("center_call", name=1)) == refusal_of(dev.call("center_find")) == "bad_arguments"
+    assert get_refusal(dev.call("center_call", **refund)) == "not_granted"
+    assert get_ticket(ops.call("center_call", **refund))
+    assert get_refusal(dev.call("center_call", name=1)) == get_refusal(dev.call("center_find")) == "bad_arguments"
 
 
 def test_a_role_s_page_shows_its_size(center):
-    page = browser_of("admin").get(
+    page = make_browser("admin").get(
         f"/mcpcenter/role/{center.api('admin').get('/roles/').json()['results'][0]['id']}/change/"
     )
     assert "5 tools" in page.text

@@ -3,16 +3,16 @@ import tomllib
 
 import pytest
 
-from mcpcenter.hosts.entries import read_entries
-from mcpcenter.hosts.formats import HOSTS
-from mcpcenter.hosts.host import Setup
-from tests.parts.center import browser_of
+from mcpcenter.hosts.config_format import ConnectionSettings
+from mcpcenter.hosts.server_entries import read_entries
+from mcpcenter.hosts.supported_hosts import HOSTS
+from tests.support.center import make_browser
 
 
 @pytest.mark.parametrize("token", [None, "mcpc_abc"])
 @pytest.mark.parametrize("host", HOSTS.values(), ids=HOSTS)
 def test_every_generated_file_imports_again(host, token):
-    [entry] = read_entries(host.file(Setup("http://center.test/mcp", 300, ["a"], ["b"], token))[1])
+    [entry] = read_entries(host.render_file(ConnectionSettings("http://center.test/mcp", 300, ["a"], ["b"], token))[1])
     assert (entry.name, entry.transport, entry.url, entry.enabled) == (
         "mcp-center",
         "http",
@@ -46,7 +46,7 @@ def test_a_config_keeps_its_etag_until_it_changes(center):
 
 
 def test_every_host_has_its_page_and_a_personal_file_works(center):
-    browser = browser_of("dev")
+    browser = make_browser("dev")
     for name, host in HOSTS.items():
         assert host.section in browser.get(f"/connect/?host={name}").text
     page = browser.post("/connect/?host=trae&role=developer")
@@ -57,8 +57,8 @@ def test_every_host_has_its_page_and_a_personal_file_works(center):
 
 
 def test_an_unknown_host_or_role_is_named(center):
-    assert "Choose from: claude-code" in browser_of("dev").get("/api/v1/config/vim/").json()["detail"]
-    assert 'no role "devs"' in browser_of("admin").get("/api/v1/config/codex/?role=devs").json()["detail"]
+    assert "Choose from: claude-code" in make_browser("dev").get("/api/v1/config/vim/").json()["detail"]
+    assert 'no role "devs"' in make_browser("admin").get("/api/v1/config/codex/?role=devs").json()["detail"]
 
 
 def test_the_registry_api_lists_what_the_caller_may_use(center, shop):

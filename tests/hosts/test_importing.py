@@ -6,11 +6,11 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from audit.models import Event
-from mcpcenter.actions.importing import import_entries
-from mcpcenter.hosts.entries import Entry, read_entries
+from mcpcenter.actions.servers.host_import import import_entries
+from mcpcenter.hosts.server_entries import ServerEntry, read_entries
 from mcpcenter.models import Secret, Server
-from mcpcenter.policyfile.export import export
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 SAMPLES = Path(__file__).parent / "samples"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -41,7 +41,7 @@ def test_each_sample_gives_its_expected_servers_however_it_was_saved(database, t
 
 def test_all_samples_together_keep_no_secret_in_clear_and_each_server_once(database):
     servers, printed = imported(*(SAMPLES / name for name in READABLE))
-    kept = printed + export() + "".join(Event.objects.values_list("body", flat=True))
+    kept = printed + export_policy() + "".join(Event.objects.values_list("body", flat=True))
     assert [secret for name in READABLE for secret in EXPECTED[name]["secrets"] if secret in kept] == []
     # `handbook` and `wiki` stand in two files each.
     assert len(servers) == Server.objects.count() == sum(len(EXPECTED[name]["servers"]) for name in READABLE) - 2
@@ -96,5 +96,5 @@ def test_text_that_no_database_holds_is_named(database, tmp_path):
 
 def test_only_the_clients_own_entries_are_taken_for_the_center(database):
     commands = {"center-db": ["db-server"], "center-files": ["python3", "/opt/mcpcenter.pyz", "run", "files"]}
-    entries = [Entry(name, "stdio", command=command) for name, command in commands.items()]
-    assert [each.slug for each in import_entries(entries, dry_run=False, by=COMMAND)] == ["center-db", ""]
+    entries = [ServerEntry(name, "stdio", command=command) for name, command in commands.items()]
+    assert [each.slug for each in import_entries(entries, dry_run=False, by=COMMAND_ACTOR)] == ["center-db", ""]

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpcenter.hosts.jsonc import strict, with_member
+from mcpcenter.hosts.jsonc import set_member, to_strict_json
 
 KEYS = st.sampled_from(["a", "b", "ours"])
 VALUES = st.sampled_from([1, "http://x/*y*/,}", {"ours": []}])
@@ -21,12 +21,12 @@ def test_one_member_changes_and_all_else_stays(document, gap, has_trailing_comma
         return "{" + ",".join(members) + "," * (has_trailing_commas and bool(members)) + gap + "}"
 
     text = typed(document, typed)
-    changed = with_member(text, ["a", "ours"], value)
+    changed = set_member(text, ["a", "ours"], value)
     if value is None:
         document.get("a", {}).pop("ours", None)
     else:
         document.setdefault("a", {})["ours"] = value
-    assert json.loads(strict(changed)) == document
+    assert json.loads(to_strict_json(changed)) == document
     if not has_trailing_commas and "/" not in gap:
         assert json.loads(changed) == document
     assert changed.count("a, }") + changed.count('"b,') == text.count("a, }") + text.count('"b,')

@@ -8,21 +8,21 @@ from itertools import count
 import pytest
 from oauth2_provider.models import RefreshToken
 
-from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Token
-from tests.parts.center import event
-from tests.parts.consent import consent, short_lived_access
-from tests.parts.laptop import Laptop, laptop_with
+from tests.support.center import wait_for_event
+from tests.support.member_machine import MemberMachine, make_configured_machine
+from tests.support.oauth_consent import give_consent, short_lived_access_tokens
 
 
 @pytest.mark.parametrize("host", ["claude-code", "gemini", "qwen", "opencode"])
 def test_it_connects_with_the_downloaded_file(center, tmp_path, host):
-    laptop, token = laptop_with(center, host, tmp_path), Token.objects.get(kind="host")
-    laptop.lists(host)
-    assert [event("token.connected")[key] for key in ("token_id", "role")] == [token.pk, "developer"]
+    laptop, token = make_configured_machine(center, host, tmp_path), Token.objects.get(kind="host")
+    laptop.list_mcp_servers(host)
+    assert [wait_for_event("token.connected")[key] for key in ("token_id", "role")] == [token.pk, "developer"]
     center.api("dev").post(f"/tokens/{token.pk}/revoke/").raise_for_status()
-    laptop.lists(host)
-    assert [event("token.refused")[key] for key in ("token_id", "reason")] == [token.pk, "token_revoked"]
+    laptop.list_mcp_servers(host)
+    assert [wait_for_event("token.refused")[key] for key in ("token_id", "reason")] == [token.pk, "token_revoked"]
 
 
 @contextmanager
@@ -40,30 +40,33 @@ def codex_server(laptop):
 
 
 def test_codex_lists_and_calls_a_tool(center, tmp_path):
-    with codex_server(laptop_with(center, "codex", tmp_path)) as ask:
+    with codex_server(make_configured_machine(center, "codex", tmp_path)) as ask:
         assert "shop_echo" in json.dumps(ask("mcpServerStatus/list"))
         call = {"threadId": ask("thread/start")["thread"]["id"], "server": "mcp-center", "tool": "shop_echo"}
         assert ask("mcpServer/tool/call", **call, arguments={"text": "你好"})["content"][0]["text"] == "你好"
-    called = event("call.finished")
+    called = wait_for_event("call.finished")
     assert (called["actor"], called["role"], called["outcome"]) == ("dev", "developer", "ok")
     assert "codex" in called["host"]
 
 
 def test_codex_signs_in_by_oauth_renews_and_is_revoked(center, tmp_path, monkeypatch):
-    laptop = Laptop(tmp_path, center.url)
+    laptop = MemberMachine(tmp_path, center.url)
     laptop.write(HOSTS["codex"].path, center.api("dev").get("/config/codex/?auth=oauth").content)
     laptop.write(
         HOSTS["codex"].path, 'mcp_oauth_credentials_store = "file"\n' + (laptop.home / ".codex/config.toml").read_text()
     )
-    with short_lived_access(monkeypatch), laptop.host("codex", "mcp", "login", "mcp-center", "--no-browser") as codex:
+    with (
+        short_lived_access_tokens(monkeypatch),
+        laptop.host("codex", "mcp", "login", "mcp-center", "--no-browser") as codex,
+    ):
         url = next(found[0] for line in codex.stdout if (found := re.search(r"http\S+authorize\S+", line)))
-        assert codex.communicate(consent("dev", url) + "\n", timeout=30) and codex.returncode == 0
+        assert codex.communicate(give_consent("dev", url) + "\n", timeout=30) and codex.returncode == 0
     token = Token.objects.get(kind="host")
     assert token.host == "codex"
     with codex_server(laptop) as ask:
         assert "shop_echo" in json.dumps(ask("mcpServerStatus/list"))
-    assert RefreshToken.objects.count() > 1 and event("token.connected")["token_id"] == token.pk
+    assert RefreshToken.objects.count() > 1 and wait_for_event("token.connected")["token_id"] == token.pk
     center.api("dev").post(f"/tokens/{token.pk}/revoke/").raise_for_status()
     with codex_server(laptop) as ask:
         assert "shop_echo" not in json.dumps(ask("mcpServerStatus/list"))
-    assert event("token.refused", token_id=token.pk)["reason"] == "token_revoked"
+    assert wait_for_event("token.refused", token_id=token.pk)["reason"] == "token_revoked"

@@ -5,16 +5,16 @@ import json
 import pytest
 from django.db import connection
 
-from mcpcenter.actions.secrets import store
-from mcpcenter.policy.masking import MASK
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import event
-from tests.parts.headless import HEADLESS_HOSTS
-from tests.parts.laptop import laptop_with
-from tests.parts.model import ScriptedModel, Task
-from tests.parts.programs import node_program
-from tests.parts.serving import Served
-from tests.servers.builds import ERROR_CODE, ERRORS, REPORT, Builds
+from mcpcenter.actions.credentials.secrets import store_secret
+from mcpcenter.policy.masks.masker import MASK
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from tests.servers.builds import ERROR_CODE, ERRORS, REPORT, BuildServer
+from tests.support.asgi_server import AsgiServer
+from tests.support.center import wait_for_event
+from tests.support.headless_hosts import HEADLESS_HOSTS
+from tests.support.member_machine import make_configured_machine
+from tests.support.programs import require_node_program
+from tests.support.scripted_model import ScriptedModel, Task
 
 pytestmark = pytest.mark.long
 
@@ -53,8 +53,8 @@ def read_file(center, tmp_path):
     """Register the official file server, and return a function that makes the task of reading a new file."""
     folder = tmp_path / "files"
     folder.mkdir()
-    store("key", SECRET, by=COMMAND)
-    command = [node_program("mcp-server-filesystem"), str(folder)]
+    store_secret("key", SECRET, by=COMMAND_ACTOR)
+    command = [require_node_program("mcp-server-filesystem"), str(folder)]
     center.add("files", command=command, env={"API_KEY": "${secret:key}"}, sandbox=False)
 
     def task(name, text):
@@ -66,8 +66,8 @@ def read_file(center, tmp_path):
 
 @pytest.fixture
 def builds(center):
-    server = Builds()
-    with Served(server.http_app) as served:
+    server = BuildServer()
+    with AsgiServer(server.http_app) as served:
         center.add("builds", url=f"{served.url}/mcp")
         yield server
 
@@ -81,7 +81,7 @@ def slow_call_and_repeat(builds, settings):
     def finish_first():
         settings.WAIT_SECONDS = LONG_WAIT_SECONDS
         builds.gate_is_open = True
-        event("call.finished", tool="get_when_open")
+        wait_for_event("call.finished", tool="get_when_open")
         connection.close()  # This runs in a thread of the model's.
 
     return Task("builds_get_when_open", before=shorten_wait), Task("builds_get_when_open", before=finish_first)
@@ -120,7 +120,7 @@ def test_the_model_gets_every_page_whole_and_every_notice(
 
     tasks = [*plain_reads.values(), *guarded_reads.values(), *failures.values(), slow, repeat]
     with ScriptedModel(tasks) as model:
-        printed = host.converse(laptop_with(center, name, tmp_path / "project"), model)
+        printed = host.converse(make_configured_machine(center, name, tmp_path / "project"), model)
     assert model.is_finished, printed
 
     def pages_of(task):

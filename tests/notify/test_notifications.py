@@ -10,15 +10,15 @@ from django.utils.timezone import now
 
 from audit.models import Event, Head
 from bench.ports import free_port
-from mcpcenter.actions import digest, upkeep
+from mcpcenter.actions.audit_log import rollups, verification_and_retention
 from mcpcenter.models import Approval, Delivery, Usage
 from mcpcenter.notify import alerts, outbox
-from mcpcenter.policyfile.export import export
-from mcpcenter.policyfile.nodes import PolicyError
-from tests.parts.center import apply_policy, browser_of, event
-from tests.parts.chats import ADDRESSES, SECRET, TOKEN, chat
-from tests.parts.hosts import ticket_of
-from tests.parts.waiting import until
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.policyfile.yaml_nodes import PolicyError
+from tests.support.center import apply_policy, make_browser, wait_for_event
+from tests.support.chat_services import SECRET, TOKEN, WEBHOOK_URLS, build_chat_policy
+from tests.support.hosts import get_ticket
+from tests.support.waiting import wait_until
 
 IDS = {"feishu": "ou_2", "dingtalk": "13800000002", "wecom": "wx2", "slack": "U2"}
 
@@ -28,12 +28,12 @@ def hook(chats, **more):
 
 
 def hold(center, user="ops1"):
-    return ticket_of(center.host(user).call("shop_refund", order="PRIVATE", amount=1))
+    return get_ticket(center.host(user).call("shop_refund", order="PRIVATE", amount=1))
 
 
 def sweep():
-    outbox.fill()
-    outbox.deliver()
+    outbox.queue_approval_notifications()
+    outbox.send_due_deliveries()
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def sweep():
     ],
 )
 def test_a_chat_gets_a_link_and_a_mention_and_no_arguments(center, chats, kind, mention):
-    center.apply(chat(chats, kind) | {"users": {"ops2": {"chat_ids": IDS}}})
+    center.apply(build_chat_policy(chats, kind) | {"users": {"ops2": {"chat_ids": IDS}}})
     ticket = hold(center)
     sweep()
     assert list(Delivery.objects.values_list("state", "problem")) == [("sent", "")]
@@ -58,7 +58,9 @@ def test_a_chat_gets_a_link_and_a_mention_and_no_arguments(center, chats, kind, 
 
 
 def test_a_name_cannot_mention_everyone(center, chats):
-    center.apply(chat(chats, "wecom") | {"users": {"@all": {"grants": [{"server": "shop", "up_to": "high"}]}}})
+    center.apply(
+        build_chat_policy(chats, "wecom") | {"users": {"@all": {"grants": [{"server": "shop", "up_to": "high"}]}}}
+    )
     hold(center, "@all")
     sweep()
     assert "＠all asks to call shop_refund" in chats.bodies()[0]["text"]["content"]
@@ -123,31 +125,37 @@ def test_a_channel_for_other_roles_hears_nothing(center, chats):
 
 
 def test_the_test_button_reports_a_refusal_that_comes_with_status_200(center, chats):
-    center.apply(chat(chats, "dingtalk", key="SECwrong"))
+    center.apply(build_chat_policy(chats, "dingtalk", key="SECwrong"))
     assert center.api("admin").post("/channels/ops/test/").json()["state"] == "failed"
-    center.apply(chat(chats, "dingtalk"))
+    center.apply(build_chat_policy(chats, "dingtalk"))
     delivery = Delivery.objects.get()
-    page = browser_of("admin").post(f"/mcpcenter/channel/{delivery.channel_id}/test/", follow=True)
+    page = make_browser("admin").post(f"/mcpcenter/channel/{delivery.channel_id}/test/", follow=True)
     assert "The test message was sent" in page.text
     assert "310000" in delivery.problem
 
 
 def test_a_channel_s_address_is_a_secret(center, chats):
-    center.apply(chat(chats, "dingtalk"))
+    center.apply(build_chat_policy(chats, "dingtalk"))
     shown = (
-        export() + center.api("admin").get("/channels/").text + "".join(Event.objects.values_list("body", flat=True))
+        export_policy()
+        + center.api("admin").get("/channels/").text
+        + "".join(Event.objects.values_list("body", flat=True))
     )
     assert TOKEN not in shown and SECRET not in shown
-    assert apply_policy(chat(chats, "dingtalk")).changes == apply_policy(export(), prune=True).changes == []
+    assert (
+        apply_policy(build_chat_policy(chats, "dingtalk")).changes
+        == apply_policy(export_policy(), prune=True).changes
+        == []
+    )
     with pytest.raises(PolicyError, match=r"must look like https://open\.feishu"):
-        apply_policy(chat(chats, "feishu", url=ADDRESSES["wecom"]))
+        apply_policy(build_chat_policy(chats, "feishu", url=WEBHOOK_URLS["wecom"]))
 
 
 def test_serve_sends_by_itself(installed, shop, chats):
     installed.apply(shop.policy() | hook(chats))
     installed.serve(worker=True)
     ticket = hold(installed)
-    assert until(chats.bodies)[0]["approval"]["id"] == ticket
+    assert wait_until(chats.bodies)[0]["approval"]["id"] == ticket
 
 
 def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop, chats):
@@ -158,14 +166,14 @@ def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop
     for _ in range(105):
         host.call("shop_echo", text="a" * 100)
     center.flush_refusal_counts()
-    until(lambda: "repeats" in event("call.refused") and Usage.objects.exists())
+    wait_until(lambda: "repeats" in wait_for_event("call.refused") and Usage.objects.exists())
     shop.served.stop()
     center.rediscover()
     Event.objects.filter(seq=1).update(actor="someone")
-    upkeep.verify()
-    digest.catch_up()
+    verification_and_retention.verify_log()
+    rollups.roll_up_new_events()
     for _ in range(2):
-        alerts.check()
+        alerts.update_alerts()
     sweep()
     started = sorted(body["condition"] for body in chats.bodies())
     assert started == ["budget", "down", "failing", "refusals", "slow", "tampering"]
@@ -175,7 +183,7 @@ def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop
     )
     shop.served.start()
     center.rediscover()
-    alerts.check()
+    alerts.update_alerts()
     sweep()
     assert [body["text"] for body in chats.bodies()[6:]] == ["[MCP Center] No longer so: shop does not answer"]
 
@@ -183,11 +191,11 @@ def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop
 def test_a_checkpoint_at_a_webhook_shows_a_cut_end(center, chats, settings, tmp_path):
     center.apply(hook(chats, checkpoints=True))
     center.stop()
-    alerts.send_checkpoint()
+    alerts.queue_checkpoint()
     sweep()
     (tmp_path / "kept").write_bytes(chats.received[0][1] + b"\n")
     Event.objects.filter(seq__gt=5).delete()
     Head.objects.update(seq=5, hash=Event.objects.get(seq=5).hash)
     settings.CHECKPOINT_FILE.unlink()
-    assert not upkeep.verify().fault
-    assert "was cut" in upkeep.verify(more_checkpoints=[tmp_path / "kept"]).fault
+    assert not verification_and_retention.verify_log().fault
+    assert "was cut" in verification_and_retention.verify_log(more_checkpoints=[tmp_path / "kept"]).fault

@@ -5,20 +5,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpcenter.policy.approvers import approvers_of
+from mcpcenter.policy.approvers import find_approver_ids
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Caller, Facts, Request
-from mcpcenter.policy.definition import Definition
+from mcpcenter.policy.decision import Caller, DecisionRequest, Facts
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.snapshot import Approver, Grant, Member, Server, Snapshot, Tool
-from mcpcenter.policy.words import Grade, Kind, ToolState
+from mcpcenter.policy.tools.definition import Definition
+from mcpcenter.policy.types import Grade, ToolKind, ToolState
 
 NOW = Facts(100)
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string", "description": "A file"}}, "required": ["path"]}
 REFUND = Tool(
     1,
     Server("shop"),
-    Kind.TOOL,
+    ToolKind.TOOL,
     "refund",
     "shop_refund",
     Grade.HIGH,
@@ -33,7 +33,7 @@ def grant(server="shop", tools=None, **fields):
 
 def decision(grants, tool=REFUND, arguments=None):
     snapshot = Snapshot(1, {}, {1: Member(1, "me", roles={"role": inf})}, {}, {"role": grants}, [])
-    return decide(snapshot, Request(Caller(1, is_local=False), tool, arguments), NOW)
+    return decide(snapshot, DecisionRequest(Caller(1, is_local=False), tool, arguments), NOW)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +116,6 @@ def test_those_who_name_a_tool_take_it_over():
     }
     approvers = [Approver("ops", "shop", Patterns()), Approver("finance", "shop", Patterns(["refund*"]))]
     snapshot = Snapshot(1, {}, members, {}, {}, approvers)
-    assert approvers_of(snapshot, REFUND, 1, NOW) == {2}
-    assert approvers_of(snapshot, REFUND, 2, NOW) == set()
-    assert approvers_of(snapshot, replace(REFUND, name="ship"), 2, NOW) == {1}
+    assert find_approver_ids(snapshot, REFUND, 1, NOW) == {2}
+    assert find_approver_ids(snapshot, REFUND, 2, NOW) == set()
+    assert find_approver_ids(snapshot, replace(REFUND, name="ship"), 2, NOW) == {1}

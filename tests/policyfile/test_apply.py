@@ -5,11 +5,11 @@ import pytest
 from audit.models import Event
 from mcpcenter.models import Grant, Membership, Role, Server, Tool, User
 from mcpcenter.policyfile.apply import apply
-from mcpcenter.policyfile.difference import describe
-from mcpcenter.policyfile.export import export
-from mcpcenter.policyfile.nodes import PolicyError, parse
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import apply_file, apply_policy
+from mcpcenter.policyfile.diff import format_changes
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.policyfile.yaml_nodes import PolicyError, parse_policy
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from tests.support.center import apply_file, apply_policy
 
 pytestmark = pytest.mark.usefixtures("database")
 POLICY = """\
@@ -36,12 +36,12 @@ roles:
 
 
 def test_applying_twice_and_applying_the_export_change_nothing():
-    assert "+ grant 运维: orders refund" in describe(apply_policy(POLICY).changes)
+    assert "+ grant 运维: orders refund" in format_changes(apply_policy(POLICY).changes)
     piped = Server.objects.get(slug="piped")
     assert (piped.command, piped.env) == (["run", "a b", "-x"], {"PORT": "8080", "DEBUG": "false"})
     assert Server.objects.get(slug="copy").owner.name == "张三"
     assert apply_policy(POLICY).changes == []
-    assert apply_policy(export(), prune=True).changes == []
+    assert apply_policy(export_policy(), prune=True).changes == []
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_applying_twice_and_applying_the_export_change_nothing():
     ids=["notepad", "powershell", "document"],
 )
 def test_a_file_as_people_save_it_gives_the_same_result(saved):
-    apply(parse(saved), by=COMMAND)
+    apply(parse_policy(saved), by=COMMAND_ACTOR)
     assert Role.objects.get().name == "运维"
     assert apply_policy(POLICY).changes == []
 
@@ -91,7 +91,7 @@ def test_a_bad_file_changes_nothing_and_gets_its_line_cause_and_fix(old, new, me
 )
 def test_an_unreadable_file_is_refused(content, cause):
     with pytest.raises(PolicyError, match=cause):
-        parse(content)
+        parse_policy(content)
 
 
 def test_a_dry_run_shows_the_difference_and_keeps_nothing(tmp_path):
@@ -135,4 +135,4 @@ def test_patterns_grade_only_at_the_first_discovery_and_never_below_the_suggesti
 def test_over_a_thousand_members_are_applied_and_exported(database):
     names = [f"user{number}" for number in range(1100)]
     apply_policy({"users": dict.fromkeys(names), "roles": {"all": {"members": names}}})
-    assert apply_policy(export()).changes == [] and Membership.objects.count() == 1100
+    assert apply_policy(export_policy()).changes == [] and Membership.objects.count() == 1100

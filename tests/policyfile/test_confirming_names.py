@@ -6,11 +6,11 @@ from html import unescape
 import pytest
 
 from mcpcenter.models import Approver, Grant, Role, Server, Token, Tool, User
-from mcpcenter.policyfile.nodes import PolicyError
-from mcpcenter.queries import snapshot
-from tests.parts.center import apply_file, apply_policy, browser_of, events
-from tests.parts.forms import form_of
+from mcpcenter.policyfile.yaml_nodes import PolicyError
+from mcpcenter.queries.policy_snapshot import snapshot
 from tests.policyfile.test_tool_names import LOOK, LOW, listed
+from tests.support.center import apply_file, apply_policy, list_events, make_browser
+from tests.support.forms import read_form
 
 
 def store_waiting_rows(center):
@@ -21,7 +21,7 @@ def store_waiting_rows(center):
     Approver.objects.create(role=developer, server=Server.objects.get(), tools=["shop_refund"])
     token = center.token("ops1")
     Token.objects.filter(member__username="ops1").update(tools=["echo"])
-    snapshot.forget()
+    snapshot.clear_snapshot_cache()
     api = center.api("admin")
 
     def effects():
@@ -38,13 +38,13 @@ def store_waiting_rows(center):
 
 def confirm_in_console(table):
     """Press the home page's button and go ahead. Return the text of the preview, and of the page that follows."""
-    browser = browser_of("admin")
+    browser = make_browser("admin")
     button = re.search(rf'name="confirm" value="({table}:[\d:]+)"', browser.get("/").text)[1]
     preview = browser.post("/", {"confirm": button})
-    assert events(f"{table}.names_confirmed") == []
-    done = browser.post("/", form_of(preview), follow=True)
+    assert list_events(f"{table}.names_confirmed") == []
+    done = browser.post("/", read_form(preview), follow=True)
     assert done.status_code == 200
-    browser.post("/", form_of(preview))  # A second time, which must record nothing.
+    browser.post("/", read_form(preview))  # A second time, which must record nothing.
     return unescape(preview.text), unescape(done.text)
 
 
@@ -57,7 +57,7 @@ def test_the_console_shows_what_confirming_does_and_then_does_it(center):
     ]:
         preview, done = confirm_in_console(table)
         assert shown in preview and "are confirmed" in done
-        assert effects()[table] and len(events(f"{table}.names_confirmed")) == 1
+        assert effects()[table] and len(list_events(f"{table}.names_confirmed")) == 1
 
 
 def test_the_api_confirms_and_records_each_kind_of_row(center):
@@ -72,8 +72,8 @@ def test_the_api_confirms_and_records_each_kind_of_row(center):
     for table, row in [("token", token), ("approver", Approver.objects.last()), ("grant", Grant.objects.last())]:
         for _time in range(2):
             assert api.patch(f"/{table}s/{row.pk}/", json=confirm).json()["flags"] == []
-        assert effects()[table] and len(events(f"{table}.names_confirmed")) == 1
-        assert events(f"{table}.changed") == []
+        assert effects()[table] and len(list_events(f"{table}.names_confirmed")) == 1
+        assert list_events(f"{table}.changed") == []
 
 
 def test_entries_that_the_rest_of_their_row_rules_out_are_flagged_or_refused(center, shop):
@@ -85,7 +85,7 @@ def test_entries_that_the_rest_of_their_row_rules_out_are_flagged_or_refused(cen
     assert flag.startswith('"hr_*" has no effect')
     grant = api.post("/grants/", json={"member": "dev", "server": "shop", "tools": ["refund", "*"], "up_to": "low"})
     [flag] = grant.json()["flags"]
-    assert flag.startswith('"refund" has no effect') and "only up to low" in browser_of("admin").get("/").text
+    assert flag.startswith('"refund" has no effect') and "only up to low" in make_browser("admin").get("/").text
     api.patch(f"/tools/{Tool.objects.get(exposed_name='shop_refund').pk}/", json={"grade": "low"})
     assert api.get(f"/grants/{grant.json()['id']}/").json()["flags"] == []
 
@@ -93,7 +93,7 @@ def test_entries_that_the_rest_of_their_row_rules_out_are_flagged_or_refused(cen
 def store_placeholder(name, grade):
     """Store a grade under a name for hosts as the first release did."""
     Tool.objects.create(server=Server.objects.get(), name=name, exposed_name=f"shop_{name}", grade=grade)
-    snapshot.forget()
+    snapshot.clear_snapshot_cache()
 
 
 def grades():
@@ -107,10 +107,10 @@ def test_applying_moves_a_stored_grade_to_its_tool_and_asks_before_it_gives_acce
     policy = shop.policy(tools=written)
     assert apply_file(policy, tmp_path).count("until `apply --confirm-names`") == 2
     assert listed(center, "dev") == LOW - {"shop_echo"} and "shop_echo" not in grades()
-    assert 'The grade under "shop_refund" has no effect' in unescape(browser_of("admin").get("/").text)
+    assert 'The grade under "shop_refund" has no effect' in unescape(make_browser("admin").get("/").text)
     assert "flagged" not in apply_file(policy, tmp_path, "--confirm-names")
     assert listed(center, "dev") == LOW - {"shop_echo"} | {"shop_unheard_of", "shop_refund"}
-    assert grades().keys().isdisjoint(written) and "The grade under" not in browser_of("admin").get("/").text
+    assert grades().keys().isdisjoint(written) and "The grade under" not in make_browser("admin").get("/").text
     assert apply_file(policy, tmp_path).startswith("No difference.")
 
 
@@ -124,7 +124,7 @@ def test_a_tool_s_own_name_beats_a_stored_grade_under_its_name_for_hosts(center,
 
 def test_the_home_page_confirms_a_stored_grade(center):
     store_placeholder("shop_unheard_of", "low")
-    owners_home = browser_of("owner").get("/").text
+    owners_home = make_browser("owner").get("/").text
     assert "The grade under" in owners_home and 'name="confirm"' not in owners_home
     preview, _done = confirm_in_console("tool")
     assert "<dd>shop_unheard_of</dd>" in preview

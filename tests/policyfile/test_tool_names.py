@@ -6,15 +6,15 @@ import re
 import pytest
 
 from mcpcenter.models import Approver, Grant, Role, Server, Skill, Token, Tool
-from mcpcenter.policyfile.export import export
-from mcpcenter.policyfile.nodes import PolicyError
-from mcpcenter.queries import snapshot
-from tests.parts.center import apply_file, apply_policy, browser_of, event
-from tests.parts.forms import form_of, submit
-from tests.parts.released import released_data
-from tests.parts.serving import Served
-from tests.servers.bazaar import Bazaar
-from tests.servers.shop import tool
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.policyfile.yaml_nodes import PolicyError
+from mcpcenter.queries.policy_snapshot import snapshot
+from tests.servers.full_protocol import FullProtocolServer
+from tests.servers.shop import define_tool
+from tests.support.asgi_server import AsgiServer
+from tests.support.center import apply_file, apply_policy, make_browser, wait_for_event
+from tests.support.forms import read_form, submit_form
+from tests.support.released_samples import unpack_released_sample
 
 LOW = {"shop_echo", "shop_get_env", "shop_get_reply", "shop_get_when_open"}
 LOOK = {"description": "Looks.", "steps": [{"id": "one", "server": "shop", "tool": "get_env"}]}
@@ -30,7 +30,7 @@ def grant_to(user, *grants):
 
 
 def add_tool(center, shop, name, slug="shop"):
-    shop.tools[name] = tool(name)
+    shop.tools[name] = define_tool(name)
     center.rediscover(slug)
     added = Tool.objects.get(server__slug=slug, name=name)
     center.api("admin").patch(f"/tools/{added.pk}/", json={"grade": "low"}).raise_for_status()
@@ -63,7 +63,7 @@ def test_approvers_skills_tokens_explain_and_asking_take_either_name(center):
     assert listed(center, "dev", tools=["get_env, look"]) == {"shop_get_env", "skill_look"}
     explained = center.api("admin").post("/explain/", json={"member": "ops1", "tool": "refund"}).json()
     assert explained["approvers"] == ["owner"]
-    assert "Decided by" in browser_of("admin").get("/explain/?member=ops1&tool=refund").text
+    assert "Decided by" in make_browser("admin").get("/explain/?member=ops1&tool=refund").text
     asked = center.api("dev").post("/approvals/", json={"tool": "add_note", "hours": 1, "reason": "Notes."})
     assert asked.json()["name"] == "shop_add_note"
     grant_to("dev", {"skills": ["look"]}, {"server": "*", "tools": ["skill_look"], "deny": True})
@@ -71,7 +71,7 @@ def test_approvers_skills_tokens_explain_and_asking_take_either_name(center):
 
 
 def test_names_written_before_discovery_work_after_it(empty_center, shop, tmp_path):
-    shop.tools["shop_status"] = tool("shop_status")
+    shop.tools["shop_status"] = define_tool("shop_status")
     grades = {"shop_echo": "low", "shop_get_*": "low", "shop_status": "low", "add_note, refund": "high", "ecco": "low"}
     policy = shop.policy(tools=grades) | {
         "skills": {"look": LOOK | {"steps": [LOOK["steps"][0] | {"tool": "shop_echo"}]}}
@@ -104,8 +104,8 @@ def test_an_exact_name_that_matches_nothing_is_refused_with_a_likely_fix(center,
     assert "A grade of `shop` is flagged" in apply_file(shop.policy(tools={"to_come": "high"}), tmp_path)
     with pytest.raises(PolicyError, match='no skill "skill_look"'):
         grant_to("dev", {"skills": ["skill_look"]})
-    browser, page = browser_of("admin"), f"/mcpcenter/role/{Role.objects.get(name='ops').pk}/change/"
-    assert "Did you mean" in submit(browser, page, form_of(browser.get(page)) | {"grants-0-tools": "refnd"}).text
+    browser, page = make_browser("admin"), f"/mcpcenter/role/{Role.objects.get(name='ops').pk}/change/"
+    assert "Did you mean" in submit_form(browser, page, read_form(browser.get(page)) | {"grants-0-tools": "refnd"}).text
 
 
 def test_a_member_learns_nothing_of_a_hidden_tool(center):
@@ -117,7 +117,7 @@ def test_a_member_learns_nothing_of_a_hidden_tool(center):
 
 
 def test_a_uri_keeps_its_comma_and_two_uris_are_two(center, stack):
-    center.add("docs", url=f"{stack.enter_context(Served(Bazaar().http_app)).url}/mcp")
+    center.add("docs", url=f"{stack.enter_context(AsgiServer(FullProtocolServer().http_app)).url}/mcp")
     template = Tool.objects.filter(kind="template").first().name.partition("{")[0]
     written = [f"{template}a,b", f"{template}c, d", f"{template}e,{template}f、{template}g"]
     made = center.api("admin").post("/grants/", json={"role": "ops", "server": "docs", "resources": written}).json()
@@ -148,16 +148,18 @@ def test_what_stops_matching_is_flagged_and_blocks_nothing(center, shop, tmp_pat
     assert '"export_*" matches nothing' in apply_file(policy, tmp_path)
     del shop.tools["add_note"]
     center.rediscover()
-    browser, page = browser_of("admin"), f"/mcpcenter/role/{Role.objects.get(name='developer').pk}/change/"
+    browser, page = make_browser("admin"), f"/mcpcenter/role/{Role.objects.get(name='developer').pk}/change/"
     browser.post(f"/mcpcenter/tool/{Tool.objects.get(name='add_note').pk}/delete/", {"post": "yes"})
     assert not Tool.objects.filter(name="add_note").exists()
     for shown in (page, "/"):
         assert "&quot;shop_add_note&quot; matches nothing" in browser.get(shown).text
-        assert "matches nothing" not in browser_of("dev").get(shown).text
-    assert submit(browser, page, form_of(browser.get(page)) | {"grants-1-up_to": "high"}).status_code == 302
-    told = apply_file(export(), tmp_path, "--prune")
+        assert "matches nothing" not in make_browser("dev").get(shown).text
+    assert submit_form(browser, page, read_form(browser.get(page)) | {"grants-1-up_to": "high"}).status_code == 302
+    told = apply_file(export_policy(), tmp_path, "--prune")
     assert told.startswith("No difference.") and '"shop_add_note" matches nothing' in told
-    edited = export().replace("up_to: high", "up_to: low").replace("Looks.", "Sees.").replace("in: [a]", "in: [b]")
+    edited = (
+        export_policy().replace("up_to: high", "up_to: low").replace("Looks.", "Sees.").replace("in: [a]", "in: [b]")
+    )
     assert {change["kind"] for change in apply_policy(edited).changes} >= {"grant.added", "rule.added", "skill.changed"}
 
 
@@ -171,7 +173,7 @@ def test_stored_names_that_would_give_access_wait_for_an_administrator(center, t
     token = center.token("ops1")
     Token.objects.filter(member__username="ops1").update(tools=["echo"])
     Grant.objects.create(role=ops, server=shop, tools=["shop_refund，add_note"], deny=True)
-    snapshot.forget()
+    snapshot.clear_snapshot_cache()
     api = center.api("admin")
 
     def state():
@@ -180,25 +182,27 @@ def test_stored_names_that_would_give_access_wait_for_an_administrator(center, t
         return listed(center, "dev") - LOW, approvers, narrowed
 
     api.patch(f"/grants/{grants[0].pk}/", json={"approvals": 0})
-    told = apply_file(export().replace("approvals: 0", "approvals: 1"), tmp_path)
+    told = apply_file(export_policy().replace("approvals: 0", "approvals: 1"), tmp_path)
     assert listed(center, "ops2") == LOW | {"shop_drop_table"}
     assert state() == (set(), ["ops2", "ops3"], ["center_continue"])
     assert told.count("until an administrator confirms") == 4
 
     api.patch(f"/grants/{grants[1].pk}/", json={"confirm_names": True})
     assert state()[0] == {"shop_add_note"}
-    browser = browser_of("admin")
+    browser = make_browser("admin")
     button = re.search(r'name="confirm" value="(grant:[\d:]+)"', browser.get("/").text)[1]
-    assert browser_of("dev").post("/", {"confirm": button}).status_code == 403
-    assert submit(browser, "/", {"confirm": button}).status_code == 302
-    assert state()[0] == {"shop_add_note", "shop_refund"} and event("grant.names_confirmed")["actor"] == "admin"
-    assert "confirms" not in apply_file(export(), tmp_path, "--confirm-names")
+    assert make_browser("dev").post("/", {"confirm": button}).status_code == 403
+    assert submit_form(browser, "/", {"confirm": button}).status_code == 302
+    assert (
+        state()[0] == {"shop_add_note", "shop_refund"} and wait_for_event("grant.names_confirmed")["actor"] == "admin"
+    )
+    assert "confirms" not in apply_file(export_policy(), tmp_path, "--confirm-names")
     assert state()[1:] == (["dev"], ["center_continue", "shop_echo"])
 
 
 @pytest.mark.long
 def test_an_upgrade_turns_stored_denies_on_and_leaves_stored_grants_off(installed):
-    with released_data(installed) as database:
+    with unpack_released_sample(installed) as database:
         for tools, deny in (["shop_echo"], True), (["shop_add_note"], False):
             database.execute(
                 "INSERT INTO mcpcenter_grant (revision, role_id, up_to, tools, resources, prompts, skills, deny) "

@@ -3,10 +3,10 @@
 import pytest
 
 from mcpcenter.models import Server, Tool
-from mcpcenter.policyfile.export import export
-from mcpcenter.policyfile.nodes import PolicyError
-from tests.parts.center import apply_policy, browser_of
-from tests.parts.forms import form_of, submit
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.policyfile.yaml_nodes import PolicyError
+from tests.support.center import apply_policy, make_browser
+from tests.support.forms import read_form, submit_form
 
 REVIEW = "/servers/shop/review/"
 
@@ -16,23 +16,23 @@ def new_tool():
 
 
 def test_it_stays_down_through_saves_changes_patterns_and_an_export(center, shop):
-    owner, field = browser_of("owner"), f"grade-{new_tool().pk}"
-    submit(owner, REVIEW, form_of(owner.get(REVIEW)) | {field: ""})
-    submit(owner, REVIEW, form_of(owner.get(REVIEW)))
+    owner, field = make_browser("owner"), f"grade-{new_tool().pk}"
+    submit_form(owner, REVIEW, read_form(owner.get(REVIEW)) | {field: ""})
+    submit_form(owner, REVIEW, read_form(owner.get(REVIEW)))
     assert new_tool().grade == ""
     shop.tools["unheard_of"]["description"] = "Reads something else now."
     center.rediscover()
-    submit(owner, REVIEW, form_of(owner.get(REVIEW)))
+    submit_form(owner, REVIEW, read_form(owner.get(REVIEW)))
     assert new_tool().grade == "" and "to review" not in owner.get("/").text
 
-    exported = export()
+    exported = export_policy()
     assert apply_policy(exported, prune=True).changes == []
     center.api("admin").delete("/servers/shop/").raise_for_status()
     apply_policy(exported)
     center.apply({"servers": {"shop": {"url": shop.url, "owner": "owner", "tools": {"*": "low"}}}})
     assert Server.objects.get().first_discovered_at and new_tool().grade == ""
 
-    submit(owner, REVIEW, form_of(owner.get(REVIEW)) | {f"grade-{new_tool().pk}": "low"})
+    submit_form(owner, REVIEW, read_form(owner.get(REVIEW)) | {f"grade-{new_tool().pk}": "low"})
     assert center.host("dev").text("shop_unheard_of") == "unheard_of done"
 
 

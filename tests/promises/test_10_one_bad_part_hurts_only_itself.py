@@ -4,25 +4,25 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from bench.ports import free_port
-from tests.parts.center import event, events
-from tests.parts.hosts import ERAS, INITIALIZE, envelope, refusal_of, text_of
-from tests.parts.serving import Served
-from tests.parts.waiting import until
+from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.servers.shop import Shop
-from tests.servers.unruly import COMMAND as UNRULY
+from tests.support.asgi_server import AsgiServer
+from tests.support.center import list_events, wait_for_event
+from tests.support.hosts import INITIALIZE, PROTOCOL_VERSIONS, build_stateless_request, get_refusal, get_text
+from tests.support.waiting import wait_until
 
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_a_hosts_next_call_works_after_the_center_restarts(center, era):
     host = center.host("dev", era)
     host.text("shop_echo", text="before")
     center.stop()
     center.start()
     assert host.text("shop_echo", text="after") == "after"
-    until(lambda: len(events("call.finished")) == 2)
-    assert len({(record["host"], record.get("session")) for record in events("call.finished")}) == 1
+    wait_until(lambda: len(list_events("call.finished")) == 2)
+    assert len({(record["host"], record.get("session")) for record in list_events("call.finished")}) == 1
 
 
 def test_a_session_works_on_another_process(installed, shop):
@@ -39,7 +39,7 @@ def test_a_session_works_on_another_process(installed, shop):
 @pytest.mark.parametrize(("was_old", "is_old"), [(True, True), (True, False), (False, True)])
 def test_a_hosts_next_call_works_after_a_server_restarts_even_in_another_era(center, stack, transport, was_old, is_old):
     server = Shop(was_old)
-    served = stack.enter_context(Served(server.http_app if transport == "http" else server.sse_app))
+    served = stack.enter_context(AsgiServer(server.http_app if transport == "http" else server.sse_app))
     center.add("other", url=f"{served.url}/mcp", transport=transport)
     host = center.host("dev")
     host.text("other_echo", text="before")
@@ -51,61 +51,61 @@ def test_a_hosts_next_call_works_after_a_server_restarts_even_in_another_era(cen
 
 
 def test_a_dead_server_fails_clearly_stays_listed_is_left_alone_and_recovers(center, shop, monkeypatch):
-    monkeypatch.setattr("mcpcenter.upstream.backoff.FIRST_PAUSE", 2)
+    monkeypatch.setattr("mcpcenter.upstream.connections.backoff.FIRST_PAUSE_SECONDS", 2)
     host = center.host("dev")
     shop.served.stop()
     for _ in range(3):
-        assert 'The server "shop" gave no answer. It cannot be reached' in text_of(host.call("shop_echo", text="x"))
+        assert 'The server "shop" gave no answer. It cannot be reached' in get_text(host.call("shop_echo", text="x"))
     assert center.rediscover().is_down and "shop_echo" in host.names()
     shop.served.start()
-    assert "did not run" in text_of(host.call("shop_echo", text="x"))
-    until(lambda: not host.call("shop_echo", text="x").is_error)
+    assert "did not run" in get_text(host.call("shop_echo", text="x"))
+    wait_until(lambda: not host.call("shop_echo", text="x").is_error)
     assert len(shop.calls) == 1
 
 
 def test_a_crashed_process_restarts_with_back_off_and_only_for_its_caller(center, monkeypatch):
-    monkeypatch.setattr("mcpcenter.upstream.backoff.FIRST_PAUSE", 2)
-    center.add("bad", command=UNRULY)
+    monkeypatch.setattr("mcpcenter.upstream.connections.backoff.FIRST_PAUSE_SECONDS", 2)
+    center.add("bad", command=MISBEHAVING_SERVER)
     crasher, other = center.host("dev"), center.host("ops1")
     other.text("bad_remember", text="kept")
     for _ in range(2):
-        assert "Its process ended. The call may have run" in text_of(crasher.call("bad_crash"))
-    assert "The call did not run" in text_of(crasher.call("bad_echo", text="x"))
+        assert "Its process ended. The call may have run" in get_text(crasher.call("bad_crash"))
+    assert "The call did not run" in get_text(crasher.call("bad_echo", text="x"))
     assert other.text("bad_recall") == '["kept"]'
-    until(lambda: not crasher.call("bad_echo", text="x").is_error)
+    wait_until(lambda: not crasher.call("bad_echo", text="x").is_error)
 
 
 @pytest.mark.parametrize(("grade", "retried"), [("low", True), ("medium", False)])
 def test_only_low_tools_are_retried(center, grade, retried):
-    center.add("bad", command=UNRULY, retries=2, tools={"crash_once": grade})
+    center.add("bad", command=MISBEHAVING_SERVER, retries=2, tools={"crash_once": grade})
     assert center.host("ops1").call("bad_crash_once").is_error is not retried
 
 
 def test_a_hung_process_times_out_and_is_replaced(center, monkeypatch):
-    monkeypatch.setattr("mcpcenter.upstream.connection.PING_SECONDS", 0.2)
-    center.add("bad", command=UNRULY, timeout=1)
+    monkeypatch.setattr("mcpcenter.upstream.connections.connection.PING_SECONDS", 0.2)
+    center.add("bad", command=MISBEHAVING_SERVER, timeout=1)
     host = center.host("dev")
-    assert "did not answer within 1 s" in text_of(host.call("bad_freeze"))
-    assert event("call.finished")["outcome"] == "timeout"
-    until(lambda: center.service._pools._current["bad"].size == 0)
+    assert "did not answer within 1 s" in get_text(host.call("bad_freeze"))
+    assert wait_for_event("call.finished")["outcome"] == "timeout"
+    wait_until(lambda: center.service._pools._current["bad"].size == 0)
     assert host.text("bad_echo", text="x") == "x"
 
 
 def test_calls_to_one_process_run_side_by_side(center, tmp_path):
-    center.add("bad", command=UNRULY, sandbox=False)
+    center.add("bad", command=MISBEHAVING_SERVER, sandbox=False)
     host = center.host("dev")
     waiting = host.start("bad_wait_for", path=str(tmp_path / "go"))
-    event("call.started")
+    wait_for_event("call.started")
     host.text("bad_write", path=str(tmp_path / "go"))
     assert not waiting.result().is_error
 
 
 def test_noise_and_floods_break_nothing(center):
-    center.add("bad", command=[*UNRULY, "--noisy", "--fragile"])
+    center.add("bad", command=[*MISBEHAVING_SERVER, "--noisy", "--fragile"])
     host = center.host("dev")
     assert host.text("bad_print_noise") == "null"
     floods = [center.host("dev").start(tool, seconds=30) for tool in ("bad_flood_noise", "bad_flood_logs")]
-    until(lambda: len(events("call.started")) == 3)
+    wait_until(lambda: len(list_events("call.started")) == 3)
     assert [host.text(tool, text="x") for tool in ("shop_echo", "bad_echo") * 10] == ["x"] * 20
     assert not any(flood.done() for flood in floods)
     for flood in floods:
@@ -113,7 +113,7 @@ def test_noise_and_floods_break_nothing(center):
 
 
 def test_an_unreadable_answer_is_an_error_and_not_a_hang(center):
-    center.add("bad", command=UNRULY)
+    center.add("bad", command=MISBEHAVING_SERVER)
     with pytest.raises(MCPError, match="not valid MCP"):
         center.host("dev").call("bad_half_an_emoji")
 
@@ -121,13 +121,13 @@ def test_an_unreadable_answer_is_an_error_and_not_a_hang(center):
 def test_200_callers_on_a_hanging_server_leave_the_others_and_the_console_served(center, shop, stack, settings):
     settings.WAIT_SECONDS = 120
     hanging = Shop()
-    center.add("hanging", url=stack.enter_context(Served(hanging.http_app)).url + "/mcp")
-    body, headers = envelope("tools/call", {"name": "hanging_get_when_open"})
+    center.add("hanging", url=stack.enter_context(AsgiServer(hanging.http_app)).url + "/mcp")
+    body, headers = build_stateless_request("tools/call", {"name": "hanging_get_when_open"})
     clients = [center.http(center.token("dev")) for _ in range(4)]
     with ThreadPoolExecutor(200) as threads:
         waiting = [threads.submit(http.post, "/mcp", json=body, headers=headers) for http in clients * 50]
         try:
-            until(lambda: len(hanging.calls) == 200, seconds=60)
+            wait_until(lambda: len(hanging.calls) == 200, timeout=60)
             assert center.host("dev").text("shop_echo", text="x") == "x"
             assert center.api("admin").get("/servers/").status_code == 200
             assert not any(call.done() for call in waiting)
@@ -141,11 +141,11 @@ def test_a_server_takes_only_so_many_calls_at_once_and_a_caller_only_its_share(c
     center.apply(shop.policy(concurrency=3))
     greedy, other = center.host("dev"), center.host("ops1")
     running = [greedy.start("shop_get_when_open") for _ in range(2)]
-    until(lambda: len(shop.calls) == 2)
-    assert refusal_of(greedy.call("shop_echo", text="x")) == "caller_busy"
+    wait_until(lambda: len(shop.calls) == 2)
+    assert get_refusal(greedy.call("shop_echo", text="x")) == "caller_busy"
     running.append(other.start("shop_get_when_open"))
-    until(lambda: len(shop.calls) == 3)
-    assert refusal_of(other.call("shop_echo", text="x")) == "server_busy"
+    wait_until(lambda: len(shop.calls) == 3)
+    assert get_refusal(other.call("shop_echo", text="x")) == "server_busy"
     shop.gate_is_open = True
     assert not any(call.result().is_error for call in running)
     assert greedy.text("shop_echo", text="x") == "x"

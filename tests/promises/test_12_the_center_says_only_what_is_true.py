@@ -6,10 +6,10 @@ from django.utils.timezone import now
 
 from mcpcenter.actions import edits
 from mcpcenter.models import Approval, Membership, Run, Server, Ticket
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import apply_policy, browser_of, event, events
-from tests.parts.hosts import refusal_of, text_of, ticket_of, withheld_for
-from tests.parts.waiting import until
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from tests.support.center import apply_policy, list_events, make_browser, wait_for_event
+from tests.support.hosts import get_refusal, get_text, get_ticket, get_withheld_outcome
+from tests.support.waiting import wait_until
 
 PAYMENT = {"order": "slow", "amount": 1}
 STEPS = [
@@ -30,15 +30,15 @@ def stop_server(center):
 def end_access(center):
     membership = Membership.objects.get(member__username="ops1")
     membership.expires_at = now()
-    edits.save(membership, by=COMMAND)
+    edits.save(membership, by=COMMAND_ACTOR)
 
 
 def delete_server(center):
-    edits.delete(Server.objects.get(), by=COMMAND)
+    edits.delete(Server.objects.get(), by=COMMAND_ACTOR)
 
 
 def press(ticket, verb):
-    return browser_of("ops1").post(f"/approvals/{ticket}/", {"verb": verb})
+    return make_browser("ops1").post(f"/approvals/{ticket}/", {"verb": verb})
 
 
 @pytest.fixture
@@ -48,16 +48,16 @@ def impatient(center, settings):
 
 
 def start_approved(center, shop, host, tool, **arguments):
-    ticket = ticket_of(until(lambda: "approval" in text_of(held := host.call(tool, **arguments)) and held))
+    ticket = get_ticket(wait_until(lambda: "approval" in get_text(held := host.call(tool, **arguments)) and held))
     center.approve(ticket, "ops2")
     host.resume(ticket)
-    until(lambda: shop.ran("refund"))
+    wait_until(lambda: shop.ran("refund"))
     return ticket
 
 
 def finish(shop):
     shop.gate_is_open = True
-    until(lambda: not Ticket.objects.filter(state="running").exists())
+    wait_until(lambda: not Ticket.objects.filter(state="running").exists())
 
 
 @pytest.mark.parametrize(
@@ -67,24 +67,28 @@ def finish(shop):
 def test_a_payment_that_ran_is_not_called_refused(center, shop, impatient, change, reason):
     ticket = start_approved(center, shop, impatient, "shop_refund", **PAYMENT)
     change(center)
-    assert withheld_for(impatient.resume(ticket)) == ("running", reason)
+    assert get_withheld_outcome(impatient.resume(ticket)) == ("running", reason)
     finish(shop)
     told = impatient.resume(ticket)
-    assert withheld_for(told) == ("ok", reason) and not told.is_error and "refund done" not in text_of(told)
+    assert get_withheld_outcome(told) == ("ok", reason) and not told.is_error and "refund done" not in get_text(told)
     if change is not delete_server:
-        assert withheld_for(impatient.call("shop_refund", **PAYMENT)) == ("ok", reason)
+        assert get_withheld_outcome(impatient.call("shop_refund", **PAYMENT)) == ("ok", reason)
     page = press(ticket, "run").text
     assert "has run and succeeded" in page and "refused" not in page
-    assert event("call.withheld")["ticket"] == ticket and events("call.refused") == [] and len(shop.calls) == 1
+    assert (
+        wait_for_event("call.withheld")["ticket"] == ticket
+        and list_events("call.refused") == []
+        and len(shop.calls) == 1
+    )
 
 
 def test_a_withheld_result_is_handed_out_once_access_is_back(center, shop, impatient):
     ticket = start_approved(center, shop, impatient, "shop_refund", **PAYMENT)
     stop_server(center)
     finish(shop)
-    assert withheld_for(impatient.resume(ticket))[0] == "ok"
+    assert get_withheld_outcome(impatient.resume(ticket))[0] == "ok"
     center.api("admin").patch("/servers/shop/", json={"enabled": True}).raise_for_status()
-    assert text_of(impatient.resume(ticket)) == "refund done"
+    assert get_text(impatient.resume(ticket)) == "refund done"
 
 
 def test_a_host_at_a_role_s_address_hears_the_outcome_after_the_role_has_ended(center, shop, impatient):
@@ -104,10 +108,10 @@ def test_a_database_error_after_the_call_ran_is_no_refusal(center, shop, monkeyp
         raise OperationalError("gone")
 
     host = center.host("ops1")
-    center.approve(ticket := ticket_of(host.call("shop_refund", order="a", amount=1)), "ops2")
-    monkeypatch.setattr("mcpcenter.actions.state_machine.collect", fail)
-    assert withheld_for(host.call("shop_refund", order="a", amount=1)) == ("ok", "log_unavailable")
-    assert event("call.finished")["ticket"] == ticket
+    center.approve(ticket := get_ticket(host.call("shop_refund", order="a", amount=1)), "ops2")
+    monkeypatch.setattr("mcpcenter.actions.calls.state_machine.collect", fail)
+    assert get_withheld_outcome(host.call("shop_refund", order="a", amount=1)) == ("ok", "log_unavailable")
+    assert wait_for_event("call.finished")["ticket"] == ticket
 
 
 def test_a_server_cannot_speak_for_the_center(center):
@@ -117,22 +121,22 @@ def test_a_server_cannot_speak_for_the_center(center):
 
 
 def test_a_guard_that_fails_withholds_the_result_and_keeps_the_closing_event(center, monkeypatch):
-    monkeypatch.setattr("mcpcenter.calls.pipeline.guard.suspect_phrase", lambda text: 1 / 0)
+    monkeypatch.setattr("mcpcenter.calls.pipeline.guard.find_injection_phrase", lambda text: 1 / 0)
     told = center.host("dev").call("shop_echo", text="private")
-    assert withheld_for(told) == ("ok", "guard_failed") and "private" not in text_of(told)
-    assert [event("call.finished")[key] for key in ("outcome", "withheld")] == ["ok", "guard_failed"]
+    assert get_withheld_outcome(told) == ("ok", "guard_failed") and "private" not in get_text(told)
+    assert [wait_for_event("call.finished")[key] for key in ("outcome", "withheld")] == ["ok", "guard_failed"]
 
 
 def test_run_when_approved_runs_all_of_a_skill(center, shop):
     shop.gate_is_open = True
     define_skill([*STEPS, STEPS[1] | {"id": "again", "arguments": PAYMENT | {"amount": 2}}])
     host = center.host("ops1")
-    press(first := ticket_of(host.call("skill_job")), "unattended")
+    press(first := get_ticket(host.call("skill_job")), "unattended")
     center.approve(first, "ops2")
-    center.approve(until(lambda: Approval.objects.filter(state="pending").first()).pk, "ops2")
-    assert event("skill.finished")["outcome"] == "ok"
+    center.approve(wait_until(lambda: Approval.objects.filter(state="pending").first()).pk, "ops2")
+    assert wait_for_event("skill.finished")["outcome"] == "ok"
     assert [call["name"] for call in shop.calls] == ["add_note", "refund", "echo", "refund"]
-    assert "Show the result" in browser_of("ops1").get(f"/approvals/{first}/").text
+    assert "Show the result" in make_browser("ops1").get(f"/approvals/{first}/").text
     assert host.text("skill_job").endswith("]\nrefund done") and len(shop.calls) == 4
 
 
@@ -140,7 +144,7 @@ def test_the_page_does_not_call_running_a_skill_s_remaining_steps_showing_its_re
     define_skill(STEPS)
     ticket = start_approved(center, shop, impatient, "skill_job")
     finish(shop)
-    page = browser_of("ops1").get(f"/approvals/{ticket}/").text
+    page = make_browser("ops1").get(f"/approvals/{ticket}/").text
     assert "remaining steps" in page and "Show the result" not in page
 
 
@@ -151,28 +155,28 @@ def test_a_skill_that_cannot_go_on_lists_the_step_that_was_paid(center, shop, im
     finish(shop)
     change(center)
     told = impatient.resume(ticket)
-    assert "not undone: note, pay." in text_of(told) and refusal_of(told) is None and shop.ran("echo") == []
+    assert "not undone: note, pay." in get_text(told) and get_refusal(told) is None and shop.ran("echo") == []
 
 
 def test_the_held_step_of_a_skill_that_has_failed_is_withdrawn(center, shop):
     define_skill(STEPS)
     host = center.host("ops1")
-    ticket = ticket_of(host.call("skill_job"))
+    ticket = get_ticket(host.call("skill_job"))
     define_skill(STEPS[:1])
-    assert "edited meanwhile" in text_of(host.resume(ticket))
+    assert "edited meanwhile" in get_text(host.resume(ticket))
     assert (Approval.objects.get().state, Run.objects.get().is_done) == ("withdrawn", True)
 
 
 def test_a_skill_that_runs_without_its_caller_stops_when_it_is_edited(center, shop):
     define_skill(STEPS)
     host = center.host("ops1")
-    press(ticket := ticket_of(host.call("skill_job")), "unattended")
+    press(ticket := get_ticket(host.call("skill_job")), "unattended")
     center.approve(ticket, "ops2")
-    until(lambda: shop.ran("refund"))
+    wait_until(lambda: shop.ran("refund"))
     define_skill(STEPS[:2])
     shop.gate_is_open = True
-    assert event("skill.finished")["outcome"] == "error" and shop.ran("echo") == []
-    assert "not undone: note, pay." in text_of(host.resume(ticket))
+    assert wait_for_event("skill.finished")["outcome"] == "error" and shop.ran("echo") == []
+    assert "not undone: note, pay." in get_text(host.resume(ticket))
 
 
 def test_a_skill_whose_last_step_has_run_has_succeeded_though_its_server_is_stopped(center, shop, impatient):
@@ -180,4 +184,4 @@ def test_a_skill_whose_last_step_has_run_has_succeeded_though_its_server_is_stop
     ticket = start_approved(center, shop, impatient, "skill_job")
     finish(shop)
     stop_server(center)
-    assert withheld_for(impatient.resume(ticket))[0] == "ok"
+    assert get_withheld_outcome(impatient.resume(ticket))[0] == "ok"

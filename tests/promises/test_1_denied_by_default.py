@@ -1,8 +1,8 @@
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from tests.parts.center import event
-from tests.parts.hosts import ERAS, refusal_of
+from tests.support.center import wait_for_event
+from tests.support.hosts import PROTOCOL_VERSIONS, get_refusal
 
 ADDRESSES = [("/mcp", "shop_"), ("/roles/developer/mcp", "shop_"), ("/servers/shop/mcp", "")]
 
@@ -11,23 +11,23 @@ def test_a_member_without_grants_sees_and_calls_nothing(center, shop):
     for user in ("outsider", "admin", "owner"):
         host = center.host(user)
         assert host.names() == ["center_continue"]
-        assert refusal_of(host.call("shop_echo", text="x")) == "not_granted"
+        assert get_refusal(host.call("shop_echo", text="x")) == "not_granted"
     assert shop.calls == []
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 @pytest.mark.parametrize(("path", "prefix"), ADDRESSES)
 def test_what_is_not_listed_cannot_be_called_at_any_address(center, shop, era, path, prefix):
     host = center.host("dev", era, path)
     low = {prefix + name for name in ("echo", "get_env", "get_reply", "get_when_open")}
     assert set(host.names()) == low | {"center_continue"}
     assert host.text(prefix + "echo", text="你好") == "你好"
-    assert refusal_of(host.call(prefix + "add_note", text="x")) == "not_granted"
-    assert refusal_of(host.call(prefix + "unheard_of")) == "unreviewed"
+    assert get_refusal(host.call(prefix + "add_note", text="x")) == "not_granted"
+    assert get_refusal(host.call(prefix + "unheard_of")) == "unreviewed"
     with pytest.raises(MCPError, match="Nothing of that name"):
         host.call(prefix + "Echo", text="x")
     assert [call["name"] for call in shop.calls] == ["echo"]
-    assert event("call.refused", tool="add_note")["actor"] == "dev"
+    assert wait_for_event("call.refused", tool="add_note")["actor"] == "dev"
 
 
 def test_a_deny_from_another_role_holds_at_a_roles_address(center):
@@ -36,7 +36,7 @@ def test_a_deny_from_another_role_holds_at_a_roles_address(center):
     )
     host = center.host("dev", path="/roles/developer/mcp")
     assert "shop_echo" not in host.names()
-    assert refusal_of(host.call("shop_echo", text="x")) == "denied"
+    assert get_refusal(host.call("shop_echo", text="x")) == "denied"
 
 
 def test_a_roles_address_is_for_its_members_and_gives_only_that_role(center):
@@ -50,7 +50,7 @@ def test_a_narrowed_token_cannot_reach_the_rest_of_its_members_tools(center, sho
     center.apply({"servers": {"other": {"url": shop.url}}})
     host = center.host(token=center.token("ops1", **narrowing))
     assert "shop_add_note" not in host.names()
-    assert refusal_of(host.call("shop_add_note", text="x")) == "token_narrowed"
+    assert get_refusal(host.call("shop_add_note", text="x")) == "token_narrowed"
 
 
 def test_an_api_token_cannot_call_tools(center, shop):

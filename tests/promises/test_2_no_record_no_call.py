@@ -3,13 +3,13 @@ from contextlib import contextmanager
 from django.db import OperationalError, connection
 
 from audit.models import Event
-from mcpcenter.actions import leases, tickets
+from mcpcenter.actions.calls import leases, tickets
 from mcpcenter.calls.runtime.batch_commit import BatchCommitter
 from mcpcenter.models import Lease, Ticket
-from tests.parts.center import event, events
-from tests.parts.hosts import refusal_of, ticket_of
-from tests.parts.load import Load, check_the_record
-from tests.parts.waiting import until
+from tests.support.center import list_events, wait_for_event
+from tests.support.hosts import get_refusal, get_ticket
+from tests.support.load import Load, assert_calls_recorded_once
+from tests.support.waiting import wait_until
 
 
 @contextmanager
@@ -24,31 +24,31 @@ def log_unwritable():
 
 def test_a_call_is_on_record_before_the_server_hears_of_it(center, shop):
     running = center.host("dev").start("shop_get_when_open")
-    until(lambda: shop.calls)
-    assert len(events("call.started")) == 1 and not events("call.finished")
+    wait_until(lambda: shop.calls)
+    assert len(list_events("call.started")) == 1 and not list_events("call.finished")
     shop.gate_is_open = True
     running.result()
-    assert event("call.finished")["closes"] == event("call.started")["seq"]
+    assert wait_for_event("call.finished")["closes"] == wait_for_event("call.started")["seq"]
 
 
 def test_no_call_runs_while_the_log_cannot_be_written(center, shop):
     host = center.host("ops1")
     running = host.start("shop_get_when_open")
-    until(lambda: shop.calls)
+    wait_until(lambda: shop.calls)
     with log_unwritable():
         shop.gate_is_open = True
         running.result()
-        assert refusal_of(host.call("shop_echo", text="x")) == "log_unavailable"
-        assert refusal_of(host.call("shop_refund", order="1", amount=1)) == "log_unavailable"
+        assert get_refusal(host.call("shop_echo", text="x")) == "log_unavailable"
+        assert get_refusal(host.call("shop_refund", order="1", amount=1)) == "log_unavailable"
     assert len(shop.calls) == 1
-    assert event("call.finished")["outcome"] == "ok"
+    assert wait_for_event("call.finished")["outcome"] == "ok"
     assert host.text("shop_echo", text="again") == "again"
 
 
 def test_calls_stop_at_the_free_space_reserve_and_changes_go_on(center, shop, settings):
     settings.RESERVE_BYTES = 1 << 60
     center.portal.start_task_soon(center.runtime.audit.measure_disk_space).result()
-    assert refusal_of(center.host("dev").call("shop_echo", text="x")) == "log_unavailable"
+    assert get_refusal(center.host("dev").call("shop_echo", text="x")) == "log_unavailable"
     assert center.api("admin").patch("/users/dev/", json={"is_active": False}).status_code == 200
     assert shop.calls == []
 
@@ -56,12 +56,12 @@ def test_calls_stop_at_the_free_space_reserve_and_changes_go_on(center, shop, se
 def test_a_call_that_was_given_up_for_dead_is_not_closed_twice(center, shop):
     host = center.host("dev")
     running = host.start("shop_get_when_open")
-    until(lambda: shop.calls)
+    wait_until(lambda: shop.calls)
     leases.release(Lease.objects.get())
     shop.gate_is_open = True
     running.result()
     host.text("shop_echo", text="in the same batch, perhaps")
-    event("call.finished", tool="echo")
+    wait_for_event("call.finished", tool="echo")
     assert list(Event.objects.filter(tool="get_when_open").exclude(closes=None).values_list("outcome")) == [
         ("unknown",)
     ]
@@ -74,11 +74,11 @@ def test_after_kill_9_under_load_every_call_that_ran_is_recorded_and_closed_once
     for _ in range(2):
         serving, stuck = installed.serve(), len(shop.ran("get_when_open"))
         with Load(installed, tokens, pause=0) as load, Load(installed, tokens[:2], "shop_get_when_open"):
-            load.goes_on(100)
+            load.wait_for_successes(100)
             assert len(shop.ran("get_when_open")) > stuck
             serving.process.kill()
     installed.serve()
-    finished = check_the_record(installed, shop, installed.api("auditor"))
+    finished = assert_calls_recorded_once(installed, shop, installed.api("auditor"))
     assert {row["outcome"] for row in finished if row["tool"] == "get_when_open"} == {"unknown"}
 
 
@@ -97,22 +97,22 @@ def lose_the_reply(monkeypatch, owner, name):
 def test_a_start_that_was_committed_unheard_is_closed_and_running_calls_are_left_alone(center, shop, monkeypatch):
     host, first_lease = center.host("dev"), center.runtime.leases.current_id
     running = host.start("shop_get_when_open")
-    until(lambda: shop.calls)
+    wait_until(lambda: shop.calls)
     lose_the_reply(monkeypatch, BatchCommitter, "commit")
-    assert refusal_of(host.call("shop_echo", text="x")) == "log_unavailable"
-    until(lambda: center.runtime.leases.current_id != first_lease)
+    assert get_refusal(host.call("shop_echo", text="x")) == "log_unavailable"
+    wait_until(lambda: center.runtime.leases.current_id != first_lease)
     assert host.text("shop_echo", text="meanwhile") == "meanwhile"
     shop.gate_is_open = True
     running.result()
-    assert event("call.finished", outcome="unknown")["arguments"] == {"text": "x"}
-    assert event("call.finished", tool="get_when_open")["outcome"] == "ok"
+    assert wait_for_event("call.finished", outcome="unknown")["arguments"] == {"text": "x"}
+    assert wait_for_event("call.finished", tool="get_when_open")["outcome"] == "ok"
     assert len(shop.calls) == 2
 
 
 def test_a_ticket_that_was_claimed_unheard_does_not_stay_running(center, shop, monkeypatch):
     host = center.host("ops1")
-    center.approve(ticket := ticket_of(host.call("shop_refund", order="1", amount=1)), "ops2")
+    center.approve(ticket := get_ticket(host.call("shop_refund", order="1", amount=1)), "ops2")
     lose_the_reply(monkeypatch, tickets, "claim")
-    assert refusal_of(host.resume(ticket)) == "log_unavailable"
-    assert event("call.finished", ticket=ticket)["outcome"] == "unknown"
+    assert get_refusal(host.resume(ticket)) == "log_unavailable"
+    assert wait_for_event("call.finished", ticket=ticket)["outcome"] == "unknown"
     assert (Ticket.objects.get().state, shop.calls) == ("unknown", [])

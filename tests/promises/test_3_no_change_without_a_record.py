@@ -1,12 +1,12 @@
 import pytest
 from django.db import DatabaseError
 
-from audit.log import recording
+from audit.log import log_transaction
 from audit.models import Event, Head
-from mcpcenter.console.confirming import CONFIRMED
+from mcpcenter.console.editing.effect_preview import CONFIRMED_FIELD
 from mcpcenter.models import Grant, Role, User
-from tests.parts.center import apply_policy, browser_of, event, events
 from tests.promises.test_2_no_record_no_call import log_unwritable
+from tests.support.center import apply_policy, list_events, make_browser, wait_for_event
 
 
 def by_console(center):
@@ -14,13 +14,13 @@ def by_console(center):
     forms = {
         f"{name}-{count}_FORMS": 0 for name in ("memberships", "grants", "approves") for count in ("TOTAL", "INITIAL")
     }
-    browser_of("admin").post(
+    make_browser("admin").post(
         f"/mcpcenter/role/{role.pk}/change/", {"description": "new", "revision": role.revision} | forms
     )
 
 
 def by_api(center):
-    browser_of("admin").patch("/api/v1/roles/developer/", {"description": "new"}, "application/json")
+    make_browser("admin").patch("/api/v1/roles/developer/", {"description": "new"}, "application/json")
 
 
 def by_file(center):
@@ -34,7 +34,7 @@ DOORS = [(by_console, "console", "admin"), (by_api, "api", "admin"), (by_file, "
 @pytest.mark.parametrize(("change", "door", "actor"), DOORS)
 def test_every_door_records_who_changed_what_from_what_to_what(center, change, door, actor):
     change(center)
-    record = event("role.changed")
+    record = wait_for_event("role.changed")
     assert (record["door"], record.get("actor"), record["title"]) == (door, actor, "developer")
     assert (record["before"], record["after"]) == ({"description": ""}, {"description": "new"})
 
@@ -61,25 +61,36 @@ def test_the_rows_of_an_inline_are_recorded(center):
         "grants-0-up_to": "low",
         "grants-0-DELETE": "on",
     }
-    assert browser_of("admin").post(f"/mcpcenter/role/{role.pk}/change/", posted | {CONFIRMED: 1}).status_code == 302
-    assert event("membership.added", actor="admin")["after"]["member"] == "outsider"
-    assert event("grant.deleted", actor="admin")["before"]["up_to"] == "low"
+    assert (
+        make_browser("admin").post(f"/mcpcenter/role/{role.pk}/change/", posted | {CONFIRMED_FIELD: 1}).status_code
+        == 302
+    )
+    assert wait_for_event("membership.added", actor="admin")["after"]["member"] == "outsider"
+    assert wait_for_event("grant.deleted", actor="admin")["before"]["up_to"] == "low"
 
 
 def test_what_a_deletion_takes_with_it_is_recorded(center):
     role = Role.objects.get(name="ops")
     assert (
-        browser_of("admin").post(f"/mcpcenter/role/{role.pk}/delete/", {"post": "yes", CONFIRMED: 1}).status_code == 302
+        make_browser("admin")
+        .post(f"/mcpcenter/role/{role.pk}/delete/", {"post": "yes", CONFIRMED_FIELD: 1})
+        .status_code
+        == 302
     )
-    assert [len(events(f"{table}.deleted")) for table in ("role", "membership", "grant", "approver")] == [1, 3, 1, 1]
+    assert [len(list_events(f"{table}.deleted")) for table in ("role", "membership", "grant", "approver")] == [
+        1,
+        3,
+        1,
+        1,
+    ]
     assert center.api("admin").delete("/users/owner/").status_code == 204
-    assert event("server.changed")["before"] == {"owner": "owner"}
+    assert wait_for_event("server.changed")["before"] == {"owner": "owner"}
 
 
 def test_a_refused_change_leaves_no_event(center):
     before = Event.objects.count()
     server = {"slug": "bad", "url": "http://127.0.0.1:1/mcp", "headers": {"X-Token": "lifted-first", "a b": "c"}}
-    assert browser_of("admin").post("/api/v1/servers/", server, "application/json").status_code == 400
+    assert make_browser("admin").post("/api/v1/servers/", server, "application/json").status_code == 400
     assert Event.objects.count() == before
 
 
@@ -91,7 +102,7 @@ def test_an_edit_of_an_outdated_row_is_refused(center):
 
 
 def test_a_change_whose_events_cannot_take_their_place_is_undone(database):
-    @recording()
+    @log_transaction()
     def change():
         apply_policy({"users": {"ann": {}}})
         Head.objects.update(seq=99)

@@ -5,33 +5,34 @@ import pytest
 from django.utils.timezone import now
 
 from bench.ports import free_port
-from mcpcenter.actions import edits, tokens
+from mcpcenter.actions import edits
+from mcpcenter.actions.people import tokens
 from mcpcenter.models import Approval, Grant, Limit, Membership, Server, Token, Tool, User
-from mcpcenter.policy.decide import usable_tools
+from mcpcenter.policy.decide import list_usable_tools
 from mcpcenter.policy.decision import Caller
-from mcpcenter.queries import snapshot
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import apply_policy, browser_of
-from tests.parts.hosts import refusal_of, text_of, ticket_of, withheld_for
-from tests.parts.waiting import until
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from mcpcenter.queries.policy_snapshot import snapshot
+from tests.support.center import apply_policy, make_browser
+from tests.support.hosts import get_refusal, get_text, get_ticket, get_withheld_outcome
+from tests.support.waiting import wait_until
 
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
 
 
 def change(row, **fields):
     vars(row).update(fields)
-    edits.save(row, by=COMMAND)
+    edits.save(row, by=COMMAND_ACTOR)
 
 
 REVOCATIONS = {
-    "token": lambda: tokens.revoke(Token.objects.get(), by=COMMAND),
+    "token": lambda: tokens.revoke_token(Token.objects.get(), by=COMMAND_ACTOR),
     "user": lambda: change(User.objects.get(username="dev"), is_active=False),
-    "user deleted": lambda: edits.delete(User.objects.get(username="dev"), by=COMMAND),
-    "grant": lambda: edits.delete(Grant.objects.get(role__name="developer"), by=COMMAND),
-    "membership": lambda: edits.delete(Membership.objects.get(member__username="dev"), by=COMMAND),
+    "user deleted": lambda: edits.delete(User.objects.get(username="dev"), by=COMMAND_ACTOR),
+    "grant": lambda: edits.delete(Grant.objects.get(role__name="developer"), by=COMMAND_ACTOR),
+    "membership": lambda: edits.delete(Membership.objects.get(member__username="dev"), by=COMMAND_ACTOR),
     "membership expired": lambda: change(Membership.objects.get(member__username="dev"), expires_at=now()),
     "server": lambda: change(Server.objects.get(), enabled=False),
-    "server deleted": lambda: edits.delete(Server.objects.get(), by=COMMAND),
+    "server deleted": lambda: edits.delete(Server.objects.get(), by=COMMAND_ACTOR),
 }
 
 
@@ -54,7 +55,7 @@ def test_the_very_next_request_is_refused(center, shop, revoke, method, params, 
 
 def test_a_new_grant_counts_at_once(center):
     host = center.host("outsider")
-    assert refusal_of(host.call("shop_echo", text="x")) == "not_granted"
+    assert get_refusal(host.call("shop_echo", text="x")) == "not_granted"
     apply_policy({"users": {"outsider": {"grants": [{"server": "shop", "tools": ["echo"]}]}}})
     assert host.text("shop_echo", text="x") == "x"
 
@@ -64,8 +65,8 @@ def test_a_bad_token_gets_401_with_the_cause(center):
         center.token("dev", name="revoked"),
         center.token("dev", expires_at=now() + timedelta(seconds=0.3)),
     )
-    tokens.revoke(Token.objects.get(name="revoked"), by=COMMAND)
-    until(lambda: center.post(expired, "tools/list").status_code == 401)
+    tokens.revoke_token(Token.objects.get(name="revoked"), by=COMMAND_ACTOR)
+    wait_until(lambda: center.post(expired, "tools/list").status_code == 401)
     for token, cause in ((None, "No token"), ("mcpc_x", "not known"), (revoked, "revoked"), (expired, "expired")):
         reply = center.post(token, "tools/call", ECHO)
         assert reply.status_code == 401 and cause in reply.json()["error"]["message"]
@@ -75,17 +76,17 @@ def test_a_bad_token_gets_401_with_the_cause(center):
 
 def test_a_stored_result_is_not_handed_out_after_its_grant_is_gone(center):
     host = center.host("ops1")
-    ticket = ticket_of(host.call("shop_refund", order="1", amount=1))
+    ticket = get_ticket(host.call("shop_refund", order="1", amount=1))
     center.approve(ticket, "ops2")
     assert not host.resume(ticket).is_error
-    edits.delete(Membership.objects.get(member__username="ops1"), by=COMMAND)
+    edits.delete(Membership.objects.get(member__username="ops1"), by=COMMAND_ACTOR)
     told = host.resume(ticket)
-    assert withheld_for(told) == ("ok", "not_granted") and "refund done" not in text_of(told)
+    assert get_withheld_outcome(told) == ("ok", "not_granted") and "refund done" not in get_text(told)
 
 
 def test_deactivating_ends_tokens_sessions_and_requests_for_good(center):
-    token, browser, unused_browser = center.token("ops1"), browser_of("ops1"), browser_of("ops1")
-    ticket = ticket_of(center.host(token=token).call("shop_refund", order="1", amount=1))
+    token, browser, unused_browser = center.token("ops1"), make_browser("ops1"), make_browser("ops1")
+    ticket = get_ticket(center.host(token=token).call("shop_refund", order="1", amount=1))
     change(User.objects.get(username="ops1"), is_active=False)
     assert browser.get("/").status_code == 302
     change(User.objects.get(username="ops1"), is_active=True)
@@ -111,7 +112,9 @@ def test_a_snapshot_that_is_read_in_parts_equals_one_that_is_read_whole(center, 
     def gist(policy):
         tools = [replace(tool, rules=[rule.id for rule in tool.rules], skill=None) for tool in policy.tools]
         seen = {
-            key: [(tool.id, verdict) for tool, verdict in usable_tools(policy, Caller(key), snapshot.facts())]
+            key: [
+                (tool.id, verdict) for tool, verdict in list_usable_tools(policy, Caller(key), snapshot.build_facts())
+            ]
             for key in policy.members
         }
         tools = [replace(tool, definition=tool.definition.fingerprint) for tool in tools]
@@ -145,9 +148,9 @@ def test_a_snapshot_that_is_read_in_parts_equals_one_that_is_read_whole(center, 
         lambda: api.delete("/roles/ops/"),
     ]
     for change in changes:
-        gist(snapshot.current())
+        gist(snapshot.get_snapshot())
         change().raise_for_status()
-        in_parts = gist(snapshot.current())
-        snapshot.forget()
-        assert in_parts == gist(snapshot.current())
+        in_parts = gist(snapshot.get_snapshot())
+        snapshot.clear_snapshot_cache()
+        assert in_parts == gist(snapshot.get_snapshot())
     assert center.post(token, "tools/list").status_code == 401

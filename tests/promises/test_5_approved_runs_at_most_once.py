@@ -2,9 +2,9 @@ import pytest
 from django.utils.timezone import now
 
 from mcpcenter.models import Approval, Ticket, Tool
-from tests.parts.center import event, events
-from tests.parts.hosts import ERAS, refusal_of, text_of, ticket_of
-from tests.parts.waiting import until
+from tests.support.center import list_events, wait_for_event
+from tests.support.hosts import PROTOCOL_VERSIONS, get_refusal, get_text, get_ticket
+from tests.support.waiting import wait_until
 
 REFUND = {"order": "A-1", "amount": 12.5}
 
@@ -16,38 +16,38 @@ def host(center):
 
 @pytest.fixture
 def ticket(host):
-    return ticket_of(host.call("shop_refund", **REFUND))
+    return get_ticket(host.call("shop_refund", **REFUND))
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_a_held_call_runs_once_when_its_caller_comes_back(center, shop, era):
     host = center.host("ops1", era)
     held = host.call("shop_refund", **REFUND)
-    ticket = ticket_of(held)
+    ticket = get_ticket(held)
     assert held.is_error and held.structured_content is None
-    assert text_of(held).startswith(f"Ticket {ticket}") and f"{center.url}/approvals/{ticket}/" in text_of(held)
-    assert ticket_of(host.resume(ticket)) == ticket
+    assert get_text(held).startswith(f"Ticket {ticket}") and f"{center.url}/approvals/{ticket}/" in get_text(held)
+    assert get_ticket(host.resume(ticket)) == ticket
     center.approve(ticket, "ops2")
     assert shop.calls == []
-    assert [text_of(host.resume(ticket)) for _ in range(2)] == ["refund done"] * 2
+    assert [get_text(host.resume(ticket)) for _ in range(2)] == ["refund done"] * 2
     assert shop.ran("refund") == [REFUND]
-    assert event("call.finished")["approvers"] == ["ops2"]
+    assert wait_for_event("call.finished")["approvers"] == ["ops2"]
 
 
 def test_a_call_approved_while_it_waits_simply_runs(center, shop, host, settings):
     settings.APPROVAL_WAIT_SECONDS = 20
     waiting = host.start("shop_refund", **REFUND)
-    center.approve(event("call.held")["ticket"], "ops2")
-    assert text_of(waiting.result()) == "refund done"
+    center.approve(wait_for_event("call.held")["ticket"], "ops2")
+    assert get_text(waiting.result()) == "refund done"
 
 
 def test_it_does_not_run_behind_the_back_of_a_caller_who_has_gone(center, shop, host, settings):
     settings.APPROVAL_WAIT_SECONDS = 20
     waiting = host.start("shop_refund", **REFUND)
-    ticket = event("call.held")["ticket"]
-    until(lambda: center.runtime.policy.open_tickets._waiters)
+    ticket = wait_for_event("call.held")["ticket"]
+    wait_until(lambda: center.runtime.policy.open_tickets._waiters)
     waiting.cancel()
-    until(lambda: not center.runtime.policy.open_tickets._waiters)
+    wait_until(lambda: not center.runtime.policy.open_tickets._waiters)
     center.approve(ticket, "ops2")
     host.names()
     assert (Ticket.objects.get().state, shop.calls) == ("ready", [])
@@ -57,26 +57,26 @@ def test_many_continues_at_once_run_it_once(center, shop, ticket):
     center.approve(ticket, "ops2")
     hosts = [center.host("ops1") for _ in range(4)]
     continues = [host.start("center_continue", ticket=ticket) for host in hosts * 5]
-    assert {text_of(each.result()) for each in continues} == {"refund done"}
+    assert {get_text(each.result()) for each in continues} == {"refund done"}
     assert len(shop.calls) == 1
 
 
 def test_repeating_joins_and_a_later_identical_call_asks_anew(center, shop, host, ticket):
-    assert ticket_of(host.call("shop_refund", amount=12.5, order="A-1")) == ticket
+    assert get_ticket(host.call("shop_refund", amount=12.5, order="A-1")) == ticket
     center.approve(ticket, "ops2")
-    assert ticket_of(host.call("shop_refund", order="A-1", amount=999)) != ticket
+    assert get_ticket(host.call("shop_refund", order="A-1", amount=999)) != ticket
     assert host.text("shop_refund", **REFUND) == "refund done"
     again = host.call("shop_refund", **REFUND)
-    assert ticket_of(again) != ticket and "has already run" in text_of(again)
-    assert center.api("ops2").get(f"/approvals/{ticket_of(again)}/").json()["earlier"] == "done"
+    assert get_ticket(again) != ticket and "has already run" in get_text(again)
+    assert center.api("ops2").get(f"/approvals/{get_ticket(again)}/").json()["earlier"] == "done"
     assert shop.ran("refund") == [REFUND]
 
 
 def test_an_approval_belongs_to_its_member(center, shop, ticket):
     center.approve(ticket, "ops2")
     other = center.host("ops3")
-    assert refusal_of(other.resume(ticket)) == "no_such_ticket"
-    assert ticket_of(other.call("shop_refund", **REFUND)) != ticket
+    assert get_refusal(other.resume(ticket)) == "no_such_ticket"
+    assert get_ticket(other.call("shop_refund", **REFUND)) != ticket
     assert shop.calls == []
 
 
@@ -96,18 +96,18 @@ def test_only_another_approver_with_console_powers_can_approve(center, ticket):
 
 
 def test_a_critical_call_needs_two_different_approvers(center, host):
-    ticket = ticket_of(host.call("shop_drop_table", table="t"))
+    ticket = get_ticket(host.call("shop_drop_table", table="t"))
     center.approve(ticket, "ops2")
     assert center.api("ops2").post(f"/approvals/{ticket}/approve/").status_code == 409
-    assert "1 of 2" in text_of(host.resume(ticket))
+    assert "1 of 2" in get_text(host.resume(ticket))
     center.approve(ticket, "ops3")
-    assert text_of(host.resume(ticket)) == "drop_table done"
+    assert get_text(host.resume(ticket)) == "drop_table done"
 
 
 def test_a_rejection_reaches_the_caller_with_its_reason_even_on_a_retry(center, shop, host, ticket):
     center.api("ops2").post(f"/approvals/{ticket}/reject/", json={"reason": "金额不对 100%"}).raise_for_status()
     for answer in (host.call("shop_refund", **REFUND), host.resume(ticket)):
-        assert "ops2 rejected it" in text_of(answer) and "金额不对 100%" in text_of(answer)
+        assert "ops2 rejected it" in get_text(answer) and "金额不对 100%" in get_text(answer)
     assert center.api("ops3").post(f"/approvals/{ticket}/approve/").status_code == 409
     assert shop.calls == []
 
@@ -115,13 +115,13 @@ def test_a_rejection_reaches_the_caller_with_its_reason_even_on_a_retry(center, 
 def test_a_withdrawn_call_never_runs_though_it_was_approved(center, shop, host, ticket):
     center.approve(ticket, "ops2")
     center.api("ops1").post(f"/approvals/{ticket}/withdraw/").raise_for_status()
-    assert (refusal_of(host.resume(ticket)), shop.calls) == ("withdrawn", [])
+    assert (get_refusal(host.resume(ticket)), shop.calls) == ("withdrawn", [])
 
 
 def test_an_expired_approval_runs_nothing(center, shop, host, ticket):
     center.approve(ticket, "ops2")
     Ticket.objects.update(due_at=now())
-    assert (refusal_of(host.resume(ticket)), shop.calls) == ("expired", [])
+    assert (get_refusal(host.resume(ticket)), shop.calls) == ("expired", [])
 
 
 def move_server(center, shop):
@@ -143,31 +143,31 @@ def raise_grade(center, shop):
 def test_an_approval_does_not_outlive_what_it_was_given_for(center, shop, host, ticket, change):
     center.approve(ticket, "ops2")
     change(center, shop)
-    assert (refusal_of(host.resume(ticket)), shop.calls) == ("approval_outdated", [])
+    assert (get_refusal(host.resume(ticket)), shop.calls) == ("approval_outdated", [])
 
 
 def test_a_call_that_may_have_reached_its_server_is_never_repeated(center, shop, host):
-    ticket = ticket_of(host.call("shop_refund", order="slow", amount=1))
+    ticket = get_ticket(host.call("shop_refund", order="slow", amount=1))
     center.approve(ticket, "ops2")
     running = host.start("center_continue", ticket=ticket)
-    until(lambda: shop.calls)
+    wait_until(lambda: shop.calls)
     shop.served.stop()
     shop.served.start()
-    assert "may have run" in text_of(running.result()) and "may have run" in text_of(host.resume(ticket))
-    assert "outcome is unknown" in text_of(host.call("shop_refund", order="slow", amount=1))
+    assert "may have run" in get_text(running.result()) and "may have run" in get_text(host.resume(ticket))
+    assert "outcome is unknown" in get_text(host.call("shop_refund", order="slow", amount=1))
     assert len(shop.calls) == 1
 
 
 def test_a_call_that_never_reached_its_server_keeps_its_approval(center, shop, host, ticket):
     center.approve(ticket, "ops2")
     shop.served.stop()
-    assert "did not run" in text_of(host.resume(ticket))
+    assert "did not run" in get_text(host.resume(ticket))
     shop.served.start()
-    until(lambda: text_of(host.resume(ticket)) == "refund done")
+    wait_until(lambda: get_text(host.resume(ticket)) == "refund done")
     assert len(shop.calls) == 1
 
 
 def test_the_caller_is_told_at_once_when_too_few_could_approve(center, host):
     center.apply({"users": {"ops3": {"active": False}}})
-    assert refusal_of(host.call("shop_drop_table", table="t")) == "too_few_approvers"
-    assert not events("call.held")
+    assert get_refusal(host.call("shop_drop_table", table="t")) == "too_few_approvers"
+    assert not list_events("call.held")

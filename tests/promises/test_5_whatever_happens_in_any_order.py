@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from bench.ports import free_port
-from mcpcenter.actions import approvals, leases
+from mcpcenter.actions import approvals
+from mcpcenter.actions.calls import leases
 from mcpcenter.models import Approval, Lease, Ticket, Tool
-from tests.parts.hosts import text_of, ticket_of
-from tests.parts.waiting import until
+from tests.support.hosts import get_text, get_ticket
+from tests.support.waiting import wait_until
 
 NEEDED = {"refund": 1, "drop_table": 2}
 WHICH = st.integers(0, 2)
@@ -49,7 +50,7 @@ def test_no_call_runs_twice_unapproved_or_altered(center, shop):
         @rule(name=st.sampled_from(list(NEEDED)))
         def call(self, name):
             arguments = {"order": "a", "amount": next(serial)} if name == "refund" else {"table": str(next(serial))}
-            ticket = ticket_of(self.host.call(f"shop_{name}", **arguments))
+            ticket = get_ticket(self.host.call(f"shop_{name}", **arguments))
             self.asked[ticket], self.approvers[ticket] = (name, arguments), set()
 
         @rule(
@@ -75,7 +76,7 @@ def test_no_call_runs_twice_unapproved_or_altered(center, shop):
             Ticket.objects.filter(pk=self.ticket(which)).update(due_at=now())
             Approval.objects.filter(pk=self.ticket(which)).update(decide_by=now())
             if swept:
-                approvals.expire()
+                approvals.expire_approvals()
             self.end([self.ticket(which)])
 
         @rule()
@@ -108,7 +109,7 @@ def test_no_call_runs_twice_unapproved_or_altered(center, shop):
             ticket, before = self.ticket(which), len(shop.calls)
             shop.is_stalling = True
             going = self.host.start("center_continue", ticket=ticket)
-            until(lambda: going.done() or len(shop.calls) > before)
+            wait_until(lambda: going.done() or len(shop.calls) > before)
             if not going.done():
                 leases.release(Lease(id=center.runtime.leases.current_id, floor=0))
                 seen["crashes"] += 1
@@ -142,8 +143,8 @@ def test_fifty_continues_across_two_processes_run_it_once(installed, shop):
     installed.serve()
     installed.serve(port=port)
     hosts = [installed.host(token=token, url=url) for url in urls]
-    ticket = ticket_of(hosts[0].call("shop_refund", order="a", amount=1))
+    ticket = get_ticket(hosts[0].call("shop_refund", order="a", amount=1))
     installed.approve(ticket, "ops2")
     continues = [host.start("center_continue", ticket=ticket) for host in hosts * 25]
-    assert {text_of(each.result()) for each in continues} == {"refund done"}
+    assert {get_text(each.result()) for each in continues} == {"refund done"}
     assert len(shop.calls) == 1

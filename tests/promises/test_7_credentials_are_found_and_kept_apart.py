@@ -9,13 +9,13 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from mcpcenter.actions import edits
-from mcpcenter.actions.secrets import store
+from mcpcenter.actions.credentials.secrets import store_secret
 from mcpcenter.models import Credential, Secret, Server, User
-from mcpcenter.policyfile.export import export
-from mcpcenter.policyfile.nodes import PolicyError
-from mcpcenter.queries.actor import COMMAND
-from mcpcenter.queries.endpoints import endpoint_of
-from tests.parts.center import all_that_is_stored, apply_policy, browser_of
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.policyfile.yaml_nodes import PolicyError
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from mcpcenter.queries.servers.endpoints import build_endpoint
+from tests.support.center import apply_policy, dump_stored_data, make_browser
 
 PLANTED = "planted-Value-42"
 HIDING_PLACES = {
@@ -33,7 +33,7 @@ CORRECTED = {"DOOR": "${secret:notes-door}", "LEXER_TOKEN": "comma", "API_KEY": 
 @pytest.fixture
 def admin(database):
     apply_policy({"users": {"admin": {"admin": True}}})
-    return browser_of("admin")
+    return make_browser("admin")
 
 
 def post(browser, path, body):
@@ -47,10 +47,10 @@ def with_header(value, **more):
 def test_import_leaves_no_credential_in_plain_text_and_the_servers_get_what_was_typed(admin):
     text = json.dumps({"mcpServers": HIDING_PLACES})
     preview = post(admin, "import/?dry_run=true", {"text": text}).text + admin.post("/import/", {"text": text}).text
-    assert PLANTED not in preview + post(admin, "import/", {"text": text}).text + export()
-    assert PLANTED.encode() not in all_that_is_stored()
+    assert PLANTED not in preview + post(admin, "import/", {"text": text}).text + export_policy()
+    assert PLANTED.encode() not in dump_stored_data()
     for slug, typed in HIDING_PLACES.items():
-        endpoint = endpoint_of(Server.objects.get(slug=slug), Secret.revealed())
+        endpoint = build_endpoint(Server.objects.get(slug=slug), Secret.reveal_matching())
         assert (list(endpoint.command), endpoint.env, endpoint.headers) == (
             typed.get("command", []),
             typed.get("env", {}),
@@ -60,8 +60,8 @@ def test_import_leaves_no_credential_in_plain_text_and_the_servers_get_what_was_
 
 def test_applying_the_same_file_again_changes_nothing(database):
     apply_policy({"servers": HIDING_PLACES})
-    assert list(Secret.revealed().values()) == [PLANTED] * len(HIDING_PLACES)
-    assert apply_policy({"servers": HIDING_PLACES}).changes == apply_policy(export()).changes == []
+    assert list(Secret.reveal_matching().values()) == [PLANTED] * len(HIDING_PLACES)
+    assert apply_policy({"servers": HIDING_PLACES}).changes == apply_policy(export_policy()).changes == []
 
 
 def test_an_ordinary_setting_stays_one(database):
@@ -71,18 +71,18 @@ def test_an_ordinary_setting_stays_one(database):
 
 
 def test_a_setting_that_was_lifted_becomes_one_again_when_it_is_typed_again(database):
-    store("table-partition_key", "customer_id", by=COMMAND)
+    store_secret("table-partition_key", "customer_id", by=COMMAND_ACTOR)
     for value in ("${secret:table-partition_key}", "customer_id"):
         apply_policy({"servers": {"table": {"command": ["none"], "env": {"PARTITION_KEY": value}}}})
     assert Server.objects.get().env == {"PARTITION_KEY": "customer_id"}
-    edits.delete(Secret.objects.get(), by=COMMAND)
+    edits.delete(Secret.objects.get(), by=COMMAND_ACTOR)
 
 
 def test_a_typed_token_overwrites_no_secret_and_none_pile_up(database):
-    store("typed-x-token", "unused-value", by=COMMAND)
+    store_secret("typed-x-token", "unused-value", by=COMMAND_ACTOR)
     for value in ("first", "second", "second", "first"):
         apply_policy(with_header(value))
-    assert Secret.revealed() == {
+    assert Secret.reveal_matching() == {
         "typed-x-token": "unused-value",
         "typed-x-token-2": "first",
         "typed-x-token-3": "second",
@@ -96,14 +96,14 @@ def test_a_typed_token_takes_no_name_that_a_member_or_another_server_uses(admin)
     own.save()
     apply_policy({"servers": {"other": {"command": ["none", "${secret:typed-x-token-2}"]}}})
     apply_policy(with_header(PLANTED, local=True))
-    assert Secret.revealed() == {"typed-x-token-3": PLANTED}
+    assert Secret.reveal_matching() == {"typed-x-token-3": PLANTED}
 
 
 def test_an_owner_cannot_test_a_guess_at_a_secret(admin):
     apply_policy({"users": {"owner": {}}} | with_header(PLANTED, owner="owner"))
     for guess in (PLANTED, "wrong"):
         body = {"headers": {"X-Token": guess}}
-        assert browser_of("owner").patch("/api/v1/servers/typed/", body, "application/json").status_code == 403
+        assert make_browser("owner").patch("/api/v1/servers/typed/", body, "application/json").status_code == 403
 
 
 def test_the_api_previews_every_value_and_takes_other_verdicts(admin):
@@ -144,7 +144,7 @@ def test_the_import_page_takes_other_verdicts(admin):
 
 
 def test_the_forms_preview_shows_neither_a_typed_nor_a_stored_secret(admin):
-    store("kept", "stored-Value-7", by=COMMAND)
+    store_secret("kept", "stored-Value-7", by=COMMAND_ACTOR)
     typed = {"command": "none", "env": f"A_TOKEN: {PLANTED}\nB: ${{secret:kept}}\nMODE: <b>fast"}
     table = admin.post("/mcpcenter/server/verdicts/", typed).text
     assert all(text in table for text in ("env.A_TOKEN", "${secret:kept}", "&lt;b&gt;fast"))

@@ -6,13 +6,13 @@ import random
 import pytest
 from django.core.exceptions import ValidationError
 
-from mcpcenter.actions.secrets import store, store_own
-from mcpcenter.console.fields import CommandField, LinesField, PairLinesField
+from mcpcenter.actions.credentials.secrets import store_member_credential, store_secret
+from mcpcenter.console.forms.fields import CommandField, LinesField, PairLinesField
 from mcpcenter.models import Secret, Server, User
 from mcpcenter.models.secrets import Exposure
-from mcpcenter.queries.actor import COMMAND, Actor, Door
-from tests.parts.center import all_that_is_stored, apply_policy, browser_of
-from tests.parts.forms import form_of, submit
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
+from tests.support.center import apply_policy, dump_stored_data, make_browser
+from tests.support.forms import read_form, submit_form
 
 PIECES = [*" \t\n\r'\"\\=:$#é密\x0b\x1c\x85\xa0\u2028\U000e0001", "\r\n", "$'", "$'a'", "\\n", "\\x41", "ab", "-", ": "]
 NOTES = {"command": ["none"], "local": True, "env": {"DOOR": "sesame", "LEXER_TOKEN": "comma"}}
@@ -21,7 +21,7 @@ NOTES = {"command": ["none"], "local": True, "env": {"DOOR": "sesame", "LEXER_TO
 @pytest.fixture
 def admin(database):
     apply_policy({"users": {"admin": {"admin": True}}})
-    return browser_of("admin")
+    return make_browser("admin")
 
 
 def texts(chance, count):
@@ -36,9 +36,9 @@ def patch(browser, body):
 
 def save_form(browser, **changes):
     page = f"/mcpcenter/server/{Server.objects.get().pk}/change/"
-    form = form_of(browser.get(page))
+    form = read_form(browser.get(page))
     form["command"] = form["command"].replace("\r", "").replace("\n", "")  # A browser does that to a one-line input.
-    assert submit(browser, page, form | changes).status_code == 302
+    assert submit_form(browser, page, form | changes).status_code == 302
 
 
 def test_any_text_is_read_as_it_was_written():
@@ -64,9 +64,9 @@ def test_every_stored_value_survives_the_server_form(admin, transport):
         settings = {"url": "https://a.example.com/", "headers": {f"$'A{at}'": value for at, value in enumerate(lines)}}
     body = {"slug": "notes", "local": True, "description": "one\ntwo"} | settings
     assert admin.post("/api/v1/servers/", body, "application/json").status_code == 201
-    before = Server.objects.get().recorded_state()
+    before = Server.objects.get().get_recorded_state()
     save_form(admin, title="Notes")
-    assert Server.objects.get().recorded_state() == before | {"title": "Notes"}
+    assert Server.objects.get().get_recorded_state() == before | {"title": "Notes"}
 
 
 def test_a_choice_holds_when_another_place_is_chosen(admin):
@@ -87,7 +87,7 @@ def test_unticking_a_choice_in_the_form_changes_it(admin):
 def test_a_value_that_looks_like_an_option_can_be_called_a_secret(admin, option, value):
     server = {"command": ["none", option, value], "local": True, "treat_as": {f"command.{option}": "secret"}}
     apply_policy({"servers": {"notes": server}})
-    assert list(Secret.revealed().values()) == [value] and value not in Server.objects.get().command
+    assert list(Secret.reveal_matching().values()) == [value] and value not in Server.objects.get().command
 
 
 def imported(browser, names=("notes",), query="", **choices):
@@ -109,21 +109,21 @@ def test_importing_again_changes_a_verdict_or_says_why_not(admin):
 
 def test_a_choice_holds_for_the_same_server_under_another_name(admin):
     assert "sesame" not in imported(admin, ["first", "second"], second={"env.DOOR": "secret"}).text
-    assert b"sesame" not in all_that_is_stored()
+    assert b"sesame" not in dump_stored_data()
 
 
 @pytest.mark.parametrize("url", ["https://bob:%s@a.example.com/mcp", "https://a.example.com/mcp?key=%s"])
 def test_a_new_value_that_would_break_a_url_is_refused_with_the_remedy(admin, url):
-    store("pw", "old", by=COMMAND)
+    store_secret("pw", "old", by=COMMAND_ACTOR)
     apply_policy({"servers": {"notes": {"url": url % "${secret:pw}"}}})
     with pytest.raises(ValidationError, match=r"Write \$\{secret:pw\|url\} in place of"):
-        store("pw", "N3w/Pa#ss@x", by=COMMAND)
+        store_secret("pw", "N3w/Pa#ss@x", by=COMMAND_ACTOR)
     page = f"/mcpcenter/secret/{Secret.objects.get().pk}/change/"
-    assert "would break a URL" in admin.post(page, form_of(admin.get(page)) | {"value": "N3w/Pa#ss@x"}).text
-    assert Secret.revealed() == {"pw": "old"}
-    store("pw", "N3w%2FPa%23ss%40x", by=COMMAND)
+    assert "would break a URL" in admin.post(page, read_form(admin.get(page)) | {"value": "N3w/Pa#ss@x"}).text
+    assert Secret.reveal_matching() == {"pw": "old"}
+    store_secret("pw", "N3w%2FPa%23ss%40x", by=COMMAND_ACTOR)
     apply_policy({"servers": {"notes": {"url": url % "${secret:pw|url}"}}})
-    store("pw", "N3w/Pa#ss@x", by=COMMAND)
+    store_secret("pw", "N3w/Pa#ss@x", by=COMMAND_ACTOR)
 
 
 def test_so_is_a_members_own_value(admin):
@@ -131,4 +131,4 @@ def test_so_is_a_members_own_value(admin):
     role = {"members": ["admin"], "grants": [{"server": "notes", "up_to": "low"}]}
     apply_policy({"servers": {"notes": server}, "roles": {"all": role}})
     with pytest.raises(ValidationError, match="percent-encoded"):
-        store_own("pw", "N3w/Pa#ss", by=Actor(Door.CONSOLE, User.objects.get()))
+        store_member_credential("pw", "N3w/Pa#ss", by=Actor(Interface.CONSOLE, User.objects.get()))

@@ -7,24 +7,24 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from audit import master_key
-from mcpcenter.actions import keys
-from mcpcenter.actions.installation import prepare
-from mcpcenter.actions.secrets import store
+from mcpcenter.actions.credentials import key_rotation
+from mcpcenter.actions.credentials.secrets import store_secret
+from mcpcenter.actions.operations.installation import prepare_installation
 from mcpcenter.models import Secret, Server
-from mcpcenter.policy.masking import MASK
-from mcpcenter.policyfile.export import export
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import all_that_is_stored, apply_policy, browser_of, event
-from tests.parts.hosts import text_of, ticket_of
-from tests.parts.waiting import until
+from mcpcenter.policy.masks.masker import MASK
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.servers import shop as shop_server
+from tests.support.center import apply_policy, dump_stored_data, make_browser, wait_for_event
+from tests.support.hosts import get_text, get_ticket
+from tests.support.waiting import wait_until
 
 SECRET = "s3cr3t-Planted-Value-42"
 
 
 @pytest.fixture
 def guarded(center, shop):
-    store("key", SECRET, by=COMMAND)
+    store_secret("key", SECRET, by=COMMAND_ACTOR)
     center.apply(shop.policy(headers={"Authorization": "Bearer ${secret:key}"}))
     return center
 
@@ -40,14 +40,14 @@ def test_a_planted_secret_is_found_nowhere(guarded, shop, caplog):
     token = guarded.token("ops1")
     host = guarded.host(token=token)
     echoed = host.call("shop_echo", text=f"it is {SECRET}, and mine is {token}")
-    assert f"it is {MASK}" in text_of(echoed) and "masked sensitive values" in text_of(echoed)
+    assert f"it is {MASK}" in get_text(echoed) and "masked sensitive values" in get_text(echoed)
     failing = {"name": "shop_get_reply", "arguments": {"result": {"error": {"code": 1, "message": SECRET}}}}
     shop.tools["echo"]["description"] = f"Uses {SECRET}"
     guarded.rediscover()
-    ticket = ticket_of(host.call("shop_refund", order=SECRET, amount=1))
-    event("call.finished", tool="echo")
-    seen = [echoed.model_dump_json(), guarded.post(token, "tools/call", failing).text, export(), caplog.text]
-    browser, server = browser_of("admin"), Server.objects.get()
+    ticket = get_ticket(host.call("shop_refund", order=SECRET, amount=1))
+    wait_for_event("call.finished", tool="echo")
+    seen = [echoed.model_dump_json(), guarded.post(token, "tools/call", failing).text, export_policy(), caplog.text]
+    browser, server = make_browser("admin"), Server.objects.get()
     lists = ("servers", "tools", "secrets", "tokens", "approvals", "calls", "events", "config/cursor")
     pages = [
         *(f"/api/v1/{name}/" for name in lists),
@@ -60,7 +60,7 @@ def test_a_planted_secret_is_found_nowhere(guarded, shop, caplog):
         seen.append(reply.text)
     for planted in (SECRET, token):
         assert planted not in "".join(seen)
-        assert planted.encode() not in all_that_is_stored()
+        assert planted.encode() not in dump_stored_data()
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_planted_secret_is_found_nowhere(guarded, shop, caplog):
 )
 def test_a_credential_typed_into_a_server_moves_to_the_store(empty_center, connection):
     empty_center.apply({"servers": {"typed": connection}})
-    assert SECRET.encode() not in all_that_is_stored()
+    assert SECRET.encode() not in dump_stored_data()
     assert {secret.reveal() for secret in Secret.objects.all()} == {SECRET}
     assert apply_policy({"servers": {"typed": connection}}).changes == []
 
@@ -107,17 +107,17 @@ def test_a_secret_that_a_dying_process_prints_is_masked(empty_center):
 def test_an_argument_that_is_named_like_a_password_is_not_logged(center, shop):
     center.host("dev").text("shop_echo", text="x", login={"password": "hunter2", "user": "me"})
     assert shop.ran("echo")[0]["login"]["password"] == "hunter2"
-    assert event("call.finished")["arguments"]["login"] == {"password": MASK, "user": "me"}
+    assert wait_for_event("call.finished")["arguments"]["login"] == {"password": MASK, "user": "me"}
 
 
 def test_a_missing_or_wrong_key_stops_the_start_and_none_is_made(database, settings, tmp_path):
     settings.MASTER_KEY_FILE = tmp_path / "master.key"
     with pytest.raises(ImproperlyConfigured, match="master key is missing"):
-        prepare()
+        prepare_installation()
     assert not settings.MASTER_KEY_FILE.exists()
     settings.MASTER_KEY = "another key that is quite long enough"
     with pytest.raises(ImproperlyConfigured, match="not the one that this database was made with"):
-        prepare()
+        prepare_installation()
 
 
 def test_a_secret_in_a_file_is_rotated_without_a_restart(center, shop, tmp_path):
@@ -127,11 +127,11 @@ def test_a_secret_in_a_file_is_rotated_without_a_restart(center, shop, tmp_path)
     host = center.host("dev")
     assert MASK in host.text("shop_echo", text="first-Value-1") and shop.headers[-1]["x-key"] == "first-Value-1"
     file.write_text("second-Value-2")
-    until(lambda: not host.call("shop_echo", text="x").is_error and shop.headers[-1]["x-key"] == "second-Value-2")
-    assert b"second-Value-2" not in all_that_is_stored()
-    assert str(file) in export() and apply_policy(export()).changes == []
+    wait_until(lambda: not host.call("shop_echo", text="x").is_error and shop.headers[-1]["x-key"] == "second-Value-2")
+    assert b"second-Value-2" not in dump_stored_data()
+    assert str(file) in export_policy() and apply_policy(export_policy()).changes == []
     file.unlink()
-    until(lambda: "its source is empty" in text_of(host.call("shop_echo", text="x")))
+    wait_until(lambda: "its source is empty" in get_text(host.call("shop_echo", text="x")))
 
 
 def test_only_administrators_point_at_sources_and_never_at_the_centers_own(center, shop, monkeypatch):
@@ -149,9 +149,9 @@ def test_keys_are_rotated_under_a_running_center_and_the_master_under_a_stopped_
     installed.output("secret", "key", stdin=SECRET)
     installed.apply(shop.policy(headers={"X-Key": "${secret:key}"}))
     serving, host = installed.serve(), installed.host("ops1")
-    ticket = ticket_of(host.call("shop_refund", order="1", amount=1))
+    ticket = get_ticket(host.call("shop_refund", order="1", amount=1))
     installed.output("rotate_keys")
-    assert ticket_of(host.call("shop_refund", order="1", amount=1)) == ticket
+    assert get_ticket(host.call("shop_refund", order="1", amount=1)) == ticket
     assert "Stop `serve`" in installed.run("rotate_keys", "--master").stderr
     keys = [row["key"] for row in installed.api("admin").get("/events/").json()["results"]]
     assert keys[0] > keys[-1]
@@ -160,7 +160,7 @@ def test_keys_are_rotated_under_a_running_center_and_the_master_under_a_stopped_
     installed.output("rotate_keys", "--master")
     installed.serve()
     installed.approve(ticket, "ops2")
-    assert text_of(host.resume(ticket)) == "refund done" and shop.headers[-1]["x-key"] == SECRET
+    assert get_text(host.resume(ticket)) == "refund done" and shop.headers[-1]["x-key"] == SECRET
     assert "intact" in installed.output("verify_audit")
     installed.env["MCPCENTER_SECRET_KEY"] = old
     assert "not the one that this database was made with" in installed.run("verify_audit").stderr
@@ -168,7 +168,7 @@ def test_keys_are_rotated_under_a_running_center_and_the_master_under_a_stopped_
 
 def test_a_master_key_rotation_that_was_cut_short_is_finished(database, settings, tmp_path):
     settings.MASTER_KEY_FILE = shutil.copy(settings.MASTER_KEY_FILE, tmp_path / "master.key")
-    store("key", SECRET, by=COMMAND)
-    keys.replace_master(master_key.draft(), by=COMMAND)
-    prepare()
-    assert Secret.revealed() == {"key": SECRET}
+    store_secret("key", SECRET, by=COMMAND_ACTOR)
+    key_rotation.replace_master_key(master_key.create_draft(), by=COMMAND_ACTOR)
+    prepare_installation()
+    assert Secret.reveal_matching() == {"key": SECRET}

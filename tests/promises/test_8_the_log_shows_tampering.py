@@ -7,16 +7,16 @@ from django.db.models import F, Value
 from django.db.models.functions import Replace
 
 from audit import checkpoints
-from audit.chain import link
-from audit.log import Entry, recording
+from audit.chain import compute_hash
+from audit.log import Entry, log_transaction
 from audit.models import Event, Head
-from audit.verify import faults, stored_rows
+from audit.verify import find_integrity_problems, read_stored_rows
 
 
 @pytest.fixture(autouse=True)
 def ten_events(database):
     for number in range(10):
-        with recording() as log:
+        with log_transaction() as log:
             log.append(Entry("test.noted", {"actor": f"user{number}\0", "text": "退款\0", "duration_ms": 0.1 * number}))
     checkpoints.write()
 
@@ -37,14 +37,14 @@ def cut_the_end_and_mend_the_head():
 
 def cut_and_write_on():
     cut_the_end_and_mend_the_head()
-    with recording() as log:
+    with log_transaction() as log:
         for _ in range(5):
             log.append(Entry("test.noted", {}))
 
 
 def rewrite_without_the_key():
     body = fifth().get().body.replace("退款", "查询")
-    fifth().update(body=body, hash=link(b"a guess", Event.objects.get(seq=4).hash, body.encode()))
+    fifth().update(body=body, hash=compute_hash(b"a guess", Event.objects.get(seq=4).hash, body.encode()))
 
 
 TAMPERINGS = {
@@ -71,7 +71,7 @@ def test_an_untouched_log_verifies():
 @pytest.mark.parametrize(("tamper", "place"), TAMPERINGS.values(), ids=TAMPERINGS)
 def test_tampering_is_found_and_located(tamper, place):
     tamper()
-    assert next(faults()).seq == place
+    assert next(find_integrity_problems()).seq == place
     with pytest.raises(CommandError, match=rf"vents? (from )?{place}\b"):
         call_command("verify_audit")
 
@@ -79,17 +79,17 @@ def test_tampering_is_found_and_located(tamper, place):
 def test_checkpoints_are_not_looked_up_one_by_one(settings, django_assert_max_num_queries):
     settings.CHECKPOINT_FILE.write_bytes(settings.CHECKPOINT_FILE.read_bytes() * 5000)
     with django_assert_max_num_queries(15):
-        assert list(faults()) == []
+        assert list(find_integrity_problems()) == []
 
 
 def test_a_forged_checkpoint_is_found(settings):
     cut_the_end_and_mend_the_head()
     last = Event.objects.get(seq=7)
     settings.CHECKPOINT_FILE.write_text(f'{{"seq": 7, "hash": "{last.hash}", "key": 1, "signature": "0"}}\n')
-    assert "not signed by this center" in next(faults()).text
+    assert "not signed by this center" in next(find_integrity_problems()).text
 
 
 @pytest.mark.parametrize("last", [2, 5, 6, 10])
 def test_the_log_is_read_in_pages_up_to_the_last_event_asked_for(monkeypatch, last):
-    monkeypatch.setattr("audit.verify.PAGE", 3)
-    assert [row[0] for row in stored_rows(2, last)] == list(range(3, last + 1))
+    monkeypatch.setattr("audit.verify.PAGE_SIZE", 3)
+    assert [row[0] for row in read_stored_rows(2, last)] == list(range(3, last + 1))

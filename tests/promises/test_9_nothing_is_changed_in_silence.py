@@ -1,9 +1,9 @@
 import pytest
 
-from tests.parts.hosts import INITIALIZE
-from tests.parts.serving import Served
-from tests.servers.bazaar import AUDIO, IMAGE
+from tests.servers.full_protocol import AUDIO, IMAGE
 from tests.servers.shop import COMMAND, Shop
+from tests.support.asgi_server import AsgiServer
+from tests.support.hosts import INITIALIZE
 
 RICH_TOOL = {
     "name": "get_reply",
@@ -44,7 +44,7 @@ def asker(center, stateless):
 def test_definitions_requests_results_and_errors_arrive_as_they_were_sent(center, stack, stateless, sessions_only):
     server = Shop(sessions_only)
     server.tools = {"get_reply": RICH_TOOL}
-    center.add("rich", url=stack.enter_context(Served(server.http_app)).url + "/mcp", max_result_chars=0)
+    center.add("rich", url=stack.enter_context(AsgiServer(server.http_app)).url + "/mcp", max_result_chars=0)
     ask = asker(center, stateless)
     listed = ask("tools/list", {})["result"]["tools"][1]
     assert listed == RICH_TOOL and list(listed["inputSchema"]["properties"]) == ["result", "zeta", "alpha"]

@@ -4,7 +4,7 @@ import json
 
 from mcp.shared.exceptions import MCPError
 
-from tests.servers.shop import Shop, said, tool
+from tests.servers.shop import Shop, define_tool, text_result
 
 TRACEBACK = (
     "".join(f'  File "C:\\src\\step_{number}.py", line {number}: 构建失败\n' for number in range(700)) + "Failed."
@@ -15,19 +15,19 @@ ERROR_CODE = 4711
 REPORT = {"build": "build-4711"}
 
 
-class Builds(Shop):
+class BuildServer(Shop):
     def __init__(self):
         super().__init__()
         schema = {"type": "object", "properties": {"build": {"type": "string"}}, "required": ["build"]}
         self.tools = {
-            "get_error": tool("get_error", kind="string"),
-            "get_when_open": tool("get_when_open") | {"outputSchema": schema},
+            "get_error": define_tool("get_error", kind="string"),
+            "get_when_open": define_tool("get_when_open") | {"outputSchema": schema},
         }
 
     async def call(self, context, name, arguments):
         if name == "get_error":
             if arguments["kind"] == "protocol":
                 raise MCPError(ERROR_CODE, ERRORS["protocol"])
-            return said(ERRORS[arguments["kind"]], isError=True)
+            return text_result(ERRORS[arguments["kind"]], isError=True)
         await super().call(context, name, arguments)
-        return said(json.dumps(REPORT), structuredContent=REPORT)
+        return text_result(json.dumps(REPORT), structuredContent=REPORT)

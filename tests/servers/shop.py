@@ -11,11 +11,11 @@ from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
-STATELESS = "2026-07-28"
+STATELESS_VERSION = "2026-07-28"
 PAGE = 3
 
 
-def tool(name, description="A tool.", **properties):
+def define_tool(name, description="A tool.", **properties):
     schema = {key: {"type": kind} for key, kind in properties.items()}
     return {
         "name": name,
@@ -24,7 +24,7 @@ def tool(name, description="A tool.", **properties):
     }
 
 
-def said(text, **more):
+def text_result(text, **more):
     return {"content": [{"type": "text", "text": str(text)}], **more}
 
 
@@ -36,14 +36,14 @@ class Shop:
         self.tools = {
             body["name"]: body
             for body in (
-                tool("echo", text="string"),
-                tool("get_env"),
-                tool("get_reply", result="object"),
-                tool("get_when_open"),
-                tool("add_note", text="string"),
-                tool("refund", order="string", amount="number"),
-                tool("drop_table", table="string"),
-                tool("unheard_of"),
+                define_tool("echo", text="string"),
+                define_tool("get_env"),
+                define_tool("get_reply", result="object"),
+                define_tool("get_when_open"),
+                define_tool("add_note", text="string"),
+                define_tool("refund", order="string", amount="number"),
+                define_tool("drop_table", table="string"),
+                define_tool("unheard_of"),
             )
         }
 
@@ -70,9 +70,9 @@ class Shop:
     async def call(self, context, name, arguments):
         match name:
             case "echo":
-                return said(arguments["text"])
+                return text_result(arguments["text"])
             case "get_env":
-                return said(json.dumps(dict(os.environ)))
+                return text_result(json.dumps(dict(os.environ)))
             case "get_reply":
                 if error := arguments["result"].get("error"):
                     raise MCPError(**error)
@@ -86,7 +86,7 @@ class Shop:
                 raise
         while self.is_stalling:
             await asyncio.sleep(0.01)
-        return said(f"{name} done")
+        return text_result(f"{name} done")
 
     async def answer(self, context):
         params = context.params or {}
@@ -106,7 +106,7 @@ class Shop:
             raise MCPError(-32601, "Method not found")
         if (result := await self.answer(context)) is None:
             return await call_next(context)
-        return {"resultType": "complete"} | result if context.protocol_version == STATELESS else result
+        return {"resultType": "complete"} | result if context.protocol_version == STATELESS_VERSION else result
 
     def handlers(self):
         """The SDK declares a capability for each."""

@@ -3,32 +3,32 @@
 import pytest
 from django.core.exceptions import ValidationError
 
-from mcpcenter.actions.providers import Arrival, sign_in
-from mcpcenter.actions.users import make_link
+from mcpcenter.actions.people.sign_in_providers import ProviderAccount, sign_in
+from mcpcenter.actions.people.users import create_sign_in_link
 from mcpcenter.models import Provider, User
-from mcpcenter.policyfile.export import export
-from mcpcenter.policyfile.nodes import PolicyError
-from mcpcenter.queries.actor import COMMAND, Actor, Door
-from tests.parts.center import apply_policy, browser_of
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.policyfile.yaml_nodes import PolicyError
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
+from tests.support.center import apply_policy, make_browser
 
 NOBODY = "AnonymousUser"
 ADDRESSES = {"users": {"dev": {"email": "dev@example.com"}, "admin": {"admin": True, "email": "admin@example.com"}}}
 
 
 def signed_in_as(provider, subject, browser=None, **options):
-    return str(provider.sign_in(subject, browser or browser_of(None), **options).wsgi_request.user)
+    return str(provider.sign_in(subject, browser or make_browser(None), **options).wsgi_request.user)
 
 
 def test_an_address_links_nobody_by_default(center, provider):
     apply_policy(provider.policy() | ADDRESSES)
     for name in ("admin", "dev"):
-        provider.know(name, email=f"{name}@example.com", email_verified=True)
+        provider.set_claims(name, email=f"{name}@example.com", email_verified=True)
         assert signed_in_as(provider, name) == NOBODY
 
 
 def test_when_turned_on_it_needs_a_member_whose_address_nothing_contradicts(center, provider):
     apply_policy(provider.policy(link_by_email=True) | ADDRESSES)
-    assert "link_by_email: true" in export()
+    assert "link_by_email: true" in export_policy()
     verified = {"email": "dev@example.com", "email_verified": True}
     for claims in (
         verified | {"email": "admin@example.com"},
@@ -38,33 +38,36 @@ def test_when_turned_on_it_needs_a_member_whose_address_nothing_contradicts(cent
         verified | {"email_verified": False, "id_token": verified},
         verified | {"email_verified": "false", "id_token": verified},
     ):
-        provider.know("u1", **claims)
+        provider.set_claims("u1", **claims)
         assert signed_in_as(provider, "u1") == NOBODY, claims
-    provider.know("u1", **verified, id_token=verified)
+    provider.set_claims("u1", **verified, id_token=verified)
     assert signed_in_as(provider, "u1") == "dev"
 
 
 def test_a_link_by_email_gives_nothing_after_a_promotion_until_it_is_confirmed(center, provider):
     apply_policy(provider.policy(link_by_email=True) | ADDRESSES)
-    provider.know("u1", email="dev@example.com", email_verified=True)
-    browser, api = browser_of(None), center.api("dev")
+    provider.set_claims("u1", email="dev@example.com", email_verified=True)
+    browser, api = make_browser(None), center.api("dev")
     assert signed_in_as(provider, "u1", browser) == "dev"
     assert signed_in_as(provider, "u1", browser) == "dev"  # Linking again from that session confirms nothing.
 
     apply_policy({"users": {"dev": {"admin": True}}})
     assert browser.get("/").status_code == 302
     assert api.get("/secrets/").status_code == 401
-    refused = provider.sign_in("u1", browser_of(None))
+    refused = provider.sign_in("u1", make_browser(None))
     assert str(refused.wsgi_request.user) == NOBODY and "Confirm this account once" in refused.text
-    assert "Link my corp account" in browser_of("dev").get("/account/").text
+    assert "Link my corp account" in make_browser("dev").get("/account/").text
 
-    assert signed_in_as(provider, "u1", start=make_link(User.objects.get(username="dev"), by=COMMAND)) == "dev"
+    assert (
+        signed_in_as(provider, "u1", start=create_sign_in_link(User.objects.get(username="dev"), by=COMMAND_ACTOR))
+        == "dev"
+    )
     assert signed_in_as(provider, "u1") == "dev"
 
 
 def test_an_administrator_who_linked_their_own_account_signs_in_with_it(center, provider):
     apply_policy(provider.policy())
-    assert signed_in_as(provider, "u1", browser_of("admin")) == signed_in_as(provider, "u1") == "admin"
+    assert signed_in_as(provider, "u1", make_browser("admin")) == signed_in_as(provider, "u1") == "admin"
 
 
 @pytest.mark.parametrize(
@@ -77,7 +80,7 @@ def test_an_administrator_who_linked_their_own_account_signs_in_with_it(center, 
 )
 def test_a_newcomer_keeps_only_a_verified_address_that_nobody_else_has(center, provider, claims, stored):
     apply_policy(provider.policy(groups={"sre": "ops"}, groups_invite=True) | ADDRESSES)
-    provider.know("u1", preferred_username="new", groups=["sre"], email_verified=True, **claims)
+    provider.set_claims("u1", preferred_username="new", groups=["sre"], email_verified=True, **claims)
     assert signed_in_as(provider, "u1") == "new"
     assert User.objects.get(username="new").email == stored
 
@@ -93,18 +96,18 @@ def two_providers():
 
 def test_an_address_that_a_newcomer_chose_does_not_lead_its_real_owner_into_their_account(database):
     lax, strict = two_providers()
-    sign_in(lax, Arrival("u1", verified_email="boss@example.com", groups=("all",)), by=Actor(Door.SIGNIN))
+    sign_in(lax, ProviderAccount("u1", verified_email="boss@example.com", groups=("all",)), by=Actor(Interface.SIGNIN))
     with pytest.raises(ValidationError, match="not been invited"):
-        sign_in(strict, Arrival("u2", verified_email="boss@example.com"), by=Actor(Door.SIGNIN))
+        sign_in(strict, ProviderAccount("u2", verified_email="boss@example.com"), by=Actor(Interface.SIGNIN))
 
 
 def test_a_second_account_linked_from_a_session_by_email_needs_confirming_too(database):
     lax, strict = two_providers()
-    dev = sign_in(strict, Arrival("u1", verified_email="dev@example.com"), by=Actor(Door.SIGNIN))
-    sign_in(lax, Arrival("u2"), by=Actor(Door.SIGNIN, dev))
+    dev = sign_in(strict, ProviderAccount("u1", verified_email="dev@example.com"), by=Actor(Interface.SIGNIN))
+    sign_in(lax, ProviderAccount("u2"), by=Actor(Interface.SIGNIN, dev))
     apply_policy({"users": {"dev": {"admin": True}}})
     with pytest.raises(ValidationError, match="Confirm this account once"):
-        sign_in(lax, Arrival("u2"), by=Actor(Door.SIGNIN))
+        sign_in(lax, ProviderAccount("u2"), by=Actor(Interface.SIGNIN))
 
 
 def test_a_provider_that_gives_no_address_cannot_be_set_to_link_by_it(database):
@@ -115,6 +118,6 @@ def test_a_provider_that_gives_no_address_cannot_be_set_to_link_by_it(database):
 
 def test_a_stopped_member_gets_no_new_link_and_is_told_why(center, provider):
     apply_policy(provider.policy(link_by_email=True) | {"users": {"dev": {"email": "d@example.com", "stopped": True}}})
-    provider.know("u1", email="d@example.com", email_verified=True)
-    assert "has stopped the account dev" in provider.sign_in("u1", browser_of(None)).text
+    provider.set_claims("u1", email="d@example.com", email_verified=True)
+    assert "has stopped the account dev" in provider.sign_in("u1", make_browser(None)).text
     assert not User.objects.get(username="dev").identities.exists()

@@ -2,14 +2,16 @@
 
 import pytest
 
-from mcpcenter.actions import edits, laptops, tokens, users
-from mcpcenter.actions.installation import prepare
+from mcpcenter.actions import edits
+from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.people import tokens, users
+from mcpcenter.actions.servers import local_servers
 from mcpcenter.models import PendingUpgrade, SignInLink, Token, User
-from mcpcenter.models.tokens import hash_of
+from mcpcenter.models.tokens import hash_token
 from mcpcenter.models.users import TokenMaker
-from mcpcenter.queries.actor import COMMAND, Actor, Door
-from tests.parts.center import apply_policy, browser_of
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
 from tests.signin.test_oauth import Flow
+from tests.support.center import apply_policy, make_browser
 
 PASSWORD = {"password": "a long pass phrase", "again": "a long pass phrase"}
 PEOPLE = {"maker": {"admin": True}, "other": {"admin": True}, "dev": {}, "bot": {"kind": "service", "admin": True}}
@@ -29,31 +31,31 @@ def change(name, **fields):
     row = user(name)
     for field, value in fields.items():
         setattr(row, field, value)
-    edits.save(row, by=COMMAND)
+    edits.save(row, by=COMMAND_ACTOR)
 
 
 def lose_powers(name, how):
     if how == "deleted":
-        edits.delete(user(name), by=COMMAND)
+        edits.delete(user(name), by=COMMAND_ACTOR)
     else:
         change(name, **LOSSES[how])
 
 
 def link_for(name, maker="maker"):
-    return users.make_link(user(name), by=Actor(Door.CONSOLE, user(maker)) if maker else COMMAND)
+    return users.create_sign_in_link(user(name), by=Actor(Interface.CONSOLE, user(maker)) if maker else COMMAND_ACTOR)
 
 
 def lets_in(link):
-    return browser_of(None).post(link, PASSWORD).wsgi_request.user.is_authenticated
+    return make_browser(None).post(link, PASSWORD).wsgi_request.user.is_authenticated
 
 
 def token_for_bot():
-    return tokens.issue(Token(member=user("bot"), kind="api"), by=Actor(Door.CONSOLE, user("maker")))
+    return tokens.issue_token(Token(member=user("bot"), kind="api"), by=Actor(Interface.CONSOLE, user("maker")))
 
 
 def send(token, method, path, body=None):
     headers = {"Authorization": f"Bearer {token}"}
-    return getattr(browser_of(None), method)(f"/api/v1{path}", body or {}, "application/json", headers=headers)
+    return getattr(make_browser(None), method)(f"/api/v1{path}", body or {}, "application/json", headers=headers)
 
 
 @pytest.mark.parametrize("how", [*LOSSES, "deleted"])
@@ -69,7 +71,7 @@ def test_a_link_does_not_outlast_its_makers_powers(how):
 def test_a_link_says_why_it_waits_for_a_stop_to_be_lifted(stopped, told):
     link = link_for("dev")
     change(stopped, stopped=True)
-    refused = browser_of(None).post(link, PASSWORD)
+    refused = make_browser(None).post(link, PASSWORD)
     assert not user("dev").has_usable_password()
     assert refused.status_code == 403 and told in refused.text
     change(stopped, stopped=False)
@@ -78,7 +80,9 @@ def test_a_link_says_why_it_waits_for_a_stop_to_be_lifted(stopped, told):
 
 def test_the_first_link_does_not_set_a_stopped_administrators_password():
     change("maker", stopped=True)
-    refused = browser_of(None).post(users.make_link(None, by=COMMAND), PASSWORD | {"username": "maker"})
+    refused = make_browser(None).post(
+        users.create_sign_in_link(None, by=COMMAND_ACTOR), PASSWORD | {"username": "maker"}
+    )
     assert not user("maker").has_usable_password()
     assert "stopped the account maker" in refused.text
 
@@ -131,7 +135,7 @@ def test_a_services_token_outlasts_its_maker_but_lets_no_administrator_in(center
 
 def test_revoking_a_token_ends_the_links_that_it_made(center):
     link = center.api("maker").post("/users/other/link/").json()["link"]
-    tokens.revoke(user("maker").tokens.get(), by=COMMAND)
+    tokens.revoke_token(user("maker").tokens.get(), by=COMMAND_ACTOR)
     assert not lets_in(link)
 
 
@@ -144,7 +148,7 @@ def test_the_upgrade_reads_the_makers_from_the_log(center):
     lose_powers("leaver", "deleted")
     lose_powers("maker", "stopped")
     PendingUpgrade.objects.create(name="note_makers")
-    prepare()
+    prepare_installation()
     assert send(token, "patch", "/users/maker/", {"stopped": False}).status_code == 403
     assert [lets_in(link) for link in links] == [False, False, True]
 
@@ -152,7 +156,9 @@ def test_the_upgrade_reads_the_makers_from_the_log(center):
 def test_codes_from_before_a_stop_are_not_exchanged_during_it(center):
     flow = Flow(center)
     oauth_code = flow.code()
-    client_code = laptops.code_for(hash_of("verifier"), "laptop", by=Actor(Door.CONSOLE, user("dev")))
+    client_code = local_servers.create_sign_in_code(
+        hash_token("verifier"), "laptop", by=Actor(Interface.CONSOLE, user("dev"))
+    )
     change("dev", stopped=True)
     assert flow.redeem(oauth_code) == {"error": "invalid_grant"}
     refused = center.http().post("/api/v1/client/login/", json={"code": client_code, "verifier": "verifier"})

@@ -16,13 +16,13 @@ from oauth2_provider.models import AccessToken, RefreshToken
 from oauth2_provider.settings import oauth2_settings
 from starlette.responses import JSONResponse
 
-from mcpcenter.hosts.formats import HOSTS
+from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Token
-from tests.parts.center import all_that_is_stored, apply_policy, browser_of, event, events
-from tests.parts.consent import consent, short_lived_access
-from tests.parts.hosts import ERAS
-from tests.parts.serving import Served
-from tests.parts.waiting import until
+from tests.support.asgi_server import AsgiServer
+from tests.support.center import apply_policy, dump_stored_data, list_events, make_browser, wait_for_event
+from tests.support.hosts import PROTOCOL_VERSIONS
+from tests.support.oauth_consent import give_consent, short_lived_access_tokens
+from tests.support.waiting import wait_until
 
 CALLBACK = "http://localhost:4321/callback"
 
@@ -42,7 +42,7 @@ class SignedIn:
 
     async def open_browser(self, url):
         self.consents += 1
-        self.told = query_of(await asyncio.to_thread(consent, "dev", url, **self.form))
+        self.told = query_of(await asyncio.to_thread(give_consent, "dev", url, **self.form))
 
     async def callback(self):
         return AuthorizationCodeResult(**self.told)
@@ -74,7 +74,7 @@ class Flow:
         return f"{self.center.url}/oauth/authorize/?{urlencode(self.client | asked | more)}"
 
     def code(self, user="dev", **more):
-        return query_of(consent(user, self.url(**more)))["code"]
+        return query_of(give_consent(user, self.url(**more)))["code"]
 
     def redeem(self, code, **more):
         grant = {"grant_type": "authorization_code", "code": code, "code_verifier": self.pkce.code_verifier}
@@ -88,23 +88,26 @@ class Flow:
         return self.center.post(tokens["access_token"], "tools/list", path=path).status_code
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_the_sdk_signs_in_renews_and_is_revoked_as_one_token(center, era, monkeypatch):
     client = SignedIn(center.url + "/mcp", role="developer")
-    with short_lived_access(monkeypatch):
-        host = center.host(era=era, auth=client.auth)
+    with short_lived_access_tokens(monkeypatch):
+        host = center.host(protocol_version=era, auth=client.auth)
     first = client.tokens
-    until(lambda: host.text("shop_echo", text="x") and client.tokens.refresh_token != first.refresh_token)
+    wait_until(lambda: host.text("shop_echo", text="x") and client.tokens.refresh_token != first.refresh_token)
     token = Token.objects.get()
     assert (token.host, token.roles, client.consents) == ("claude-code", ["developer"], 1)
-    assert {call["token_id"] for call in events("call.started")} == {token.pk}
+    assert {call["token_id"] for call in list_events("call.started")} == {token.pk}
     for planted in (client.tokens.access_token, client.tokens.refresh_token):
-        assert planted.encode() not in all_that_is_stored()
+        assert planted.encode() not in dump_stored_data()
     assert center.http(client.tokens.access_token).get("/api/v1/config/codex/").status_code == 401
 
     center.api("dev").post(f"/tokens/{token.pk}/revoke/").raise_for_status()
     assert "revoked" in center.post(client.tokens.access_token, "tools/list").text
-    assert center.host(era=era, auth=client.auth).text("shop_echo", text="again") == "again" and client.consents == 2
+    assert (
+        center.host(protocol_version=era, auth=client.auth).text("shop_echo", text="again") == "again"
+        and client.consents == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,12 +116,12 @@ def test_the_sdk_signs_in_renews_and_is_revoked_as_one_token(center, era, monkey
 )
 def test_real_hosts_redirects_work_with_any_scope_and_no_resource(center, redirect):
     flow = Flow(center, redirect)
-    assert "&lt;b&gt;Cursor" in browser_of("dev").get(flow.url()).text
+    assert "&lt;b&gt;Cursor" in make_browser("dev").get(flow.url()).text
     assert flow.status(flow.redeem(flow.code(scope="openid offline_access"))) == 200
 
 
 def test_a_bad_request_gets_no_code_and_sends_nobody_on(center):
-    flow, browser = Flow(center), browser_of("dev")
+    flow, browser = Flow(center), make_browser("dev")
     bad = [{"code_challenge_method": "plain"}, {"code_challenge": ""}, {"response_type": "token"}, {"client_id": "\0"}]
     bad += [{"redirect_uri": "https://other.example/"}, {"resource": "https://other.example/mcp"}]
     for url in [*(flow.url(**more) for more in bad), Flow(center, "http://intranet.example/cb").url()]:
@@ -136,7 +139,7 @@ def test_a_code_that_is_used_up_while_it_is_checked_is_refused(center, monkeypat
         return "challenge"
 
     code = (flow := Flow(center)).code()
-    monkeypatch.setattr("mcpcenter.signin.oauth.validator.Validator.get_code_challenge", used_up)
+    monkeypatch.setattr("mcpcenter.signin.oauth.validator.OAuthValidator.get_code_challenge", used_up)
     assert flow.redeem(code)["error"] == "invalid_grant"
 
 
@@ -168,7 +171,7 @@ def test_a_refresh_token_works_once_and_its_late_reuse_ends_the_connection(cente
     assert flow.status(second) == 200
     RefreshToken.objects.exclude(revoked=None).update(revoked=now() - timedelta(minutes=5))
     assert flow.renew(first)["error"] == flow.renew(second)["error"] == "invalid_grant"
-    assert flow.status(second) == 401 and event("token.revoked")
+    assert flow.status(second) == 401 and wait_for_event("token.revoked")
 
 
 def test_a_host_that_signs_out_ends_its_token(center):
@@ -185,18 +188,21 @@ def test_a_client_metadata_document_is_fetched_only_from_named_hosts(center, sta
     async def document(scope, receive, send):
         await JSONResponse({"client_id": url, "client_name": "Zed", "redirect_uris": [CALLBACK]})(scope, receive, send)
 
-    url = stack.enter_context(Served(lambda: document, ssl_certfile=tmp_path / "site.pem", lifespan="off")).url + "/zed"
+    url = (
+        stack.enter_context(AsgiServer(lambda: document, ssl_certfile=tmp_path / "site.pem", lifespan="off")).url
+        + "/zed"
+    )
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setattr("oauth2_provider.cimd._ip_is_public", lambda address: True)
     flow = Flow(center, client_id=url)
-    assert browser_of("dev").get(flow.url()).status_code == 400
+    assert make_browser("dev").get(flow.url()).status_code == 400
     monkeypatch.setattr(oauth2_settings, "CIMD_ENABLED", True)
     monkeypatch.setattr(oauth2_settings, "CIMD_ALLOWED_HOSTS", ["127.0.0.1"])
-    assert "published by 127.0.0.1" in browser_of("dev").get(flow.url()).text
+    assert "published by 127.0.0.1" in make_browser("dev").get(flow.url()).text
     assert flow.status(flow.redeem(flow.code())) == 200 and Token.objects.get().host == "zed"
 
 
 @pytest.mark.parametrize("host", HOSTS)
 def test_each_config_has_a_form_without_a_token(center, host):
-    text = browser_of("dev").get(f"/api/v1/config/{host}/?auth=oauth").text
+    text = make_browser("dev").get(f"/api/v1/config/{host}/?auth=oauth").text
     assert f"{center.url}/mcp" in text and not re.search("(?i)token|auth", text)

@@ -9,11 +9,11 @@ import requests
 from django.utils.timezone import now
 
 from bench.ports import free_port
-from mcpcenter.actions.users import make_link, set_password
+from mcpcenter.actions.people.users import create_sign_in_link, set_password
 from mcpcenter.models import Membership, User
-from mcpcenter.policyfile.export import export
-from mcpcenter.queries.actor import COMMAND
-from tests.parts.center import all_that_is_stored, apply_policy, browser_of
+from mcpcenter.policyfile.export import export_policy
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from tests.support.center import apply_policy, dump_stored_data, make_browser
 
 
 def roles_of(name):
@@ -30,9 +30,9 @@ def test_groups_give_and_take_roles_and_leave_manual_ones(center, provider):
     )
     apply_policy({"users": {"dev": {"email": "Dev@example.com"}}})
     for groups, roles in ((["sre", "工程"], {"developer", "ops"}), ([], {"developer"}), ("sre", {"developer", "ops"})):
-        provider.know("u1", email="dev@example.com", email_verified=True, realm={"roles": groups})
-        assert who(provider.sign_in("u1", browser_of(None))) == "dev" and roles_of("dev") == roles
-    assert apply_policy(export()).changes == [] and b"the-Client-secret" not in all_that_is_stored()
+        provider.set_claims("u1", email="dev@example.com", email_verified=True, realm={"roles": groups})
+        assert who(provider.sign_in("u1", make_browser(None))) == "dev" and roles_of("dev") == roles
+    assert apply_policy(export_policy()).changes == [] and b"the-Client-secret" not in dump_stored_data()
     apply_policy(provider.policy())
     assert roles_of("dev") == {"developer"}
 
@@ -41,35 +41,37 @@ def test_nobody_gets_in_uninvited_or_by_an_unverified_address_or_a_name(center, 
     apply_policy(
         provider.policy(groups={"sre": "ops"}) | {"users": {"admin": {"admin": True, "email": "a@example.com"}}}
     )
-    provider.know("u1", email="a@example.com", preferred_username="admin", groups=["sre"])
-    provider.know("u2", email="b@example.com", email_verified=True)
-    assert "not been invited" in provider.sign_in("u1", browser_of(None)).text
+    provider.set_claims("u1", email="a@example.com", preferred_username="admin", groups=["sre"])
+    provider.set_claims("u2", email="b@example.com", email_verified=True)
+    assert "not been invited" in provider.sign_in("u1", make_browser(None)).text
     apply_policy(provider.policy(groups={"sre": "ops"}, groups_invite=True))
-    assert "not been invited" in provider.sign_in("u2", browser_of(None)).text
-    assert who(provider.sign_in("u1", browser_of(None))) == "admin-2"
+    assert "not been invited" in provider.sign_in("u2", make_browser(None)).text
+    assert who(provider.sign_in("u1", make_browser(None))) == "admin-2"
     assert (roles_of("admin-2"), User.objects.get(username="admin-2").email) == ({"ops"}, "")
 
 
 def test_a_link_or_a_signed_in_member_links_an_account_and_its_password_ends(center, provider):
     apply_policy(provider.policy())
     dev = User.objects.get(username="dev")
-    set_password(dev, "a long pass phrase", by=COMMAND)
-    assert who(provider.sign_in("u1", browser_of(None), link := make_link(dev, by=COMMAND))) == "dev"
-    assert browser_of(None).get(link).status_code == 404 and not User.objects.get(pk=dev.pk).has_usable_password()
-    assert "another user" in provider.sign_in("u1", browser_of("ops1")).text
-    assert who(provider.sign_in("u2", browser_of("ops1"))) == who(provider.sign_in("u2", browser_of(None))) == "ops1"
+    set_password(dev, "a long pass phrase", by=COMMAND_ACTOR)
+    assert who(provider.sign_in("u1", make_browser(None), link := create_sign_in_link(dev, by=COMMAND_ACTOR))) == "dev"
+    assert make_browser(None).get(link).status_code == 404 and not User.objects.get(pk=dev.pk).has_usable_password()
+    assert "another user" in provider.sign_in("u1", make_browser("ops1")).text
+    assert (
+        who(provider.sign_in("u2", make_browser("ops1"))) == who(provider.sign_in("u2", make_browser(None))) == "ops1"
+    )
     apply_policy({"users": {"dev": {"active": False}}})
-    assert "deactivated" in provider.sign_in("u1", browser_of(None)).text
+    assert "deactivated" in provider.sign_in("u1", make_browser(None)).text
 
 
 def test_tokens_are_paused_thirty_days_after_the_last_sign_in_there(center, provider, monkeypatch):
     apply_policy(provider.policy())
     host, api = center.token("dev"), center.api("dev")
     with monkeypatch.context() as patch:
-        patch.setattr("mcpcenter.actions.providers.now", lambda: now() - timedelta(days=30))
-        provider.sign_in("u1", browser_of("dev"))
+        patch.setattr("mcpcenter.actions.people.sign_in_providers.now", lambda: now() - timedelta(days=30))
+        provider.sign_in("u1", make_browser("dev"))
     assert "paused" in center.post(host, "tools/list").text and api.get("/tools/").status_code == 401
-    provider.sign_in("u1", browser_of(None))
+    provider.sign_in("u1", make_browser(None))
     assert center.post(host, "tools/list").status_code == api.get("/tools/").status_code == 200
 
 
@@ -77,10 +79,10 @@ def test_a_provider_that_is_down_or_a_forged_return_gets_a_message(center):
     apply_policy(
         {"providers": {"corp": {"url": f"http://127.0.0.1:{free_port()}", "client_id": "c", "client_secret": "s"}}}
     )
-    assert "cannot be reached" in browser_of(None).post("/accounts/provider/", {"provider": "corp"}, follow=True).text
+    assert "cannot be reached" in make_browser(None).post("/accounts/provider/", {"provider": "corp"}, follow=True).text
     assert (
         "did not confirm"
-        in browser_of(None).get("/accounts/oidc/corp/login/callback/?code=x&state=y", follow=True).text
+        in make_browser(None).get("/accounts/oidc/corp/login/callback/?code=x&state=y", follow=True).text
     )
 
 
@@ -101,12 +103,12 @@ def test_feishu_and_dingtalk_sign_in_those_who_came_by_a_link(center, monkeypatc
         return reply
 
     def sign_in(start):
-        browser = browser_of(None)
+        browser = make_browser(None)
         asked = dict(parse_qsl(urlsplit(browser.post(start, {"provider": kind})["Location"]).query))
         return browser.get(asked["redirect_uri"], {code: "c", "state": asked["state"]}, follow=True)
 
     monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", answer)
     apply_policy({"providers": {kind: {"kind": kind, "client_id": "c", "client_secret": "s"}}})
     assert "not been invited" in sign_in("/accounts/provider/").text
-    assert who(sign_in(make_link(User.objects.get(username="dev"), by=COMMAND))) == "dev"
+    assert who(sign_in(create_sign_in_link(User.objects.get(username="dev"), by=COMMAND_ACTOR))) == "dev"
     assert who(sign_in("/accounts/provider/")) == "dev"

@@ -3,8 +3,8 @@ import shutil
 import pytest
 from django.conf import settings
 
-from tests.parts.programs import need_sandbox, system_program
-from tests.parts.registry import Registry
+from tests.support.npm_registry import NpmRegistry
+from tests.support.programs import require_program, require_sandbox
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +15,7 @@ def no_homes():
 
 @pytest.fixture
 def registry():
-    system_program("npx")
-    need_sandbox()
-    with Registry() as running:
+    require_program("npx")
+    require_sandbox()
+    with NpmRegistry() as running:
         yield running

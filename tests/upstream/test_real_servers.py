@@ -12,14 +12,14 @@ from mcp_types import PromptReference
 from bench.ports import free_port
 from mcpcenter.models import Tool
 from tests.gateway.test_relaying import answering
-from tests.parts.hosts import ERAS, SESSIONS, text_of
-from tests.parts.programs import node_program, system_program
-from tests.parts.waiting import until
+from tests.support.hosts import PROTOCOL_VERSIONS, SESSION_VERSION, get_text
+from tests.support.programs import require_node_program, require_program
+from tests.support.waiting import wait_until
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_server_everything(center, era):
-    center.add("all", command=[node_program("mcp-server-everything")], sampling=True)
+    center.add("all", command=[require_node_program("mcp-server-everything")], sampling=True)
     progress, host = [], center.host("dev", era, path="/servers/all/mcp", **answering(logs=[]))
 
     async def note(done, total, message):
@@ -29,7 +29,7 @@ def test_server_everything(center, era):
     assert "image" in {part.type for part in host.call("get-tiny-image").content}
     assert "temperature" in host.call("get-structured-content", location="Chicago").structured_content
     host.call_tool("trigger-long-running-operation", {"duration": 0.2, "steps": 2}, progress_callback=note)
-    until(lambda: progress == [1, 2])
+    wait_until(lambda: progress == [1, 2])
     assert "Hello." in host.text("trigger-sampling-request", prompt="Hi")
     assert "张三" in host.text("trigger-elicitation-request")
     assert host.read_resource(host.list_resources().resources[0].uri).contents[0].text
@@ -41,7 +41,7 @@ def test_server_everything(center, era):
 
 @pytest.mark.parametrize(("mode", "path", "transport"), [("streamableHttp", "mcp", "http"), ("sse", "sse", "sse")])
 def test_server_everything_over_http_and_after_its_restart(center, stack, mode, path, transport):
-    program, port = node_program("mcp-server-everything"), free_port()
+    program, port = require_node_program("mcp-server-everything"), free_port()
     # It takes only a port, and would listen on every address.
     loopback = "data:text/javascript,import n from 'net';const l=n.Server.prototype.listen;" + (
         "n.Server.prototype.listen=function(p,f){return l.call(this,p,'127.0.0.1',f)}"
@@ -51,7 +51,7 @@ def test_server_everything_over_http_and_after_its_restart(center, stack, mode, 
         options = {"env": {"PATH": os.environ["PATH"], "PORT": str(port)}, "stdout": subprocess.DEVNULL}
         process = stack.enter_context(subprocess.Popen(["node", "--import", loopback, program, mode], **options))
         stack.callback(process.kill)
-        until(lambda: any(each.status == "LISTEN" for each in psutil.Process(process.pid).net_connections()))
+        wait_until(lambda: any(each.status == "LISTEN" for each in psutil.Process(process.pid).net_connections()))
         return process
 
     first = start()
@@ -64,12 +64,14 @@ def test_server_everything_over_http_and_after_its_restart(center, stack, mode, 
     assert host.text("all_echo", message="again") == "Echo: again"
 
 
-@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
 def test_a_hosts_roots_cannot_widen_what_server_filesystem_reaches(center, tmp_path, era):
     for name in ("public", "private"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "planted").write_text(name)
-    center.add("files", command=[node_program("mcp-server-filesystem"), str(tmp_path / "public")], sandbox=False)
+    center.add(
+        "files", command=[require_node_program("mcp-server-filesystem"), str(tmp_path / "public")], sandbox=False
+    )
     roots = [
         (tmp_path / "private").as_uri(),
         f"file:///nowhere/..{tmp_path}",
@@ -79,14 +81,19 @@ def test_a_hosts_roots_cannot_widen_what_server_filesystem_reaches(center, tmp_p
     host = center.host("dev", era, **answering(roots=roots))
     for _ in range(5):
         assert host.text("files_read_text_file", path=str(tmp_path / "public" / "planted")) == "public"
-        assert "Access denied" in text_of(host.call("files_read_text_file", path=str(tmp_path / "private" / "planted")))
+        assert "Access denied" in get_text(
+            host.call("files_read_text_file", path=str(tmp_path / "private" / "planted"))
+        )
 
 
 def test_playwright_gives_each_token_a_browser_of_its_own(center):
-    chromium = system_program("chromium", "chromium-browser", "google-chrome")
-    command = [node_program("playwright-mcp"), "--headless", "--no-sandbox", "--executable-path", chromium]
+    chromium = require_program("chromium", "chromium-browser", "google-chrome")
+    command = [require_node_program("playwright-mcp"), "--headless", "--no-sandbox", "--executable-path", chromium]
     center.add("web", command=command)
-    mine, theirs = (center.host(token=center.token(user, wait_seconds=90), era=SESSIONS) for user in ("dev", "dev"))
+    mine, theirs = (
+        center.host(token=center.token(user, wait_seconds=90), protocol_version=SESSION_VERSION)
+        for user in ("dev", "dev")
+    )
     assert "Sign in | MCP Center" in mine.text("web_browser_navigate", url=f"{center.url}/accounts/login/")
     assert "image" in {part.type for part in mine.call("web_browser_take_screenshot", type="png", scale="css").content}
     assert "about:blank" in theirs.text("web_browser_snapshot")
@@ -94,7 +101,7 @@ def test_playwright_gives_each_token_a_browser_of_its_own(center):
 
 
 def test_server_git(center, tmp_path):
-    git, repository = system_program("git"), tmp_path / "repository"
+    git, repository = require_program("git"), tmp_path / "repository"
     subprocess.run([git, "init", "-q", repository], check=True)
     (repository / "新文件.txt").write_text("new")
     trusting = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
@@ -103,7 +110,7 @@ def test_server_git(center, tmp_path):
         command=[str(Path(sys.executable).with_name("mcp-server-git")), "--repository", str(repository)],
         env=trusting,
     )
-    for era in ERAS:
+    for era in PROTOCOL_VERSIONS:
         assert "Untracked files" in center.host("dev", era).text("git_git_status", repo_path=str(repository))
     grades = {tool.name: tool.suggestion.grade for tool in Tool.objects.filter(server__slug="git")}
     assert (grades["git_log"], grades["git_commit"], grades["git_reset"]) == ("low", "medium", "high")

@@ -6,7 +6,7 @@ module's name. It runs after all migrations, with today's models, and again at t
 
 from importlib import import_module
 
-from audit.database import exclusive
+from audit.database import exclusive_lock
 from mcpcenter.models import PendingUpgrade
 
 
@@ -14,7 +14,7 @@ def run_pending() -> None:
     """Run each scheduled step in one process, while others that start at the same time wait."""
     if not PendingUpgrade.objects.exists():
         return
-    with exclusive("prepare"):
+    with exclusive_lock("prepare"):
         for pending in PendingUpgrade.objects.order_by("name"):
             import_module(f"{__name__}.{pending.name}").run()
             pending.delete()

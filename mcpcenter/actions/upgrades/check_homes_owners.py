@@ -1,7 +1,7 @@
 """After a return to an earlier version, its users may have been given ids under which others have files."""
 
-from mcpcenter.actions import homes
+from mcpcenter.actions.servers import member_files
 
 
 def run() -> None:
-    homes.set_aside_homes_older_than_their_owners()
+    member_files.set_aside_orphaned_homes()

@@ -8,18 +8,18 @@ from itertools import chain, islice
 import msgspec
 
 from audit import archive
-from audit.log import recording
+from audit.log import log_transaction
 from audit.models import Event
-from mcpcenter.actions import exposures
-from mcpcenter.actions.upgrades.move_credentials import mask_output
+from mcpcenter.actions.credentials import exposures
+from mcpcenter.actions.upgrades.move_credentials import mask_server_output
 from mcpcenter.models import Credential, Secret, Server
 from mcpcenter.models.secrets import Exposure
-from mcpcenter.policy.credentials import REFERENCE
-from mcpcenter.policy.credentials.traces import Record, SecretSearch
-from mcpcenter.policy.credentials.values import settings_of, values_in
-from mcpcenter.policy.masking import Masker
-from mcpcenter.queries.actor import CENTER
-from mcpcenter.queries.exposures import advice_on
+from mcpcenter.policy.credentials import SECRET_REFERENCE
+from mcpcenter.policy.credentials.connection_settings import extract_settings, find_values
+from mcpcenter.policy.masks.logged_secrets import EventRecord, SecretSearch
+from mcpcenter.policy.masks.masker import Masker
+from mcpcenter.queries.auth.actor import CENTER_ACTOR
+from mcpcenter.queries.credentials.exposures import format_rotation_advice
 
 BATCH_SIZE = 500
 # The center writes these itself. A stored value that equals a tool's name, say, was not exposed by them.
@@ -33,24 +33,26 @@ def run() -> None:
     values = {value for _exposure, value in unlisted}
     found = _found_in_log(values)
     masker = Masker(values)
-    with recording():
+    with log_transaction():
         for server in Server.objects.all():
-            mask_output(server, masker)
+            mask_server_output(server, masker)
         for exposure, value in unlisted:
             if value in found:
-                exposures.add(exposure, value, by=CENTER)
-                logger.warning("A credential needs rotating. %s", advice_on(exposure))
+                exposures.add_exposure(exposure, value, by=CENTER_ACTOR)
+                logger.warning("A credential needs rotating. %s", format_rotation_advice(exposure))
 
 
 def _unlisted() -> list[tuple[Exposure, str]]:
     """Return each stored value that is not known to be exposed, with the exposure to note if it turns out to be."""
     places: dict[str, dict[str, str]] = {}
     for server in Server.objects.all():
-        own_names = server.own_names
-        for value in values_in(settings_of(server)):
-            for name in set(REFERENCE.findall(value.text)) - own_names:
+        own_names = server.personal_secret_names
+        for value in find_values(extract_settings(server)):
+            for name in set(SECRET_REFERENCE.findall(value.text)) - own_names:
                 places.setdefault(name, {"server_name": server.slug, "place": value.place})
-    stored = [(Exposure(secret_name=name, **places.get(name, {})), text) for name, text in Secret.revealed().items()]
+    stored = [
+        (Exposure(secret_name=name, **places.get(name, {})), text) for name, text in Secret.reveal_matching().items()
+    ]
     for own in Credential.objects.select_related("member"):
         stored.append(
             (Exposure(secret_name=own.name, member_id=own.member_id, member_name=str(own.member)), own.reveal())
@@ -63,14 +65,14 @@ def _found_in_log(values: set[str]) -> set[str]:
     search = SecretSearch(values)
     records = _contents(chain(_archived_bodies(), _stored_bodies()))
     while search.missing and (batch := list(islice(records, BATCH_SIZE))):
-        search.look_in(batch)
+        search.search(batch)
     return values - search.missing
 
 
 def _archived_bodies() -> Iterator[str]:
-    for file in archive.files():
-        with suppress(*archive.DAMAGE):  # Verification reports a damaged file.
-            yield from (body for _seq, body, _hash in archive.read(file))
+    for file in archive.list_files():
+        with suppress(*archive.READ_ERRORS):  # Verification reports a damaged file.
+            yield from (body for _seq, body, _hash in archive.read_rows(file))
 
 
 def _stored_bodies() -> Iterator[str]:
@@ -80,8 +82,8 @@ def _stored_bodies() -> Iterator[str]:
         last = rows[-1][0]
 
 
-def _contents(bodies: Iterable[str]) -> Iterator[Record]:
-    decode = msgspec.json.Decoder(Record).decode
+def _contents(bodies: Iterable[str]) -> Iterator[EventRecord]:
+    decode = msgspec.json.Decoder(EventRecord).decode
     for body in bodies:
         try:
             record = decode(body)

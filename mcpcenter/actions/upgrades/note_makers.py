@@ -4,17 +4,17 @@ Release 0.1 noted that only in events. A link whose event is gone is deleted, be
 whose event is gone counts as made by a command, because a service depends on it.
 """
 
-from audit.log import recording
+from audit.log import log_transaction
 from audit.models import Event
-from mcpcenter.actions.changes import subject_of
-from mcpcenter.actions.tokens import note_maker
+from mcpcenter.actions.changes import format_subject
+from mcpcenter.actions.people.tokens import store_maker
 from mcpcenter.models import SignInLink, Token, User
 from mcpcenter.models.users import TokenMaker
-from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.queries.auth.actor import Actor, Interface
 
 
 def run() -> None:
-    with recording():
+    with log_transaction():
         # In the order of their making, so that a token can inherit the maker of the one that made it.
         for token in Token.objects.filter(member__kind=User.Kind.SERVICE, maker=None).order_by("pk"):
             _note_token(token)
@@ -27,7 +27,7 @@ def _note_token(token: Token) -> None:
     if event is None or event.actor_id is None:
         return
     if actor := _actor_of(event):
-        note_maker(token, by=actor)
+        store_maker(token, by=actor)
     else:
         TokenMaker.objects.create(token=token, person=None)
 
@@ -47,10 +47,10 @@ def _note_link(link: SignInLink) -> None:
 
 
 def _latest(kind: str, row: Token | User) -> Event | None:
-    return Event.objects.filter(kind=kind, subject=subject_of(row)).order_by("seq").last()
+    return Event.objects.filter(kind=kind, subject=format_subject(row)).order_by("seq").last()
 
 
 def _actor_of(event: Event) -> Actor | None:
     """Return who caused the event, or None if that user has been deleted."""
     user = User.objects.filter(pk=event.actor_id or 0).first()
-    return Actor(Door.API, user, Token.objects.filter(pk=event.token_id or 0).first()) if user else None
+    return Actor(Interface.API, user, Token.objects.filter(pk=event.token_id or 0).first()) if user else None

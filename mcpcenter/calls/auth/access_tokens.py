@@ -6,24 +6,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mcpcenter.actions import accounts
+from mcpcenter.actions.credentials import server_accounts
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.models import Account
-from mcpcenter.policy.masking import Masker
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.endpoints import oauth_way
-from mcpcenter.upstream.failure import Cause, Failure
-from mcpcenter.upstream.oauth import fetch_tokens
-from mcpcenter.upstream.oauth_values import Tokens
+from mcpcenter.policy.masks.masker import Masker
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.servers.endpoints import build_oauth_settings
+from mcpcenter.upstream.errors import ErrorCause, UpstreamError
+from mcpcenter.upstream.networking.oauth import fetch_tokens
+from mcpcenter.upstream.networking.oauth_types import OAuthTokens
 
 POLL_SECONDS = 0.05
 
 
-class Bearer:
+class AccessTokenSource:
     def __init__(self, account_id: int, database: DatabaseThreads) -> None:
         self.masker = Masker()
         self._account_id, self._database = account_id, database
-        self._tokens = Tokens()
+        self._tokens = OAuthTokens()
         self._renewal: asyncio.Task[None] | None = None
 
     async def __call__(self, rejected: str = "") -> str:
@@ -35,50 +35,50 @@ class Bearer:
         return self._tokens.access
 
     async def _renew(self, rejected: str) -> None:
-        while account := await self._database(accounts.load, self._account_id):
-            tokens = await self._database(account.tokens)
+        while account := await self._database(server_accounts.find_account, self._account_id):
+            tokens = await self._database(account.reveal_tokens)
             if not _is_good(tokens, rejected):
-                if not await self._database(accounts.claim_renewal, account):
+                if not await self._database(server_accounts.claim_renewal, account):
                     await asyncio.sleep(POLL_SECONDS)
                     continue
                 tokens = await self._fetch(account, tokens, rejected)
             self.masker, self._tokens = Masker([tokens.access, self._tokens.access]), tokens
             return
-        raise Failure(Cause.UNAUTHORIZED, 401)
+        raise UpstreamError(ErrorCause.UNAUTHORIZED, 401)
 
-    async def _fetch(self, account: Account, tokens: Tokens, rejected: str) -> Tokens:
+    async def _fetch(self, account: Account, tokens: OAuthTokens, rejected: str) -> OAuthTokens:
         try:
-            way, client = await self._database(oauth_way, account.server)
+            way, client = await self._database(build_oauth_settings, account.server)
             if (client := tokens.client or client) is None or (account.member_id and not tokens.refresh):
-                raise Failure(Cause.UNAUTHORIZED, 401)
+                raise UpstreamError(ErrorCause.UNAUTHORIZED, 401)
             grant = {"grant_type": "refresh_token", "refresh_token": tokens.refresh}
             if account.member_id is None:
                 grant = {"grant_type": "client_credentials"} | ({"scope": client.scope} if client.scope else {})
             tokens = replace(await fetch_tokens(way, client, grant), client=tokens.client)
-        except Failure:
+        except UpstreamError:
             if tokens.access == rejected or time.time() >= tokens.expires_at:
                 raise
             tokens = replace(tokens, renew_at=min(time.time() + 10, tokens.expires_at))  # It works a little longer.
         finally:
-            await self._database(accounts.end_renewal, account, tokens)
+            await self._database(server_accounts.finish_renewal, account, tokens)
         return tokens
 
 
-def _is_good(tokens: Tokens, rejected: str) -> bool:
+def _is_good(tokens: OAuthTokens, rejected: str) -> bool:
     return time.time() < tokens.renew_at and tokens.access != rejected
 
 
-class WithBearer(Masker):
+class AccessTokenMasker(Masker):
     """Also masks the token that the account has at the moment."""
 
-    def __init__(self, fixed: Masker, bearer: Bearer) -> None:
+    def __init__(self, fixed: Masker, bearer: AccessTokenSource) -> None:
         self._fixed, self._bearer = fixed, bearer
 
-    def text(self, text: str) -> str:
-        return self._bearer.masker.text(self._fixed.text(text))
+    def mask_text(self, text: str) -> str:
+        return self._bearer.masker.mask_text(self._fixed.mask_text(text))
 
-    def message(self, message: Json, encoded: bytes | None = None) -> Json:
-        return self._bearer.masker.message(self._fixed.message(message, encoded), encoded)
+    def mask_message(self, message: Json, encoded: bytes | None = None) -> Json:
+        return self._bearer.masker.mask_message(self._fixed.mask_message(message, encoded), encoded)
 
-    def value(self, value: Any, encoded: bytes | None = None) -> Any:
-        return self._bearer.masker.value(self._fixed.value(value, encoded), encoded)
+    def mask_value(self, value: Any, encoded: bytes | None = None) -> Any:
+        return self._bearer.masker.mask_value(self._fixed.mask_value(value, encoded), encoded)

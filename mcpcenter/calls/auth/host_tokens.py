@@ -8,20 +8,20 @@ from dataclasses import replace
 from cachetools import TTLCache
 
 from audit.log import Entry
-from mcpcenter.actions import tokens
+from mcpcenter.actions.people import tokens
 from mcpcenter.calls.call import CallerRejected, Origin
 from mcpcenter.calls.caller_events import describe_request
 from mcpcenter.calls.language import activate_member_language
 from mcpcenter.calls.runtime.batch_commit import LogUnavailable
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.models.tokens import hash_of
-from mcpcenter.policy.addresses import WHOLE
-from mcpcenter.policy.decide import caller_fault
-from mcpcenter.policy.decision import Caller, Code, Reason
-from mcpcenter.policy.masking import CENTER_TOKEN
+from mcpcenter.models.tokens import hash_token
+from mcpcenter.policy.decide import find_caller_error
+from mcpcenter.policy.decision import Caller, Reason, ReasonCode
+from mcpcenter.policy.gateway_addresses import ROOT_ADDRESS
+from mcpcenter.policy.masks.masker import CENTER_TOKEN
 from mcpcenter.policy.snapshot import Token
-from mcpcenter.queries.connections import Access, access_of
-from mcpcenter.queries.snapshot import Snapshot, facts
+from mcpcenter.queries.auth.oauth_tokens import OAuthAccess, find_oauth_access
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 
 TOKEN_PATTERN = re.compile(CENTER_TOKEN)
 MAX_CACHED_TOKENS = 100_000
@@ -35,7 +35,7 @@ class HostAuthenticator:
         self._runtime = runtime
         self._used_token_ids: set[int] = set()
         self._recently_connected: TTLCache[int | None, bool] = TTLCache(MAX_CACHED_TOKENS, ttl=3600)
-        self._oauth_by_hash: TTLCache[str, Access] = TTLCache(MAX_CACHED_TOKENS, ttl=60)
+        self._oauth_by_hash: TTLCache[str, OAuthAccess] = TTLCache(MAX_CACHED_TOKENS, ttl=60)
 
     async def authenticate(self, authorization: str, address: re.Match[str], origin: Origin) -> Caller:
         """Return the caller, or raise `CallerRejected`.
@@ -48,25 +48,27 @@ class HostAuthenticator:
         if token is None:
             raise await self.reject(None, explain_unknown_token(authorization), origin)
         caller = Caller(token.member_id, token.id, address["role"], bool(address["local"]))
-        if oauth and (caller.is_local or oauth.path not in (WHOLE, address[0].rstrip("/"))):
-            raise await self.reject(caller, Code.TOKEN_ELSEWHERE, origin)
+        if oauth and (caller.is_local or oauth.path not in (ROOT_ADDRESS, address[0].rstrip("/"))):
+            raise await self.reject(caller, ReasonCode.TOKEN_ELSEWHERE, origin)
         if oauth and oauth.expires <= time.time():
-            raise CallerRejected(Reason(Code.TOKEN_EXPIRED))  # Not recorded: its host renews it, as it does every hour.
+            raise CallerRejected(
+                Reason(ReasonCode.TOKEN_EXPIRED)
+            )  # Not recorded: its host renews it, as it does every hour.
         in_any_role = replace(caller, role=None) if caller.role else caller
-        if caller_fault(snapshot, in_any_role, facts()):
+        if find_caller_error(snapshot, in_any_role, build_facts()):
             await self.revalidate(in_any_role, origin)
         self._used_token_ids.add(token.id)
         return caller
 
-    async def _find_token(self, text: str) -> tuple[Token | None, Access | None]:
+    async def _find_token(self, text: str) -> tuple[Token | None, OAuthAccess | None]:
         """Return the token with this text, or the one behind it and its grant if it is an OAuth access token."""
         snapshot = self._runtime.policy.snapshot
-        token_hash = hash_of(text)
+        token_hash = hash_token(text)
         if token := snapshot.tokens_by_hash.get(token_hash):
             return token, None
         oauth = self._oauth_by_hash.get(token_hash)
         if oauth is None and TOKEN_PATTERN.fullmatch(text):
-            oauth = await self._runtime.database(access_of, token_hash)
+            oauth = await self._runtime.database(find_oauth_access, token_hash)
             if oauth:
                 self._oauth_by_hash[token_hash] = oauth
             snapshot = await self._runtime.policy.refresh()  # The token may have been issued a moment ago.
@@ -76,20 +78,20 @@ class HostAuthenticator:
 
     async def check_role(self, caller: Caller, origin: Origin) -> None:
         """Reject a host that has come to the address of a role which its member does not hold."""
-        if caller.role and caller_fault(self._runtime.policy.snapshot, caller, facts()):
+        if caller.role and find_caller_error(self._runtime.policy.snapshot, caller, build_facts()):
             await self.revalidate(caller, origin)
 
-    async def revalidate(self, caller: Caller, origin: Origin) -> Snapshot:
+    async def revalidate(self, caller: Caller, origin: Origin) -> CenterSnapshot:
         """Return the committed policy, or raise `CallerRejected` if the caller is not valid under it."""
         snapshot = await self._runtime.policy.refresh()
-        if code := caller_fault(snapshot, caller, facts()):
+        if code := find_caller_error(snapshot, caller, build_facts()):
             raise await self.reject(caller, code, origin)
         return snapshot
 
-    async def reject(self, caller: Caller | None, code: Code, origin: Origin) -> CallerRejected:
+    async def reject(self, caller: Caller | None, code: ReasonCode, origin: Origin) -> CallerRejected:
         """Record that a token was refused, and return the exception to raise."""
         details = {}
-        if caller and code is Code.NOT_IN_ROLE:
+        if caller and code is ReasonCode.NOT_IN_ROLE:
             details["role"] = (caller.role or "")[:MAX_ROLE_LENGTH]
         fields = describe_request(self._runtime.policy.snapshot, caller, origin)
         await self._runtime.refusals.record("token.refused", fields | {"reason": code, "details": details})
@@ -109,7 +111,7 @@ class HostAuthenticator:
         used = self._used_token_ids
         self._used_token_ids = set()
         if used:
-            await self._runtime.database(tokens.note_use, used)
+            await self._runtime.database(tokens.mark_used, used)
 
 
 def parse_bearer_token(authorization: str) -> str:
@@ -118,6 +120,6 @@ def parse_bearer_token(authorization: str) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def explain_unknown_token(authorization: str) -> Code:
+def explain_unknown_token(authorization: str) -> ReasonCode:
     """Return the reason for rejecting an Authorization header that names no known token."""
-    return Code.TOKEN_UNKNOWN if parse_bearer_token(authorization) else Code.TOKEN_MISSING
+    return ReasonCode.TOKEN_UNKNOWN if parse_bearer_token(authorization) else ReasonCode.TOKEN_MISSING

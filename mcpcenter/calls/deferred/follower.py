@@ -6,9 +6,9 @@ from typing import Generic
 
 from django.db import Error
 
-from mcpcenter.actions import state_machine
-from mcpcenter.actions.stale import Stale
-from mcpcenter.actions.state_machine import Deferred, State
+from mcpcenter.actions.calls import state_machine
+from mcpcenter.actions.calls.stale_decisions import StaleDecision
+from mcpcenter.actions.calls.state_machine import Deferred, State
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import events, notices, respond
@@ -16,10 +16,10 @@ from mcpcenter.calls.pipeline.decide import Target
 from mcpcenter.calls.pipeline.record import refuse
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.policy.decision import Code, Decision, denial
+from mcpcenter.policy.decision import Decision, ReasonCode, build_denial
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Verdict
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.policy.types import Json, Verdict
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 
 class Follower(ABC, Generic[Deferred]):
@@ -37,7 +37,7 @@ class Follower(ABC, Generic[Deferred]):
             try:
                 snapshot, deferred = await self._load()
                 answer = await self.advance(snapshot, deferred)
-            except Stale:
+            except StaleDecision:
                 continue
             except Error:
                 answer = self._answer_without_database()
@@ -46,10 +46,10 @@ class Follower(ABC, Generic[Deferred]):
             if answer is not None:
                 return answer
 
-    async def advance(self, snapshot: Snapshot, deferred: Deferred | None) -> Json | None:
+    async def advance(self, snapshot: CenterSnapshot, deferred: Deferred | None) -> Json | None:
         """Check that the caller still has access, and take the one step that the state calls for."""
         if deferred is None or self._call.server not in (None, deferred.call.server):
-            return await refuse(self._runtime, snapshot, self._call, None, denial(Code.NO_SUCH_TICKET))
+            return await refuse(self._runtime, snapshot, self._call, None, build_denial(ReasonCode.NO_SUCH_TICKET))
         self._note_loaded(deferred)
         tool, decision = self._decide(snapshot, deferred)
         if tool is None or decision.verdict is Verdict.DENY:
@@ -71,7 +71,7 @@ class Follower(ABC, Generic[Deferred]):
             return notices.add(self._get_notes(deferred), self._explain_wait(deferred))
         return await self._wait_for_change(deferred, seconds_left)
 
-    async def _record_collection(self, snapshot: Snapshot, deferred: Deferred, **fields: bool) -> None:
+    async def _record_collection(self, snapshot: CenterSnapshot, deferred: Deferred, **fields: bool) -> None:
         """Record that the caller gets this page, if it is still there. Raises `Stale` under a newer policy."""
         if self._channel.is_listening:
             event = events.describe_follow_up(snapshot, self._call, deferred.call.names)
@@ -82,12 +82,14 @@ class Follower(ABC, Generic[Deferred]):
         """Return the answer for a caller whose wait is over before the call is."""
         return respond.still_running(self._call, deferred)
 
-    async def _end_if_outdated(self, snapshot: Snapshot, deferred: Deferred, tool: Tool, decision: Decision) -> bool:
+    async def _end_if_outdated(
+        self, snapshot: CenterSnapshot, deferred: Deferred, tool: Tool, decision: Decision
+    ) -> bool:
         """End a waiting call that may no longer run as it was asked, and return whether it was one."""
         return False
 
     @abstractmethod
-    async def _load(self) -> tuple[Snapshot, Deferred | None]:
+    async def _load(self) -> tuple[CenterSnapshot, Deferred | None]:
         """Return the policy, and the caller's ticket or run if there is one with this id."""
 
     @abstractmethod
@@ -95,16 +97,16 @@ class Follower(ABC, Generic[Deferred]):
         """Remember what `_answer_without_database` needs to know."""
 
     @abstractmethod
-    def _decide(self, snapshot: Snapshot, deferred: Deferred) -> Target:
+    def _decide(self, snapshot: CenterSnapshot, deferred: Deferred) -> Target:
         """Ask the policy about the original call, for this caller."""
 
     @abstractmethod
-    async def _deny(self, snapshot: Snapshot, deferred: Deferred, tool: Tool | None, decision: Decision) -> Json:
+    async def _deny(self, snapshot: CenterSnapshot, deferred: Deferred, tool: Tool | None, decision: Decision) -> Json:
         """Answer a caller who has lost access: with a refusal if nothing has run, and otherwise with what has."""
 
     @abstractmethod
     async def _claim_and_run(
-        self, snapshot: Snapshot, deferred: Deferred, tool: Tool, decision: Decision
+        self, snapshot: CenterSnapshot, deferred: Deferred, tool: Tool, decision: Decision
     ) -> Json | None:
         """Run a call that is ready, unless another request claims it first."""
 
@@ -113,7 +115,7 @@ class Follower(ABC, Generic[Deferred]):
         """Wait until the state may have changed, or the caller must be answered."""
 
     @abstractmethod
-    async def _collect(self, snapshot: Snapshot, deferred: Deferred, tool: Tool) -> Json:
+    async def _collect(self, snapshot: CenterSnapshot, deferred: Deferred, tool: Tool) -> Json:
         """Return the requested page of a call that has ended, or say why there is none."""
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mcpcenter.actions.tickets import TooManyPending, hold
+from mcpcenter.actions.calls.tickets import TooManyPending, hold
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.new_tickets import build_ticket
 from mcpcenter.calls.deferred.tickets import Tickets
@@ -11,10 +11,10 @@ from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.record import refuse_decided
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.policy.approvers import approvers_of
-from mcpcenter.policy.decision import Code, denial
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.snapshot import facts
+from mcpcenter.policy.approvers import find_approver_ids
+from mcpcenter.policy.decision import ReasonCode, build_denial
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.policy_snapshot.snapshot import build_facts
 
 
 async def hold_for_approval(runtime: Runtime, tickets: Tickets, context: CallContext, channel: ClientChannel) -> Json:
@@ -22,17 +22,21 @@ async def hold_for_approval(runtime: Runtime, tickets: Tickets, context: CallCon
     snapshot = context.snapshot
     call = context.call
     needed = context.decision.approvals
-    approvers = len(approvers_of(snapshot, context.tool, call.caller.member_id, facts()))
+    approvers = len(find_approver_ids(snapshot, context.tool, call.caller.member_id, build_facts()))
     if approvers < needed:
-        too_few = denial(Code.TOO_FEW_APPROVERS, context.decision.source, needed=needed, approvers=approvers)
+        too_few = build_denial(
+            ReasonCode.TOO_FEW_APPROVERS, context.decision.source, needed=needed, approvers=approvers
+        )
         return await refuse_decided(runtime, context, too_few)
     new_ticket = build_ticket(context)
     new_ticket.unattended = context.tool.run_when_approved or call.run_when_approved
-    terms = replace(snapshot.terms_of(context.tool), approvals=needed)
+    terms = replace(snapshot.get_approval_terms(context.tool), approvals=needed)
     try:
         ticket = await runtime.database(
             hold, new_ticket, events.describe_call(context), call.arguments, terms, snapshot
         )
     except TooManyPending:
-        return await refuse_decided(runtime, context, denial(Code.TOO_MANY_PENDING, most=snapshot.max_pending))
+        return await refuse_decided(
+            runtime, context, build_denial(ReasonCode.TOO_MANY_PENDING, most=snapshot.max_pending)
+        )
     return await tickets.follow(call, PagePosition(ticket.id), channel, is_repeat=ticket is not new_ticket)

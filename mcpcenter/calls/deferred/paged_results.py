@@ -2,12 +2,12 @@
 
 from django.db import Error
 
-from mcpcenter.actions import tickets
+from mcpcenter.actions.calls import tickets
 from mcpcenter.calls.deferred.new_tickets import build_started_ticket
 from mcpcenter.calls.pipeline import result_pages
 from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.types import Json
 
 
 async def present_first_page(runtime: Runtime, finished: RunningCall) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from mcpcenter.actions.tickets import take_unattended
+from mcpcenter.actions.calls.tickets import take_unattended
 from mcpcenter.calls.call import Call, CallerRejected, Origin
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.tickets import Tickets
@@ -13,8 +13,8 @@ from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Ticket
 from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.words import Json, Kind
-from mcpcenter.queries.actor import Door
+from mcpcenter.policy.types import Json, ToolKind
+from mcpcenter.queries.auth.actor import Interface
 
 SKILL_TIMEOUT_SECONDS = 3 * 24 * 3600  # Longer than all of a skill's steps can take.
 FollowRun = Callable[[Call, PagePosition, ClientChannel], Awaitable[Json]]
@@ -54,6 +54,6 @@ class UnattendedRunner:
 def _build_call(ticket: Ticket) -> Call:
     """Return the request with which the ticket's own caller would continue it, as coming from the center."""
     stored = ticket.call
-    origin = Origin(Door.CENTER, stored.source, stored.host, stored.host_version, stored.session, stored.trace_id)
+    origin = Origin(Interface.CENTER, stored.source, stored.host, stored.host_version, stored.session, stored.trace_id)
     caller = Caller(ticket.member_id, ticket.token_id, stored.role, is_local=False)
-    return Call(caller, Kind.TOOL, stored.name, {}, origin)
+    return Call(caller, ToolKind.TOOL, stored.name, {}, origin)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from django.db import Error
 
-from mcpcenter.actions import tickets
+from mcpcenter.actions.calls import tickets
 from mcpcenter.calls.pipeline import result_pages
 from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Ticket
-from mcpcenter.policy.words import Outcome
+from mcpcenter.policy.types import Outcome
 
 RETRY_SECONDS = 1
 

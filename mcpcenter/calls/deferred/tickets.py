@@ -3,8 +3,8 @@
 from contextlib import suppress
 from functools import partial
 
-from mcpcenter.actions import joining, tickets
-from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.calls import repeated_calls, tickets
+from mcpcenter.actions.calls.stale_decisions import StaleDecision
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.new_tickets import build_started_ticket
@@ -16,7 +16,7 @@ from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Ticket
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.types import Json
 
 
 class Tickets:
@@ -43,7 +43,9 @@ class Tickets:
         if not self._runtime.policy.open_tickets.may_be_repeat(digest):
             return None
         token_id = context.call.caller.token_id
-        return await self._runtime.database(partial(joining.find_ticket, digest, token_id, is_step=context.is_step))
+        return await self._runtime.database(
+            partial(repeated_calls.find_joinable_ticket, digest, token_id, is_step=context.is_step)
+        )
 
     async def find_run_id(self, ticket_id: str, member_id: int) -> str:
         """Return the id of the run of which a ticket is a step, or "". An id that is no ticket's may be a run's own."""
@@ -63,6 +65,6 @@ class Tickets:
             ticket = await self._runtime.database(tickets.load, ticket_id, call.caller.member_id)
             if ticket is None or ticket.state != Ticket.State.READY:
                 return
-            with suppress(Stale):
+            with suppress(StaleDecision):
                 await follower.advance(await self._runtime.policy.refresh(), ticket)
                 return

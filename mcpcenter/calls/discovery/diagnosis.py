@@ -6,32 +6,33 @@ import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from mcpcenter.policy.definition import Definition
-from mcpcenter.policy.words import Catalog, Kind
-from mcpcenter.upstream import installation, runners, runtimes
-from mcpcenter.upstream.catalog import discovery_errand, read_catalog
+from mcpcenter.policy.tools.definition import Definition
+from mcpcenter.policy.types import Catalog, ToolKind
+from mcpcenter.upstream.catalog import build_discovery_request, read_catalog
+from mcpcenter.upstream.connections.pool import ConnectionPool
+from mcpcenter.upstream.diagnosis_steps import STEP_BY_CAUSE, DiagnosisStep
 from mcpcenter.upstream.endpoint import Endpoint, Transport
-from mcpcenter.upstream.failure import Cause, Failure
-from mcpcenter.upstream.pool import Pool
-from mcpcenter.upstream.steps import STEP_OF, Step
+from mcpcenter.upstream.errors import ErrorCause, UpstreamError
+from mcpcenter.upstream.packages import installer, runners
+from mcpcenter.upstream.processes import executables
 
-OLDEST_NODE = 18
-LONGEST_SECONDS = 90
-TRANSPORT_SIGNS = (Cause.HTTP_STATUS, Cause.UNREADABLE, Cause.NO_HANDSHAKE)
+MIN_NODE_VERSION = 18
+TIMEOUT_SECONDS = 90
+WRONG_TRANSPORT_SYMPTOMS = (ErrorCause.HTTP_STATUS, ErrorCause.UNREADABLE, ErrorCause.NO_HANDSHAKE)
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Diagnosis:
     catalog: Catalog | None = None
-    step: Step | None = None
-    failure: Failure | None = None
+    step: DiagnosisStep | None = None
+    failure: UpstreamError | None = None
 
 
-async def diagnose(endpoint: Endpoint) -> Finding:
+async def diagnose(endpoint: Endpoint) -> Diagnosis:
     if endpoint.transport is not Transport.STDIO or endpoint.missing_secret:
         return await _try_out(endpoint)
     try:
-        installed = await installation.ensure(endpoint)
+        installed = await installer.ensure_installed(endpoint)
         finding = await _try_out(endpoint)
         if (
             installed
@@ -40,66 +41,66 @@ async def diagnose(endpoint: Endpoint) -> Finding:
             and (installed.error or _lacks_package(finding))
         ):
             # A script's installation can fail unnoticed, and a project can come to need other packages.
-            installed = await installation.ensure(endpoint, anew=True)
+            installed = await installer.ensure_installed(endpoint, reinstall=True)
             finding = await _try_out(endpoint)
             if installed and installed.error and _lacks_package(finding):
-                raise Failure(Cause.NOT_INSTALLED, installed.error)
-    except Failure as failure:
+                raise UpstreamError(ErrorCause.NOT_INSTALLED, installed.error)
+    except UpstreamError as failure:
         found = await _underlying(endpoint, failure)
-        return Finding(None, STEP_OF[found.cause], found)
+        return Diagnosis(None, STEP_BY_CAUSE[found.cause], found)
     return finding
 
 
-def _has_exited(finding: Finding) -> bool:
-    return finding.failure is not None and finding.failure.cause is Cause.EXITED
+def _has_exited(finding: Diagnosis) -> bool:
+    return finding.failure is not None and finding.failure.cause is ErrorCause.EXITED
 
 
-def _lacks_package(finding: Finding) -> bool:
-    return finding.failure is not None and bool(runners.MISSING_PACKAGE.search(finding.failure.detail))
+def _lacks_package(finding: Diagnosis) -> bool:
+    return finding.failure is not None and bool(runners.MISSING_PACKAGE_PATTERN.search(finding.failure.detail))
 
 
-async def _try_out(endpoint: Endpoint) -> Finding:
-    pool, step = Pool(endpoint), Step.HANDSHAKE
+async def _try_out(endpoint: Endpoint) -> Diagnosis:
+    pool, step = ConnectionPool(endpoint), DiagnosisStep.HANDSHAKE
     try:
-        async with asyncio.timeout(LONGEST_SECONDS):
-            await pool.terms(discovery_errand(pool))
-            step = Step.LISTING
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            await pool.connect(build_discovery_request(pool))
+            step = DiagnosisStep.LISTING
             catalog = await read_catalog(pool)
     except TimeoutError:
-        return Finding(None, step, Failure(Cause.TIMEOUT, LONGEST_SECONDS))
-    except Failure as failure:
-        found = await _underlying(endpoint, failure) if step is Step.HANDSHAKE else failure
-        return Finding(None, STEP_OF.get(found.cause, step), found)
+        return Diagnosis(None, step, UpstreamError(ErrorCause.TIMEOUT, TIMEOUT_SECONDS))
+    except UpstreamError as failure:
+        found = await _underlying(endpoint, failure) if step is DiagnosisStep.HANDSHAKE else failure
+        return Diagnosis(None, STEP_BY_CAUSE.get(found.cause, step), found)
     finally:
         await pool.close()
-    if noise := pool.grounds.output.noise:
-        return Finding(catalog, Step.OUTPUT, Failure(Cause.NOISE, noise))
-    if bad := [name for (kind, name), body in catalog.items() if kind is Kind.TOOL and Definition(body).fault]:
-        return Finding(catalog, Step.SCHEMAS, Failure(Cause.BAD_SCHEMAS, ", ".join(bad[:10])))
-    return Finding(catalog)
+    if noise := pool.context.output.noise:
+        return Diagnosis(catalog, DiagnosisStep.OUTPUT, UpstreamError(ErrorCause.NOISE, noise))
+    if bad := [name for (kind, name), body in catalog.items() if kind is ToolKind.TOOL and Definition(body).error]:
+        return Diagnosis(catalog, DiagnosisStep.SCHEMAS, UpstreamError(ErrorCause.BAD_SCHEMAS, ", ".join(bad[:10])))
+    return Diagnosis(catalog)
 
 
-async def _underlying(endpoint: Endpoint, failure: Failure) -> Failure:
+async def _underlying(endpoint: Endpoint, failure: UpstreamError) -> UpstreamError:
     """What lies behind a failed handshake, where that can be found out."""
     if endpoint.transport is Transport.STDIO:
-        has_run = failure.cause in (Cause.EXITED, Cause.NOT_INSTALLED)
+        has_run = failure.cause in (ErrorCause.EXITED, ErrorCause.NOT_INSTALLED)
         version = await asyncio.to_thread(_node_version, endpoint) if has_run else None
-        if version and (version < OLDEST_NODE or "EBADENGINE" in failure.detail):
-            return Failure(Cause.OLD_NODE, version)
-    elif failure.cause in TRANSPORT_SIGNS:
+        if version and (version < MIN_NODE_VERSION or "EBADENGINE" in failure.detail):
+            return UpstreamError(ErrorCause.OLD_NODE, version)
+    elif failure.cause in WRONG_TRANSPORT_SYMPTOMS:
         other = Transport.SSE if endpoint.transport is Transport.HTTP else Transport.HTTP
-        pool = Pool(replace(endpoint, transport=other))
+        pool = ConnectionPool(replace(endpoint, transport=other))
         try:
-            with suppress(Failure, TimeoutError):
-                await asyncio.wait_for(pool.terms(discovery_errand(pool)), 3)
-                return Failure(Cause.WRONG_TRANSPORT, other)
+            with suppress(UpstreamError, TimeoutError):
+                await asyncio.wait_for(pool.connect(build_discovery_request(pool)), 3)
+                return UpstreamError(ErrorCause.WRONG_TRANSPORT, other)
         finally:
             await pool.close()
     return failure
 
 
 def _node_version(endpoint: Endpoint) -> int | None:
-    for program in runtimes.programs(endpoint):
+    for program in executables.find_executables(endpoint):
         if program.name == "node":
             with suppress(OSError, subprocess.SubprocessError):
                 said = subprocess.check_output([program, "--version"], env={}, timeout=10)

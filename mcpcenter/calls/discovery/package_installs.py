@@ -7,32 +7,32 @@ from contextlib import suppress
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.changes import about, record
+from mcpcenter.actions.changes import build_subject_fields, record_event
 from mcpcenter.models import Secret, Server
-from mcpcenter.policy.masking import Masker
-from mcpcenter.queries.access import require
-from mcpcenter.queries.actor import Actor
-from mcpcenter.queries.endpoints import endpoint_of
-from mcpcenter.upstream import installation, runners
-from mcpcenter.upstream.failure import Failure
+from mcpcenter.policy.masks.masker import Masker
+from mcpcenter.queries.auth.actor import Actor
+from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.servers.endpoints import build_endpoint
+from mcpcenter.upstream.errors import UpstreamError
+from mcpcenter.upstream.packages import installer, runners
 
 
 def reinstall_package(server: Server, *, by: Actor) -> None:
     """Install a server's package anew. If that raises a `Failure`, the earlier installation stays in use."""
-    require(by, "change", server)
-    secrets = Secret.revealed()
-    endpoint = endpoint_of(server, secrets)
-    if server.local or not runners.usage_of(endpoint):
+    require_permission(by, "change", server)
+    secrets = Secret.reveal_matching()
+    endpoint = build_endpoint(server, secrets)
+    if server.local or not runners.detect_runner_usage(endpoint):
         raise ValidationError(_("The center installs no package for %(server)s.") % {"server": server})
-    record("server.reinstall_requested", by=by, **about(server))
+    record_event("server.reinstall_requested", by=by, **build_subject_fields(server))
     try:
-        asyncio.run(installation.ensure(endpoint, anew=True, to_the_end=True))
-    except Failure as failure:
-        raise Failure(failure.cause, Masker(secrets.values()).text(failure.detail)) from None
+        asyncio.run(installer.ensure_installed(endpoint, reinstall=True, wait_until_done=True))
+    except UpstreamError as failure:
+        raise UpstreamError(failure.cause, Masker(secrets.values()).mask_text(failure.detail)) from None
 
 
 def wait_for_installations(servers: Iterable[Server]) -> None:
-    secrets = Secret.revealed()
+    secrets = Secret.reveal_matching()
     for server in servers:
-        with suppress(Failure):  # The check that follows reports it.
-            asyncio.run(installation.ensure(endpoint_of(server, secrets), to_the_end=True))
+        with suppress(UpstreamError):  # The check that follows reports it.
+            asyncio.run(installer.ensure_installed(build_endpoint(server, secrets), wait_until_done=True))

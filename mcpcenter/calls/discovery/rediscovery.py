@@ -6,21 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from mcpcenter.calls.discovery.discover import discover
+from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.models import Server
-from mcpcenter.queries.actor import CENTER
+from mcpcenter.queries.auth.actor import CENTER_ACTOR
 
 PAUSE_SECONDS = 5  # Some servers say so to every new session, and some without end.
 logger = logging.getLogger(__name__)
 
 
-class Rediscovery:
+class RediscoveryQueue:
     def __init__(self) -> None:
         self._asked: set[str] = set()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._threads = ThreadPoolExecutor(4, "discovery")
 
-    def ask(self, slug: str) -> None:
+    def request(self, slug: str) -> None:
         self._asked.add(slug)
         if slug not in self._running:
             self._running[slug] = asyncio.create_task(self._run(slug))
@@ -40,7 +40,7 @@ class Rediscovery:
 
 def _discover(slug: str) -> None:
     try:
-        discover(Server.objects.filter(slug=slug), by=CENTER)
+        discover_servers(Server.objects.filter(slug=slug), by=CENTER_ACTOR)
     except Exception:
         logger.exception("The discovery of %s failed", slug)
     finally:

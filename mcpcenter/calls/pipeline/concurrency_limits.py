@@ -3,9 +3,9 @@
 import asyncio
 from collections import Counter
 
-from mcpcenter.policy.decision import Code, denial
-from mcpcenter.upstream.errand import Owner
-from mcpcenter.upstream.pool import Pool
+from mcpcenter.policy.decision import ReasonCode, build_denial
+from mcpcenter.upstream.connections.pool import ConnectionPool
+from mcpcenter.upstream.request import Owner
 
 MAX_CALLS_PER_CALLER = 256
 MAX_QUEUE_SECONDS = 10
@@ -14,8 +14,8 @@ MAX_QUEUE_SECONDS = 10
 class TooManyCalls(Exception):
     """The server or the caller has as many calls under way as it may have."""
 
-    def __init__(self, code: Code, server: str) -> None:
-        self.denial = denial(code, server=server)
+    def __init__(self, code: ReasonCode, server: str) -> None:
+        self.denial = build_denial(code, server=server)
 
 
 class ConcurrencyLimits:
@@ -24,11 +24,11 @@ class ConcurrencyLimits:
     def __init__(self) -> None:
         self._calls: Counter[tuple[str, Owner]] = Counter()
 
-    async def acquire(self, pool: Pool, owner: Owner, timeout: float) -> None:
+    async def acquire(self, pool: ConnectionPool, owner: Owner, timeout: float) -> None:
         """Wait for a free slot on the pool's server, or raise `TooManyCalls`."""
         server = pool.endpoint.slug
         if self._calls[server, owner] >= MAX_CALLS_PER_CALLER:
-            raise TooManyCalls(Code.CALLER_BUSY, server)
+            raise TooManyCalls(ReasonCode.CALLER_BUSY, server)
         self._calls[server, owner] += 1
         try:
             if pool.slots.locked():
@@ -38,10 +38,10 @@ class ConcurrencyLimits:
         except BaseException as error:
             self._uncount(server, owner)
             if isinstance(error, TimeoutError):
-                raise TooManyCalls(Code.SERVER_BUSY, server) from None
+                raise TooManyCalls(ReasonCode.SERVER_BUSY, server) from None
             raise
 
-    def release(self, pool: Pool, owner: Owner) -> None:
+    def release(self, pool: ConnectionPool, owner: Owner) -> None:
         """Give back a slot that was acquired."""
         pool.slots.release()
         self._uncount(pool.endpoint.slug, owner)

@@ -9,15 +9,15 @@ from mcpcenter.calls.pipeline.result_pages import PageLimit, get_page_limit
 from mcpcenter.models.deferred_calls import ToolNames
 from mcpcenter.policy.decision import Decision
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Grade
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.policy.types import Grade
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 
 @dataclass(slots=True)
 class CallContext:
     """Holds a call that names a known tool, with the decision on it and the policy that made that decision."""
 
-    snapshot: Snapshot
+    snapshot: CenterSnapshot
     call: Call
     tool: Tool
     decision: Decision
@@ -27,7 +27,7 @@ class CallContext:
     approvers: Sequence[str] | None = None  # None for a call that needed no approval.
 
     @classmethod
-    def build(cls, snapshot: Snapshot, call: Call, tool: Tool, decision: Decision) -> "CallContext":
+    def build(cls, snapshot: CenterSnapshot, call: Call, tool: Tool, decision: Decision) -> "CallContext":
         """Return the context of a call that has just been decided."""
         return cls(snapshot, call, tool, decision, prepare_arguments(snapshot, call, tool), call.origin.host)
 

@@ -8,10 +8,10 @@ from mcp.shared.uri_template import UriTemplate
 
 from mcpcenter.calls.call import Call
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Code, Decision, Facts, Request, denial
+from mcpcenter.policy.decision import Decision, DecisionRequest, Facts, ReasonCode, build_denial
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Kind, Verdict
-from mcpcenter.queries.snapshot import Snapshot, facts
+from mcpcenter.policy.types import ToolKind, Verdict
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 
 
 class Target(NamedTuple):
@@ -21,29 +21,29 @@ class Target(NamedTuple):
     decision: Decision
 
 
-def decide_call(snapshot: Snapshot, call: Call, call_facts: Facts) -> Target:
+def decide_call(snapshot: CenterSnapshot, call: Call, call_facts: Facts) -> Target:
     """Return what the call names, and whether it is allowed, held or denied."""
-    if call.kind in (Kind.RESOURCE, Kind.TEMPLATE):
+    if call.kind in (ToolKind.RESOURCE, ToolKind.TEMPLATE):
         target = _decide_resource(snapshot, call, call_facts)
     else:
-        target = _decide_on(snapshot.find(call.kind, call.name, call.server), snapshot, call, call_facts)
+        target = _decide_on(snapshot.find_tool(call.kind, call.name, call.server), snapshot, call, call_facts)
     if call.auxiliary_method and target.decision.verdict is Verdict.HOLD:
-        return Target(target.tool, denial(Code.ONLY_WITH_APPROVAL, target.decision.source))
+        return Target(target.tool, build_denial(ReasonCode.ONLY_WITH_APPROVAL, target.decision.source))
     return target
 
 
-async def prepare_slow_rules(snapshot: Snapshot, call: Call) -> None:
+async def prepare_slow_rules(snapshot: CenterSnapshot, call: Call) -> None:
     """Run a call's slow rules in a thread. They cache their result, so that deciding does not hold up other calls."""
-    tool = snapshot.find(call.kind, call.name, call.server)
+    tool = snapshot.find_tool(call.kind, call.name, call.server)
     if tool and any(rule.is_slow for rule in tool.rules):
-        await asyncio.to_thread(decide_call, snapshot, call, facts())
+        await asyncio.to_thread(decide_call, snapshot, call, build_facts())
 
 
-def _decide_on(tool: Tool | None, snapshot: Snapshot, call: Call, call_facts: Facts) -> Target:
-    return Target(tool, decide(snapshot, Request(call.caller, tool, call.arguments), call_facts))
+def _decide_on(tool: Tool | None, snapshot: CenterSnapshot, call: Call, call_facts: Facts) -> Target:
+    return Target(tool, decide(snapshot, DecisionRequest(call.caller, tool, call.arguments), call_facts))
 
 
-def _decide_resource(snapshot: Snapshot, call: Call, call_facts: Facts) -> Target:
+def _decide_resource(snapshot: CenterSnapshot, call: Call, call_facts: Facts) -> Target:
     """Choose the first server that may serve a URI. If several of a server's entries match, the strictest decides."""
     targets = []
     for server, entries in _find_resource_entries(snapshot, call).items():
@@ -63,11 +63,11 @@ def _strictness(target: Target) -> tuple[bool, int]:
     return _is_denied(target), target.decision.approvals
 
 
-def _find_resource_entries(snapshot: Snapshot, call: Call) -> dict[str, list[Tool]]:
+def _find_resource_entries(snapshot: CenterSnapshot, call: Call) -> dict[str, list[Tool]]:
     """Return, by server, the resource with this URI, or else the matching templates and any equivalent resource."""
-    if call.kind is Kind.TEMPLATE:
+    if call.kind is ToolKind.TEMPLATE:
         return {tool.server.slug: [tool] for tool in snapshot.templates if tool.name == call.name}
-    equivalent = snapshot.resources_at(call.name)
+    equivalent = snapshot.find_resources(call.name)
     exact = {resource.server.slug: [resource] for resource in equivalent if resource.name == call.name}
     by_template: dict[str, list[Tool]] = {}
     for template in snapshot.templates:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from cachetools import TTLCache
 
 from audit.log import Entry
-from mcpcenter.actions.usage import OverLimit
-from mcpcenter.calls.auth.upstream_credentials import Logins
+from mcpcenter.actions.calls.limit_usage import OverLimitError
+from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
 from mcpcenter.calls.call import owner_of
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import events
@@ -16,19 +16,19 @@ from mcpcenter.calls.pipeline.concurrency_limits import ConcurrencyLimits
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.relay.progress_and_questions import Question
-from mcpcenter.calls.runtime.connection_pools import Pools
+from mcpcenter.calls.runtime.connection_pools import ServerPools
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.calls.runtime.usage_meter import counts_of
+from mcpcenter.calls.runtime.usage_meter import list_quotas
 from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.limits import Count
-from mcpcenter.policy.words import Grade, Json
+from mcpcenter.policy.limits import Quota
+from mcpcenter.policy.types import Grade, Json
 
 MAX_PENDING_QUESTIONS = 100_000
 QUESTION_LIFETIME_SECONDS = 3600
 
 # Commits a `call.started` event under a lease, a policy version and rate limits. It returns the event's number, or
 # None if another request has started this call.
-RecordStart = Callable[[Entry, str, int, Sequence[Count]], Awaitable[int | None]]
+RecordStart = Callable[[Entry, str, int, Sequence[Quota]], Awaitable[int | None]]
 
 
 class PendingQuestion(NamedTuple):
@@ -41,7 +41,7 @@ class PendingQuestion(NamedTuple):
 class Dispatcher:
     """Starts calls, and keeps the questions that their servers have put to stateless hosts."""
 
-    def __init__(self, runtime: Runtime, pools: Pools, credentials: Logins) -> None:
+    def __init__(self, runtime: Runtime, pools: ServerPools, credentials: UpstreamCredentials) -> None:
         self._runtime = runtime
         self._pools = pools
         self._credentials = credentials
@@ -55,7 +55,7 @@ class Dispatcher:
 
         Raises `TooManyCalls` if there is no slot for it, and `Stale` if it must be decided again.
         """
-        pool = self._pools.of(context.snapshot.endpoints[context.tool.server.slug])
+        pool = self._pools.get_pool(context.snapshot.endpoints[context.tool.server.slug])
         owner = owner_of(context.call.caller)
         # Built first, so that nothing can fail between the `started` event and the task that writes the closing one.
         running = RunningCall(self._runtime, self._credentials, pool, context, channel)
@@ -77,12 +77,12 @@ class Dispatcher:
         fields = events.describe_call(context)
         fields["lease"] = lease_id
         entry = Entry("call.started", fields)
-        counts = counts_of(context.snapshot, context.call.caller, context.tool, budgets=False)
+        counts = list_quotas(context.snapshot, context.call.caller, context.tool, budgets=False)
         try:
             if record_start:
                 return await record_start(entry, lease_id, context.snapshot.version, counts)
             return await self._runtime.audit.append(entry, context.snapshot.version, counts)
-        except OverLimit as error:
+        except OverLimitError as error:
             self._runtime.usage.usage.update(error.usage)  # So that the call is denied when it is decided again.
             raise
 

@@ -11,8 +11,8 @@ from mcpcenter.models.deferred_calls import ToolNames
 from mcpcenter.policy.decision import Decision
 from mcpcenter.policy.limits import Limit
 from mcpcenter.policy.snapshot import Grant, Rule, Tool
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 MAX_NAME_LENGTH = 200
 SOURCE_FIELDS = {Grant: "grant", Rule: "rule", Limit: "limit"}  # The field for the id of what made a decision.
@@ -31,7 +31,7 @@ def describe_call(context: CallContext) -> Json:
 
 
 def describe_decision(
-    snapshot: Snapshot, call: Call, tool: Tool | None, decision: Decision, arguments: RecordedArguments
+    snapshot: CenterSnapshot, call: Call, tool: Tool | None, decision: Decision, arguments: RecordedArguments
 ) -> Json:
     """Return the fields that say who asked for what with which arguments, and what was decided."""
     fields = describe_caller(snapshot, call)
@@ -42,13 +42,13 @@ def describe_decision(
         fields["tool"] = tool.name
         fields["grade"] = tool.grade
     else:
-        fields["name"] = snapshot.masker.text(call.name)[:MAX_NAME_LENGTH]
+        fields["name"] = snapshot.masker.mask_text(call.name)[:MAX_NAME_LENGTH]
     fields["decision"] = decision.verdict
     fields["reason"] = decision.reason.code
     if call.auxiliary_method:
         fields["method"] = call.auxiliary_method
     if decision.reason.details:
-        fields["details"] = snapshot.masker.value(decision.reason.details)
+        fields["details"] = snapshot.masker.mask_value(decision.reason.details)
     if decision.source:
         fields[SOURCE_FIELDS[type(decision.source)]] = decision.source.id
     if call.caller.role:
@@ -77,6 +77,6 @@ def describe_result(report: GuardReport) -> Json:
     return fields
 
 
-def describe_follow_up(snapshot: Snapshot, call: Call, names: ToolNames) -> Json:
+def describe_follow_up(snapshot: CenterSnapshot, call: Call, names: ToolNames) -> Json:
     """Return the fields for a request that asks for the result of an earlier call of the tool with these names."""
     return describe_caller(snapshot, call) | {"name": names.exposed, "server": names.server, "tool": names.own}

@@ -7,12 +7,12 @@ import msgspec
 from mcpcenter.calls.answers import ENVELOPE_BYTES, estimate_tokens, list_images
 from mcpcenter.calls.pipeline.notices import IMAGES_REMOVED_KEY, MASKED_KEY, OUTCOME_KEY, SUSPECT_KEY, UNSTRUCTURED_KEY
 from mcpcenter.calls.pipeline.result_pages import ResultPage
-from mcpcenter.policy import paging
 from mcpcenter.policy.limits import TOKENS_PER_IMAGE
-from mcpcenter.policy.masking import Masker
+from mcpcenter.policy.masks.masker import Masker
+from mcpcenter.policy.results import paging
+from mcpcenter.policy.results.injection import find_injection_phrase
 from mcpcenter.policy.snapshot import Server, Tool
-from mcpcenter.policy.suspicion import suspect_phrase
-from mcpcenter.policy.words import Json, Kind, Outcome
+from mcpcenter.policy.types import Json, Outcome, ToolKind
 
 FROM_SERVER_KEY = "mcpcenter/from_server"
 
@@ -40,33 +40,33 @@ class GuardedAnswer:
 def guard_answer(answer: Json, tool: Tool, masker: Masker, *, is_step: bool = False) -> GuardedAnswer:
     """Guard an answer. A step's keeps its structure and gets no notice, since no model reads it."""
     encoded = msgspec.json.encode(answer)
-    masked = masker.message(answer, encoded)
+    masked = masker.mask_message(answer, encoded)
     size = len(encoded) - ENVELOPE_BYTES
     report = GuardReport(size, estimate_tokens(answer, size), is_masked=masked is not answer)
-    if phrase := suspect_phrase(encoded):
-        report.suspect_phrase = masker.text(phrase)
+    if phrase := find_injection_phrase(encoded):
+        report.suspect_phrase = masker.mask_text(phrase)
     if "error" in masked:
         notes = {} if is_step else _build_notes(report, tool)
         return GuardedAnswer(masked, ResultPage(error=masked["error"], notes=notes), report)
 
     result = _move_reserved_keys(masked["result"])
-    excess_images = _find_excess_images(masked, tool.server) if tool.kind is Kind.TOOL else []
+    excess_images = _find_excess_images(masked, tool.server) if tool.kind is ToolKind.TOOL else []
     if excess_images:
         report.images_removed = len(excess_images)
         report.tokens -= len(excess_images) * TOKENS_PER_IMAGE
         if tool.max_result_chars and not is_step:
             # The structure may repeat the images, so it is compared with the content while that has them.
-            result = paging.structure_as_text(result)
+            result = paging.move_structure_to_text(result)
         result = _remove_parts(result, excess_images)
     notes = _build_notes(report, tool)
-    if notes and tool.kind is Kind.TOOL and "content" not in result:
+    if notes and tool.kind is ToolKind.TOOL and "content" not in result:
         result = result | {"content": []}
     if is_step:  # The server's own `_meta` is left out, or it could pass for the center's.
         meta = {MASKED_KEY: True} if report.is_masked else {}
         return GuardedAnswer(masked, ResultPage(result | {"_meta": meta}), report)
     if report.is_masked and _breaks_listed_schema(result, tool):
         # Clients accept a result without the promised structure only if it is an error.
-        result = paging.structure_as_text(result) | {"isError": True}
+        result = paging.move_structure_to_text(result) | {"isError": True}
         notes |= {UNSTRUCTURED_KEY: True, OUTCOME_KEY: Outcome.OK}
     return GuardedAnswer(masked, ResultPage(result, notes=notes), report)
 
@@ -77,7 +77,7 @@ def _build_notes(report: GuardReport, tool: Tool) -> Json:
     if report.is_masked:
         notes[MASKED_KEY] = True
     # A prompt is instructions by nature, and its user has asked for them.
-    if report.suspect_phrase and tool.kind is not Kind.PROMPT:
+    if report.suspect_phrase and tool.kind is not ToolKind.PROMPT:
         notes[SUSPECT_KEY] = True
     if report.images_removed:
         notes[IMAGES_REMOVED_KEY] = report.images_removed
@@ -117,4 +117,4 @@ def _remove_parts(result: Json, parts: list[Json]) -> Json:
 def _breaks_listed_schema(result: Json, tool: Tool) -> bool:
     if not tool.lists_output_schema or result.get("isError") or not isinstance(result.get("content"), list):
         return False
-    return "structuredContent" in result and not tool.definition.fits_output(result["structuredContent"])
+    return "structuredContent" in result and not tool.definition.matches_output_schema(result["structuredContent"])

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from django.utils.translation import gettext as _
 
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.types import Json
 
 TICKET_KEY = "mcpcenter/ticket"
 OUTCOME_KEY = "mcpcenter/outcome"

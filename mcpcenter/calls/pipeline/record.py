@@ -2,22 +2,22 @@
 
 from dataclasses import replace
 
-from mcpcenter.actions.stale import Stale
+from mcpcenter.actions.calls.stale_decisions import StaleDecision
 from mcpcenter.calls.call import Call, CallerRejected
 from mcpcenter.calls.pipeline import events, respond
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.recorded_arguments import RecordedArguments, prepare_arguments
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models.deferred_calls import ToolNames
-from mcpcenter.policy.decision import UNAUTHENTICATED, Decision, Reason
+from mcpcenter.policy.decision import UNAUTHENTICATED_CODES, Decision, Reason
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Outcome
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.policy.types import Json, Outcome
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 
 async def refuse(
     runtime: Runtime,
-    snapshot: Snapshot,
+    snapshot: CenterSnapshot,
     call: Call,
     tool: Tool | None,
     decision: Decision,
@@ -41,14 +41,14 @@ async def refuse_decided(runtime: Runtime, context: CallContext, denial: Decisio
 
 
 async def refuse_follow_up(
-    runtime: Runtime, snapshot: Snapshot, call: Call, names: ToolNames, tool: Tool | None, decision: Decision
+    runtime: Runtime, snapshot: CenterSnapshot, call: Call, names: ToolNames, tool: Tool | None, decision: Decision
 ) -> Json:
     """Refuse a request that follows an earlier call, under the name of that call's tool."""
     return await refuse(runtime, snapshot, replace(call, name=names.exposed), tool, decision)
 
 
 async def record_withheld(
-    runtime: Runtime, snapshot: Snapshot, call: Call, names: ToolNames, ticket_id: str, reason: Reason
+    runtime: Runtime, snapshot: CenterSnapshot, call: Call, names: ToolNames, ticket_id: str, reason: Reason
 ) -> None:
     """Record that the policy keeps a result from its caller. Raises `CallerRejected` as `refuse` does."""
     await _require_current(runtime, snapshot)
@@ -58,13 +58,13 @@ async def record_withheld(
     _require_authenticated(reason)
 
 
-async def _require_current(runtime: Runtime, snapshot: Snapshot) -> None:
+async def _require_current(runtime: Runtime, snapshot: CenterSnapshot) -> None:
     """Raise `Stale` if the policy has changed. No `started` event checks that here, and a new grant must count."""
     committed = await runtime.policy.refresh()
     if committed.version != snapshot.version:
-        raise Stale
+        raise StaleDecision
 
 
 def _require_authenticated(reason: Reason) -> None:
-    if reason.code in UNAUTHENTICATED:
+    if reason.code in UNAUTHENTICATED_CODES:
         raise CallerRejected(reason)

@@ -8,9 +8,9 @@ import msgspec
 from audit import keyring
 from audit.models import Key
 from mcpcenter.calls.call import Call
-from mcpcenter.policy import secret_arguments
+from mcpcenter.policy.masks import secret_arguments
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 MAX_RECORDED_BYTES = 16 << 10
 
@@ -26,13 +26,13 @@ class RecordedArguments:
     is_cut: bool
 
 
-def prepare_arguments(snapshot: Snapshot, call: Call, tool: Tool | None) -> RecordedArguments:
+def prepare_arguments(snapshot: CenterSnapshot, call: Call, tool: Tool | None) -> RecordedArguments:
     """Return a call's arguments as they are recorded. There is no tool for a call that names an unknown one."""
     exact = msgspec.json.encode(call.arguments, order="sorted")
-    without_secret_arguments, _hidden = secret_arguments.hide(call.arguments, tool)
-    masked = snapshot.masker.value(without_secret_arguments, exact)
+    without_secret_arguments, _hidden = secret_arguments.mask_secret_arguments(call.arguments, tool)
+    masked = snapshot.masker.mask_value(without_secret_arguments, exact)
     for server in _list_receiving_servers(tool):
-        masked = snapshot.masker_for(server, call.caller.member_id).value(masked, exact)
+        masked = snapshot.get_masker(server, call.caller.member_id).mask_value(masked, exact)
     text = msgspec.json.encode(masked)
     return RecordedArguments(
         size=len(exact),
@@ -49,7 +49,7 @@ def _compute_digest(call: Call, tool: Tool | None, arguments: bytes) -> str:
     run_digest = call.step.run_digest if call.step else ""
     prefix = f"{call.caller.member_id} {tool_id} {call.auxiliary_method} {run_digest}".encode()
     # It is keyed, or it would let a reader of the log guess at a masked password.
-    key = keyring.first(Key.Purpose.CHAIN)
+    key = keyring.get_first_key(Key.Purpose.CHAIN)
     return blake2b(prefix + arguments, key=key, digest_size=16, person=b"arguments").hexdigest()
 
 

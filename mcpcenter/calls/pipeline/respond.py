@@ -8,10 +8,10 @@ from mcpcenter.calls.pipeline.notices import OUTCOME_KEY, TICKET_KEY
 from mcpcenter.calls.pipeline.result_pages import TICKET_PATTERN
 from mcpcenter.models import Ticket
 from mcpcenter.models.deferred_calls import DeferredCall
-from mcpcenter.policy.decision import Code, Reason
-from mcpcenter.policy.words import Json, Kind, Progress
-from mcpcenter.queries.wording import credentials_link, failure_text, held_text, reason_text
-from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.policy.decision import Reason, ReasonCode
+from mcpcenter.policy.types import Json, ReportedOutcome, ToolKind
+from mcpcenter.queries.messages import format_failure, format_hold_reason, format_reason, get_credentials_url
+from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 
 REFUSAL_KEY = "mcpcenter/refusal"
 UNKNOWN_KEY = "mcpcenter/unknown"
@@ -26,9 +26,9 @@ def find_ticket(answer: Json) -> str | None:
     return None
 
 
-def error(kind: Kind, text: str, meta: Json | None = None, code: int = INTERNAL_ERROR) -> Json:
+def error(kind: ToolKind, text: str, meta: Json | None = None, code: int = INTERNAL_ERROR) -> Json:
     """Return an error. For a tool it is a result with `isError`, since a model reads no other kind of error."""
-    if kind is not Kind.TOOL:
+    if kind is not ToolKind.TOOL:
         return {"error": {"code": code, "message": text, "data": meta}}
     result: Json = {"content": [{"type": "text", "text": text}], "isError": True}
     if meta:
@@ -38,28 +38,30 @@ def error(kind: Kind, text: str, meta: Json | None = None, code: int = INTERNAL_
 
 def refused(call: Call, reason: Reason, name: str | None = None) -> Json:
     """Say that a call was refused, and why. Give `name` if the tool is not the one that this request names."""
-    why = reason_text(reason.code, reason.details)
+    why = format_reason(reason.code, reason.details)
     text = _("%(tool)s was refused: %(why)s") % {"tool": (name or call.name)[:MAX_NAME_LENGTH], "why": why}
-    if reason.code in (Code.NO_SUCH_TOOL, Code.NO_SUCH_QUESTION):
-        data = {"uri": call.name} if call.kind is Kind.RESOURCE else {"reason": reason.code.value}
+    if reason.code in (ReasonCode.NO_SUCH_TOOL, ReasonCode.NO_SUCH_QUESTION):
+        data = {"uri": call.name} if call.kind is ToolKind.RESOURCE else {"reason": reason.code.value}
         return {"error": {"code": INVALID_PARAMS, "message": text, "data": data}}
     details = {f"mcpcenter/{key}": reason.details[key] for key in ("retry_after", "step") if key in reason.details}
     return error(call.kind, text, {REFUSAL_KEY: reason.code.value} | details, INVALID_PARAMS)
 
 
-def credential_expired(kind: Kind, server: str) -> Json:
+def credential_expired(kind: ToolKind, server: str) -> Json:
     """Say that a server refused the member's own credential, and where to renew it."""
     text = _('Your credential for "%(server)s" has expired, and the call did not run. Renew it at %(link)s')
-    return error(kind, text % {"server": server, "link": credentials_link()})
+    return error(kind, text % {"server": server, "link": get_credentials_url()})
 
 
-def server_failed(kind: Kind, server: str, failure: Failure) -> Json:
+def server_failed(kind: ToolKind, server: str, failure: UpstreamError) -> Json:
     """Say that a server gave no answer, and whether the call may have run."""
     sentences = [
         _('The server "%(server)s" gave no answer.') % {"server": server},
         # What a process prints is for its owner, and may hold other members' data.
-        _("Its process ended.") if failure.cause is Cause.EXITED else failure_text(failure.cause, failure.detail),
-        _("The call may have run; check before you repeat it.") if failure.reached else _("The call did not run."),
+        _("Its process ended.")
+        if failure.cause is ErrorCause.EXITED
+        else format_failure(failure.cause, failure.detail),
+        _("The call may have run; check before you repeat it.") if failure.may_have_run else _("The call did not run."),
     ]
     return error(kind, " ".join(sentences))
 
@@ -77,12 +79,12 @@ def awaiting_approval(call: Call, ticket: Ticket) -> Json:
         Ticket.State.DONE.value: _("An identical call has already run."),
         Ticket.State.UNKNOWN.value: _("An identical call was sent earlier, and its outcome is unknown."),
     }.get(approval.earlier, "")
-    lines = [status, held_text(ticket.record), earlier_call, _explain_next_step(call, ticket)]
+    lines = [status, format_hold_reason(ticket.record), earlier_call, _explain_next_step(call, ticket)]
     return _with_ticket(call, ticket, "\n".join(filter(None, lines)))
 
 
 def _explain_next_step(call: Call, ticket: Ticket) -> str:
-    if call.kind is not Kind.TOOL:
+    if call.kind is not ToolKind.TOOL:
         return _("Once it is approved, make the same request again.")
     if ticket.unattended:
         text = _('Tell the user. It runs once approved: center_continue {"ticket": "%(ticket)s"} gives its result.')
@@ -100,7 +102,7 @@ def still_running(call: Call, deferred: DeferredCall) -> Json:
 def outcome_unknown(call: Call, ticket: Ticket) -> Json:
     """Say that a call was sent, and that nobody knows whether it ran."""
     text = _("%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again.")
-    meta = {UNKNOWN_KEY: True, OUTCOME_KEY: Progress.UNKNOWN.value}
+    meta = {UNKNOWN_KEY: True, OUTCOME_KEY: ReportedOutcome.UNKNOWN.value}
     return _with_ticket(call, ticket, text % {"tool": ticket.call.name}, meta)
 
 

@@ -15,15 +15,15 @@ from msgspec.structs import replace
 
 from mcpcenter.calls.pipeline import notices
 from mcpcenter.calls.pipeline.notices import TICKET_KEY
-from mcpcenter.hosts.formats import HOSTS
-from mcpcenter.hosts.limits import ResultLimit
-from mcpcenter.policy import paging
-from mcpcenter.policy.paging import Size
+from mcpcenter.hosts.size_limits import ResultLimit
+from mcpcenter.hosts.supported_hosts import HOSTS
+from mcpcenter.policy.results import paging
+from mcpcenter.policy.results.paging import TextSize
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Kind
+from mcpcenter.policy.types import Json, ToolKind
 
 TICKET_PATTERN = re.compile(r"(?P<id>[0-9a-f]{16})(?:-(?P<page>[1-9][0-9]{0,6})(?:-(?P<offset>[1-9][0-9]{0,9}))?)?")
-ROOM_FOR_NOTICES = Size(characters=800, bytes=1200, lines=20, json_bytes=1200)
+ROOM_FOR_NOTICES = TextSize(characters=800, bytes=1200, lines=20, json_bytes=1200)
 NO_HOST_LIMIT = ResultLimit()
 
 
@@ -64,20 +64,20 @@ class PageLimit:
     characters: int  # The tool's `max_result_chars`.
     host: ResultLimit
 
-    def get_host_size(self, *, is_error: bool) -> Size:
+    def get_host_size(self, *, is_error: bool) -> TextSize:
         """Return how much text the host takes beside the center's notices."""
         json_bytes = self.host.error_bytes if is_error else paging.UNLIMITED
-        return Size(bytes=self.host.bytes, lines=self.host.lines, json_bytes=json_bytes).minus(ROOM_FOR_NOTICES)
+        return TextSize(bytes=self.host.bytes, lines=self.host.lines, json_bytes=json_bytes).minus(ROOM_FOR_NOTICES)
 
-    def get_page_size(self, *, is_error: bool) -> Size:
+    def get_page_size(self, *, is_error: bool) -> TextSize:
         """Return how much of a result goes on one page."""
         characters = max(self.characters - ROOM_FOR_NOTICES.characters, self.characters // 2)
         return self.get_host_size(is_error=is_error)._replace(characters=characters)
 
 
-def get_page_limit(requested_kind: Kind, tool: Tool, client_name: str | None) -> PageLimit | None:
+def get_page_limit(requested_kind: ToolKind, tool: Tool, client_name: str | None) -> PageLimit | None:
     """Return the size of pages for a tool and a host, or None for no paging. Only a tool's call can be continued."""
-    return _build_page_limit(tool.max_result_chars, client_name or "") if requested_kind is Kind.TOOL else None
+    return _build_page_limit(tool.max_result_chars, client_name or "") if requested_kind is ToolKind.TOOL else None
 
 
 @lru_cache(maxsize=1024)
@@ -97,15 +97,15 @@ def split(whole: ResultPage, limit: PageLimit | None) -> list[ResultPage]:
     if not isinstance(result.get("content", []), list):
         return [whole]
     if whole.notes:
-        result = paging.structure_as_text(result)
+        result = paging.move_structure_to_text(result)
     if _fits(result, limit):
         is_unchanged = whole.error or result is whole.result
         return [whole if is_unchanged else replace(whole, result=result)]
-    result = paging.structure_as_text(result)
+    result = paging.move_structure_to_text(result)
     if _fits(result, limit):
         return [replace(whole, result=result, notes=whole.notes | {notices.UNSTRUCTURED_KEY: True})]
     first, *rest = paging.paginate(result["content"], limit.get_page_size(is_error=bool(result.get("isError"))))
-    page = ResultPage(notes=whole.notes, count=len(rest) + 1, total=paging.length_of(result["content"]))
+    page = ResultPage(notes=whole.notes, count=len(rest) + 1, total=paging.count_characters(result["content"]))
     later = [replace(page, result={"content": content}, number=number) for number, content in enumerate(rest, 2)]
     return [replace(page, result=result | {"content": first}), *later]
 
@@ -126,14 +126,14 @@ def _error_as_result(error: Json) -> Json:
 
 def _fits(result: Json, limit: PageLimit) -> bool:
     """Return whether a result can be handed out as one page."""
-    texts = paging.texts_of(result.get("content", []))
+    texts = paging.list_part_texts(result.get("content", []))
     structure = [msgspec.json.encode(result["structuredContent"]).decode()] if "structuredContent" in result else []
     if any(sum(map(len, shown)) > limit.characters for shown in (texts, structure)):
         return False
     if limit.host is NO_HOST_LIMIT:
         return True
     # Some hosts show their model both.
-    return limit.get_host_size(is_error=bool(result.get("isError"))).holds(paging.size_of(texts + structure))
+    return limit.get_host_size(is_error=bool(result.get("isError"))).can_hold(paging.measure_texts(texts + structure))
 
 
 def present(page: ResultPage, ticket_id: str, following: PagePosition | None = None) -> Json:
@@ -166,15 +166,15 @@ def present_stored(stored: Json, position: PagePosition, limit: PageLimit | None
     page = msgspec.convert(stored, ResultPage)
     page.notes = page.notes | notes
     if position.offset:
-        result = _error_as_result(page.error) if page.error else paging.structure_as_text(page.result or {})
+        result = _error_as_result(page.error) if page.error else paging.move_structure_to_text(page.result or {})
         parts = result["content"] if isinstance(result.get("content"), list) else []
-        rest = {"content": paging.after(parts, position.offset)}
-        page = replace(page, result=rest, error=None, total=page.total or paging.length_of(parts))
+        rest = {"content": paging.skip_characters(parts, position.offset)}
+        page = replace(page, result=rest, error=None, total=page.total or paging.count_characters(parts))
     first, *more = split(page, limit)
     if not more:
         return present(first, position.ticket_id)
     assert first.result
-    following = position._replace(offset=position.offset + paging.length_of(first.result["content"]))
+    following = position._replace(offset=position.offset + paging.count_characters(first.result["content"]))
     first = replace(first, number=page.number, count=page.count, total=page.total or first.total)
     return present(first, position.ticket_id, following)
 

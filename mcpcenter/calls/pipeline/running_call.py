@@ -12,8 +12,8 @@ from django.db import Error
 from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
-from mcpcenter.actions.results import keep_result
-from mcpcenter.calls.auth.upstream_credentials import Logins
+from mcpcenter.actions.calls.results import keep_result
+from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import events, respond, result_pages, withheld_results
 from mcpcenter.calls.pipeline.context import CallContext
@@ -24,11 +24,11 @@ from mcpcenter.calls.pipeline.upstream_request import build_upstream_request
 from mcpcenter.calls.relay import local_servers
 from mcpcenter.calls.relay.progress_and_questions import CallRelay, Question
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.policy.decision import Code, Reason
-from mcpcenter.policy.masking import NO_SECRETS
-from mcpcenter.policy.words import Json, Kind, Outcome, Progress
-from mcpcenter.upstream.failure import Cause, Failure
-from mcpcenter.upstream.pool import Pool
+from mcpcenter.policy.decision import Reason, ReasonCode
+from mcpcenter.policy.masks.masker import TOKEN_ONLY_MASKER
+from mcpcenter.policy.types import Json, Outcome, ReportedOutcome, ToolKind
+from mcpcenter.upstream.connections.pool import ConnectionPool
+from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class _Reply:
 
     outcome: Outcome
     answer: Json
-    failure: Failure | None = None  # Set if the server gave no answer, so that `answer` is the center's own text.
+    failure: UpstreamError | None = None  # Set if the server gave no answer, so that `answer` is the center's own text.
 
 
 class RunningCall:
@@ -58,7 +58,12 @@ class RunningCall:
     started_at: float
 
     def __init__(
-        self, runtime: Runtime, credentials: Logins, pool: Pool, context: CallContext, channel: ClientChannel
+        self,
+        runtime: Runtime,
+        credentials: UpstreamCredentials,
+        pool: ConnectionPool,
+        context: CallContext,
+        channel: ClientChannel,
     ) -> None:
         call = context.call
         self.context = context
@@ -66,16 +71,16 @@ class RunningCall:
         self._credentials = credentials
         self._pool = pool
         self._endpoint = pool.endpoint
-        self._masker = credentials.masker(context.snapshot, context.tool.server.slug, call.caller.member_id)
+        self._masker = credentials.build_masker(context.snapshot, context.tool.server.slug, call.caller.member_id)
         self._relay = CallRelay(channel, self._endpoint, self._masker, is_auxiliary=bool(call.auxiliary_method))
         self._is_cancelled = False
 
     @property
-    def progress(self) -> Progress:
+    def progress(self) -> ReportedOutcome:
         """How far the call has come, for a caller who is not given its result."""
         if not self.task.done():
-            return Progress.RUNNING
-        return Progress.after(self.task.result().outcome) or Progress.UNKNOWN
+            return ReportedOutcome.RUNNING
+        return ReportedOutcome.from_outcome(self.task.result().outcome) or ReportedOutcome.UNKNOWN
 
     def start(self, started_seq: int, release_slot: Callable[[], None]) -> None:
         """Send the call, whose start has been recorded. `release_slot` is called once the server is done with it."""
@@ -87,7 +92,7 @@ class RunningCall:
     async def wait(self, channel: ClientChannel) -> Question | None:
         """Wait for the call as long as the caller can. Return a question if a stateless host must answer it first."""
         # Only a tool's caller can come back with a ticket.
-        deadline = channel.deadline if self.context.tool.kind is Kind.TOOL else math.inf
+        deadline = channel.deadline if self.context.tool.kind is ToolKind.TOOL else math.inf
         return await self._relay.wait(channel, self.task, deadline)
 
     def cancel(self) -> None:
@@ -120,26 +125,28 @@ class RunningCall:
             failure = _convert_error(error)
             return _Reply(self._classify_failure(failure), self._explain_failure(failure), failure)
 
-    def _classify_failure(self, failure: Failure) -> Outcome:
+    def _classify_failure(self, failure: UpstreamError) -> Outcome:
         if self._is_cancelled:
             return Outcome.CANCELLED
-        if failure.cause is Cause.TIMEOUT:
+        if failure.cause is ErrorCause.TIMEOUT:
             return Outcome.TIMEOUT
-        return Outcome.UNKNOWN if failure.reached else Outcome.FAILED
+        return Outcome.UNKNOWN if failure.may_have_run else Outcome.FAILED
 
-    def _explain_failure(self, failure: Failure) -> Json:
+    def _explain_failure(self, failure: UpstreamError) -> Json:
         """Return the answer for a failure. The text is the center's own, so only the server's part of it is masked."""
         tool = self.context.tool
-        if self._endpoint.personal and failure.is_expired_credential:
+        if self._endpoint.has_member_credentials and failure.is_expired_credential:
             return respond.credential_expired(tool.kind, tool.server.slug)
-        masked = Failure(failure.cause, self._masker.text(failure.detail), reached=failure.reached)
+        masked = UpstreamError(failure.cause, self._masker.mask_text(failure.detail), may_have_run=failure.may_have_run)
         return respond.server_failed(tool.kind, tool.server.slug, masked)
 
     def _report_credential_status(self, reply: _Reply) -> None:
         is_refused = reply.failure is not None and reply.failure.is_expired_credential
-        if is_refused or (self._endpoint.personal and reply.outcome is Outcome.OK):
+        if is_refused or (self._endpoint.has_member_credentials and reply.outcome is Outcome.OK):
             member_id = self.context.call.caller.member_id
-            self._runtime.tasks.start(self._credentials.note(self._endpoint, member_id, is_refused=is_refused))
+            self._runtime.tasks.start(
+                self._credentials.record_credential_status(self._endpoint, member_id, is_refused=is_refused)
+            )
 
     def _finish(self, reply: _Reply, duration_ms: float) -> CallResult:
         """Guard the answer and record the call's end. The end is recorded whatever becomes of the guards."""
@@ -155,9 +162,9 @@ class RunningCall:
         except Exception as error:
             # The error's message is left out, since it could quote the unmasked result.
             logger.error("The result of %s could not be guarded: %s", tool.exposed_name, type(error).__name__)
-            entry = Entry("call.finished", closing | {"withheld": Code.GUARD_FAILED})
-            progress = Progress.after(reply.outcome) or Progress.UNKNOWN
-            reason = Reason(Code.GUARD_FAILED)
+            entry = Entry("call.finished", closing | {"withheld": ReasonCode.GUARD_FAILED})
+            progress = ReportedOutcome.from_outcome(reply.outcome) or ReportedOutcome.UNKNOWN
+            reason = Reason(ReasonCode.GUARD_FAILED)
             answer = withheld_results.build_answer(self.context.call, tool, tool.exposed_name, progress, reason)
             pages = [ResultPage(**answer)]
         self._runtime.audit.append_soon(entry)
@@ -167,7 +174,7 @@ class RunningCall:
     def _guard(self, reply: _Reply) -> tuple[list[ResultPage], Json]:
         """Return the guarded answer in pages, and the fields that describe it in the closing event."""
         context = self.context
-        masker = NO_SECRETS if reply.failure else self._masker
+        masker = TOKEN_ONLY_MASKER if reply.failure else self._masker
         guarded = guard_answer(reply.answer, context.tool, masker, is_step=context.is_step)
         pages = result_pages.split(guarded.for_caller, context.page_limit)
         fields = events.describe_result(guarded.report)
@@ -192,10 +199,10 @@ class RunningCall:
             await self._runtime.database(keep_result, self.started_seq, answer, minutes)
 
 
-def _convert_error(error: BaseException) -> Failure:
-    if isinstance(error, Failure):
+def _convert_error(error: BaseException) -> UpstreamError:
+    if isinstance(error, UpstreamError):
         return error
     if isinstance(error, asyncio.CancelledError):
-        return Failure(Cause.DISCONNECTED, "cancelled", reached=True)
+        return UpstreamError(ErrorCause.DISCONNECTED, "cancelled", may_have_run=True)
     logger.error("A call failed unexpectedly", exc_info=error)
-    return Failure(Cause.UNREADABLE, type(error).__name__, reached=True)
+    return UpstreamError(ErrorCause.UNREADABLE, type(error).__name__, may_have_run=True)

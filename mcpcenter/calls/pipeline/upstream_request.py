@@ -9,26 +9,28 @@ from mcpcenter.calls.call import Call, owner_of
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.relay.roots import remove_local_roots
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Kind
+from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.errand import Errand, Relay
+from mcpcenter.upstream.request import Relay, UpstreamRequest
 
-METHODS_BY_NAME = {Kind.TOOL: "tools/call", Kind.PROMPT: "prompts/get"}  # The other kinds are read by URI.
+METHODS_BY_NAME = {ToolKind.TOOL: "tools/call", ToolKind.PROMPT: "prompts/get"}  # The other kinds are read by URI.
 MEMBER_HEADER = "X-MCP-Center-Member"
 APPROVAL_HEADER = "X-MCP-Center-Approval"
 
 
-def build_upstream_request(context: CallContext, endpoint: Endpoint, relay: Relay) -> Errand:
+def build_upstream_request(context: CallContext, endpoint: Endpoint, relay: Relay) -> UpstreamRequest:
     """Return the request for a call, in which the tool has its server's own name."""
     call = context.call
     method = call.auxiliary_method or METHODS_BY_NAME.get(context.tool.kind, "resources/read")
     params = _build_extra_params(call, endpoint) | _build_params(call, context.tool)
-    return Errand(owner_of(call.caller), method, params, relay, _build_headers(context, endpoint), context.may_retry)
+    return UpstreamRequest(
+        owner_of(call.caller), method, params, relay, _build_headers(context, endpoint), context.may_retry
+    )
 
 
 def _build_params(call: Call, tool: Tool) -> Json:
     if call.auxiliary_method == "completion/complete":
-        if tool.kind is Kind.PROMPT:
+        if tool.kind is ToolKind.PROMPT:
             return call.arguments | {"ref": {"type": "ref/prompt", "name": tool.name}}
         return call.arguments | {"ref": {"type": "ref/resource", "uri": tool.name}}
     if tool.kind in METHODS_BY_NAME:

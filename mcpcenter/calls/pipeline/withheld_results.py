@@ -6,29 +6,29 @@ from mcpcenter.calls.call import Call
 from mcpcenter.calls.pipeline import respond
 from mcpcenter.calls.pipeline.notices import OUTCOME_KEY
 from mcpcenter.calls.pipeline.result_pages import PagePosition
-from mcpcenter.policy.builtins import CONTINUE
-from mcpcenter.policy.decision import Code, Reason
+from mcpcenter.policy.decision import Reason, ReasonCode
+from mcpcenter.policy.listing.tool_lists import CONTINUE_TOOL
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Grade, Json, Progress
-from mcpcenter.queries.wording import reason_text
+from mcpcenter.policy.types import Grade, Json, ReportedOutcome
+from mcpcenter.queries.messages import format_reason
 
 WITHHELD_KEY = "mcpcenter/withheld"
 
 
 def build_answer(
-    call: Call, tool: Tool | None, name: str, progress: Progress, reason: Reason, ticket_id: str = ""
+    call: Call, tool: Tool | None, name: str, progress: ReportedOutcome, reason: Reason, ticket_id: str = ""
 ) -> Json:
     """Say what became of the call, and why there is no result. Give the ticket if the result may yet be collected."""
     status = {
-        Progress.OK: _("%(tool)s has run and succeeded."),
-        Progress.ERROR: _("%(tool)s has run, and ended with an error."),
-        Progress.UNKNOWN: _(
+        ReportedOutcome.OK: _("%(tool)s has run and succeeded."),
+        ReportedOutcome.ERROR: _("%(tool)s has run, and ended with an error."),
+        ReportedOutcome.UNKNOWN: _(
             "%(tool)s was sent to its server, and its outcome is unknown. Check before you ask for it again."
         ),
-        Progress.RUNNING: _("%(tool)s has started and has not finished. Do not start it again."),
+        ReportedOutcome.RUNNING: _("%(tool)s has started and has not finished. Do not start it again."),
     }[progress]
     lines = [status % {"tool": name}]
-    if progress is Progress.OK and not (tool and tool.grade is Grade.LOW):
+    if progress is ReportedOutcome.OK and not (tool and tool.grade is Grade.LOW):
         lines.append(_("Do not run it again."))
     lines.append(_("Its result is withheld: %(why)s") % {"why": _explain(reason)})
     details = {"reason": reason.code.value}
@@ -38,8 +38,8 @@ def build_answer(
         details["ticket"] = ticket_id
     answer = respond.error(call.kind, "\n".join(lines), {OUTCOME_KEY: progress.value, WITHHELD_KEY: details})
     # Clients accept a result without the promised structure only if it is an error.
-    owes_structure = tool is not None and tool.lists_output_schema and call.name != CONTINUE
-    if "result" in answer and progress is Progress.OK and not owes_structure:
+    owes_structure = tool is not None and tool.lists_output_schema and call.name != CONTINUE_TOOL
+    if "result" in answer and progress is ReportedOutcome.OK and not owes_structure:
         del answer["result"]["isError"]
     return answer
 
@@ -52,9 +52,9 @@ def mark_if_later_page(answer: Json, position: PagePosition) -> Json:
 
 
 def _explain(reason: Reason) -> str:
-    code = Code(reason.details["cause"]) if reason.code is Code.STEP_REFUSED else reason.code
-    if code is Code.NO_SUCH_TOOL:
+    code = ReasonCode(reason.details["cause"]) if reason.code is ReasonCode.STEP_REFUSED else reason.code
+    if code is ReasonCode.NO_SUCH_TOOL:
         return _("The tool has been removed.")
-    if code is Code.LOG_UNAVAILABLE:
+    if code is ReasonCode.LOG_UNAVAILABLE:
         return _("The center's database cannot be reached. Try again shortly.")
-    return reason_text(code, reason.details)
+    return format_reason(code, reason.details)

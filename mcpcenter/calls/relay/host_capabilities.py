@@ -7,9 +7,9 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import MISSING_REQUIRED_CLIENT_CAPABILITY, LoggingLevel
 
 from mcpcenter.calls.client_channel import ClientChannel
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.types import Json
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.errand import NEEDED_CAPABILITY
+from mcpcenter.upstream.request import REQUIRED_CAPABILITIES
 
 LOG_LEVELS = get_args(LoggingLevel)
 RELAYED_OPTIONS = {"elicitation": ("form", "url"), "sampling": ("context", "tools"), "roots": ("listChanged",)}
@@ -40,7 +40,7 @@ def get_offered_capabilities(channel: ClientChannel, endpoint: Endpoint, *, is_a
 
 def require_capabilities(requests: Mapping[str, Json], capabilities: Json) -> None:
     """Raise `MCPError` if a server's requests need a capability that it was not offered."""
-    needed = {NEEDED_CAPABILITY.get(str(request.get("method")), "unknown") for request in requests.values()}
+    needed = {REQUIRED_CAPABILITIES.get(str(request.get("method")), "unknown") for request in requests.values()}
     if missing := sorted(needed - capabilities.keys()):
         text = f"The server needs {', '.join(missing)}, which this host lacks or the center does not allow it."
         data: Json = {"requiredCapabilities": {name: {} for name in missing}}

@@ -6,9 +6,9 @@ import msgspec
 
 from mcpcenter.calls.answers import unwrap
 from mcpcenter.calls.relay.progress_and_questions import CallRelay
-from mcpcenter.policy.words import Json
-from mcpcenter.upstream.errand import Errand
-from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.policy.types import Json
+from mcpcenter.upstream.errors import ErrorCause, UpstreamError
+from mcpcenter.upstream.request import UpstreamRequest
 
 ANSWER_KEY = "localAnswer"
 
@@ -27,7 +27,7 @@ class _Answer(msgspec.Struct):
     error: _Error | msgspec.UnsetType = msgspec.UNSET
 
 
-async def send_to_client(relay: CallRelay, request: Errand, timeout: float) -> Json:
+async def send_to_client(relay: CallRelay, request: UpstreamRequest, timeout: float) -> Json:
     """Have the client run a request on its local server, and return the result."""
     try:
         async with asyncio.timeout(timeout):
@@ -35,6 +35,6 @@ async def send_to_client(relay: CallRelay, request: Errand, timeout: float) -> J
         msgspec.convert(answer, _Answer)
         return unwrap(answer)
     except TimeoutError:
-        raise Failure(Cause.TIMEOUT, f"{timeout:g}", reached=True) from None
+        raise UpstreamError(ErrorCause.TIMEOUT, f"{timeout:g}", may_have_run=True) from None
     except (msgspec.ValidationError, KeyError):
-        raise Failure(Cause.DISCONNECTED, "the client got no answer", reached=True) from None
+        raise UpstreamError(ErrorCause.DISCONNECTED, "the client got no answer", may_have_run=True) from None

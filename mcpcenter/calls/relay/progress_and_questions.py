@@ -15,10 +15,10 @@ from mcp_types import INVALID_REQUEST
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.relay.host_capabilities import get_offered_capabilities, require_capabilities, wants_notification
 from mcpcenter.calls.relay.roots import remove_local_roots
-from mcpcenter.policy.masking import Masker
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.masks.masker import Masker
+from mcpcenter.policy.types import Json
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.errand import Relay
+from mcpcenter.upstream.request import Relay
 
 MAX_SLEEP_SECONDS = 3600
 
@@ -52,9 +52,9 @@ class CallRelay(Relay):
         if channel is None or not wants_notification(channel, method, params):
             return
         if method != "notifications/progress":
-            channel.notify(method, self._masker.message(params))
+            channel.notify(method, self._masker.mask_message(params))
         elif channel.progress_token is not None:
-            channel.notify(method, self._masker.message(params) | {"progressToken": channel.progress_token})
+            channel.notify(method, self._masker.mask_message(params) | {"progressToken": channel.progress_token})
 
     async def ask(self, requests: Mapping[str, Json]) -> Json:
         """Pass a server's requests on to the host, masked, and return the host's answers."""
@@ -131,7 +131,7 @@ class CallRelay(Relay):
 
 def mask_requests(requests: Mapping[str, Json], masker: Masker) -> Mapping[str, Json]:
     """Return a server's requests to a host with the secrets in them masked."""
-    return {key: masker.message(request) for key, request in requests.items()}
+    return {key: masker.mask_message(request) for key, request in requests.items()}
 
 
 async def ask_host(channel: ClientChannel, requests: Mapping[str, Json]) -> Json:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_REQUEST
 
-from mcpcenter.calls.auth.upstream_credentials import Logins
+from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
 from mcpcenter.calls.call import Call, Origin, owner_of
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.relay.host_capabilities import get_offered_capabilities, require_capabilities, wants_notification
@@ -17,17 +17,17 @@ from mcpcenter.calls.relay.progress_and_questions import ask_host, mask_requests
 from mcpcenter.calls.relay.roots import remove_local_roots
 from mcpcenter.calls.runtime.policy_watcher import PolicyWatcher
 from mcpcenter.calls.tool_listing import build_listings
-from mcpcenter.policy.decide import caller_fault
+from mcpcenter.policy.decide import find_caller_error
 from mcpcenter.policy.decision import Caller, Decision, Facts
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import SECTION, Json, Kind, Verdict
-from mcpcenter.queries.actor import Door
-from mcpcenter.queries.snapshot import Snapshot, facts
-from mcpcenter.upstream.errand import Owner, Relay
+from mcpcenter.policy.types import SECTION_BY_KIND, Json, ToolKind, Verdict
+from mcpcenter.queries.auth.actor import Interface
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
+from mcpcenter.upstream.request import Owner, Relay
 
 RECHECK_SECONDS = 10
 LISTENERS_PER_SLICE = 20  # Calls get their turn on the event loop after each slice.
-DecideCall = Callable[[Snapshot, Call, Facts], tuple[Tool | None, Decision]]
+DecideCall = Callable[[CenterSnapshot, Call, Facts], tuple[Tool | None, Decision]]
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +39,7 @@ class Listener:
     channel: ClientChannel
     sections: frozenset[str]  # The lists whose changes it wants to hear of.
     uris: set[str]  # The resources to which it has subscribed.
-    list_hashes: Mapping[Kind, int] = field(default_factory=dict)  # Of the lists as it last knew them.
+    list_hashes: Mapping[ToolKind, int] = field(default_factory=dict)  # Of the lists as it last knew them.
 
 
 class Subscribers:
@@ -75,7 +75,7 @@ class Subscribers:
         for listener in self.list_listeners():
             listener.channel.disconnect(cancelled=False)
 
-    def hash_lists(self, caller: Caller, server: str | None) -> dict[Kind, int]:
+    def hash_lists(self, caller: Caller, server: str | None) -> dict[ToolKind, int]:
         """Return a hash of each list that the caller sees now."""
         return {kind: hash(items) for kind, items in build_listings(self._policy.snapshot, caller, server).items()}
 
@@ -92,12 +92,12 @@ class Subscribers:
                 await asyncio.sleep(0)
 
     def _announce_to(self, listener: Listener) -> None:
-        if caller_fault(self._policy.snapshot, listener.caller, facts()):
+        if find_caller_error(self._policy.snapshot, listener.caller, build_facts()):
             listener.channel.disconnect(cancelled=False)
             return
         before = listener.list_hashes
         listener.list_hashes = self.hash_lists(listener.caller, listener.server)
-        changed = {SECTION[kind] for kind, now in listener.list_hashes.items() if before.get(kind) != now}
+        changed = {SECTION_BY_KIND[kind] for kind, now in listener.list_hashes.items() if before.get(kind) != now}
         for section in sorted(changed & listener.sections):
             listener.channel.notify(f"notifications/{section}/list_changed", {})
 
@@ -132,8 +132,8 @@ class Subscribers:
 
     def _find_server(self, listener: Listener, uri: str) -> str | None:
         """Return the server of a resource, if the listener may read that resource without approval."""
-        read = Call(listener.caller, Kind.RESOURCE, uri, {"uri": uri}, Origin(Door.GATEWAY), listener.server)
-        tool, decision = self._decide(self._policy.snapshot, read, facts())
+        read = Call(listener.caller, ToolKind.RESOURCE, uri, {"uri": uri}, Origin(Interface.GATEWAY), listener.server)
+        tool, decision = self._decide(self._policy.snapshot, read, build_facts())
         return tool.server.slug if tool and decision.verdict is Verdict.ALLOW else None
 
 
@@ -141,20 +141,25 @@ class IdleRelay(Relay):
     """Relays what a server says on one owner's connection outside any call to that owner's listeners."""
 
     def __init__(
-        self, subscribers: Subscribers, policy: PolicyWatcher, credentials: Logins, server: str, owner: Owner
+        self,
+        subscribers: Subscribers,
+        policy: PolicyWatcher,
+        credentials: UpstreamCredentials,
+        server: str,
+        owner: Owner,
     ) -> None:
         snapshot = policy.snapshot
         self._subscribers = subscribers
         self._server = server
         self._owner = owner
         self._endpoint = snapshot.endpoints[server]
-        self._masker = credentials.masker(snapshot, server, snapshot.member_behind(owner))
+        self._masker = credentials.build_masker(snapshot, server, snapshot.get_owner_member_id(owner))
         sessions = subscribers.list_sessions(server, owner)
         self.capabilities = get_offered_capabilities(sessions[0], self._endpoint) if sessions else {}
 
     def notify(self, method: str, params: Json) -> None:
         """Pass a server's notification on, masked."""
-        self._subscribers.notify(self._server, self._owner, method, self._masker.message(params))
+        self._subscribers.notify(self._server, self._owner, method, self._masker.mask_message(params))
 
     async def ask(self, requests: Mapping[str, Json]) -> Json:
         """Ask one of the owner's hosts for its roots. Nothing else is allowed, since nothing is recorded here."""

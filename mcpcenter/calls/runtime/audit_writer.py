@@ -8,7 +8,7 @@ from audit.log import Entry
 from mcpcenter.calls.runtime.batch_commit import BatchCommitter, LogUnavailable, PendingEvent
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.calls.runtime.disk_reserve import has_space_for_calls
-from mcpcenter.policy.limits import Count
+from mcpcenter.policy.limits import Quota
 
 LINGER_SECONDS = 0.01  # How long an event that nobody waits for is kept back, so that it can share a commit.
 RETRY_SECONDS = 0.5
@@ -29,7 +29,7 @@ class AuditWriter:
         self._has_disk_space = True
 
     def append(
-        self, entry: Entry, policy_version: int | None = None, counts: Sequence[Count] = ()
+        self, entry: Entry, policy_version: int | None = None, counts: Sequence[Quota] = ()
     ) -> asyncio.Future[int]:
         """Return a future for the event's number, which is done once the event is durable.
 

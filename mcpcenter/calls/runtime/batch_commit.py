@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from django.db import DataError, IntegrityError
 
-from audit.log import Entry, Position, append_at, recording
-from mcpcenter.actions.stale import Stale, is_current
-from mcpcenter.actions.usage import take
-from mcpcenter.policy.limits import Count
+from audit.log import Entry, Position, append_at, log_transaction
+from mcpcenter.actions.calls.limit_usage import count_calls
+from mcpcenter.actions.calls.stale_decisions import StaleDecision, is_current
+from mcpcenter.policy.limits import Quota
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class PendingEvent:
     entry: Entry
     policy_version: int | None = None
     written: asyncio.Future[int] | None = None
-    counts: Sequence[Count] = ()
+    counts: Sequence[Quota] = ()
 
 
 class BatchCommitter:
@@ -61,15 +61,15 @@ class BatchCommitter:
 
     def _commit_under_lock(self, batch: list[PendingEvent]) -> list[int | Exception]:
         results: list[int | Exception] = []
-        with recording() as log:
-            limit_errors = take(
-                [event.counts if is_current(event.policy_version, log.found) else () for event in batch]
+        with log_transaction() as log:
+            limit_errors = count_calls(
+                [event.counts if is_current(event.policy_version, log.start_position) else () for event in batch]
             )
             for event, limit_error in zip(batch, limit_errors, strict=True):
-                if is_current(event.policy_version, log.found):
+                if is_current(event.policy_version, log.start_position):
                     results.append(limit_error or log.append(event.entry))
                 else:
-                    results.append(Stale())
-        self._is_only_writer = log.found == self._last_head
-        self._last_head = log.left or log.found
+                    results.append(StaleDecision())
+        self._is_only_writer = log.start_position == self._last_head
+        self._last_head = log.end_position or log.start_position
         return results

@@ -13,8 +13,8 @@ from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.calls.runtime.lease_keeper import LeaseKeeper
 from mcpcenter.calls.runtime.policy_watcher import PolicyWatcher
 from mcpcenter.calls.runtime.refusal_throttle import RefusalThrottle
-from mcpcenter.calls.runtime.usage_meter import Meter
-from mcpcenter.policy.words import Outcome
+from mcpcenter.calls.runtime.usage_meter import UsageMeter
+from mcpcenter.policy.types import Outcome
 
 POLL_SECONDS = 0.1
 
@@ -29,7 +29,7 @@ class Runtime:
         self.audit = AuditWriter(on_error=self._mark_lease_suspect)
         self.refusals = RefusalThrottle(self.audit)
         self.policy = PolicyWatcher()
-        self.usage = Meter()
+        self.usage = UsageMeter()
         self.outcome_counts: Counter[tuple[str, Outcome]] = Counter()  # By server.
         self._last_checkpoint = 0
 
@@ -67,7 +67,7 @@ class Runtime:
         await self.audit.flush(timeout=DRAIN_SECONDS)
 
     async def _sync_usage(self) -> None:
-        await self.usage.pool(self.database)
+        await self.usage.sync(self.database)
 
     async def _write_checkpoint(self) -> None:
         self._last_checkpoint = await self.database(checkpoints.write, self._last_checkpoint)

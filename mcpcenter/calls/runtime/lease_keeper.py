@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from mcpcenter.actions import leases
+from mcpcenter.actions.calls import leases
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.models import Lease
 

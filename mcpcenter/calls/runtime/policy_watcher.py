@@ -6,8 +6,8 @@ from typing import NamedTuple
 from audit import log
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.calls.runtime.open_tickets import OpenTickets, TicketStatus, read_ticket_statuses
-from mcpcenter.queries import snapshot
-from mcpcenter.queries.snapshot import Snapshot
+from mcpcenter.queries.policy_snapshot import snapshot
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 UNREAD = -1
 
@@ -22,7 +22,7 @@ class Versions(NamedTuple):
 class PolicyWatcher:
     """Holds the policy's snapshot. The same read of the head also keeps `open_tickets` up to date."""
 
-    snapshot: Snapshot
+    snapshot: CenterSnapshot
 
     def __init__(self) -> None:
         self.open_tickets = OpenTickets(self.refresh)
@@ -31,7 +31,7 @@ class PolicyWatcher:
         self._read_lock = asyncio.Lock()
         self._next_read: asyncio.Task[None] | None = None
 
-    async def refresh(self) -> Snapshot:
+    async def refresh(self) -> CenterSnapshot:
         """Catch up with all that was committed before this call. Callers at the same time share one read."""
         if self._next_read is None:
             self._next_read = asyncio.create_task(self._read())
@@ -40,9 +40,9 @@ class PolicyWatcher:
 
     async def reread_secret_files(self) -> None:
         """Reload the policy if a file that holds a secret has changed, which does not raise the policy's version."""
-        if not self.snapshot.from_files:
+        if not self.snapshot.file_secret_names:
             return
-        if await self._database(snapshot.forget_if_files_changed, self.snapshot):
+        if await self._database(snapshot.clear_cache_if_secret_files_changed, self.snapshot):
             async with self._read_lock:
                 self._versions = self._versions._replace(policy=UNREAD)
             await self.refresh()
@@ -61,9 +61,9 @@ class PolicyWatcher:
                 self.open_tickets.update(statuses)
 
 
-def _read_changes(known: Versions) -> tuple[Versions, Snapshot | None, dict[str, TicketStatus] | None]:
+def _read_changes(known: Versions) -> tuple[Versions, CenterSnapshot | None, dict[str, TicketStatus] | None]:
     """Return the head's versions, with the policy and the open tickets if they have changed."""
     versions = Versions(*log.read_versions())
-    new_snapshot = snapshot.current() if versions.policy != known.policy else None
+    new_snapshot = snapshot.get_snapshot() if versions.policy != known.policy else None
     statuses = read_ticket_statuses() if versions.tickets != known.tickets else None
     return versions, new_snapshot, statuses

@@ -7,8 +7,8 @@ from contextlib import suppress
 from audit.log import Entry
 from mcpcenter.calls.runtime.audit_writer import AuditWriter
 from mcpcenter.calls.runtime.batch_commit import LogUnavailable
-from mcpcenter.policy.decision import Code
-from mcpcenter.policy.words import Json
+from mcpcenter.policy.decision import ReasonCode
+from mcpcenter.policy.types import Json
 
 MAX_EVENTS_PER_MEMBER = 60  # Between two flushes, which are a minute apart.
 IDENTIFYING_FIELDS = ("actor_id", "token_id", "source", "reason", "name", "arguments_digest")
@@ -28,7 +28,10 @@ class RefusalThrottle:
         """Write the event of a refusal, or count it if it is a repeat or its member has had too many."""
         member_id = fields.get("actor_id")
         key: Hashable = tuple(map(fields.get, IDENTIFYING_FIELDS))
-        if fields["reason"] in (Code.RATE_LIMITED, Code.OVER_BUDGET):  # Whatever is asked, it is the same refusal.
+        if fields["reason"] in (
+            ReasonCode.RATE_LIMITED,
+            ReasonCode.OVER_BUDGET,
+        ):  # Whatever is asked, it is the same refusal.
             key = (member_id, fields["limit"])
         if key in self._first_events:
             self._repeats[key] += 1

@@ -8,7 +8,7 @@ from statistics import mean
 
 import msgspec
 
-from mcpcenter.actions import runs
+from mcpcenter.actions.calls import runs
 from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, CallerRejected, Origin, make_trace_id
 from mcpcenter.calls.client_channel import ClientChannel
@@ -17,15 +17,15 @@ from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.calls.skills.steps import RUN_KEY, STEP_KEY, HandleCall
 from mcpcenter.models import Check, CheckResult, Server
 from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.skills import SKILLS, compared, evaluate, references
-from mcpcenter.policy.words import Json, Kind
-from mcpcenter.queries.actor import Door
+from mcpcenter.policy.skill_expressions import SKILLS_SERVER, evaluate, evaluate_compared_value, list_references
+from mcpcenter.policy.types import Json, ToolKind
+from mcpcenter.queries.auth.actor import Interface
 
 TIMEOUT_SECONDS = 600
 MAX_SHOWN_LENGTH = 200
 
 
-def build_calls(check: Check, caller: Caller, interface: Door) -> list[Call]:
+def build_calls(check: Check, caller: Caller, interface: Interface) -> list[Call]:
     """Return one call of the check's skill for each of its rounds."""
     count = check.rounds if check.load else 1
     return [_build_call(check, caller, interface) for _round in range(count)]
@@ -50,9 +50,9 @@ def combine_rounds(check: Check, caller: Caller, rounds: list[CheckResult]) -> C
     return result
 
 
-def _build_call(check: Check, caller: Caller, interface: Door) -> Call:
+def _build_call(check: Check, caller: Caller, interface: Interface) -> Call:
     origin = Origin(interface, host="check", trace_id=make_trace_id(), check=check.name)
-    return Call(caller, Kind.TOOL, check.skill.name, check.arguments, origin, SKILLS, joins_repeats=False)
+    return Call(caller, ToolKind.TOOL, check.skill.name, check.arguments, origin, SKILLS_SERVER, joins_repeats=False)
 
 
 async def _run_round(handle_call: HandleCall, database: DatabaseThreads, check: Check, call: Call) -> CheckResult:
@@ -79,9 +79,9 @@ def _check_expectations(check: Check, variables: Json, result: CheckResult) -> N
     unmet = next((expectation for expectation in check.expect if not _is_met(expectation, variables)), None)
     if unmet is None:
         return
-    referenced = references(unmet) + references(check.skill.output or "@")
+    referenced = list_references(unmet) + list_references(check.skill.output or "@")
     step_ids = [name for section, name in referenced if section == "steps" and name]
-    actual = msgspec.json.encode(compared(unmet, variables)).decode()[:MAX_SHOWN_LENGTH]
+    actual = msgspec.json.encode(evaluate_compared_value(unmet, variables)).decode()[:MAX_SHOWN_LENGTH]
     result.step = step_ids[0] if step_ids else check.skill.steps[-1]["id"]
     result.fault = "expectation"
     result.detail = f"{unmet} ← {actual}"

@@ -2,44 +2,44 @@
 
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.runs import OpenStep
+from mcpcenter.actions.calls.runs import OpenStep
 from mcpcenter.calls.pipeline import notices
 from mcpcenter.models import Run
 from mcpcenter.policy.snapshot import Tool
-from mcpcenter.policy.words import Json, Progress
+from mcpcenter.policy.types import Json, ReportedOutcome
 
 
-def get_progress(run: Run, tool: Tool | None, step_progress: Progress | None) -> Progress:
+def get_progress(run: Run, tool: Tool | None, step_progress: ReportedOutcome | None) -> ReportedOutcome:
     """Return how far a run has come, given how far its open step has."""
-    if step_progress in (Progress.UNKNOWN, Progress.ERROR):
+    if step_progress in (ReportedOutcome.UNKNOWN, ReportedOutcome.ERROR):
         return step_progress
     if run.is_done:
-        return Progress.ERROR if run.journal.pages[0]["result"].get("isError") else Progress.OK
-    if step_progress is Progress.RUNNING:
+        return ReportedOutcome.ERROR if run.journal.pages[0]["result"].get("isError") else ReportedOutcome.OK
+    if step_progress is ReportedOutcome.RUNNING:
         return step_progress
     if tool is None or tool.skill is None or tool.skill.fingerprint != run.fingerprint:
-        return Progress.ERROR  # It can never go on.
+        return ReportedOutcome.ERROR  # It can never go on.
     steps_done = len(run.journal.steps)
-    if step_progress is Progress.OK:
+    if step_progress is ReportedOutcome.OK:
         steps_done += 1
-    return Progress.OK if steps_done == len(tool.skill.steps) else Progress.RUNNING
+    return ReportedOutcome.OK if steps_done == len(tool.skill.steps) else ReportedOutcome.RUNNING
 
 
 def describe_done_steps(run: Run, open_step: OpenStep | None = None) -> str:
     """Say which steps were done, counting one that has run although the run has not taken in its result."""
     done = list(run.journal.steps)
-    if open_step and open_step.progress is Progress.OK:
+    if open_step and open_step.progress is ReportedOutcome.OK:
         done.append(open_step.id)
     if done:
         text = _("These steps were done, and are not undone: %(steps)s.") % {"steps": ", ".join(done)}
     else:
         text = _("No earlier step was done.")
-    if open_step is None or open_step.progress in (None, Progress.OK):
+    if open_step is None or open_step.progress in (None, ReportedOutcome.OK):
         return text
     about_open_step = {
-        Progress.ERROR: _('Step "%(step)s" has run, and ended with an error.'),
-        Progress.UNKNOWN: _('Step "%(step)s" was sent to its server, and its outcome is unknown.'),
-        Progress.RUNNING: _('Step "%(step)s" is still running.'),
+        ReportedOutcome.ERROR: _('Step "%(step)s" has run, and ended with an error.'),
+        ReportedOutcome.UNKNOWN: _('Step "%(step)s" was sent to its server, and its outcome is unknown.'),
+        ReportedOutcome.RUNNING: _('Step "%(step)s" is still running.'),
     }[open_step.progress]
     return f"{text} {about_open_step % {'step': open_step.id}}"
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from mcpcenter.actions import joining, runs
+from mcpcenter.actions.calls import repeated_calls, runs
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.follower import Follower
@@ -20,10 +20,10 @@ from mcpcenter.calls.skills.steps import HandleCall, StepRunner, decide_skill, p
 from mcpcenter.models import Run
 from mcpcenter.models.skill_runs import Journal
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Code, Decision, Reason, Request
+from mcpcenter.policy.decision import Decision, DecisionRequest, Reason, ReasonCode
 from mcpcenter.policy.snapshot import Skill, Tool
-from mcpcenter.policy.words import Grade, Json, Progress, Verdict
-from mcpcenter.queries.snapshot import Snapshot, facts
+from mcpcenter.policy.types import Grade, Json, ReportedOutcome, Verdict
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 
 POLL_SECONDS = 0.1
 
@@ -43,7 +43,9 @@ class SkillRuns:
         new_run = self._build_run(context, skill)
         if context.decision.verdict is Verdict.DENY:
             # Whoever repeats a skill that has run must not hear that it was refused.
-            find_run = partial(joining.find_run, new_run.digest, call.caller.token_id, needs_approval=False)
+            find_run = partial(
+                repeated_calls.find_joinable_run, new_run.digest, call.caller.token_id, needs_approval=False
+            )
             run = await self._runtime.database(find_run)
             if run is None:
                 return await refuse_decided(self._runtime, context)
@@ -73,7 +75,9 @@ class SkillRuns:
 
 
 def _has_held_step(context: CallContext, skill: Skill) -> bool:
-    decisions = (decide(context.snapshot, Request(context.call.caller, step.tool), facts()) for step in skill.steps)
+    decisions = (
+        decide(context.snapshot, DecisionRequest(context.call.caller, step.tool), build_facts()) for step in skill.steps
+    )
     return any(decision.verdict is Verdict.HOLD for decision in decisions)
 
 
@@ -103,7 +107,7 @@ class RunFollower(Follower[Run]):
         runner = StepRunner(self._runtime, self._handle_call, self._call, tool, claimed, self._channel, self._notes)
         return await runner.run(is_resumed=is_resumed)
 
-    async def _load(self) -> tuple[Snapshot, Run | None]:
+    async def _load(self) -> tuple[CenterSnapshot, Run | None]:
         snapshot = await self._runtime.policy.refresh()
         return snapshot, await self._runtime.database(runs.load, self._position.ticket_id, self._call.caller.member_id)
 
@@ -111,10 +115,10 @@ class RunFollower(Follower[Run]):
         self._last_seen = run
         self._call.origin.trace_id = run.call.trace_id  # All requests for a run are one trace, as the host is told.
 
-    def _decide(self, snapshot: Snapshot, run: Run) -> Target:
+    def _decide(self, snapshot: CenterSnapshot, run: Run) -> Target:
         return decide_skill(snapshot, self._call.caller, run)
 
-    async def _deny(self, snapshot: Snapshot, run: Run, tool: Tool | None, decision: Decision) -> Json:
+    async def _deny(self, snapshot: CenterSnapshot, run: Run, tool: Tool | None, decision: Decision) -> Json:
         names = run.call.names
         open_step = await self._runtime.database(runs.find_open_step, run)
         step_progress = open_step.progress if open_step else None
@@ -130,16 +134,16 @@ class RunFollower(Follower[Run]):
         answer = append_text(answer, describe_done_steps(run, open_step))
         return withheld_results.mark_if_later_page(answer, self._position)
 
-    async def _claim_and_run(self, snapshot: Snapshot, run: Run, tool: Tool, decision: Decision) -> Json | None:
+    async def _claim_and_run(self, snapshot: CenterSnapshot, run: Run, tool: Tool, decision: Decision) -> Json | None:
         claimed = await self._runtime.database(runs.claim, run, self._runtime.leases.current_id)
         return await self._run_steps(claimed, tool, is_resumed=True) if claimed else None
 
     async def _wait_for_change(self, run: Run, timeout: float) -> None:
         await asyncio.sleep(POLL_SECONDS)
 
-    async def _collect(self, snapshot: Snapshot, run: Run, tool: Tool) -> Json:
+    async def _collect(self, snapshot: CenterSnapshot, run: Run, tool: Tool) -> Json:
         if self._position.page > len(run.journal.pages):
-            return respond.refused(self._call, Reason(Code.NO_SUCH_TICKET))
+            return respond.refused(self._call, Reason(ReasonCode.NO_SUCH_TICKET))
         await self._record_collection(snapshot, run)
         return present_run_page(self._call, tool, run, self._position, self._notes)
 
@@ -150,7 +154,7 @@ class RunFollower(Follower[Run]):
         run = self._last_seen
         if run is None or not run.journal.steps:
             return None
-        progress = get_progress(run, None, None) if run.is_done else Progress.RUNNING
-        reason = Reason(Code.LOG_UNAVAILABLE)
+        progress = get_progress(run, None, None) if run.is_done else ReportedOutcome.RUNNING
+        reason = Reason(ReasonCode.LOG_UNAVAILABLE)
         answer = withheld_results.build_answer(self._call, None, run.call.name, progress, reason, str(self._position))
         return withheld_results.mark_if_later_page(append_text(answer, describe_done_steps(run)), self._position)

@@ -11,8 +11,8 @@ from django.db import Error
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from mcpcenter.actions import runs
-from mcpcenter.actions.runs import OpenStep
+from mcpcenter.actions.calls import runs
+from mcpcenter.actions.calls.runs import OpenStep
 from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, SkillStepRef
 from mcpcenter.calls.client_channel import ClientChannel
@@ -25,14 +25,14 @@ from mcpcenter.calls.pipeline.result_summary import summarize
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.calls.skills.progress import append_text, describe_done_steps
 from mcpcenter.models import Run
-from mcpcenter.policy.builtins import CONTINUE
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Caller, Code, Reason, Request
-from mcpcenter.policy.masking import NO_SECRETS
-from mcpcenter.policy.skills import SKILLS, arguments_of, evaluate
+from mcpcenter.policy.decision import Caller, DecisionRequest, Reason, ReasonCode
+from mcpcenter.policy.listing.tool_lists import CONTINUE_TOOL
+from mcpcenter.policy.masks.masker import TOKEN_ONLY_MASKER
+from mcpcenter.policy.skill_expressions import SKILLS_SERVER, build_step_arguments, evaluate
 from mcpcenter.policy.snapshot import SkillStep, Tool
-from mcpcenter.policy.words import Json, Kind, Outcome, Progress, Verdict
-from mcpcenter.queries.snapshot import Snapshot, facts
+from mcpcenter.policy.types import Json, Outcome, ReportedOutcome, ToolKind, Verdict
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 
 RUN_KEY = "mcpcenter/run"
 STEP_KEY = "mcpcenter/step"
@@ -52,15 +52,15 @@ class SkillFailed(Exception):
         self.outcome = outcome
 
 
-def decide_skill(snapshot: Snapshot, caller: Caller, run: Run) -> Target:
+def decide_skill(snapshot: CenterSnapshot, caller: Caller, run: Run) -> Target:
     """Return a run's skill as it is now, and whether the caller may still use it."""
-    tool = snapshot.find(Kind.TOOL, run.call.tool, SKILLS)
-    return Target(tool, decide(snapshot, Request(caller, tool), facts()))
+    tool = snapshot.find_tool(ToolKind.TOOL, run.call.tool, SKILLS_SERVER)
+    return Target(tool, decide(snapshot, DecisionRequest(caller, tool), build_facts()))
 
 
 def present_run_page(call: Call, tool: Tool, run: Run, position: PagePosition, notes: Json) -> Json:
     """Return a page of a finished run's answer, fitted to the host that asks."""
-    limit = result_pages.get_page_limit(Kind.TOOL, tool, call.origin.host)
+    limit = result_pages.get_page_limit(ToolKind.TOOL, tool, call.origin.host)
     return result_pages.present_stored(run.journal.pages[position.page - 1], position, limit, notes)
 
 
@@ -95,9 +95,11 @@ class StepRunner:
             return await self._run_remaining_steps(is_resumed)
         except Error as error:
             logger.error("A skill was interrupted, because the database failed: %s", error)
-            reason = Reason(Code.LOG_UNAVAILABLE)
+            reason = Reason(ReasonCode.LOG_UNAVAILABLE)
             name = self._tool.exposed_name
-            answer = withheld_results.build_answer(self._call, self._tool, name, Progress.RUNNING, reason, self._run.pk)
+            answer = withheld_results.build_answer(
+                self._call, self._tool, name, ReportedOutcome.RUNNING, reason, self._run.pk
+            )
             return append_text(answer, describe_done_steps(self._run))
         finally:
             releasing = self._runtime.tasks.start(self._release())
@@ -185,7 +187,7 @@ class StepRunner:
     async def _pause_for_withheld_result(self, ticket_id: str, answer: Json) -> Json:
         await self._save_step_ticket(ticket_id)
         text = _("%(skill)s stops here for now.") % {"skill": self._tool.exposed_name}
-        paused = notices.add_texts(answer["result"], {OUTCOME_KEY: Progress.RUNNING.value}) | {"isError": True}
+        paused = notices.add_texts(answer["result"], {OUTCOME_KEY: ReportedOutcome.RUNNING.value}) | {"isError": True}
         return append_text({"result": paused}, f"{text} {describe_done_steps(self._run, await self._find_open_step())}")
 
     async def _save_step_ticket(self, ticket_id: str) -> None:
@@ -203,13 +205,13 @@ class StepRunner:
         origin = replace(self._call.origin, trace_id=run.call.trace_id)
         reference = SkillStepRef(self._tool.name, run.pk, step.id, run.digest)
         if run.ticket:
-            return Call(caller, Kind.TOOL, CONTINUE, {"ticket": run.ticket}, origin, step=reference)
+            return Call(caller, ToolKind.TOOL, CONTINUE_TOOL, {"ticket": run.ticket}, origin, step=reference)
         assert step.tool
         try:
-            arguments = arguments_of(step.arguments, self._journal.variables)
+            arguments = build_step_arguments(step.arguments, self._journal.variables)
         except ValueError as error:
             raise SkillFailed(str(error)) from None
-        call = Call(caller, Kind.TOOL, step.tool.exposed_name, arguments, origin, step=reference)
+        call = Call(caller, ToolKind.TOOL, step.tool.exposed_name, arguments, origin, step=reference)
         call.run_when_approved = self._call.run_when_approved
         return call
 
@@ -233,17 +235,17 @@ class StepRunner:
     async def _fail(self, failure: SkillFailed, step: SkillStep | None) -> Json:
         """End the run with an error that says where it failed and which steps were done."""
         open_step = await self._find_open_step()
-        if step and open_step and open_step.progress is not Progress.OK:
+        if step and open_step and open_step.progress is not ReportedOutcome.OK:
             open_step = None  # The failure itself tells of that step.
         text = _('%(skill)s failed at step "%(step)s" (%(tool)s).') if step else _("%(skill)s failed.")
         text %= {"skill": self._tool.exposed_name, "step": step and step.id, "tool": step and step.label}
-        answer = respond.error(Kind.TOOL, f"{text} {describe_done_steps(self._run, open_step)}\n{failure.message}")
+        answer = respond.error(ToolKind.TOOL, f"{text} {describe_done_steps(self._run, open_step)}\n{failure.message}")
         return await self._finish(answer["result"], failure.outcome, step)
 
     async def _finish(self, result: Json, outcome: Outcome, failed_step: SkillStep | None = None) -> Json:
         """Guard, page and store the skill's result, record its end, and return its first page."""
         run = self._run
-        guarded = guard_answer({"result": result}, self._tool, NO_SECRETS)
+        guarded = guard_answer({"result": result}, self._tool, TOKEN_ONLY_MASKER)
         notes = guarded.for_caller.notes
         notes[RUN_KEY] = run.pk
         summary = summarize(
@@ -258,7 +260,7 @@ class StepRunner:
             notes[STEP_KEY] = event_fields["step"] = failed_step.id
         if any(MASKED_KEY in step_result.get("_meta", ()) for step_result in self._journal.steps.values()):
             notes[MASKED_KEY] = True
-        limit = result_pages.get_page_limit(Kind.TOOL, self._tool, run.call.host)
+        limit = result_pages.get_page_limit(ToolKind.TOOL, self._tool, run.call.host)
         self._journal.pages = result_pages.to_stored(result_pages.split(guarded.for_caller, limit))
         await self._runtime.audit.flush()  # So that the log has its steps before its end.
         await self._runtime.database(partial(runs.finish, run, event_fields, is_collected=self._channel.is_listening))

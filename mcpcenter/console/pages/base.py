@@ -9,17 +9,17 @@ from django.http import HttpResponse
 from django.template.response import TemplateResponse
 from django.views import View
 
-from mcpcenter.console.base import actor_of
-from mcpcenter.queries.actor import Actor
+from mcpcenter.console.admin_base.model_admin import get_actor
+from mcpcenter.queries.auth.actor import Actor
 
 
-class Page(View):
+class ConsolePage(View):
     site: AdminSite | None = None
     template: str
 
     @property
     def actor(self) -> Actor:
-        return actor_of(self.request)
+        return get_actor(self.request)
 
     def render(self, title: Any, **context: Any) -> HttpResponse:
         assert self.site
@@ -34,5 +34,5 @@ class Page(View):
             return HttpResponse(status=204)
         return self.render(title, seen=seen, **context)
 
-    def typed(self, name: str) -> str:
+    def get_posted_text(self, name: str) -> str:
         return self.request.POST.get(name, "").replace("\0", "").replace("\r\n", "\n").strip()

@@ -7,8 +7,8 @@ from django.shortcuts import redirect
 from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.laptops import code_for
-from mcpcenter.console.pages.base import Page
+from mcpcenter.actions.servers.local_servers import create_sign_in_code
+from mcpcenter.console.pages.base import ConsolePage
 
 
 class Asked(forms.Form):
@@ -17,7 +17,7 @@ class Asked(forms.Form):
     machine = forms.CharField(max_length=60)
 
 
-class ClientLogin(Page):
+class ClientLogin(ConsolePage):
     """The code goes to loopback, so a link that someone else sends signs in no machine of theirs."""
 
     template = "console/client_login.html"
@@ -28,7 +28,7 @@ class ClientLogin(Page):
         asked = form.cleaned_data
         if request.method != "POST":
             return self.render(_("Sign in the client"), machine=asked["machine"])
-        code = code_for(asked["challenge"], asked["machine"], by=self.actor)
+        code = create_sign_in_code(asked["challenge"], asked["machine"], by=self.actor)
         return redirect(f"http://127.0.0.1:{asked['port']}/?{urlencode({'code': code})}")
 
     post = get

@@ -7,21 +7,21 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.actions.trial import try_out
-from mcpcenter.calls.discovery.discover import catalogs_after, discover
+from mcpcenter.actions.dry_run import preview_change
+from mcpcenter.calls.discovery.discover import discover_servers, preview_catalogs
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.policyfile.apply import Applied, apply, flags, has_rules
-from mcpcenter.policyfile.difference import describe, describe_effect
-from mcpcenter.policyfile.nodes import LARGEST_FILE, Node, PolicyError, parse
+from mcpcenter.policyfile.apply import ApplyResult, apply, has_rules, list_warnings
+from mcpcenter.policyfile.diff import format_changes, format_effect
 from mcpcenter.policyfile.settled import find_settled
-from mcpcenter.queries.actor import COMMAND
-from mcpcenter.queries.servers import TURNED_DOWN
-from mcpcenter.queries.wording import failure_text
+from mcpcenter.policyfile.yaml_nodes import MAX_FILE_BYTES, Node, PolicyError, parse_policy
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.servers.status import TURNED_DOWN
 
 
 class Command(CenterCommand):
     help = "Make the center match a policy file, all or nothing, and print the difference."
-    may_be_slow = True
+    shows_elapsed_time = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", help="a YAML file, or - for standard input")
@@ -36,9 +36,9 @@ class Command(CenterCommand):
     def handle(self, *args: Any, file: str, dry_run: bool, prune: bool, confirm_names: bool, **options: Any) -> None:
         try:
             with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
-                root = parse(source.read(LARGEST_FILE + 1))
-            settled = find_settled(root, by=COMMAND, prune=prune)
-            applying = partial(apply, root, by=COMMAND, prune=prune, confirm_names=confirm_names, settled=settled)
+                root = parse_policy(source.read(MAX_FILE_BYTES + 1))
+            settled = find_settled(root, by=COMMAND_ACTOR, prune=prune)
+            applying = partial(apply, root, by=COMMAND_ACTOR, prune=prune, confirm_names=confirm_names, settled=settled)
             if dry_run:
                 self._dry_run(applying, root)
             else:
@@ -49,25 +49,25 @@ class Command(CenterCommand):
         except PolicyError as error:
             raise CommandError(f"{file}, {error}".strip() + "\nNothing was changed.") from None
 
-    def _dry_run(self, applying: Callable[[], Applied], root: Node) -> None:
+    def _dry_run(self, applying: Callable[[], ApplyResult], root: Node) -> None:
         def change() -> None:
             self._show(applying())
             self._tell_flags(root)
 
-        effect = try_out(change, by=COMMAND)
-        self.stdout.write("\n".join(["", *describe_effect(effect), "This was a dry run: nothing was changed."]))
+        effect = preview_change(change, by=COMMAND_ACTOR)
+        self.stdout.write("\n".join(["", *format_effect(effect), "This was a dry run: nothing was changed."]))
 
-    def _run(self, applying: Callable[..., Applied], asks_first: bool) -> None:
+    def _run(self, applying: Callable[..., ApplyResult], asks_first: bool) -> None:
         # A rule is checked against its tool, so new servers are asked before anything is kept.
         if asks_first:
-            with catalogs_after(lambda: applying().to_discover) as catalogs:
+            with preview_catalogs(lambda: applying().to_discover) as catalogs:
                 applied = applying(catalogs=catalogs)
         else:
             applied = applying()
         self._show(applied)
-        for health in discover(applied.to_discover, by=COMMAND):
+        for health in discover_servers(applied.to_discover, by=COMMAND_ACTOR):
             if health.is_down:
-                why = failure_text(health.cause, health.detail)
+                why = format_failure(health.cause, health.detail)
                 self.stderr.write(f"{health.server} is saved, but its tools were not discovered. {why}")
             else:
                 found = health.server.tools.exclude(seen=None)
@@ -75,9 +75,9 @@ class Command(CenterCommand):
                 self.stdout.write(f"{health.server} offers {found.count()}, {unreviewed.count()} unreviewed.")
 
     def _tell_flags(self, root: Node) -> None:
-        for line in flags(root):
+        for line in list_warnings(root):
             self.stderr.write(line)
 
-    def _show(self, applied: Applied) -> None:
-        self.stdout.write("\n".join(describe(applied.changes)) or "No difference.")
+    def _show(self, applied: ApplyResult) -> None:
+        self.stdout.write("\n".join(format_changes(applied.changes)) or "No difference.")
         self.stdout.flush()

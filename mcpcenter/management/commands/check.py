@@ -2,11 +2,11 @@ from typing import Any
 
 from django.core.management.commands import check
 
-from mcpcenter.actions.installation import prepare
+from mcpcenter.actions.operations.installation import prepare_installation
 
 
 class Command(check.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         if options["deploy"]:
-            prepare()  # The master key is among what is checked, and the first start makes it.
+            prepare_installation()  # The master key is among what is checked, and the first start makes it.
         super().handle(*args, **options)

@@ -1,13 +1,13 @@
 from typing import Any
 
-from mcpcenter.actions.recovery import confirm_restore
+from mcpcenter.actions.operations.after_restore import confirm_restore
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
     help = "Let tokens work again after a restore."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        confirm_restore(by=COMMAND)
+        confirm_restore(by=COMMAND_ACTOR)
         self.stdout.write("Tokens work.")

@@ -3,21 +3,21 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.calls.discovery.discover import discover
+from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.calls.discovery.package_installs import reinstall_package, wait_for_installations
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Server
-from mcpcenter.policyfile.nodes import likely_fix
-from mcpcenter.queries import homes
-from mcpcenter.queries.actor import COMMAND
-from mcpcenter.queries.health import steps_of
-from mcpcenter.queries.wording import failure_text
-from mcpcenter.upstream.failure import Cause, Failure
+from mcpcenter.policyfile.yaml_nodes import suggest_name
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.servers import home_folders
+from mcpcenter.queries.servers.health import list_step_results
+from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 
 
 class Command(CenterCommand):
     help = "Try each server step by step, and name the first failure with its remedy. Exits with 0 only if all is well."
-    may_be_slow = True
+    shows_elapsed_time = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("server", nargs="?", help="only this server")
@@ -26,7 +26,7 @@ class Command(CenterCommand):
     def handle(self, *args: Any, server: str | None, reinstall: bool, **options: Any) -> None:
         servers = {row.slug: row for row in Server.objects.all()}
         if server and server not in servers:
-            raise CommandError(f'There is no server "{server}". {likely_fix(server, servers)}')
+            raise CommandError(f'There is no server "{server}". {suggest_name(server, servers)}')
         if reinstall and not server:
             raise CommandError("Name the server whose package is to be installed anew.")
         chosen = [servers[server]] if server else list(servers.values())
@@ -34,18 +34,18 @@ class Command(CenterCommand):
         self.stdout.flush()
         if reinstall:
             self._reinstall(chosen[0])
-        results = {health.server: health for health in discover(chosen, by=COMMAND)}
-        slow = [row for row, health in results.items() if health.cause == Cause.INSTALLING]
+        results = {health.server: health for health in discover_servers(chosen, by=COMMAND_ACTOR)}
+        slow = [row for row, health in results.items() if health.cause == ErrorCause.INSTALLING]
         if slow:
             self.stdout.write(f"Still installing: {', '.join(map(str, slow))}")
             self.stdout.flush()
             wait_for_installations(slow)
-            results |= {health.server: health for health in discover(slow, by=COMMAND)}
+            results |= {health.server: health for health in discover_servers(slow, by=COMMAND_ACTOR)}
         if not server:
             self._list_leftovers()
         for row in chosen:
             self.stdout.write(f"\n{row}" + ("" if row in results else ": not tried, as it is stopped or local"))
-            for step in steps_of(results[row]) if row in results else ():
+            for step in list_step_results(results[row]) if row in results else ():
                 self.stdout.write(
                     f"  FAILED  {step.title}: {step.problem}" if step.problem else f"  ok      {step.title}"
                 )
@@ -54,15 +54,15 @@ class Command(CenterCommand):
 
     def _reinstall(self, server: Server) -> None:
         try:
-            reinstall_package(server, by=COMMAND)
-        except Failure as failure:
-            raise CommandError(f"{server}: {failure_text(failure.cause, failure.detail)}") from None
+            reinstall_package(server, by=COMMAND_ACTOR)
+        except UpstreamError as failure:
+            raise CommandError(f"{server}: {format_failure(failure.cause, failure.detail)}") from None
 
     def _list_leftovers(self) -> None:
         leftovers = {
-            "Set aside, and given to no member": homes.set_aside(),
-            "Files of deleted servers": homes.of_deleted_servers(),
-            "Files of deleted users": homes.files_of_deleted_members(),
+            "Set aside, and given to no member": home_folders.list_set_aside_folders(),
+            "Files of deleted servers": home_folders.list_deleted_server_folders(),
+            "Files of deleted users": home_folders.list_deleted_member_folders(),
         }
         for title, paths in leftovers.items():
             if paths:

@@ -3,11 +3,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.actions.stops import set_stopped
-from mcpcenter.management.base import CenterCommand, user_named
+from mcpcenter.actions.emergency_stop import set_stopped
+from mcpcenter.management.base import CenterCommand, find_user
 from mcpcenter.models import Controls, Server, User
-from mcpcenter.policyfile.nodes import likely_fix
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.policyfile.yaml_nodes import suggest_name
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
@@ -22,16 +22,16 @@ class Command(CenterCommand):
 
     def handle(self, *args: Any, user: str | None, server: str | None, lift: bool, **options: Any) -> None:
         row = _subject(user, server)
-        set_stopped(row, not lift, by=COMMAND)
+        set_stopped(row, not lift, by=COMMAND_ACTOR)
         self.stdout.write(f"{row} works again." if lift else f"{row} is stopped, and its pending requests are ended.")
 
 
 def _subject(username: str | None, slug: str | None) -> Controls | Server | User:
     if username is not None:
-        return user_named(username)
+        return find_user(username)
     if slug is None:
         return Controls.objects.get()
     if server := Server.objects.filter(slug=slug).first():
         return server
-    fix = likely_fix(slug, list(Server.objects.values_list("slug", flat=True)))
+    fix = suggest_name(slug, list(Server.objects.values_list("slug", flat=True)))
     raise CommandError(f'There is no server "{slug}". {fix or "`export` lists them."}')

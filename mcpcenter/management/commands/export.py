@@ -1,12 +1,12 @@
 from typing import Any
 
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.policyfile.export import export
+from mcpcenter.policyfile.export import export_policy
 
 
 class Command(CenterCommand):
     help = "Print the policy as YAML. It holds no secret."
-    may_be_slow = True
+    shows_elapsed_time = True
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.stdout.write(export())
+        self.stdout.write(export_policy())

@@ -3,11 +3,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.actions import exposures
+from mcpcenter.actions.credentials import exposures
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.models.secrets import Exposure
-from mcpcenter.queries.actor import COMMAND
-from mcpcenter.queries.exposures import advice_on, to_rotate
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from mcpcenter.queries.credentials.exposures import format_rotation_advice, select_open_exposures
 
 
 class Command(CenterCommand):
@@ -20,6 +20,8 @@ class Command(CenterCommand):
         if dismiss is not None:
             if not (exposure := Exposure.objects.filter(pk=dismiss).first()):
                 raise CommandError(f"There is no number {dismiss}. Run this without --dismiss to see the numbers.")
-            exposures.dismiss(exposure, by=COMMAND)
-        lines = [f"{exposure.pk}: {advice_on(exposure)}" for exposure in to_rotate(COMMAND)]
+            exposures.dismiss_exposure(exposure, by=COMMAND_ACTOR)
+        lines = [
+            f"{exposure.pk}: {format_rotation_advice(exposure)}" for exposure in select_open_exposures(COMMAND_ACTOR)
+        ]
         self.stdout.write("\n".join(lines) or "No credential needs rotating.")

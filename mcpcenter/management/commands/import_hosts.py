@@ -6,23 +6,23 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.actions.importing import entries_in, import_entries
-from mcpcenter.hosts.documents import LARGEST_FILE, Unreadable, decoded
-from mcpcenter.hosts.entries import Entry
+from mcpcenter.actions.servers.host_import import import_entries, parse_entries
+from mcpcenter.hosts.config_parsing import MAX_CONFIG_BYTES, ConfigParseError, decode_config
+from mcpcenter.hosts.server_entries import ServerEntry
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.policy.credentials.values import CHOICES
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.policy.credentials.connection_settings import CHOOSABLE_VERDICTS
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
     help = "Register the servers in existing host configs. No command is started."
-    may_be_slow = True
+    shows_elapsed_time = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("files", nargs="+", metavar="FILE", help="a host's config, or - for standard input")
         parser.add_argument("--dry-run", action="store_true", help="show what would be registered")
         parser.add_argument("--json", action="store_true", dest="as_json", help="print the servers as JSON")
-        for verdict in CHOICES:
+        for verdict in CHOOSABLE_VERDICTS:
             parser.add_argument(
                 f"--{verdict}",
                 nargs=2,
@@ -34,18 +34,18 @@ class Command(CenterCommand):
 
     def handle(self, *args: Any, files: list[str], dry_run: bool, as_json: bool, **options: Any) -> None:
         entries = [entry for file in files for entry in _read(file)]
-        imported = import_entries(entries, dry_run=dry_run, by=COMMAND, treat_as=_choices(options))
+        imported = import_entries(entries, dry_run=dry_run, by=COMMAND_ACTOR, treat_as=_choices(options))
         report = self.stderr if as_json else self.stdout
         for each in imported:
             line = f"{'+' if each.is_new else '='} {each.slug or '-'}: {_quoted(each.entry.name)}"
             report.write(f"{line} ({each.entry.transport}) {each.note}".rstrip(), style_func=str)
             for value in each.values if each.is_new else ():
-                shown = "" if value.shown is None else f" = {_quoted(value.shown)}"
+                shown = "" if value.preview_text is None else f" = {_quoted(value.preview_text)}"
                 report.write(f"    {value.verdict:<9} {_quoted(value.place)}{shown}", style_func=str)
         if dry_run:
             report.write("This was a dry run: nothing was changed.", style_func=str)
         if as_json:
-            once = {each.slug or index: each.described() for index, each in reversed(list(enumerate(imported)))}
+            once = {each.slug or index: each.to_json() for index, each in reversed(list(enumerate(imported)))}
             self.stdout.write(json.dumps({"servers": list(once.values())[::-1]}, indent=2))
 
 
@@ -55,18 +55,18 @@ def _quoted(text: str) -> str:
 
 def _choices(options: dict[str, Any]) -> dict[str, dict[str, str]]:
     choices: dict[str, dict[str, str]] = {}
-    for verdict in CHOICES:
+    for verdict in CHOOSABLE_VERDICTS:
         for name, place in options[verdict]:
             if choices.setdefault(name, {}).setdefault(place, verdict.value) != verdict:
                 raise CommandError(f"{place} of {name} cannot be both a secret and a setting.")
     return choices
 
 
-def _read(file: str) -> list[Entry]:
+def _read(file: str) -> list[ServerEntry]:
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
-            return entries_in(decoded(source.read(LARGEST_FILE + 1)))
+            return parse_entries(decode_config(source.read(MAX_CONFIG_BYTES + 1)))
     except OSError as error:
         raise CommandError(f"{file}: {error.strerror}.") from None
-    except Unreadable as error:
+    except ConfigParseError as error:
         raise CommandError(f"{file}: {error}\nNothing was imported.") from None

@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from mcpcenter.actions.users import drop_totp, make_link
-from mcpcenter.management.base import CenterCommand, user_named
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.actions.people.users import create_sign_in_link, remove_totp
+from mcpcenter.management.base import CenterCommand, find_user
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
@@ -15,5 +15,5 @@ class Command(CenterCommand):
 
     def handle(self, *args: Any, user: str, without_totp: bool, **options: Any) -> None:
         if without_totp:
-            drop_totp(user_named(user), by=COMMAND)
-        self.stdout.write(make_link(user_named(user), by=COMMAND))
+            remove_totp(find_user(user), by=COMMAND_ACTOR)
+        self.stdout.write(create_sign_in_link(find_user(user), by=COMMAND_ACTOR))

@@ -2,23 +2,23 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from mcpcenter.actions.backups import restore
+from mcpcenter.actions.operations.backups import restore_backup
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.management.progress import show_progress
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
     help = "Put a backup in place. Nothing can be called until an administrator confirms."
-    may_be_slow = True
-    needs_center = False
+    shows_elapsed_time = True
+    needs_prepared_database = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
         parser.add_argument("--replace", action="store_true", help="replace the data that is here, and keep it aside")
 
     def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
-        restored = restore(file, show_progress, replace=replace, by=COMMAND)
+        restored = restore_backup(file, show_progress, replace=replace, by=COMMAND_ACTOR)
         if restored.replaced:
             self.stdout.write(f"What was here is kept in {restored.replaced}.")
         if restored.verification.fault:

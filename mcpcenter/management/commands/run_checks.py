@@ -10,17 +10,17 @@ from django.db.models import Q
 from mcpcenter.calls.run_check import run_check
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Check, Server
-from mcpcenter.policyfile.nodes import likely_fix
-from mcpcenter.queries.actor import COMMAND
-from mcpcenter.queries.checks import checkable_servers, result_text
-from mcpcenter.queries.skills import on_servers
+from mcpcenter.policyfile.yaml_nodes import suggest_name
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from mcpcenter.queries.checks import format_check_result, select_checkable_servers
+from mcpcenter.queries.skills import list_skill_ids_on_servers
 
 NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 class Command(CenterCommand):
     help = "Run checks, and each server's basic one. Exits with 0 only if all pass."
-    may_be_slow = True
+    shows_elapsed_time = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("names", nargs="*", metavar="NAME", help="only these checks, or those of these servers")
@@ -34,9 +34,9 @@ class Command(CenterCommand):
             if isinstance(subject, Check) and subject.account is None and subject.name not in names:
                 ElementTree.SubElement(case, "skipped", message=(text := "It has no service account."))
             else:
-                result = run_check(subject, by=COMMAND)
+                result = run_check(subject, by=COMMAND_ACTOR)
                 case.set("time", f"{result.seconds:.3f}")
-                text = NOT_XML.sub("\ufffd", result_text(result, COMMAND))
+                text = NOT_XML.sub("\ufffd", format_check_result(result, COMMAND_ACTOR))
                 if result.fault:
                     ElementTree.SubElement(case, "failure", type=result.fault, message=text)
                     failed.append(str(subject))
@@ -50,10 +50,13 @@ class Command(CenterCommand):
 
 
 def _chosen(names: list[str]) -> list[Check | Server]:
-    servers, checks = checkable_servers(), Check.objects.select_related("skill", "account")
+    servers, checks = select_checkable_servers(), Check.objects.select_related("skill", "account")
     known = [*map(str, servers), *map(str, checks)]
     for name in sorted(set(names).difference(known)):
-        raise CommandError(f'There is no check or server "{name}". {likely_fix(name, known)}')
+        raise CommandError(f'There is no check or server "{name}". {suggest_name(name, known)}')
     if names:
-        return [*servers.filter(slug__in=names), *checks.filter(Q(name__in=names) | Q(skill__in=on_servers(names)))]
+        return [
+            *servers.filter(slug__in=names),
+            *checks.filter(Q(name__in=names) | Q(skill__in=list_skill_ids_on_servers(names))),
+        ]
     return [*servers, *checks]

@@ -2,10 +2,10 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from mcpcenter.actions.secrets import put, store
+from mcpcenter.actions.credentials.secrets import put_secret, store_secret
 from mcpcenter.management.base import CenterCommand, read_secret
 from mcpcenter.models import Secret
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
@@ -19,12 +19,12 @@ class Command(CenterCommand):
 
     def handle(self, *args: Any, name: str, env: str | None, file: str | None, **options: Any) -> None:
         if env or file:
-            put(
+            put_secret(
                 name,
                 Secret.Source.ENV if env else Secret.Source.FILE,
                 env or str(Path(file or "").absolute()),
-                by=COMMAND,
+                by=COMMAND_ACTOR,
             )
         else:
-            store(name, read_secret(f"Value of {name}: "), by=COMMAND)
+            store_secret(name, read_secret(f"Value of {name}: "), by=COMMAND_ACTOR)
         self.stdout.write(f"Stored {name}.")

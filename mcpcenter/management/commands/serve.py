@@ -15,13 +15,13 @@ from django.core.management.base import CommandError
 from django.db import connection
 from django.utils.module_loading import import_string
 
-from mcpcenter.actions.users import make_link, needs_first_link
+from mcpcenter.actions.people.users import create_sign_in_link, needs_first_link
 from mcpcenter.management import demo
-from mcpcenter.management.address import DEFAULT_HOST, DEFAULT_PORT, note_listening
-from mcpcenter.management.background import background_worker
 from mcpcenter.management.base import CenterCommand
+from mcpcenter.management.public_url import DEFAULT_HOST, DEFAULT_PORT, save_listening_address
 from mcpcenter.management.web_server import WebServer
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.management.worker_supervisor import run_background_worker
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 def _most_files() -> tuple[int, int]:
@@ -51,18 +51,20 @@ class Command(CenterCommand):
             listener = socket.create_server((host, port), family=family, backlog=2048)
         except (OSError, OverflowError) as error:
             raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --port or --host.") from None
-        note_listening(host, listener.getsockname()[1])
+        save_listening_address(host, listener.getsockname()[1])
         greeting = [f"MCP Center is at {settings.PUBLIC_URL}/ and keeps its data in {settings.DATA_DIR}"]
         if options["demo"]:
             demo.set_up()
-            greeting += demo.invitation()
+            greeting += demo.format_invitation()
         elif needs_first_link():
-            greeting.append(f"Create the administrator with this one-time link: {make_link(None, by=COMMAND)}")
+            greeting.append(
+                f"Create the administrator with this one-time link: {create_sign_in_link(None, by=COMMAND_ACTOR)}"
+            )
 
         connection.close()
         resource.setrlimit(resource.RLIMIT_NOFILE, _most_files())
         application = import_string("mcpcenter.asgi.Application")()
-        with nullcontext() if options["no_worker"] else background_worker(listener):
+        with nullcontext() if options["no_worker"] else run_background_worker(listener):
             # uvicorn raises the signal again after it has stopped, which must not cut our own tidying short.
             for stop in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(stop, lambda *_: None)

@@ -1,10 +1,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from mcpcenter.actions.tokens import issue
-from mcpcenter.management.base import CenterCommand, user_named
+from mcpcenter.actions.people.tokens import issue_token
+from mcpcenter.management.base import CenterCommand, find_user
 from mcpcenter.models import Token
-from mcpcenter.queries.actor import COMMAND
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
@@ -15,5 +15,5 @@ class Command(CenterCommand):
         parser.add_argument("--api", action="store_true", help="an API token, in place of a host token")
 
     def handle(self, *args: Any, user: str, api: bool, **options: Any) -> None:
-        token = Token(member=user_named(user), kind=Token.Kind.API if api else Token.Kind.HOST)
-        self.stdout.write(issue(token, by=COMMAND))
+        token = Token(member=find_user(user), kind=Token.Kind.API if api else Token.Kind.HOST)
+        self.stdout.write(issue_token(token, by=COMMAND_ACTOR))

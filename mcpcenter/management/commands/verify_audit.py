@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcpcenter.actions.upkeep import verify
+from mcpcenter.actions.audit_log.verification_and_retention import verify_log
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.management.progress import show_progress
 
@@ -18,7 +18,7 @@ class Command(CenterCommand):
     def handle(self, *args: Any, checkpoints: list[Path], **options: Any) -> None:
         if missing := [file for file in checkpoints if not file.is_file()]:
             raise CommandError(f"There is no file {missing[0]}.")
-        verification = verify(show_progress, checkpoints)
+        verification = verify_log(show_progress, checkpoints)
         if verification.fault:
             raise CommandError(f"The audit log was tampered with.\n{verification.fault}")
         self.stdout.write(f"The audit log is intact: {verification.events} events.")

@@ -1,6 +1,19 @@
 """Telling credentials from other text, and the `${secret:NAME}` references that stand in for them."""
 
-from mcpcenter.policy.credentials.names import names_a_credential
-from mcpcenter.policy.credentials.references import PLACEHOLDER, REFERENCE, SECRET_NAME, is_web_url, resolve
+from mcpcenter.policy.credentials.name_hints import is_credential_name
+from mcpcenter.policy.credentials.references import (
+    PLACEHOLDER,
+    SECRET_NAME_PATTERN,
+    SECRET_REFERENCE,
+    is_web_url,
+    resolve_references,
+)
 
-__all__ = ["PLACEHOLDER", "REFERENCE", "SECRET_NAME", "is_web_url", "names_a_credential", "resolve"]
+__all__ = [
+    "PLACEHOLDER",
+    "SECRET_NAME_PATTERN",
+    "SECRET_REFERENCE",
+    "is_credential_name",
+    "is_web_url",
+    "resolve_references",
+]

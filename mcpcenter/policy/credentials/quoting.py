@@ -35,7 +35,7 @@ def _shell_word(value: str) -> str:
 
 
 # What may follow a secret's name in a reference, as in ${secret:NAME|json}.
-FILTERS: dict[str, Callable[[str], str]] = {
+ESCAPE_FILTERS: dict[str, Callable[[str], str]] = {
     "json": _json,
     "json-ascii": partial(_json, ascii_only=True),
     "json-slash": lambda value: _json(value, ascii_only=True).replace("/", "\\/"),
@@ -78,9 +78,9 @@ class Quoting:
             return raw, range(len(raw) + 1)
         return "".join(pieces) + raw[done:], offsets + list(range(done, len(raw) + 1))
 
-    def filter_for(self, value: str, raw: str) -> str | None:
+    def find_filter(self, value: str, raw: str) -> str | None:
         """Return the filter that writes `value` exactly as `raw`, if there is one."""
-        return next((name for name in self.filters if FILTERS[name](value) == raw), None)
+        return next((name for name in self.filters if ESCAPE_FILTERS[name](value) == raw), None)
 
 
 JSON = Quoting(

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
-from mcpcenter.policy.credentials.quoting import FILTERS
+from mcpcenter.policy.credentials.quoting import ESCAPE_FILTERS
 
-SECRET_NAME = r"[\w.-]+"
+SECRET_NAME_PATTERN = r"[\w.-]+"
 # Where each member gives their own values, this marks a secret that comes from the store all the same.
-SHARED = "shared"
-MODIFIERS = (*FILTERS, SHARED)
-REFERENCE = re.compile(rf"\$\{{secret:({SECRET_NAME})(?:\|(?:{'|'.join(MODIFIERS)}))*\}}")
-MODIFIED_REFERENCE = re.compile(rf"\$\{{secret:{SECRET_NAME}\|[\w |-]*\}}")
+SHARED_MODIFIER = "shared"
+MODIFIERS = (*ESCAPE_FILTERS, SHARED_MODIFIER)
+SECRET_REFERENCE = re.compile(rf"\$\{{secret:({SECRET_NAME_PATTERN})(?:\|(?:{'|'.join(MODIFIERS)}))*\}}")
+MODIFIED_REFERENCE = re.compile(rf"\$\{{secret:{SECRET_NAME_PATTERN}\|[\w |-]*\}}")
 # What hosts fill in, or people are meant to: ${V}, ${V:-default}, ${env:V}, $V, {env:V}, ${input:ID}, <YOUR_KEY>.
 PLACEHOLDER = re.compile(
     r"\$\{(?:env:)?(?P<variable>\w+)(?::-(?P<default>(?:(?!\$\{)[^}])*+))?\}"
@@ -26,28 +26,28 @@ URL_PLACES = (
 )
 
 
-def reference_to(name: str, modifiers: Iterable[str] = ()) -> str:
+def format_reference(name: str, modifiers: Iterable[str] = ()) -> str:
     return "${secret:" + "|".join([name, *modifiers]) + "}"
 
 
-def modifiers_of(reference: re.Match[str]) -> list[str]:
+def list_modifiers(reference: re.Match[str]) -> list[str]:
     return reference[0][:-1].split("|")[1:]
 
 
-def resolve(text: str, secrets: Mapping[str, str]) -> str:
+def resolve_references(text: str, secrets: Mapping[str, str]) -> str:
     """Replace each reference with its secret's value, escaped as the reference's filters say."""
 
     def value_of(reference: re.Match[str]) -> str:
         value = secrets[reference[1]]
-        for modifier in modifiers_of(reference):
-            if modifier != SHARED:
-                value = FILTERS[modifier](value)
+        for modifier in list_modifiers(reference):
+            if modifier != SHARED_MODIFIER:
+                value = ESCAPE_FILTERS[modifier](value)
         return value
 
-    return REFERENCE.sub(value_of, text)
+    return SECRET_REFERENCE.sub(value_of, text)
 
 
-def reference_broken_by(text: str, name: str, value: str, working_value: str) -> re.Match[str] | None:
+def find_broken_reference(text: str, name: str, value: str, working_value: str) -> re.Match[str] | None:
     """Return a reference to `name` at which the value would break a URL in the text, because nothing escapes it.
 
     A character that the value so far has too is taken to be meant, since some programs read URLs loosely.
@@ -55,15 +55,15 @@ def reference_broken_by(text: str, name: str, value: str, working_value: str) ->
     for place, breaking in URL_PLACES if "://" in text else ():
         if set(breaking.findall(value)) <= set(working_value):
             continue
-        for reference in filter(None, map(REFERENCE.fullmatch, place.findall(text))):
-            if reference[1] == name and {"url", "url-light"}.isdisjoint(modifiers_of(reference)):
+        for reference in filter(None, map(SECRET_REFERENCE.fullmatch, place.findall(text))):
+            if reference[1] == name and {"url", "url-light"}.isdisjoint(list_modifiers(reference)):
                 return reference
     return None
 
 
 def is_web_url(text: str) -> bool:
     try:
-        url = urlsplit(REFERENCE.sub("x", text))
+        url = urlsplit(SECRET_REFERENCE.sub("x", text))
         return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not re.search(r"\s", text)
     except ValueError:
         return False

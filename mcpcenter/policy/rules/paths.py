@@ -4,7 +4,7 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-from mcpcenter.policy.rules.faults import Check, Fault, Miss
+from mcpcenter.policy.rules.violations import RuleCheck, Violation, ViolationCode
 
 WINDOWS = re.compile(r"[A-Za-z]:|[\\/]{2}[^\\/]")
 FILE_URI = re.compile(r"file:(?://(?:localhost)?)?(/(?!/)[^?#]*)", re.IGNORECASE)
@@ -40,13 +40,13 @@ def _is_within(path: str | None, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def within(folders: list[str]) -> Check:
+def within(folders: list[str]) -> RuleCheck:
     roots = [_normal(_from_uri(folder)) for folder in folders]
     if odd := [folder for folder, root in zip(folders, roots, strict=True) if root is None or root.startswith("..")]:
         raise ValueError(odd[0])
-    outside = Miss(Fault.OUTSIDE, ", ".join(folders))
+    outside = Violation(ViolationCode.OUTSIDE, ", ".join(folders))
 
-    def check(text: str) -> Miss | None:
+    def check(text: str) -> Violation | None:
         if not text or (not text.isprintable() and re.search(r"[\x00-\x1f]", text)):
             return outside
         # Servers differ in whether they trim, decode and take `\` for a separator. Every reading must stay within.

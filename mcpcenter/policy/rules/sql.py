@@ -12,8 +12,8 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.tokenizer_core import Token, TokenType
 
 from mcpcenter.policy.patterns import Patterns
-from mcpcenter.policy.rules.faults import Fault, Miss
 from mcpcenter.policy.rules.sql_words import HARMLESS_FUNCTIONS, SYNTAX, TSQL_LOCKS, TSQL_STATEMENTS
+from mcpcenter.policy.rules.violations import Violation, ViolationCode
 
 # sqlglot would log the text of each statement that it does not understand.
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
@@ -49,15 +49,15 @@ class ReadOnly:
     tables: Patterns
     max_rows: int | None
 
-    def check(self, sql: str) -> Miss | None:
+    def check(self, sql: str) -> Violation | None:
         try:
             return next(self._misses(sql), None)
         except (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError):
-            return Miss(Fault.SQL_UNREADABLE, self.dialect)  # Odd input trips the parser in many ways.
+            return Violation(ViolationCode.SQL_UNREADABLE, self.dialect)  # Odd input trips the parser in many ways.
 
-    def _misses(self, sql: str) -> Iterator[Miss]:
+    def _misses(self, sql: str) -> Iterator[Violation]:
         if re.search(r"""\\['"]""", sql):  # Where such a string ends depends on the server's settings.
-            yield Miss(Fault.SQL_QUOTE)
+            yield Violation(ViolationCode.SQL_QUOTE)
         blanks = BLANKS[self.dialect == "mysql"]
         sql = sql[opening.end() :] if (opening := blanks.match(sql)) else sql
         explained = None
@@ -73,38 +73,40 @@ class ReadOnly:
         tokens = dialect.tokenize(sql)
         edges = [0, *(edge for token in tokens for edge in (token.start, token.end + 1)), len(sql)]
         if not all(blanks.fullmatch(sql[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)):
-            yield Miss(Fault.SQL_COMMENT)
+            yield Violation(ViolationCode.SQL_COMMENT)
         statements = [
             tree for tree in dialect.parser().parse(tokens, sql) if tree and not isinstance(tree, exp.Semicolon)
         ]
         if len(statements) != 1:
-            yield Miss(Fault.SQL_SEVERAL)
+            yield Violation(ViolationCode.SQL_SEVERAL)
         tree = normalize_identifiers(statements[0], dialect)
         is_only_planned = explained is not None and "analy" not in explained["options"].lower()
         yield from self._effects(tree, tokens, is_only_planned)
         yield from self._calls(tree, tokens)
         yield from self._tables(tree, tokens)
         if self.max_rows is not None and not explained and not _is_limited(tree, self.max_rows):
-            yield Miss(Fault.SQL_NO_LIMIT, str(self.max_rows))
+            yield Violation(ViolationCode.SQL_NO_LIMIT, str(self.max_rows))
 
-    def _effects(self, tree: exp.Expr, tokens: list[Token], is_only_planned: bool) -> Iterator[Miss]:
+    def _effects(self, tree: exp.Expr, tokens: list[Token], is_only_planned: bool) -> Iterator[Violation]:
         if not isinstance(tree, exp.Query | exp.Values) and not (is_only_planned and isinstance(tree, WRITES)):
-            yield Miss(Fault.SQL_WRITES, (tree.key if isinstance(tree, WRITES) else tokens[0].text[:20]).upper())
+            yield Violation(
+                ViolationCode.SQL_WRITES, (tree.key if isinstance(tree, WRITES) else tokens[0].text[:20]).upper()
+            )
         for node in tree.walk():
             if node is not tree and isinstance(node, (*WRITES, exp.Command, exp.Create, exp.Drop)):
-                yield Miss(Fault.SQL_WRITES, node.key.upper())
+                yield Violation(ViolationCode.SQL_WRITES, node.key.upper())
             if isinstance(node, exp.CTE) and not isinstance(node.this, exp.Query | exp.Values):
-                yield Miss(Fault.SQL_WRITES, node.this.key.upper())
+                yield Violation(ViolationCode.SQL_WRITES, node.this.key.upper())
             if clause := CLAUSES.get(type(node)):
-                yield Miss(Fault.SQL_CLAUSE, clause)
+                yield Violation(ViolationCode.SQL_CLAUSE, clause)
         for token in tokens:
             word = token.text.lower()
             if word == "nextval" and token.token_type is not TokenType.STRING and word not in self.functions:
-                yield Miss(Fault.SQL_FUNCTION, word)
+                yield Violation(ViolationCode.SQL_FUNCTION, word)
             if self.dialect == "tsql" and token.token_type not in QUOTED and word in TSQL_STATEMENTS | TSQL_LOCKS:
-                yield Miss(Fault.SQL_CLAUSE, word.upper())
+                yield Violation(ViolationCode.SQL_CLAUSE, word.upper())
 
-    def _calls(self, tree: exp.Expr, tokens: list[Token]) -> Iterator[Miss]:
+    def _calls(self, tree: exp.Expr, tokens: list[Token]) -> Iterator[Violation]:
         """By the names as written, since the parser maps many spellings onto one function."""
         aliases = {alias.this.meta.get("start") for alias in tree.find_all(exp.TableAlias) if alias.this}
         aliases |= {
@@ -121,14 +123,14 @@ class ReadOnly:
             elif not is_quoted and (not re.search(r"\w", name) or name.split()[-1] in SYNTAX):
                 continue
             if name not in self.functions and (is_quoted or name not in HARMLESS_FUNCTIONS):
-                yield Miss(Fault.SQL_FUNCTION, name[:60])
+                yield Violation(ViolationCode.SQL_FUNCTION, name[:60])
 
-    def _tables(self, tree: exp.Expr, tokens: list[Token]) -> Iterator[Miss]:
+    def _tables(self, tree: exp.Expr, tokens: list[Token]) -> Iterator[Violation]:
         if not self.tables:
             return
         # `TABLE t` and SQLite's `IN t` read a table without naming it where the parser looks for one.
         if any(token.token_type is TokenType.TABLE for token in tokens):
-            yield Miss(Fault.SQL_CLAUSE, "TABLE")
+            yield Violation(ViolationCode.SQL_CLAUSE, "TABLE")
         for membership in tree.find_all(exp.In):
             if field := membership.args.get("field"):
                 yield from self._unlisted(field.sql())
@@ -136,9 +138,9 @@ class ReadOnly:
             if not isinstance(table.this, exp.Func) and not _is_common_table(table):
                 yield from self._unlisted(".".join(part.name for part in table.parts))
 
-    def _unlisted(self, table: str) -> Iterator[Miss]:
+    def _unlisted(self, table: str) -> Iterator[Violation]:
         if self.tables and table.lower() not in self.tables:
-            yield Miss(Fault.SQL_TABLE, ", ".join(self.tables.texts))
+            yield Violation(ViolationCode.SQL_TABLE, ", ".join(self.tables.texts))
 
 
 def _is_common_table(table: exp.Table) -> bool:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from mcpcenter.policy.patterns import Patterns, linear_expression
-from mcpcenter.policy.rules.faults import Check, Fault, Miss
+from mcpcenter.policy.patterns import Patterns, compile_re2
+from mcpcenter.policy.rules.violations import RuleCheck, Violation, ViolationCode
 
 REF_PREFIX = re.compile(r"^\+?(?:(?:refs/)?heads/)?")
 
@@ -22,12 +22,12 @@ def _has_literal(values: list[str], value: Any) -> bool | None:
     return None
 
 
-def one_of(values: list[str]) -> Check:
-    patterns, miss = Patterns(values), Miss(Fault.NOT_LISTED, ", ".join(values))
+def one_of(values: list[str]) -> RuleCheck:
+    patterns, miss = Patterns(values), Violation(ViolationCode.NOT_LISTED, ", ".join(values))
 
-    def check(value: Any) -> Miss | None:
+    def check(value: Any) -> Violation | None:
         found = value in patterns if isinstance(value, str) else _has_literal(values, value)
-        return Miss(Fault.WRONG_TYPE) if found is None else None if found else miss
+        return Violation(ViolationCode.WRONG_TYPE) if found is None else None if found else miss
 
     return check
 
@@ -36,38 +36,38 @@ def _as_branch(text: str) -> str:
     return REF_PREFIX.sub("", text.strip().casefold())
 
 
-def none_of(values: list[str]) -> Check:
-    patterns, miss = Patterns(map(_as_branch, values)), Miss(Fault.LISTED, ", ".join(values))
+def none_of(values: list[str]) -> RuleCheck:
+    patterns, miss = Patterns(map(_as_branch, values)), Violation(ViolationCode.LISTED, ", ".join(values))
 
-    def check(value: Any) -> Miss | None:
+    def check(value: Any) -> Violation | None:
         if isinstance(value, str):  # `HEAD:main` pushes to main as well.
             found: bool | None = any(_as_branch(name) in patterns for name in {value, value.rpartition(":")[2]})
         else:
             found = _has_literal(values, value)
-        return Miss(Fault.WRONG_TYPE) if found is None else miss if found else None
+        return Violation(ViolationCode.WRONG_TYPE) if found is None else miss if found else None
 
     return check
 
 
-def matching(pattern: str) -> Check:
-    expression = linear_expression(pattern)
-    return lambda text: None if expression.fullmatch(text.encode()) else Miss(Fault.NO_MATCH, pattern)
+def matching(pattern: str) -> RuleCheck:
+    expression = compile_re2(pattern)
+    return lambda text: None if expression.fullmatch(text.encode()) else Violation(ViolationCode.NO_MATCH, pattern)
 
 
-def not_matching(pattern: str) -> Check:
-    expression = linear_expression(f"(?s){pattern}")
-    return lambda text: Miss(Fault.MATCH, pattern) if expression.search(text.encode()) else None
+def not_matching(pattern: str) -> RuleCheck:
+    expression = compile_re2(f"(?s){pattern}")
+    return lambda text: Violation(ViolationCode.MATCH, pattern) if expression.search(text.encode()) else None
 
 
-def between(min: float | None = None, max: float | None = None) -> Check:  # noqa: A002  The policy file's keys.
+def between(min: float | None = None, max: float | None = None) -> RuleCheck:  # noqa: A002  The policy file's keys.
     if (min is None and max is None) or (min is not None and max is not None and min > max):
         raise ValueError("min, max")
 
-    def check(value: Any) -> Miss | None:
+    def check(value: Any) -> Violation | None:
         if not _is_number(value):
-            return Miss(Fault.WRONG_TYPE)
+            return Violation(ViolationCode.WRONG_TYPE)
         if min is not None and value < min:
-            return Miss(Fault.TOO_LOW, f"{min:.15g}")
-        return Miss(Fault.TOO_HIGH, f"{max:.15g}") if max is not None and value > max else None
+            return Violation(ViolationCode.TOO_LOW, f"{min:.15g}")
+        return Violation(ViolationCode.TOO_HIGH, f"{max:.15g}") if max is not None and value > max else None
 
     return check

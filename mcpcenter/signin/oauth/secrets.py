@@ -2,7 +2,7 @@
 
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
-from mcpcenter.policy.masking import new_token
+from mcpcenter.policy.masks.masker import generate_token as new_token
 
 
 def generate_token(request: object) -> str:

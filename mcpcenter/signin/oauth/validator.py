@@ -11,12 +11,12 @@ from oauth2_provider.models import AccessToken, Grant, RefreshToken
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.oauth2 import InvalidGrantError
 
-from audit.log import recording
-from mcpcenter.actions import connections
+from audit.log import log_transaction
+from mcpcenter.actions.people import oauth_hosts
 from mcpcenter.models import Token, User
-from mcpcenter.models.tokens import hash_of
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.actor import Actor, Door
+from mcpcenter.models.tokens import hash_token
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.auth.actor import Actor, Interface
 
 # Two windows of one host may both renew. The slower is refused, and then reads what the faster has stored.
 RACE = timedelta(seconds=60)
@@ -24,10 +24,10 @@ LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 def _actor(request: Any) -> Actor:
-    return Actor(Door.SIGNIN, source=request.headers.get("REMOTE_ADDR"))
+    return Actor(Interface.SIGNIN, source=request.headers.get("REMOTE_ADDR"))
 
 
-class Validator(OAuth2Validator):
+class OAuthValidator(OAuth2Validator):
     def validate_redirect_uri(self, client_id: str, redirect_uri: str, request: Any, *args: Any, **kwargs: Any) -> bool:
         try:
             url = urlsplit(redirect_uri)
@@ -49,13 +49,13 @@ class Validator(OAuth2Validator):
         return True
 
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
-        stored = RefreshToken.objects.filter(token_checksum=hash_of(refresh_token), application=client).first()
+        stored = RefreshToken.objects.filter(token_checksum=hash_token(refresh_token), application=client).first()
         if stored and stored.revoked and stored.revoked < now() - RACE:  # Someone else has a copy.
-            connections.end(stored.token_family, by=_actor(request))
+            oauth_hosts.revoke_host_token(stored.token_family, by=_actor(request))
         return bool(stored and not stored.revoked and super().validate_refresh_token(refresh_token, client, request))
 
     def save_bearer_token(self, token: Json, request: Any, *args: Any, **kwargs: Any) -> None:
-        with recording():  # So that a code or a refresh token is used once, and never after a revocation.
+        with log_transaction():  # So that a code or a refresh token is used once, and never after a revocation.
             if request.grant_type == "refresh_token":
                 self._renew(token, request)
             else:
@@ -63,7 +63,7 @@ class Validator(OAuth2Validator):
 
     def _renew(self, token: Json, request: Any) -> None:
         unused = RefreshToken.objects.filter(pk=request.refresh_token_instance.pk, revoked=None).first()
-        ours = connections.token_of(unused.token_family) if unused else None
+        ours = oauth_hosts.find_host_token(unused.token_family) if unused else None
         if ours is None or ours.state != Token.State.LIVE:
             raise InvalidGrantError(request=request)
         super().save_bearer_token(token, request)
@@ -74,14 +74,16 @@ class Validator(OAuth2Validator):
         if consent["salt"] != member.session_salt or not unused.update(nonce="used"):
             raise InvalidGrantError(request=request)
         super().save_bearer_token(token, request)
-        family = RefreshToken.objects.get(token_checksum=hash_of(token["refresh_token"])).token_family
+        family = RefreshToken.objects.get(token_checksum=hash_token(token["refresh_token"])).token_family
         try:
-            connections.open_for(member, request.client, family, consent["path"], consent["role"], by=_actor(request))
+            oauth_hosts.create_host_token(
+                member, request.client, family, consent["path"], consent["role"], by=_actor(request)
+            )
         except (ValidationError, PermissionDenied):
             raise InvalidGrantError(request=request) from None
 
     def revoke_token(self, token: str, token_type_hint: str, request: Any, *args: Any, **kwargs: Any) -> None:
-        its_own = {"token_checksum": hash_of(token), "application": request.client}
+        its_own = {"token_checksum": hash_token(token), "application": request.client}
         by_access = Q(access_token__in=AccessToken.objects.filter(**its_own))
         for stored in RefreshToken.objects.filter(Q(**its_own) | by_access):
-            connections.end(stored.token_family, by=_actor(request))
+            oauth_hosts.revoke_host_token(stored.token_family, by=_actor(request))

@@ -25,10 +25,10 @@ from oauth2_provider.views.dynamic_client_registration import DynamicClientRegis
 from oauthlib.oauth2.rfc6749.errors import CustomOAuth2Error
 
 from mcpcenter.models import User
-from mcpcenter.policy.addresses import ADDRESS, WHOLE
-from mcpcenter.policy.words import Json
-from mcpcenter.queries.access import own_roles
-from mcpcenter.queries.connections import origin_at
+from mcpcenter.policy.gateway_addresses import GATEWAY_ADDRESS, ROOT_ADDRESS
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.auth.oauth_tokens import get_public_origin
+from mcpcenter.queries.auth.permissions import list_current_roles
 from mcpcenter.signin.oauth.validator import LOOPBACK
 
 LARGEST_REGISTRATION = 16 << 10
@@ -36,9 +36,9 @@ LARGEST_REGISTRATION = 16 << 10
 
 def _path_of(resource: str, request: HttpRequest) -> str | None:
     """The gateway's address that a resource names."""
-    origin = origin_at(request.get_host())
-    path = unquote(resource[len(origin) :]).rstrip("/") or WHOLE
-    address = ADDRESS.fullmatch(path) if resource.lower().startswith(origin.lower()) else None
+    origin = get_public_origin(request.get_host())
+    path = unquote(resource[len(origin) :]).rstrip("/") or ROOT_ADDRESS
+    address = GATEWAY_ADDRESS.fullmatch(path) if resource.lower().startswith(origin.lower()) else None
     return path if address and not address["local"] else None
 
 
@@ -67,8 +67,8 @@ class Consent(BaseAuthorizationView):
     def _ask(self, request: HttpRequest) -> HttpResponse:
         assert isinstance(request.user, User)
         _scopes, asked = self.validate_authorization_request(request)
-        origin = origin_at(request.get_host())
-        resources = request.GET.getlist("resource") or [origin + WHOLE]
+        origin = get_public_origin(request.get_host())
+        resources = request.GET.getlist("resource") or [origin + ROOT_ADDRESS]
         if len(resources) > 1 or (path := _path_of(resources[0], request)) is None:
             raise OAuthToolkitError(CustomOAuth2Error("invalid_target", _("the address is not this center's")))
         has_pkce = asked.get("code_challenge_method") == "S256" and re.fullmatch(r"[\w-]{43}", asked["code_challenge"])
@@ -77,7 +77,7 @@ class Consent(BaseAuthorizationView):
                 CustomOAuth2Error("invalid_request", "response_type=code, code_challenge_method=S256")
             )
         member, application = request.user, Application.objects.get(client_id=asked["client_id"])
-        roles = own_roles(member) if not path.startswith("/roles/") else []
+        roles = list_current_roles(member) if not path.startswith("/roles/") else []
         if request.method == "POST" and (role := request.POST.get("role", "")) in ("", *roles):
             asked |= {"resource": resources, "claims": {"path": path, "role": role, "salt": member.session_salt}}
             asked.pop("nonce", None)
@@ -93,12 +93,12 @@ class Consent(BaseAuthorizationView):
 
 class ResourceMetadata(views.OAuthProtectedResourceMetadataView):
     def get_resource(self, request: HttpRequest) -> str:
-        if not ADDRESS.fullmatch(path := "/" + self.kwargs.get("path", "mcp")):
+        if not GATEWAY_ADDRESS.fullmatch(path := "/" + self.kwargs.get("path", "mcp")):
             raise Http404
-        return origin_at(request.get_host()) + quote(path)
+        return get_public_origin(request.get_host()) + quote(path)
 
     def get_authorization_servers(self, request: HttpRequest) -> list[str]:
-        return [origin_at(request.get_host())]
+        return [get_public_origin(request.get_host())]
 
 
 @csrf_exempt

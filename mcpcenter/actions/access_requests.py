@@ -1,0 +1,89 @@
+"""Asking for a role or a tool for a limited time."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from django.core.exceptions import ValidationError
+from django.utils.timezone import now
+from django.utils.translation import gettext as _
+
+from audit.log import log_transaction
+from mcpcenter.actions.calls.tickets import TooManyPending, check_pending_limit
+from mcpcenter.actions.changes import delete_rows, record_change
+from mcpcenter.actions.rows import Conflict, write_row
+from mcpcenter.models import Approval, Grant, Membership, Role, Tool
+from mcpcenter.policy.decide import find_stop_reason
+from mcpcenter.policy.decision import ReasonCode
+from mcpcenter.policy.tools.name_matching import OWN_NAME
+from mcpcenter.queries.auth.actor import CENTER_ACTOR, Actor, Interface
+from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.reviewers import list_reviewers
+from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.policy.catalogue import build_catalogue_entry
+from mcpcenter.queries.policy_snapshot import snapshot
+
+TIME_TO_DECIDE = timedelta(days=3)
+
+
+def request_access(wanted: Role | Tool, hours: int, reason: str, *, by: Actor) -> Approval:
+    require_permission(by, "ask", Approval)
+    assert by.member
+    if not reason.strip():
+        raise ValidationError({"reason": _("Say why you need it.")})
+    approval = Approval(
+        name=str(wanted), requester=by.member, hours=hours, note=reason, decide_by=now() + TIME_TO_DECIDE
+    )
+    if isinstance(wanted, Role):
+        approval.kind, approval.role = Approval.Kind.ROLE, wanted
+    else:
+        approval.kind, approval.tool, approval.grade = Approval.Kind.TOOL, wanted, wanted.grade
+    with log_transaction():
+        approval.full_clean()
+        _check_askable(approval)
+        approval.save()
+        record_change("added", approval, None, approval.get_recorded_state(), by=by, ticket=approval.pk)
+    return approval
+
+
+def _check_askable(approval: Approval) -> None:
+    policy, member = snapshot.get_snapshot(), approval.requester
+    if code := find_stop_reason(policy, policy.members[member.pk]):
+        raise ValidationError(format_reason(code))
+    if (
+        approval.tool_id
+        and not build_catalogue_entry(policy, member.pk, policy.tools_by_id[approval.tool_id]).can_be_asked_for
+    ):
+        raise ValidationError(_("You have this tool already, or it cannot be granted to you."))
+    if member.memberships.filter(role=approval.role_id, expires_at=None).exists():
+        raise ValidationError(_("You have this role already."))
+    if member.requests.filter(state=Approval.State.PENDING, kind=approval.kind, name=approval.name).exists():
+        raise Conflict(_("You have asked for this already."))
+    if not list_reviewers(approval, policy):
+        raise ValidationError(format_reason(ReasonCode.TOO_FEW_APPROVERS, {"needed": approval.needed, "approvers": 0}))
+    try:
+        check_pending_limit(member.pk, policy.max_pending)
+    except TooManyPending:
+        raise ValidationError(format_reason(ReasonCode.TOO_MANY_PENDING, {"most": policy.max_pending})) from None
+
+
+def grant_access(approval: Approval, *, by: Actor) -> None:
+    """The center makes the grant, in the name of an approver who could make none."""
+    by, member, until = replace(by, interface=Interface.CENTER), approval.requester, now() + approval.access_duration
+    if tool := approval.tool:
+        # Up to the grade that was asked for, so that a tool graded higher since is not included.
+        grant = Grant(member=member, server=tool.server, tools=[tool.name], up_to=approval.grade, expires_at=until)
+        grant.readings = {"tools": {tool.name: OWN_NAME}}  # It may also be another tool's name for hosts.
+        write_row(grant, by=by)
+    elif role := approval.role:
+        held = member.memberships.filter(role=role).first() or Membership(role=role, member=member, expires_at=until)
+        held.expires_at = held.expires_at and max(held.expires_at, until)
+        write_row(held, by=by)
+
+
+def remove_expired_access() -> None:
+    """They count for nothing from the moment they expire. This tidies up, and tells connected hosts."""
+    for model in (Grant, Membership):
+        expired = model.objects.filter(expires_at__lte=now())
+        if expired.exists():
+            with log_transaction():
+                delete_rows(expired, by=CENTER_ACTOR, verb="expired")

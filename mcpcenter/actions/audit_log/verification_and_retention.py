@@ -1,0 +1,40 @@
+"""Verifying the log, and archiving its old events."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.timezone import now
+
+from audit import retention
+from audit.models import Head
+from audit.verify import ProgressCallback, find_integrity_problems
+from mcpcenter.actions.changes import record_event
+from mcpcenter.models import Progress, Verification
+from mcpcenter.queries.auth.actor import CENTER_ACTOR
+
+MAX_REPORTED_ERRORS = 50
+VERIFICATION_INTERVAL = timedelta(days=1)
+
+
+def verify_log(
+    advance: ProgressCallback = lambda done, total: None, more_checkpoints: Iterable[Path] = ()
+) -> Verification:
+    events = Head.objects.get().seq
+    found = "\n".join(
+        fault.text for fault in islice(find_integrity_problems(advance, more_checkpoints), MAX_REPORTED_ERRORS)
+    )
+    return Verification.objects.create(events=events, fault=found)
+
+
+def verify_and_archive_if_due() -> None:
+    if Verification.objects.filter(at__gt=now() - VERIFICATION_INTERVAL, is_scheduled=True).exists():
+        return
+    verification = verify_log()
+    Verification.objects.filter(pk=verification.pk).update(is_scheduled=True)
+    if settings.RETENTION_DAYS and not verification.fault:
+        before = now() - timedelta(days=settings.RETENTION_DAYS)
+        while moved := retention.archive_before(before, below_seq=Progress.get_position("figures")):
+            record_event("log.archived", by=CENTER_ACTOR, events=moved)

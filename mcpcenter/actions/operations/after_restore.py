@@ -1,0 +1,33 @@
+"""After a restore. The backup knows nothing of what was revoked or run since, so nothing works until confirmed."""
+
+from django.contrib.sessions.models import Session
+from oauth2_provider.models import Grant
+
+from audit.log import log_transaction
+from mcpcenter.actions import approvals
+from mcpcenter.actions.calls import leases
+from mcpcenter.actions.calls.runs import abandon
+from mcpcenter.actions.changes import recorded_change
+from mcpcenter.models import Approval, Controls, Lease, Run, SignInLink
+from mcpcenter.policy.decision import ReasonCode
+from mcpcenter.queries.auth.actor import Actor
+from mcpcenter.queries.auth.permissions import require_permission
+
+
+def pause_after_restore(file: str, *, by: Actor) -> None:
+    with log_transaction():
+        with recorded_change("restored", controls := Controls.objects.get(), by=by, file=file):
+            controls.is_restored = True
+        approvals.end_approvals(Approval.objects.all(), ReasonCode.WITHDRAWN, by=by)
+        for lease in Lease.objects.all():
+            leases.release(lease)
+        abandon(Run.objects.all())
+        for model in (Session, SignInLink, Grant):
+            model.objects.all().delete()
+
+
+def confirm_restore(*, by: Actor) -> None:
+    require_permission(by, "change", controls := Controls.objects.get())
+    if controls.is_restored:
+        with recorded_change("restore_confirmed", controls, by=by):
+            controls.is_restored = False

@@ -1,0 +1,83 @@
+"""Refusing the query parameters that a request's handler would not apply."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.exceptions import ValidationError
+from rest_framework.fields import BooleanField, CharField, ChoiceField, DateTimeField, Field, IntegerField
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from mcpcenter.queries.query_parameters import find_parameter_errors
+
+FORMAT = OpenApiParameter("format", str, enum=["json"])
+NO_FORMAT_PARAMETER = OpenApiParameter("format", exclude=True)  # For a handler that does not answer with JSON.
+
+
+class StrictQueryView(APIView):
+    """The base of every view of the API. It answers 400 to a query parameter that would be ignored.
+
+    A handler takes the parameters that `extend_schema` declares for it, so the description and this check agree.
+    """
+
+    def default_parameters(self) -> list[OpenApiParameter]:
+        """Return the parameters that the handler takes without declaring them."""
+        return [FORMAT]
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # An unknown format would end the request with 404, before it can be named as the fault.
+        return super().perform_content_negotiation(request, force=force or "format" in request.query_params)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        method = (request.method or "").lower()
+        if method not in self.http_method_names or not hasattr(self, method):  # The answer is 405.
+            return
+        if request.query_params:
+            self._check_query(request, self._parameters(getattr(self, method)))
+        # A handler that reads no body would make the change for real.
+        if request.method not in SAFE_METHODS and isinstance(request.data, Mapping) and "dry_run" in request.data:
+            raise ValidationError({"dry_run": [_("This is a query parameter, not a field. Nothing was changed.")]})
+
+    def _parameters(self, handler: Any) -> dict[str, OpenApiParameter]:
+        parameters = self.default_parameters()
+        if schema_class := getattr(handler, "kwargs", {}).get("schema"):
+            schema = schema_class()
+            schema.view = self
+            schema.method = self.request.method
+            parameters += schema.get_override_parameters()
+        by_name = {each.name: each for each in parameters if each.location == OpenApiParameter.QUERY}
+        return {name: each for name, each in by_name.items() if not each.exclude}
+
+    def _check_query(self, request: Request, parameters: dict[str, OpenApiParameter]) -> None:
+        errors: dict[str, Any] = find_parameter_errors(request.query_params, parameters)
+        for name in request.query_params.keys() - errors.keys():
+            if name == "limit" and not request.query_params[name]:  # It stands for the default.
+                continue
+            try:
+                _field_for(parameters[name]).run_validation(request.query_params[name])
+            except ValidationError as error:
+                errors[name] = error.detail
+        if errors:
+            raise ValidationError(errors)
+
+
+def _field_for(parameter: OpenApiParameter) -> Field[Any, Any, Any, Any]:
+    """Return a field that accepts the parameter's values. Whole numbers are counts and ids, and so are positive."""
+    if parameter.enum:
+        message = _("Use one of: %(values)s.") % {"values": ", ".join(parameter.enum)}
+        return ChoiceField(
+            parameter.enum, allow_blank=parameter.allow_blank, error_messages={"invalid_choice": message}
+        )
+    if parameter.type is bool:
+        return BooleanField()
+    if parameter.type is int:
+        return IntegerField(min_value=1)
+    if parameter.type is datetime:
+        return DateTimeField()
+    message = _("Give this filter a value, or leave it out to list every row.")
+    return CharField(allow_blank=parameter.allow_blank, error_messages={"blank": message})

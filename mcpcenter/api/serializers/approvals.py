@@ -1,0 +1,87 @@
+"""Approvals, their terms and their channels."""
+
+from rest_framework import serializers
+from rest_framework.fields import BooleanField, CharField, IntegerField, ListField, SerializerMethodField
+
+from mcpcenter.api.serializers.base import RowSerializer, StrictSerializer
+from mcpcenter.models import Approval, Channel, Controls, Delivery, GradeTerms, Review
+from mcpcenter.models.approvals import MAX_NOTE_LENGTH
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.approvals import get_display_arguments
+
+
+class ReviewSerializer(serializers.ModelSerializer[Review]):
+    reviewer = CharField(source="reviewer_name")
+
+    class Meta:
+        model = Review
+        fields = ["reviewer", "via", "approves", "reason", "at"]
+
+
+class ApprovalSerializer(serializers.ModelSerializer[Approval]):
+    requester = CharField(source="requester.username")
+    server = CharField(source="server_slug", allow_null=True)
+    tool = CharField(source="tool.name", default=None)
+    host = CharField(source="ticket.record.host", default=None)
+    arguments = SerializerMethodField()
+    call_state = CharField(source="ticket.state", default=None)
+    run_when_approved = BooleanField(source="ticket.unattended", default=False)
+    reviews = ReviewSerializer(many=True)
+
+    class Meta:
+        model = Approval
+        fields = [
+            *("id", "kind", "name", "state", "requester", "host", "server", "tool", "grade", "arguments", "hours"),
+            *("note", "needed", "reviews", "call_state", "run_when_approved", "earlier", "created_at", "decide_by"),
+        ]
+
+    def get_arguments(self, approval: Approval) -> Json | None:
+        shown = get_display_arguments(approval, self.context["policy"])
+        return shown if isinstance(shown, dict) else None
+
+
+class VerdictSerializer(StrictSerializer):
+    reason = CharField(default="", allow_blank=True, max_length=MAX_NOTE_LENGTH)
+    approver = CharField(required=False, help_text="For the relaying service account: whose verdict this is.")
+
+
+class RejectionsSerializer(VerdictSerializer):
+    ids = ListField(child=CharField(), max_length=1000)
+
+
+class AmendmentSerializer(StrictSerializer):
+    note = CharField(required=False, allow_blank=True, max_length=MAX_NOTE_LENGTH)
+    run_when_approved = BooleanField(required=False)
+
+
+class AccessSerializer(StrictSerializer):
+    role = CharField(required=False)
+    tool = CharField(required=False, help_text="Its name for hosts.")
+    hours = IntegerField()
+    reason = CharField(max_length=MAX_NOTE_LENGTH)
+
+
+class TermsSerializer(RowSerializer):
+    class Meta:
+        model = GradeTerms
+        fields = ["grade", "approvals", "minutes_to_decide", "minutes_to_run", "requester_confirms", "revision"]
+
+
+class CenterSerializer(RowSerializer):
+    class Meta:
+        model = Controls
+        fields = ["stopped", "max_pending", "revision"]
+
+
+class ChannelSerializer(RowSerializer):
+    class Meta:
+        model = Channel
+        fields = ["name", "kind", "url", "key", "proxy", "roles", "language", "alerts", "checkpoints", "revision"]
+
+
+class DeliverySerializer(serializers.ModelSerializer[Delivery]):
+    channel = CharField(source="channel.name")
+
+    class Meta:
+        model = Delivery
+        fields = ["id", "channel", "approval", "occasion", "state", "attempts", "problem", "created_at"]

@@ -1,0 +1,69 @@
+"""Rules, limits and explanations."""
+
+from rest_framework import serializers
+from rest_framework.fields import CharField, IntegerField, SerializerMethodField
+
+from mcpcenter.api.serializers.base import NamedRowField, StrictSerializer, ToolNamesSerializer
+from mcpcenter.models import (
+    Limit,
+    Role,
+    Rule,
+    Server,
+    User,
+)
+from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.policy.types import Json
+from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.policy.explain import Explanation
+
+
+class RuleSerializer(ToolNamesSerializer):
+    volatile = ("flags", "flaw")
+
+    server = NamedRowField(Server, "slug")
+    role = NamedRowField(Role, "name", required=False, allow_null=True)
+    flaw = SerializerMethodField(help_text="Why it checks nothing, if its tool or argument has gone.")
+
+    class Meta:
+        model = Rule
+        fields = [
+            *("id", "server", "tools", "role", "argument", "kind", "settings"),
+            *("if_present", "otherwise", "approvals", "flaw", "flags", "revision"),
+        ]
+
+    def get_flaw(self, rule: Rule) -> str:
+        return next(iter(self.list_flag_texts(rule)), "")
+
+    def get_flags(self, row: ToolNamingModel) -> list[str]:
+        return self.list_flag_texts(row)  # Whoever sees a rule sees its server's tools.
+
+
+class LimitSerializer(ToolNamesSerializer):
+    server = NamedRowField(Server, "slug", required=False, allow_null=True)
+    role = NamedRowField(Role, "name", required=False, allow_null=True)
+
+    class Meta:
+        model = Limit
+        fields = ["id", "server", "tools", "role", "each", "calls", "per", "result_tokens", "flags", "revision"]
+
+
+class QuestionSerializer(StrictSerializer):
+    member = NamedRowField(User, "username", required=False, help_text="By default, the caller.")
+    tool = CharField(help_text="Its name for hosts, or the server's own if no other tool has that.")
+    arguments = serializers.DictField(required=False, help_text="Without them, only the grants are asked.")
+
+
+class ExplanationSerializer(serializers.Serializer[Explanation]):
+    decision = CharField(source="decision.verdict")
+    reason = CharField(source="decision.reason.code")
+    text = SerializerMethodField()
+    approvals = IntegerField(source="decision.approvals")
+    approvers = serializers.ListField(child=CharField())
+    decided_by = SerializerMethodField()
+
+    def get_text(self, found: Explanation) -> str:
+        return format_reason(found.decision.reason.code, found.decision.reason.details)
+
+    def get_decided_by(self, found: Explanation) -> Json | None:
+        source = found.source
+        return {"type": source.audit_name, "id": source.pk, "title": str(source)} if source else None

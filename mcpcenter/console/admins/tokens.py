@@ -1,0 +1,120 @@
+"""Tokens, which members make and revoke themselves."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.timezone import now
+from django.utils.translation import gettext_lazy as _
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminIntegerFieldWidget
+
+from mcpcenter.actions.people import tokens
+from mcpcenter.console.admin_base.list_filters import MemberFilter
+from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor, get_page_url
+from mcpcenter.console.display.template_filters import badge
+from mcpcenter.hosts.config_format import TOKEN_VARIABLE
+from mcpcenter.models import Role, Server, Token
+from mcpcenter.models.tokens import DEFAULT_TOKEN_LIFETIME
+from mcpcenter.queries.auth.permissions import has_permission, select_visible
+
+
+class TokenForm(forms.ModelForm[Token]):
+    days = forms.IntegerField(
+        label=_("Days until it expires"),
+        min_value=1,
+        max_value=3650,
+        initial=DEFAULT_TOKEN_LIFETIME.days,
+        widget=UnfoldAdminIntegerFieldWidget,
+    )
+
+
+class TokenAdmin(CenterAdmin):
+    form = TokenForm
+    list_display = ["label", "member", "kind", "status", "last_used_at", "expires_at"]
+    list_filter = ["kind", MemberFilter]
+    search_fields = ["name", "member__username", "hint"]
+    ordering = ["-pk"]
+    change_form_outer_before_template = "console/token_revoke.html"
+    add_fieldsets = (
+        (None, {"fields": ["kind", "host", "name", "days", "wait_seconds"]}),
+        (_("Narrowing (optional)"), {"fields": ["roles", "servers", "tools", "search", "pinned"]}),
+    )
+    fields = [
+        "member",
+        "kind",
+        "host",
+        "name",
+        "hint",
+        "narrowing",
+        "search",
+        "wait_seconds",
+        "created_at",
+        "expires_at",
+        "last_used_at",
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
+        return super().get_queryset(request).select_related("member")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return self.fields if obj else []
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name not in ("roles", "servers"):
+            return super().formfield_for_dbfield(db_field, request, **kwargs)
+        actor = get_actor(request)
+        rows = (
+            Role.objects.filter(memberships__member=actor.user)
+            if db_field.name == "roles"
+            else select_visible(actor, Server)
+        )
+        return forms.MultipleChoiceField(
+            label=db_field.verbose_name.capitalize(),
+            choices=[(str(row), str(row)) for row in rows],
+            required=False,
+            widget=UnfoldAdminCheckboxSelectMultipleWidget,
+        )
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        token = context["original"]
+        context["may_revoke"] = token and not token.revoked_at and has_permission(get_actor(request), "revoke", token)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def write(self, request: HttpRequest, row: Any, form: TokenForm) -> None:
+        row.member, row.expires_at = get_actor(request).user, now() + timedelta(days=form.cleaned_data["days"])
+        row.text = tokens.issue_token(row, by=get_actor(request))
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> HttpResponse:
+        if not obj.is_host:
+            return self.show_once(
+                request, _("Your new token"), obj.text, _("Send it as a bearer token."), get_page_url(obj)
+            )
+        advice = _("Set the environment variable %(name)s to it where the host runs.") % {"name": TOKEN_VARIABLE}
+        return self.show_once(
+            request, _("Your new token"), obj.text, advice, f"{reverse('admin:connect')}?host={obj.host}"
+        )
+
+    def get_urls(self) -> list[Any]:
+        return [self.build_action_route("revoke", self._revoke), *super().get_urls()]
+
+    def _revoke(self, request: HttpRequest, token: Token) -> HttpResponse:
+        tokens.revoke_token(token, by=get_actor(request))
+        messages.success(request, _("%(token)s is revoked.") % {"token": token})
+        return redirect("admin:mcpcenter_token_changelist")
+
+    @admin.display(description=_("token"))
+    def label(self, token: Token) -> str:
+        return str(token)
+
+    @admin.display(description=_("state"))
+    def status(self, token: Token) -> str:
+        return badge(token.state)
+
+    @admin.display(description=_("narrowed to"))
+    def narrowing(self, token: Token) -> str:
+        return "; ".join(", ".join(names) for names in (token.roles, token.servers, token.tools) if names) or "–"

@@ -1,0 +1,115 @@
+"""What is derived from the log, or kept beside it. None of it is the record."""
+
+from datetime import UTC, datetime
+
+from django.db import models
+from django.utils.timezone import now
+from django.utils.translation import gettext_lazy as _
+
+FIVE_MINUTES_SECONDS, HOUR_SECONDS, DAY_SECONDS = TALLY_SPANS = (300, 3600, 86_400)
+
+
+class Progress(models.Model):
+    """The last event that a sweep has taken in or, under a sweep's own name, the millisecond at which it last began."""
+
+    name = models.CharField(primary_key=True, max_length=16)
+    seq = models.BigIntegerField(default=0)
+
+    @classmethod
+    def get_position(cls, name: str) -> int:
+        return cls.objects.filter(name=name).values_list("seq", flat=True).first() or 0
+
+
+class Tally(models.Model):
+    """One period's figures: of a tool, of a server if `tool` is empty, or of the center if both are."""
+
+    id = models.TextField(primary_key=True)
+    span = models.IntegerField()
+    start = models.BigIntegerField()
+    server = models.TextField()
+    tool = models.TextField()
+    figures = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["span", "server", "start"]), models.Index(fields=["span", "tool", "start"])]
+
+    @staticmethod
+    def build_key(span: int, start: int, server: str, tool: str) -> str:
+        return f"{span} {start} {server} {tool}"
+
+
+class Session(models.Model):
+    """A host's session or, for a host that has none, a token's calls until it falls idle."""
+
+    id = models.BigIntegerField(primary_key=True)  # The number of the first event that was taken into it.
+    key = models.TextField()
+    actor = models.TextField(_("member"))
+    actor_id = models.BigIntegerField(db_index=True)
+    token_id = models.BigIntegerField(null=True)
+    session = models.TextField(null=True)
+    host = models.TextField(_("host"))
+    began = models.FloatField()
+    ended = models.FloatField()
+    last = models.BigIntegerField()
+    # The places in the log at which its first and its last call were made. A slow call ends far from its place.
+    first_place = models.BigIntegerField(default=0, db_index=True)
+    last_place = models.BigIntegerField(default=0)
+    calls = models.BigIntegerField(_("calls"))
+    tokens = models.BigIntegerField(_("result tokens"))
+    scopes = models.TextField()  # The servers and tools that it has used, as JSON.
+
+    class Meta:
+        verbose_name = _("session")
+        verbose_name_plural = _("sessions")
+        indexes = [models.Index(fields=["key", "id"])]
+
+    def __str__(self) -> str:
+        return f"{self.actor} · {self.host}"
+
+    @staticmethod
+    def build_key(actor_id: int | None, token_id: int | None, session: str | None) -> str:
+        return f"{actor_id} {token_id} {session}"
+
+    @property
+    def began_at(self) -> datetime:
+        return datetime.fromtimestamp(self.began, UTC)
+
+
+class Block(models.Model):
+    """A stretch of the log, with a filter of the terms in its calls, so that a search can pass it by."""
+
+    last = models.BigIntegerField(primary_key=True)
+    first = models.BigIntegerField()
+    first_place = models.BigIntegerField(default=0)  # No call that ends in it was made before this event.
+    earliest = models.FloatField()  # With `latest`, the times between which its calls were made.
+    latest = models.FloatField()
+    hash = models.TextField()  # Of its last event.
+    bits = models.BinaryField()
+
+
+class KeptResult(models.Model):
+    started = models.BigIntegerField(primary_key=True)  # The number of its call's first event.
+    sealed = models.BinaryField()
+    expires_at = models.DateTimeField(db_index=True)
+
+    @classmethod
+    def select_unexpired(cls, started: int | None) -> models.QuerySet["KeptResult"]:
+        return cls.objects.filter(started=started or 0, expires_at__gt=now())
+
+
+class Verification(models.Model):
+    at = models.DateTimeField(default=now)
+    events = models.BigIntegerField()
+    fault = models.TextField(blank=True)
+    is_scheduled = models.BooleanField(default=False)
+
+
+class Alert(models.Model):
+    """A condition that has started and not yet ended."""
+
+    condition = models.CharField(max_length=16)
+    about = models.CharField(max_length=200, blank=True)
+    since = models.DateTimeField(default=now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["condition", "about"], name="one_alert")]

@@ -1,0 +1,6 @@
+"""The gateway's addresses."""
+
+import re
+
+GATEWAY_ADDRESS = re.compile(r"(?:/roles/(?P<role>[^/]+)|/(?:servers|(?P<local>local))/(?P<server>[^/]+))?/mcp/?")
+ROOT_ADDRESS = "/mcp"  # Every other address serves a part of what this one does.

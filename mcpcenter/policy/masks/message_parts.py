@@ -1,0 +1,66 @@
+"""Telling what an MCP message carries from the protocol's own keys and words around it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mcpcenter.policy.types import Json
+
+# Under these keys are more of the protocol's own objects.
+CONTAINERS = frozenset({"result", "error", "params", "content", "contents", "messages", "resource", "completion"})
+# Under these are codes, types, times and schemas, which a client parses and no person wrote.
+DESCRIPTORS = frozenset(
+    {"type", "mimeType", "role", "annotations", "icons", "size", "isError", "code", "resultType", "cacheScope", "ttlMs"}
+    | {"total", "hasMore", "progress", "level", "method", "mode", "elicitationId", "requestedSchema", "maxTokens"}
+    | {"temperature", "includeContext", "modelPreferences", "tools", "toolChoice", "id", "toolUseId"}
+)
+PAYLOADS = frozenset(
+    {"text", "structuredContent", "message", "data", "blob", "uri", "url", "name", "title", "description", "values"}
+    | {"systemPrompt", "logger", "input", "_meta"}
+)
+PROTOCOL_META = "io.modelcontextprotocol/"
+
+
+class PartTransforms(NamedTuple):
+    payload: Callable[[Any], Any]
+    descriptor: Callable[[str], str]  # For a text among the protocol's own fields, and for a key that it does not know.
+    binary: Callable[[str], str]
+
+
+def find_binary_key(value: Json) -> str | None:
+    """Return the key of an image's, a sound's or a file's base64, if the object is one of those."""
+    key = "data" if value.get("type") in ("image", "audio") else "blob" if "uri" in value else None
+    return key if isinstance(value.get(key or ""), str) else None
+
+
+def map_payloads(value: Any, changes: PartTransforms) -> Any:
+    """Return a copy of a message in which each part has had the change for its sort."""
+    if isinstance(value, list):
+        return [map_payloads(item, changes) for item in value]
+    if not isinstance(value, dict):
+        return changes.payload(value)
+    binary = find_binary_key(value)
+    changed = {}
+    for key, item in value.items():
+        if key == binary:
+            changed[key] = changes.binary(item)
+        elif key in CONTAINERS:
+            changed[key] = map_payloads(item, changes)
+        elif key in DESCRIPTORS:
+            changed[key] = _map_descriptor(item, changes)
+        elif key == "_meta" and isinstance(item, dict):
+            own = {name: entry for name, entry in item.items() if name.startswith(PROTOCOL_META)}
+            others = {name: entry for name, entry in item.items() if name not in own}
+            changed[key] = _map_descriptor(own, changes) | changes.payload(others)
+        elif key in PAYLOADS:
+            changed[key] = changes.payload(item)
+        else:
+            [changed[changes.descriptor(key)]] = changes.payload({key: item}).values()  # Its name may mark a password.
+    return changed
+
+
+def _map_descriptor(value: Any, changes: PartTransforms) -> Any:
+    if isinstance(value, list):
+        return [_map_descriptor(item, changes) for item in value]
+    if isinstance(value, dict):
+        return {changes.descriptor(key): _map_descriptor(item, changes) for key, item in value.items()}
+    return changes.descriptor(value) if isinstance(value, str) else value

@@ -1,0 +1,180 @@
+"""What a server says about one of its tools."""
+
+import hashlib
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+from mcpcenter.policy.tools.definition_limits import MAX_DEPTH, find_exceeded_limit
+from mcpcenter.policy.tools.schema_validation import Schema
+from mcpcenter.policy.types import Json, ToolKind, ToolState
+
+TEXT_KEYS = frozenset({"description", "title", "size", "lastModified"})  # The last two move with a resource's content.
+# Under these keywords a schema's keys are the names of arguments, and under the next its values are data.
+NAMING_KEYS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
+DATA_KEYS = frozenset({"const", "default", "enum"})
+UNUSABLE_KEY = "mcpcenter/unusable"
+
+
+def build_unusable_body(why: str) -> Json:
+    """Return what is kept in place of a definition that cannot be kept."""
+    return {UNUSABLE_KEY: why}
+
+
+def hash_json(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def _strip_texts(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_strip_texts(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for key, item in value.items():
+        if key in NAMING_KEYS and isinstance(item, dict):
+            kept[key] = {name: _strip_texts(schema) for name, schema in item.items()}
+        elif key not in TEXT_KEYS:
+            kept[key] = item if key in DATA_KEYS else _strip_texts(item)
+    return kept
+
+
+class _ObjectSchema(msgspec.Struct):
+    type: Literal["object"]
+    properties: dict[str, Json | bool] = {}
+    required: list[str] = []
+
+
+class _Hints(msgspec.Struct, rename="camel"):
+    title: str | None = None
+    read_only_hint: bool | None = None
+    destructive_hint: bool | None = None
+    idempotent_hint: bool | None = None
+    open_world_hint: bool | None = None
+
+
+class _ToolFormat(msgspec.Struct, rename="camel"):
+    input_schema: _ObjectSchema
+    output_schema: Json | None = None
+    title: str | None = None
+    description: str | None = None
+    annotations: _Hints | None = None
+
+
+class _Annotations(msgspec.Struct, rename="camel"):
+    audience: list[Literal["user", "assistant"]] | None = None
+    priority: float | None = None
+    last_modified: str | None = None
+
+
+class _NamedFormat(msgspec.Struct, rename="camel"):
+    name: str
+    title: str | None = None
+    description: str | None = None
+
+
+class _ResourceFormat(_NamedFormat):
+    mime_type: str | None = None
+    size: int | None = None
+    annotations: _Annotations | None = None
+
+
+class _ArgumentFormat(_NamedFormat):
+    required: bool | None = None
+
+
+class _PromptFormat(_NamedFormat):
+    arguments: list[_ArgumentFormat] | None = None
+
+
+FORMAT_BY_KIND: dict[ToolKind, type] = {
+    ToolKind.RESOURCE: _ResourceFormat,
+    ToolKind.TEMPLATE: _ResourceFormat,
+    ToolKind.PROMPT: _PromptFormat,
+}
+
+
+def find_format_error(kind: ToolKind, body: Json) -> str:
+    """Return what is wrong with a resource, a template or a prompt. One such item makes a host drop its whole list."""
+    try:
+        msgspec.convert(body, FORMAT_BY_KIND.get(kind, dict))
+    except msgspec.ValidationError as error:
+        return str(error)
+    return ""
+
+
+class Definition:
+    def __init__(self, body: Json) -> None:
+        self.body = body
+
+    @classmethod
+    def from_stored(cls, text: str) -> "Definition":
+        """Read a stored definition. The limits are checked again, because an earlier release had none."""
+        try:
+            body = msgspec.json.decode(text, type=Json)
+        except (ValueError, RecursionError):
+            return cls(build_unusable_body(f"it cannot be read, or is nested deeper than the limit of {MAX_DEPTH}"))
+        return cls.from_untrusted(body)
+
+    @classmethod
+    def from_untrusted(cls, body: Json) -> "Definition":
+        """Return the definition, or one that only says which limit it is past."""
+        return cls(build_unusable_body(why) if (why := find_exceeded_limit(body)) else body)
+
+    @property
+    def why_unusable(self) -> str:
+        return str(self.body.get(UNUSABLE_KEY, ""))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hash_json(self.body)
+
+    @cached_property
+    def structure_fingerprint(self) -> str:
+        """The same for two definitions that differ only in their texts."""
+        return hash_json(_strip_texts(self.body))
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(self.body.get("inputSchema", {}))
+
+    @cached_property
+    def _output(self) -> Schema:
+        return Schema(self.body.get("outputSchema") or {}, formats=True)
+
+    def matches_output_schema(self, structured: Any) -> bool:
+        return self._output.accepts(structured)
+
+    @cached_property
+    def error(self) -> str:
+        """What is wrong with this as a tool. A host that is sent one such tool drops the whole list."""
+        if self.why_unusable:
+            return self.why_unusable
+        try:
+            msgspec.convert(self.body, _ToolFormat)
+        except msgspec.ValidationError as error:
+            return str(error)
+        return self.schema.error
+
+    @cached_property
+    def has_header_arguments(self) -> bool:
+        """Whether the stateless era repeats some of its arguments in HTTP headers."""
+        return b'"x-mcp-header"' in msgspec.json.encode(self.body.get("inputSchema"))
+
+    @property
+    def description(self) -> str:
+        text = self.body.get("description")
+        return text if isinstance(text, str) else ""
+
+
+def compute_tool_state(graded: bool, reviewed: Definition | None, seen: Definition | None) -> ToolState:
+    if seen is None:
+        return ToolState.EXPECTED if graded and reviewed is None else ToolState.GONE
+    if not graded or reviewed is None:
+        return ToolState.UNREVIEWED
+    if seen.why_unusable or reviewed.why_unusable:
+        return ToolState.SUSPENDED
+    if reviewed.fingerprint == seen.fingerprint:
+        return ToolState.ACTIVE
+    return ToolState.REWORDED if reviewed.structure_fingerprint == seen.structure_fingerprint else ToolState.SUSPENDED

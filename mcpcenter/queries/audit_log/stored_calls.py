@@ -1,0 +1,193 @@
+"""Calls as the log has them, each with the time and the place in the log at which it was made.
+
+A call's line is the event that says how it ended. Its place is the number of the event that started it, or the line's
+own number if it never started. Unlike times, places are never equal and do not follow a clock that is set back.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from django.db import connection
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+
+from audit import archive
+from audit.models import Event
+from audit.verify import ensure_utc
+from mcpcenter.models import Call
+from mcpcenter.queries.credentials.exposures import mask_exposed_credentials
+
+PLACE_EXPRESSION = Coalesce("closes", "seq")
+FIRST, LAST = -2, -1  # They stand for the bounds, and equal no other parameter.
+INDEXED_FIELDS = (
+    "actor",
+    "actor_id",
+    "token_id",
+    "host",
+    "server",
+    "tool",
+    "grade",
+    "outcome",
+    "session",
+    "trace_id",
+    "ticket",
+)
+
+
+class CallRecord(msgspec.Struct):
+    seq: int
+    at: datetime
+    outcome: str
+    actor: str | None = None
+    actor_id: int | None = None
+    token_id: int | None = None
+    host: str | None = None
+    server: str | None = None
+    tool: str | None = None
+    grade: str | None = None
+    session: str | None = None
+    trace_id: str | None = None
+    ticket: str | None = None
+    cause: str | None = None
+    duration_ms: float | None = None
+    result_tokens: int = 0
+    repeats: int | None = None  # Only an event that counts the repeats of a refusal has it.
+    closes: int | None = None
+    name: str | None = None
+    reason: str | None = None
+    arguments_digest: str | None = None
+    approvers: list[str] = []
+    arguments: msgspec.Raw = msgspec.Raw(b"")
+
+    @property
+    def place(self) -> int:
+        return self.closes or self.seq
+
+    @property
+    def searchable_text(self) -> str:
+        """What a search for text looks in. Arguments that were cut are stored as one string."""
+        text = bytes(self.arguments)
+        return (msgspec.json.decode(text, type=str) if text.startswith(b'"') else text.decode()).casefold()
+
+    @property
+    def name_term(self) -> str:
+        """The term by which the filter `tool` finds the call under the name that hosts see."""
+        return f"tool={self.name}"
+
+    def iter_index_terms(self) -> Iterator[str]:
+        yield from (f"{field}={getattr(self, field)}".replace("\0", "\ufffd") for field in INDEXED_FIELDS)
+        yield from (f"approver={name}" for name in self.approvers)
+        yield self.name_term
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCall:
+    """A call's line, with when it was made."""
+
+    body: str
+    record: CallRecord
+    rank: int  # Calls sort by it into the order in which they were made.
+    started_at: datetime
+
+
+decode_call_record = msgspec.json.Decoder(CallRecord).decode
+
+
+def split_ngrams(text: str) -> set[str]:
+    """Chinese words are short, so pairs count where they are not ASCII."""
+    found = {text[at : at + 4] for at in range(len(text) - 3)}
+    if not text.isascii():
+        found.update(pair for at in range(len(text) - 1) if not (pair := text[at : at + 2]).isascii())
+    return found
+
+
+def place_to_rank(place: int) -> int:
+    """Return the rank of the call made at a place. The next rank is left free for the count of a refusal's repeats."""
+    return place * 2
+
+
+def rank_to_place(rank: int) -> int:
+    return rank // 2
+
+
+def build_rank_filter(rank: int) -> Q:
+    """Return a condition that every call of a lower rank meets. A few others meet it too."""
+    place = rank_to_place(rank)
+    return Q(seq__lte=place) | Q(closes__lte=place) | Q(kind="call.refused", body__contains='"repeats":')
+
+
+def read_calls(calls: QuerySet[Call]) -> list[StoredCall]:
+    return list(_stored_calls(_with_start(calls)))
+
+
+def build_range_reader(calls: QuerySet[Call]) -> Callable[[int, int], list[StoredCall]]:
+    """Return a function that reads the calls that end in a stretch. Building the query costs more than a run."""
+    stretch = _with_start(calls.filter(seq__range=(FIRST, LAST)).order_by("seq"))
+    sql, parameters = stretch.query.sql_with_params()
+
+    def read_stretch(first: int, last: int) -> list[StoredCall]:
+        with connection.cursor() as cursor:
+            cursor.execute(sql, [first if each == FIRST else last if each == LAST else each for each in parameters])
+            rows = cursor.fetchall()
+        return list(_stored_calls(rows))
+
+    return read_stretch
+
+
+def load_call_rows(stored: list[StoredCall]) -> list[Call]:
+    """Return the calls' rows in the same order, each with its `started_at`."""
+    rows = Call.objects.in_bulk([call.record.seq for call in stored])
+    calls = []
+    for call in stored:
+        if row := rows.get(call.record.seq):  # Retention may have archived it meanwhile.
+            row.started_at = call.started_at
+            calls.append(row)
+    return mask_exposed_credentials(calls)
+
+
+def find_start_time(call: Event) -> datetime:
+    """Return when one call was made."""
+    stored = read_calls(Call.objects.filter(seq=call.seq))
+    return stored[0].started_at if stored else call.at
+
+
+def _with_start(calls: QuerySet[Call]) -> QuerySet[Any, tuple[str, datetime | None]]:
+    start = Event.objects.filter(seq=OuterRef("closes")).values("at")
+    return calls.values_list("body", Subquery(start))
+
+
+def _stored_calls(rows: Iterable[tuple[str, datetime | None]]) -> Iterator[StoredCall]:
+    for body, start in rows:
+        try:
+            record = decode_call_record(body)
+        except ValueError:  # Verification reports an edited event. It must not stop all searches and figures.
+            continue
+        if record.closes:
+            yield StoredCall(
+                body, record, place_to_rank(record.closes), ensure_utc(start) if start else _archived_start(record)
+            )
+        elif record.repeats and (first := _first_refusal(record)):
+            yield StoredCall(body, record, place_to_rank(first.seq) + 1, first.at)
+        else:
+            yield StoredCall(body, record, place_to_rank(record.seq), record.at)
+
+
+def _archived_start(record: CallRecord) -> datetime:
+    """Return when a call was made whose start has left the database. Reading the archive is slow, so it comes last."""
+    if record.duration_ms is not None:
+        return record.at - timedelta(milliseconds=record.duration_ms)
+    return archive.find_start_time(record.place) or record.at
+
+
+def _first_refusal(count: CallRecord) -> Call | None:
+    """Return the refusal whose repeats an event counts. The event has all of that refusal's fields, if there is one."""
+    if count.trace_id is None:
+        return None
+    alike = Call.objects.filter(kind="call.refused", actor_id=count.actor_id, trace_id=count.trace_id)
+    alike = alike.filter(body__contains=f'"reason":"{count.reason}"').filter(
+        body__contains=count.arguments_digest or ""
+    )
+    return alike.filter(seq__lt=count.seq).order_by("-seq").only("at").first()

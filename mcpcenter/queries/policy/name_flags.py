@@ -1,0 +1,128 @@
+"""Finding a tool by either of its names, and the rows whose names have no effect."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Q, QuerySet
+from django.utils.timezone import now
+from django.utils.translation import gettext as _
+
+from mcpcenter import models
+from mcpcenter.models import Approver, AuditedModel, Grant, Limit, Role, Rule, Token, User
+from mcpcenter.models.tool_names import NameFlag, ToolNamingModel, load_tool_directory
+from mcpcenter.policy.decide import list_usable_tools
+from mcpcenter.policy.decision import Caller
+from mcpcenter.policy.snapshot import Tool
+from mcpcenter.policy.tools.name_matching import ToolDirectory
+from mcpcenter.policy.types import ToolKind
+from mcpcenter.queries.auth.actor import Actor
+from mcpcenter.queries.auth.permissions import select_visible
+from mcpcenter.queries.policy_snapshot import snapshot
+from mcpcenter.queries.servers.status import is_awaiting_grade, list_misplaced_grades, prefetch_rule_tools
+
+FlaggedRows = list[tuple[AuditedModel, NameFlag]]
+
+
+def find_tool_by_either_name(policy: snapshot.CenterSnapshot, name: str, known: Iterable[Tool]) -> Tool | None:
+    """Return the tool with this name for hosts, or else the one among `known` that has it as its own name."""
+    if tool := policy.find_tool(ToolKind.TOOL, name):
+        return tool
+    found = [tool for tool in known if tool.kind is ToolKind.TOOL and tool.name == name]
+    if len(found) > 1:
+        told = {"name": name, "names": ", ".join(sorted(tool.exposed_name for tool in found))}
+        raise ValidationError({"tool": _('Several tools are named "%(name)s". Write one of: %(names)s.') % told})
+    return found[0] if found else None
+
+
+def list_usable_tool_ids(member_id: int) -> list[int]:
+    return [
+        tool.id
+        for tool, _decision in list_usable_tools(snapshot.get_snapshot(), Caller(member_id), snapshot.build_facts())
+    ]
+
+
+def _naming(rows: QuerySet[Any]) -> QuerySet[Any]:
+    """Leave out the rows that name nothing, which most do."""
+    return rows.exclude(**{field: [] for field in rows.model.name_fields}).order_by("pk")
+
+
+def _grants(**holder: Any) -> QuerySet[Grant]:
+    lasting = Grant.objects.filter(Q(expires_at=None) | Q(expires_at__gt=now()), **holder)
+    return _naming(lasting).select_related("role", "member", "server")
+
+
+def _approvers(**holder: Any) -> QuerySet[Approver]:
+    return _naming(Approver.objects.filter(**holder)).select_related("role", "server")
+
+
+def _live_tokens() -> QuerySet[Token]:
+    return _naming(Token.objects.filter(revoked_at=None, expires_at__gt=now()))
+
+
+def iter_rows_naming_tools() -> Iterator[ToolNamingModel]:
+    """Yield every row in force that names a tool."""
+    yield from _grants()
+    yield from _approvers()
+    yield from prefetch_rule_tools(Rule.objects.all())
+    yield from _naming(Limit.objects.select_related("role", "server"))
+    yield from _naming(Role.objects.all())
+    yield from _live_tokens()
+
+
+def collect_flags(rows: Iterable[ToolNamingModel], directory: ToolDirectory | None = None) -> FlaggedRows:
+    """Return each flag with its row. Those that wait for an administrator come first."""
+    directory = directory or load_tool_directory()
+    found: FlaggedRows = [(row, flag) for row in rows for flag in row.list_flags(directory)]
+    return sorted(found, key=lambda pair: not pair[1].can_be_confirmed)
+
+
+def collect_grade_flags(tools: QuerySet[models.Tool]) -> FlaggedRows:
+    """Return a flag for each grade among these tools that is stored under another tool's name for hosts."""
+    found: FlaggedRows = []
+    for placeholder, tool in list_misplaced_grades(tools):
+        if is_awaiting_grade(tool):
+            text = _(
+                'The grade under "%(name)s" has no effect until an administrator confirms it. '
+                'It would then grade "%(own)s" as %(grade)s.'
+            )
+        else:
+            text = _('The grade under "%(name)s" has no effect, because "%(own)s" was reviewed. Delete this entry.')
+        told = {"name": placeholder.name, "own": tool.name, "grade": placeholder.get_grade_display()}
+        found.append((placeholder, NameFlag(text % told, can_be_confirmed=is_awaiting_grade(tool))))
+    return found
+
+
+def collect_home_page_flags(actor: Actor) -> FlaggedRows:
+    """Return the flags that belong on the actor's home page."""
+    if actor.sees_all:
+        return collect_grade_flags(models.Tool.objects.all()) + collect_flags(iter_rows_naming_tools())
+    owned_tools = models.Tool.objects.filter(server__owner=actor.member)
+    owned = load_tool_directory(owned_tools, with_skills=False)
+    tokens = _live_tokens().filter(member=actor.member)
+    of_tokens = [pair for token in tokens for pair in collect_row_flags(token, actor)]
+    return (
+        collect_grade_flags(owned_tools)
+        + collect_flags(prefetch_rule_tools(select_visible(actor, Rule)), owned)
+        + of_tokens
+    )
+
+
+def collect_row_flags(row: object, actor: Actor) -> FlaggedRows:
+    """Return the flags of a row and of the rows that belong to it. They tell of tools that a member may not know."""
+    if isinstance(row, Token | Limit) and not row.filled_name_fields:
+        return []
+    if isinstance(row, Token) and not actor.sees_all:
+        row.usable_tool_ids = list_usable_tool_ids(row.member_id)
+        return collect_flags([row], row.load_own_directory())
+    if isinstance(row, Rule):  # Whoever sees a rule sees its server's tools.
+        return collect_flags([row], row.load_own_directory())
+    if not actor.sees_all:
+        return []
+    if isinstance(row, models.Tool):
+        return collect_grade_flags(models.Tool.objects.filter(pk=row.pk))
+    if isinstance(row, Role):
+        return collect_flags([row, *_grants(role=row), *_approvers(role=row)])
+    if isinstance(row, User):
+        return collect_flags(_grants(member=row))
+    return collect_flags([row]) if isinstance(row, ToolNamingModel) else []

@@ -1,0 +1,39 @@
+import subprocess
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from mcpcenter.models import Server
+from tests.browser.steps import open_section
+from tests.support.member_machine import MemberMachine
+
+
+def test_one_command_signs_in_and_connects_a_real_host(center, page_of, tmp_path):
+    laptop, page = MemberMachine(tmp_path, center.url), page_of("dev", "/connect/")
+    laptop.write("mcpcenter.pyz", center.http().get("/mcpcenter.pyz").content)
+    laptop.write("~/.claude.json", "{}")
+    with subprocess.Popen(laptop.client("sync"), env=laptop.env, stdout=subprocess.PIPE, text=True) as sync:
+        page.goto(sync.stdout.readline().split()[-1])
+        page.get_by_role("button", name="Allow").click()
+        assert "is updated" in sync.stdout.read()
+    expect(page.get_by_text("not connected yet")).to_be_visible()
+    assert "Connected" in laptop.list_mcp_servers("claude-code")
+    expect(page.locator("#live .good")).to_be_visible(timeout=10_000)
+
+
+def test_pasting_shows_a_preview_and_keeps_the_text_on_an_error(page_of):
+    page, text = page_of("admin"), (Path(__file__).parents[1] / "hosts/samples/16-trae-in-code-fence.md").read_text()
+    page.clock.build_install_link()
+    open_section(page, "Import")
+    for typed, words in ((text.replace("},", "}").replace('mcp",', 'mcp"'), "line 8"), (text, "审批中心")):
+        page.fill("[name=text]", typed)
+        page.get_by_role("button", name="Preview").click()
+        expect(page.locator("#outcome")).to_contain_text(words)
+        expect(page.locator("[name=text]")).to_have_value(typed)
+        page.clock.run_for(1000)
+        expect(page.locator("[aria-busy]")).to_have_count(0)
+    assert "fake-secret" not in page.content()
+    assert not Server.objects.filter(slug="approve").exists()
+    page.get_by_role("button", name="Import").click()
+    expect(page.get_by_text("Imported.")).to_be_visible()
+    assert Server.objects.get(slug="approve").title == "审批中心"

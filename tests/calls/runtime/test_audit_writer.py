@@ -1,0 +1,68 @@
+"""A writer that has had the log to itself does not read the head first, and still misses no other's change."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from audit.log import Entry, log_transaction, read_versions
+from audit.models import Event
+from audit.verify import find_integrity_problems
+from mcpcenter.actions.calls.stale_decisions import StaleDecision
+from mcpcenter.calls.runtime.batch_commit import BatchCommitter, LogUnavailable, PendingEvent
+
+
+def noted(policy_version=None, **fields):
+    return PendingEvent(Entry("test.noted", fields), policy_version)
+
+
+@pytest.fixture
+def alone(database):
+    committer = BatchCommitter()
+    assert [list(committer.commit([noted()])) for _ in range(2)] == [[1], [2]]
+    return committer
+
+
+def test_it_does_not_read_the_head(alone):
+    with CaptureQueriesContext(connection) as queries:
+        assert list(alone.commit([noted(actor="张三\0'\\"), noted(duration_ms=0.1 + 0.2)])) == [3, 4]
+    assert not [query for query in queries if query["sql"].startswith("SELECT")]
+    assert list(find_integrity_problems()) == []
+
+
+def test_it_writes_after_what_another_wrote(alone):
+    assert list(BatchCommitter().commit([noted()])) == [3]
+    assert list(alone.commit([noted()])) == [4]
+    assert list(find_integrity_problems()) == []
+
+
+def test_a_change_that_commits_while_it_waits_makes_its_call_stale(alone):
+    version, is_locked = read_versions()[0], threading.Event()
+    is_writing = threading.Event()
+
+    def change():
+        with log_transaction() as log:
+            log.changed_parts.add("role:1")
+            is_locked.set()
+            is_writing.wait(10)
+        connection.close()
+
+    class Watched(list):
+        def __iter__(self):
+            is_writing.set()
+            return super().__iter__()
+
+    with ThreadPoolExecutor() as threads:
+        changing = threads.submit(change)
+        assert is_locked.wait(10)
+        started, closed = alone.commit(Watched([noted(version), noted()]))
+    changing.result()
+    assert (type(started), closed, Event.objects.count()) == (StaleDecision, 3, 3)
+
+
+def test_a_bad_event_fails_alone(alone):
+    first, second, third = alone.commit([noted(closes=1), noted(closes=1), noted()])
+    assert (first, type(second), third) == (3, LogUnavailable, 4)
+    assert list(find_integrity_problems()) == []

@@ -1,0 +1,138 @@
+"""A member's stop holds in every interface. Each address is tried in test_who_may_do_what.py."""
+
+from datetime import timedelta
+from io import StringIO
+
+import pytest
+from django.core.exceptions import PermissionDenied
+from django.core.management import CommandError, call_command
+from django.utils.timezone import now
+
+from mcpcenter.actions import approvals, emergency_stop
+from mcpcenter.actions.people import tokens, users
+from mcpcenter.actions.servers import local_servers
+from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
+from mcpcenter.models import Approval, Controls, Server, Token, Tool, User
+from mcpcenter.models.tokens import hash_token
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
+from tests.signin.test_oauth import Flow
+from tests.support.center import apply_policy, list_events, make_browser, wait_for_event
+from tests.support.hosts import get_refusal, get_ticket
+
+
+def user(name):
+    return User.objects.get(username=name)
+
+
+def stop(name):
+    emergency_stop.set_stopped(user(name), True, by=COMMAND_ACTOR)
+
+
+def run(*arguments):
+    call_command("emergency_stop", *arguments, stdout=(output := StringIO()))
+    return output.getvalue()
+
+
+def test_a_stopped_owner_cannot_regrade_until_the_stop_is_lifted(center):
+    api, tool = center.api("owner"), Tool.objects.get(name="drop_table")
+    stop("owner")
+    refused = api.patch(f"/tools/{tool.pk}/", json={"grade": "low"})
+    assert (refused.status_code, Tool.objects.get(pk=tool.pk).grade) == (403, "critical")
+    assert "has stopped the account owner" in refused.json()["detail"]
+    emergency_stop.set_stopped(user("owner"), False, by=COMMAND_ACTOR)
+    assert api.patch(f"/tools/{tool.pk}/", json={"grade": "low"}).status_code == 200
+
+
+def test_only_the_command_lifts_the_stop_of_the_last_administrator(center):
+    browser, api, page = make_browser("admin"), center.api("admin"), f"/mcpcenter/user/{user('admin').pk}/stop/"
+    ticket = get_ticket(center.host("ops1").call("shop_refund", order="1", amount=1))
+    Approval.objects.filter(pk=ticket).update(requester=user("admin"))
+    browser.post(page)
+    assert Approval.objects.get(pk=ticket).state == "withdrawn"
+
+    assert "emergency_stop admin --lift" in browser.post(page, {"resume": ""}).text
+    assert api.patch("/users/admin/", json={"stopped": False}).status_code == 403
+    assert user("admin").stopped
+
+    assert run("admin", "--lift") == "admin works again.\n"
+    lifted = wait_for_event("user.changed")
+    assert (lifted["door"], lifted["after"]) == ("command", {"stopped": False})
+    assert browser.get("/").status_code == api.get("/users/").status_code == 200
+
+
+def test_the_command_stops_a_server_or_the_center_and_an_administrator_can_lift_those(center):
+    run("--server", "shop")
+    run("--center")
+    assert Server.objects.get().stopped and Controls.objects.get().stopped
+    center.api("admin").patch("/center/", json={"stopped": False}).raise_for_status()
+    run("--server", "shop", "--lift")
+    assert center.host("dev").text("shop_echo", text="x") == "x"
+    with pytest.raises(CommandError, match='Did you mean "shop"'):
+        run("--server", "shops")
+
+
+def test_a_stopped_member_can_sign_out(database):
+    apply_policy({"users": {"dev": {"stopped": True}}})
+    browser = make_browser("dev")
+    page = browser.get("/")
+    assert page.status_code == 403 and 'action="/accounts/logout/"' in page.text
+    assert browser.post("/accounts/logout/", follow=True).request["PATH_INFO"] == "/accounts/login/"
+
+
+def test_a_stopped_administrator_is_no_successor(center):
+    apply_policy({"users": {"second": {"admin": True, "stopped": True}}})
+    api = center.api("admin")
+    for change in ({"is_admin": False}, {"is_active": False}):
+        assert "last administrator" in api.patch("/users/admin/", json=change).text
+    assert "last administrator" in api.delete("/users/admin/").text
+    assert api.delete("/users/second/").status_code == 204
+
+
+def test_an_action_whose_actor_was_loaded_before_the_stop_is_refused(center):
+    ticket = get_ticket(center.host("ops1").call("shop_refund", order="1", amount=1))
+    tool, approval, token = Tool.objects.get(name="drop_table"), Approval.objects.get(pk=ticket), Token.objects.get()
+    admin, owner, ops1, ops2 = (Actor(Interface.CONSOLE, user(name)) for name in ("admin", "owner", "ops1", "ops2"))
+    code = local_servers.create_sign_in_code(hash_token("verifier"), "laptop", by=owner)
+    User.objects.filter(username__in=["admin", "owner", "ops1", "ops2"]).update(stopped=True)
+    for action in (
+        lambda: emergency_stop.set_stopped(user("admin"), False, by=admin),
+        lambda: users.create_sign_in_link(user("dev"), by=admin),
+        lambda: tokens.revoke_token(token, by=admin),
+        lambda: review_tools(tool.server, [ToolReview(tool.pk, "low")], by=owner),
+        lambda: tokens.issue_token(Token(member=owner.user, expires_at=now() + timedelta(days=1)), by=owner),
+        lambda: users.set_preferences("en", "", by=owner),
+        lambda: users.set_password(user("owner"), None, by=owner),
+        lambda: local_servers.redeem_sign_in_code(code, "verifier", by=Actor(Interface.API)),
+        lambda: approvals.set_run_when_approved(approval, True, by=ops1),
+        lambda: approvals.approve(approval, by=ops2),
+    ):
+        with pytest.raises(PermissionDenied, match="has stopped the account"):
+            action()
+
+
+def test_a_verdict_is_not_relayed_once_the_relay_is_stopped(center):
+    apply_policy({"users": {"bot": {"kind": "service", "relays": True}}})
+    approval = Approval.objects.get(pk=get_ticket(center.host("ops1").call("shop_refund", order="1", amount=1)))
+    relayed = approvals.get_relayed_approver("ops2", by=Actor(Interface.API, user("bot")))
+    stop("bot")
+    with pytest.raises(PermissionDenied, match="has stopped the account bot"):
+        approvals.approve(approval, by=relayed)
+
+
+def test_hosts_stay_connected_and_can_sign_out_but_no_new_one_gets_in(center):
+    flow, token = Flow(center), center.token("dev")
+    connected, unused_code, host = flow.redeem(flow.code()), flow.code(), center.host(token=token)
+    stop("dev")
+    assert make_browser("dev").post(flow.url(), {"allow": ""}).status_code == 403
+    assert flow.redeem(unused_code) == {"error": "invalid_grant"}
+    assert center.http(token).get("/api/v1/config/cursor/?role=developer").status_code == 403
+    assert center.http(token).get("/v0.1/servers").json()["servers"] == []
+    assert get_refusal(host.call("shop_echo", text="x")) == "member_stopped"
+
+    renewed = flow.renew(connected)
+    assert flow.status(renewed) == 200
+    flow.http.post("/oauth/revoke/", data=flow.client | {"token": renewed["refresh_token"]}).raise_for_status()
+    assert flow.status(renewed) == 401 and len(list_events("token.revoked")) == 1
+
+    emergency_stop.set_stopped(user("dev"), False, by=COMMAND_ACTOR)
+    assert host.text("shop_echo", text="x") == "x"

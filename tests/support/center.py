@@ -1,0 +1,110 @@
+import asyncio
+import json
+from contextlib import ExitStack
+from io import StringIO
+
+from django.apps import apps
+from django.conf import settings
+from django.core.management import call_command
+from django.test import Client
+
+from audit.models import Event
+from mcpcenter.actions.people.tokens import issue_token
+from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
+from mcpcenter.asgi import Application
+from mcpcenter.calls.discovery.discover import discover_servers
+from mcpcenter.calls.service import CallService
+from mcpcenter.models import Server, Token, User
+from mcpcenter.policyfile.apply import apply
+from mcpcenter.policyfile.settled import find_settled
+from mcpcenter.policyfile.yaml_nodes import parse_policy
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from tests.support.asgi_server import AsgiServer
+from tests.support.hosts import CenterClients
+from tests.support.programs import require_sandbox
+from tests.support.waiting import wait_until
+
+
+def apply_policy(policy, **options):
+    text = policy if isinstance(policy, str) else json.dumps(policy, ensure_ascii=False)
+    root = parse_policy(text.encode())
+    return apply(
+        root,
+        by=COMMAND_ACTOR,
+        settled=find_settled(root, by=COMMAND_ACTOR, prune=options.get("prune", False)),
+        **options,
+    )
+
+
+def apply_file(policy, folder, *options):
+    """What the command prints."""
+    (folder / "center.yaml").write_text(policy if isinstance(policy, str) else json.dumps(policy, indent=1))
+    call_command("apply", folder / "center.yaml", *options, stdout=(output := StringIO()), stderr=output)
+    return output.getvalue()
+
+
+def list_events(kind, **columns):
+    return [event.record for event in Event.objects.filter(kind=kind, **columns).order_by("seq")]
+
+
+def wait_for_event(kind, **columns):
+    """The latest one, once there is one."""
+    return wait_until(lambda: list_events(kind, **columns))[-1]
+
+
+def dump_stored_data():
+    rows = repr([list(model.objects.values_list()) for model in apps.get_models() if hasattr(model, "objects")])
+    return rows.encode() + b"".join(file.read_bytes() for file in settings.DATA_DIR.glob("*") if file.is_file())
+
+
+def make_browser(username):
+    client = Client(SERVER_NAME="localhost")
+    if username:
+        client.force_login(User.objects.get(username=username))
+    return client
+
+
+class Center(AsgiServer, CenterClients):
+    def __init__(self, portal):
+        super().__init__(Application, lifespan="on", proxy_headers=False)
+        self.portal, self.clients = portal, ExitStack()
+
+    def __exit__(self, *error):
+        try:
+            self.clients.close()
+        finally:
+            self.stop()
+
+    @property
+    def service(self):
+        return CallService.serving
+
+    @property
+    def runtime(self):
+        return self.service._runtime
+
+    def flush_refusal_counts(self):
+        """Write the counts of repeated refusals now, and not at the end of the minute."""
+        asyncio.run_coroutine_threadsafe(self.runtime.refusals.flush(), self.service._loop).result()
+
+    def apply(self, policy, **options):
+        return discover_servers(apply_policy(policy, **options).to_discover, by=COMMAND_ACTOR)
+
+    def add(self, slug, **server):
+        """Register a server whose tools all the staff may call freely."""
+        if "command" in server and server.get("sandbox", True):
+            require_sandbox()
+        for health in self.apply({"servers": {slug: server}}):
+            assert not health.is_down, (health.cause, health.detail)
+        stored = Server.objects.get(slug=slug)
+        review_tools(
+            stored, [ToolReview(tool.pk, tool.grade or "low") for tool in stored.tools.all()], by=COMMAND_ACTOR
+        )
+
+    def rediscover(self, slug="shop"):
+        return discover_servers(Server.objects.filter(slug=slug), by=COMMAND_ACTOR)[0]
+
+    def token(self, user, api=False, **fields):
+        return issue_token(
+            Token(member=User.objects.get(username=user), kind="api" if api else "host", **fields), by=COMMAND_ACTOR
+        )

@@ -1,0 +1,45 @@
+"""A real OpenID provider on loopback: the certified `oidc-provider`."""
+
+import subprocess
+from contextlib import contextmanager
+
+import httpx2
+
+from bench.ports import free_port
+from tests.support.programs import NODE_MODULES, require_node_package
+
+
+class OpenIdProvider:
+    def __init__(self, url):
+        self.url = url
+
+    @classmethod
+    @contextmanager
+    def running(cls, center_url):
+        require_node_package("oidc-provider", 22)
+        port = str(free_port())
+        command = [
+            "node",
+            NODE_MODULES.parent / "provider.mjs",
+            port,
+            f"{center_url}/accounts/oidc/corp/login/callback/",
+        ]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+            try:
+                assert "ready\n" in process.stdout
+                yield cls(f"http://127.0.0.1:{port}")
+            finally:
+                process.kill()
+
+    def policy(self, **more):
+        return {"providers": {"corp": {"url": self.url, "client_id": "c", "client_secret": "the-Client-secret"} | more}}
+
+    def set_claims(self, subject, **claims):
+        httpx2.put(f"{self.url}/people/{subject}", json=claims, trust_env=False).raise_for_status()
+
+    def sign_in(self, subject, browser, start="/accounts/provider/"):
+        """The center's page at which the browser ends."""
+        with httpx2.Client(trust_env=False) as there:
+            form = there.get(browser.post(start, {"provider": "corp"})["Location"], follow_redirects=True)
+            back = there.get(there.post(form.url, data={"sub": subject}).headers["Location"])
+        return browser.get(back.headers["Location"], follow=True)

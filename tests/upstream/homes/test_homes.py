@@ -1,0 +1,49 @@
+"""A home belongs to a member, whichever of their tokens is used."""
+
+from django.conf import settings
+
+from mcpcenter.actions.people import tokens
+from mcpcenter.models import Token
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR
+from tests.calls.auth.test_upstream_credentials import give
+from tests.servers.misbehaving import MISBEHAVING_SERVER
+from tests.support.center import list_events
+from tests.support.waiting import wait_until
+
+
+def test_a_members_files_outlast_their_token_and_reach_nobody_else(center):
+    center.add("notes", command=MISBEHAVING_SERVER)
+    places = ["/run/server/home/file", "/run/server/cache/file"]
+    old = center.host("dev")
+    for place in places:
+        old.text("notes_write", path=place)
+    tokens.revoke_token(Token.objects.get(), by=COMMAND_ACTOR)
+    renewed, other = center.host("dev"), center.host("ops1")
+    assert [renewed.text("notes_read", path=place) for place in places] == ["written", "written"]
+    assert all(other.call("notes_read", path=place).is_error for place in places)
+
+
+def test_a_slow_call_holds_up_the_members_other_tokens_only_for_a_while(center, monkeypatch):
+    monkeypatch.setattr("mcpcenter.upstream.homes.turns.MAX_TURN_SECONDS", 0.2)
+    center.add("notes", command=MISBEHAVING_SERVER)
+    first, second = center.host("dev"), center.host("dev")
+    first.text("notes_recall")
+    waiting = first.start("notes_wait_for", path="go")
+    wait_until(lambda: len(list_events("call.started")) == 2)
+    second.text("notes_write", path="go")
+    assert not waiting.result().is_error
+
+
+def test_discovery_keeps_no_files_when_it_runs_with_a_members_own_credential(center):
+    leaving = ["/bin/sh", "-c", 'test -e login && exit 1; echo "$TOKEN" > login; exec "$@"', "sh", *MISBEHAVING_SERVER]
+    server = {
+        "command": leaving,
+        "env": {"TOKEN": "${secret:key}"},
+        "auth": "personal",
+        "owner": "owner",
+        "sandbox": False,
+    }
+    center.apply({"servers": {"notes": server}})
+    give("owner", "Very-secret-1")
+    assert not center.rediscover("notes").is_down
+    assert not list(settings.DATA_DIR.glob("homes/**/login"))

@@ -1,4 +1,4 @@
-"""Makes stored/VERSION.tar.gz, once for each release that changes what is stored: python -m tests.support.make_sample"""
+"""Makes stored/VERSION.tar.gz for a release that changes what is stored: python -m tests.support.make_sample"""
 
 import json
 import tarfile

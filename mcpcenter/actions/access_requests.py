@@ -16,7 +16,7 @@ from mcpcenter.policy.decide import find_stop_reason
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.policy.tools.name_matching import OWN_NAME
 from mcpcenter.queries.auth.actor import CENTER_ACTOR, Actor, Interface
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.reviewers import list_reviewers
 from mcpcenter.queries.messages import format_reason
 from mcpcenter.queries.policy.catalogue import build_catalogue_entry
@@ -26,7 +26,7 @@ TIME_TO_DECIDE = timedelta(days=3)
 
 
 def request_access(wanted: Role | Tool, hours: int, reason: str, *, by: Actor) -> Approval:
-    require_permission(by, "ask", Approval)
+    require_permission(by, Verb.ASK, Approval)
     assert by.member
     if not reason.strip():
         raise ValidationError({"reason": _("Say why you need it.")})

@@ -18,7 +18,7 @@ from mcpcenter.models import Approval, Review, Ticket, User
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.actor import CENTER_ACTOR, Actor
-from mcpcenter.queries.auth.permissions import has_permission, require_permission
+from mcpcenter.queries.auth.permissions import Verb, has_permission, require_permission
 from mcpcenter.queries.auth.reviewers import is_eligible_reviewer
 from mcpcenter.queries.policy_snapshot import snapshot
 
@@ -27,7 +27,7 @@ PENDING_OR_READY = Q(state=Approval.State.PENDING) | Q(ticket__state=Ticket.Stat
 
 def get_relayed_approver(username: str, *, by: Actor) -> Actor:
     """The approver whose verdict a company's own approval system relays."""
-    require_permission(by, "relay", Approval)
+    require_permission(by, Verb.RELAY, Approval)
     if (approver := User.objects.filter(username=username).first()) is None:
         raise ValidationError({"approver": _("There is no such user.")})
     return replace(by, user=approver, via=str(by.user))
@@ -71,7 +71,7 @@ def reject_all(approvals: Iterable[Approval], reason: str, *, by: Actor) -> list
 
 def withdraw(approval: Approval, *, by: Actor) -> None:
     with log_transaction():
-        require_permission(by, "withdraw", approval)
+        require_permission(by, Verb.WITHDRAW, approval)
         _check_unended(approval)
         _end(approval, ReasonCode.WITHDRAWN, by=by)
     approval.refresh_from_db()
@@ -79,7 +79,7 @@ def withdraw(approval: Approval, *, by: Actor) -> None:
 
 def set_note(approval: Approval, note: str, *, by: Actor) -> None:
     with recorded_change("noted", approval, by=by, ticket=approval.pk):
-        require_permission(by, "amend", approval)
+        require_permission(by, Verb.AMEND, approval)
         if not approval.is_open:
             raise Conflict(_("This request is no longer pending."))
         approval.note = note
@@ -88,7 +88,7 @@ def set_note(approval: Approval, note: str, *, by: Actor) -> None:
 
 def set_run_when_approved(approval: Approval, wanted: bool, *, by: Actor) -> None:
     with log_transaction() as log:
-        require_permission(by, "run", approval)
+        require_permission(by, Verb.RUN, approval)
         _check_unended(approval)
         Ticket.objects.filter(pk=approval.pk).update(unattended=wanted)
         log.tickets_changed = True
@@ -124,10 +124,10 @@ def _about(approval: Approval) -> Json:
 
 def _review(approval: Approval, approves: bool, reason: str, by: Actor) -> None:
     approval.refresh_from_db()
-    if by.user == approval.requester and not has_permission(by, "review", approval):
+    if by.user == approval.requester and not has_permission(by, Verb.REVIEW, approval):
         in_browser = _("You can confirm your own request only in a signed-in browser.")
         raise PermissionDenied(in_browser if approval.requester_confirms else _("You cannot review your own request."))
-    require_permission(by, "review", approval)
+    require_permission(by, Verb.REVIEW, approval)
     if not approval.is_open:
         raise Conflict(_("This request is no longer pending."))
     if approval.reviews.filter(reviewer=by.user).exists():

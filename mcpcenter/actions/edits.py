@@ -15,7 +15,7 @@ from mcpcenter.models import Approval, AuditedModel, Channel, Controls, Provider
 from mcpcenter.models.servers import AUTH_FIELDS
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.token_makers import require_maker_can_admit
 from mcpcenter.queries.credentials.secret_references import list_rows_using_secrets
 
@@ -55,7 +55,7 @@ def save(row: AuditedModel, *, by: Actor) -> None:
 def delete(row: AuditedModel, *, by: Actor) -> None:
     with log_transaction():
         row.refresh_from_db()
-        require_permission(by, "delete", row)
+        require_permission(by, Verb.DELETE, row)
         _check_unneeded(row)
         if isinstance(row, Server | User | Tool | Role):
             approvals.end_approvals(_requests_about(row), ReasonCode.WITHDRAWN, by=by)

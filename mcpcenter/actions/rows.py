@@ -12,7 +12,7 @@ from mcpcenter.actions.changes import list_changed_fields, record_change
 from mcpcenter.models import AuditedModel
 from mcpcenter.models.base import validate_field_shapes
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import can_set_field, require_permission
+from mcpcenter.queries.auth.permissions import Verb, can_set_field, require_permission
 
 
 class Conflict(ValidationError):
@@ -32,7 +32,7 @@ def write_row(row: AuditedModel, *, by: Actor) -> list[str]:
 def _write(row: AuditedModel, by: Actor) -> list[str]:
     with log_transaction() as log:
         stored = None if row._state.adding else _stored(row)
-        require_permission(by, "change" if stored else "add", stored or row)
+        require_permission(by, Verb.CHANGE if stored else Verb.ADD, stored or row)
         _validate(row)
         before, after = (stored.get_recorded_state() if stored else None), row.get_recorded_state()
         changed = list_changed_fields(before or {}, after)
@@ -54,7 +54,7 @@ def add_rows(rows: Sequence[tuple[AuditedModel, Callable[[], AbstractContextMana
     """New rows of one table, each validated in its context. They refer to rows read in this recording."""
     for row, context in rows:
         with context():
-            require_permission(by, "add", row)
+            require_permission(by, Verb.ADD, row)
             _validate(row, [field.name for field in row._meta.fields if field.is_relation])
     if not rows:
         return

@@ -33,7 +33,7 @@ from mcpcenter.models import (
     User,
 )
 from mcpcenter.models.base import GRADES
-from mcpcenter.models.tool_names import load_tool_directory
+from mcpcenter.models.tool_directory import load_tool_directory
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.tools.name_matching import KnownTool, format_exposed_prefix

@@ -22,7 +22,8 @@ from mcpcenter.api.authentication import get_actor
 from mcpcenter.api.filters import OptionalSearch
 from mcpcenter.api.query_parameters import StrictQueryView
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, require_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.policy_snapshot import snapshot
 
 DRY_RUN = OpenApiParameter("dry_run", bool, description="Answer with the change's effect, and do not make it.")
@@ -60,7 +61,7 @@ class Readable(StrictQueryView, viewsets.ReadOnlyModelViewSet[Any]):
     def get_queryset(self) -> QuerySet[Any]:
         if getattr(self, "swagger_fake_view", False):
             return self.model._default_manager.none()
-        require_permission(self.actor, "list", self.model)
+        require_permission(self.actor, Verb.LIST, self.model)
         return self.enrich(select_visible(self.actor, self.model))
 
     def get_serializer_context(self) -> dict[str, Any]:
@@ -78,7 +79,7 @@ class Readable(StrictQueryView, viewsets.ReadOnlyModelViewSet[Any]):
 
 class Creatable(mixins.CreateModelMixin, Readable):
     def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        require_permission(self.actor, "add", self.model)
+        require_permission(self.actor, Verb.ADD, self.model)
         return super().create(request, *args, **kwargs)
 
 

@@ -12,13 +12,13 @@ from mcpcenter.calls.skills.checks import build_calls, combine_rounds, run_round
 from mcpcenter.models import Check, CheckResult, Server
 from mcpcenter.policy.decision import Caller
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.checks import digest_checked_definitions
 
 
 def run_check(subject: Check | Server, *, by: Actor) -> CheckResult:
     """Run a check, or the basic check of a server, and return its stored result."""
-    require_permission(by, "discover" if isinstance(subject, Server) else "run", subject)
+    require_permission(by, Verb.DISCOVER if isinstance(subject, Server) else Verb.RUN, subject)
     definitions = digest_checked_definitions(subject)
     start_time = time.perf_counter()
     result = run_basic_check(subject, by=by) if isinstance(subject, Server) else _run_skill_check(subject, by)

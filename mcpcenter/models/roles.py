@@ -7,8 +7,10 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import GRADES, AuditedModel, TextsField
+from mcpcenter.models.name_errors import format_tool_list
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tool_names import AccessGrantingModel, ToolNamingModel, format_tool_list
+from mcpcenter.models.tool_name_readings import AccessGrantingModel
+from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.models.users import User
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.tools.name_matching import KnownTool, NameScope, ToolDirectory, format_exposed_prefix

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from django.db import models
-from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
 FIVE_MINUTES_SECONDS, HOUR_SECONDS, DAY_SECONDS = TALLY_SPANS = (300, 3600, 86_400)
@@ -85,31 +84,3 @@ class Block(models.Model):
     latest = models.FloatField()
     hash = models.TextField()  # Of its last event.
     bits = models.BinaryField()
-
-
-class KeptResult(models.Model):
-    started = models.BigIntegerField(primary_key=True)  # The number of its call's first event.
-    sealed = models.BinaryField()
-    expires_at = models.DateTimeField(db_index=True)
-
-    @classmethod
-    def select_unexpired(cls, started: int | None) -> models.QuerySet["KeptResult"]:
-        return cls.objects.filter(started=started or 0, expires_at__gt=now())
-
-
-class Verification(models.Model):
-    at = models.DateTimeField(default=now)
-    events = models.BigIntegerField()
-    fault = models.TextField(blank=True)
-    is_scheduled = models.BooleanField(default=False)
-
-
-class Alert(models.Model):
-    """A condition that has started and not yet ended."""
-
-    condition = models.CharField(max_length=16)
-    about = models.CharField(max_length=200, blank=True)
-    since = models.DateTimeField(default=now)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["condition", "about"], name="one_alert")]

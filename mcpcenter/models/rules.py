@@ -8,9 +8,10 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import TextsField
+from mcpcenter.models.name_errors import NameFlag
 from mcpcenter.models.roles import ALL_SERVERS, MAX_APPROVALS, PATTERNS_HELP, Role
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tool_names import NameFlag, ToolNamingModel
+from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.models.tools import Tool
 from mcpcenter.policy.limits import CountedFor
 from mcpcenter.policy.rules.argument_paths import parse_argument_path, schema_has_argument

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-import msgspec
 from cryptography.exceptions import InvalidTag
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -19,10 +18,7 @@ from django.utils.translation import gettext_lazy as _
 from audit import keyring
 from audit.models import Key
 from mcpcenter.models.base import AuditedModel, is_storable
-from mcpcenter.models.servers import Server
-from mcpcenter.models.users import User
 from mcpcenter.policy.credentials import SECRET_NAME_PATTERN
-from mcpcenter.upstream.networking.oauth_types import OAuthTokens
 
 MAX_SECRET_LENGTH = 64 << 10
 
@@ -122,97 +118,3 @@ class Secret(EncryptedModel):
             raise ValidationError({"location": _("Name a variable that is not one of the center's own settings.")})
         if self.source == self.Source.FILE and not (self.location.startswith("/") and self._is_outside()):
             raise ValidationError({"location": _("Give the full path of a file outside the data directory.")})
-
-
-class Credential(EncryptedModel):
-    """A member's own value for a secret's name. A table apart, so that no query for one kind can find the other."""
-
-    audit_name = "credential"
-
-    member = models.ForeignKey(User, models.CASCADE, related_name="credentials")
-    name = models.CharField(max_length=120)
-    is_refused = models.BooleanField(default=False)
-
-    policy_part_owners = ("member",)
-
-    class Meta:
-        verbose_name = _("credential")
-        constraints = [models.UniqueConstraint(fields=["member", "name"], name="one_credential_per_name")]
-
-    def __str__(self) -> str:
-        return f"{self.member}: {self.name}"
-
-    @property
-    def purpose(self) -> str:
-        return f"credential:{self.member_id}:{self.name}"
-
-
-class Account(EncryptedModel):
-    """The OAuth tokens of a member at a server or, without a member, of the center itself."""
-
-    audit_name = "account"
-
-    server = models.ForeignKey(Server, models.CASCADE, related_name="accounts")
-    member = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="accounts")
-    is_refused = models.BooleanField(default=False)
-    renewals = models.PositiveIntegerField(default=0)
-    claimed_until = models.DateTimeField(default=now)
-
-    policy_part_owners = ("member", "server")
-
-    class Meta:
-        verbose_name = _("account")
-        constraints = [models.UniqueConstraint(fields=["server", "member"], name="one_account_per_server")]
-
-    def __str__(self) -> str:
-        return f"{self.member or 'MCP Center'}: {self.server}"
-
-    @property
-    def purpose(self) -> str:
-        return f"account:{self.server_id}:{self.member_id}"
-
-    def reveal_tokens(self) -> OAuthTokens:
-        return msgspec.json.decode(self.reveal() or "{}", type=OAuthTokens)
-
-    def seal_tokens(self, tokens: OAuthTokens) -> None:
-        self.sealed = keyring.seal(msgspec.json.encode(tokens), self.purpose)
-
-
-class Exposure(EncryptedModel):
-    """A credential that can be read in the log, because it stood in a server's settings or a mask missed it.
-
-    It is kept after it is dealt with, because its value is masked wherever an older event is shown.
-    """
-
-    audit_name = "exposure"
-
-    class State(models.TextChoices):
-        OPEN = "open"
-        ROTATED = "rotated"
-        DISMISSED = "dismissed"
-
-    # These are not relations, since the server or the member may be gone.
-    server_name = models.CharField(max_length=24)  # Empty, as is the place, if no server's shared settings have it.
-    place = models.TextField()
-    member_id = models.BigIntegerField(null=True, blank=True)  # Set if it is a member's own value.
-    member_name = models.TextField(blank=True, default="")
-    secret_name = models.CharField(max_length=120, blank=True)  # Empty if no stored secret has its value.
-    was_handed_out = models.BooleanField(default=False)  # To members' clients, as part of a local server.
-    state = models.CharField(max_length=16, choices=State, default=State.OPEN)
-
-    non_policy_fields = frozenset("*")
-
-    class Meta:
-        verbose_name = _("exposed credential")
-        ordering = ["server_name", "pk"]
-
-    def __str__(self) -> str:
-        return f"{self.server_name or self.member_name or 'MCP Center'}: {self.place or self.secret_name}"
-
-    @property
-    def purpose(self) -> str:
-        return f"exposure:{self.server_name}"
-
-    def set_value(self, value: str) -> None:
-        """Take any value, since one that is too long for the store must be masked all the same."""
-        self.sealed = keyring.seal(value.encode(errors="replace"), self.purpose)

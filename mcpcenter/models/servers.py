@@ -23,7 +23,6 @@ from mcpcenter.policy.credentials.references import MODIFIED_REFERENCE, MODIFIER
 from mcpcenter.policy.masks import pii
 from mcpcenter.policy.tools.definition import hash_json
 from mcpcenter.policy.tools.exposed_names import RESERVED_SERVERS
-from mcpcenter.upstream.diagnosis_steps import is_down
 from mcpcenter.upstream.endpoint import Transport
 
 ADDRESS_FIELDS = ("transport", "url", "headers", "command", "env", "local")
@@ -317,25 +316,3 @@ class Server(AuditedModel):
     @property
     def _address_text(self) -> str:
         return " ".join([self.url, *self.command, *self.headers.values(), *self.env.values()])
-
-
-class Health(models.Model):
-    """The result of one look at a server."""
-
-    server = models.ForeignKey(Server, models.CASCADE, related_name="checks")
-    at = models.DateTimeField(auto_now_add=True)
-    cause = models.CharField(max_length=32, blank=True)  # Empty when all was well.
-    step = models.CharField(max_length=32, blank=True)
-    detail = models.TextField(blank=True)
-
-    @property
-    def is_down(self) -> bool:
-        return is_down(self.cause)
-
-
-class Activity(models.Model):
-    """What a running center last reported of its connections to a server."""
-
-    server = models.OneToOneField(Server, models.CASCADE, primary_key=True, related_name="activity")
-    sessions = models.PositiveIntegerField()
-    output = models.TextField(blank=True)

@@ -11,8 +11,9 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import AuditedModel, TextsField
+from mcpcenter.models.name_errors import format_unknown_tool
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tool_names import format_unknown_tool, load_tool_directory
+from mcpcenter.models.tool_directory import load_tool_directory
 from mcpcenter.models.tools import Tool
 from mcpcenter.policy import skill_expressions
 from mcpcenter.policy.tools.definition_limits import find_exceeded_limit

@@ -15,7 +15,8 @@ from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models.base import TextsField
 from mcpcenter.models.roles import PATTERNS_HELP, SEARCH_HELP, Role
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tool_names import AccessGrantingModel, load_tool_directory
+from mcpcenter.models.tool_directory import load_tool_directory
+from mcpcenter.models.tool_name_readings import AccessGrantingModel
 from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
 from mcpcenter.policy.patterns import is_pattern
@@ -163,12 +164,3 @@ class OAuthLink(models.Model):
     token = models.OneToOneField(Token, models.CASCADE, primary_key=True, related_name="oauth")
     family = models.UUIDField(unique=True)
     path = models.CharField(max_length=200)  # The gateway's address for which it was given.
-
-
-class Subscription(models.Model):
-    """The resources that one session of a host watches."""
-
-    session = models.CharField(primary_key=True, max_length=32)
-    token = models.ForeignKey(Token, models.CASCADE, related_name="+")
-    uris = models.TextField()
-    changed_at = models.DateTimeField(auto_now=True)

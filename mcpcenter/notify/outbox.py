@@ -13,7 +13,7 @@ from mcpcenter.notify import webhook
 from mcpcenter.notify.messages import build_message
 from mcpcenter.policy.masks.masker import Masker
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.reviewers import get_approving_roles
 from mcpcenter.queries.messages import format_failure
 from mcpcenter.queries.policy_snapshot import snapshot
@@ -61,7 +61,7 @@ def send_due_deliveries() -> None:
 
 
 def send_test_message(channel: Channel, *, by: Actor) -> Delivery:
-    require_permission(by, "test", channel)
+    require_permission(by, Verb.TEST, channel)
     delivery = Delivery.objects.create(channel=channel, occasion=Delivery.Occasion.TEST, due_at=None)
     attempt_delivery(delivery, retries=())
     delivery.refresh_from_db()

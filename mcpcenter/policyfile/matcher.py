@@ -13,7 +13,8 @@ from mcpcenter.actions.rows import add_rows
 from mcpcenter.actions.servers.tool_review import store_catalog
 from mcpcenter.models import Approver, AuditedModel, Grant, Limit, Membership, Role, Rule, Secret, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
-from mcpcenter.models.tool_names import ToolNamingModel, load_tool_directory, split_names_in_state
+from mcpcenter.models.tool_directory import load_tool_directory
+from mcpcenter.models.tool_names import ToolNamingModel, split_names_in_state
 from mcpcenter.policy.tools.name_matching import ToolDirectory
 from mcpcenter.policy.types import GRANT_SECTIONS, Catalog, Json
 from mcpcenter.policyfile import schema

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from mcpcenter.models.tool_names import suggest_name as suggest_name
+from mcpcenter.models.name_errors import suggest_name as suggest_name
 
 MAX_FILE_BYTES = 16 << 20
 MAX_VALUES, MAX_DEPTH = 10_000, 32

@@ -12,7 +12,7 @@ from mcpcenter.policy.masks.masker import Masker
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.audit_log.session_timeline import list_calls_before
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import select_visible
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 MAX_RELATED_ITEMS = 6

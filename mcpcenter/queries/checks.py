@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from mcpcenter.models import Check, CheckResult, Server, Tool
 from mcpcenter.policy.tools.definition import hash_json
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import has_permission
+from mcpcenter.queries.auth.permissions import Verb, has_permission
 from mcpcenter.queries.skills import list_skill_ids_on_servers
 
 BASIC_CHECK_INTERVAL = timedelta(days=1)
@@ -87,7 +87,7 @@ def _quoted_server(result: CheckResult) -> Server | None:
 def format_check_result(result: CheckResult, reader: Actor) -> str:
     """What a server said is for its owner, and for those who see all."""
     server = _quoted_server(result)
-    may_read = reader.sees_all or bool(server and has_permission(reader, "inspect", server))
+    may_read = reader.sees_all or bool(server and has_permission(reader, Verb.INSPECT, server))
     text = {
         "": _("It passed."),
         "doctor": _("The server does not pass `doctor`."),

@@ -19,7 +19,7 @@ from mcpcenter.models.rollups import DAY_SECONDS, FIVE_MINUTES_SECONDS, HOUR_SEC
 from mcpcenter.policy.call_stats import CallStats, build_call_stats
 from mcpcenter.queries.audit_log import stored_calls
 from mcpcenter.queries.audit_log.call_stats import decode_stats, get_period_start
-from mcpcenter.queries.audit_log.search import BLOCK_EVENTS
+from mcpcenter.queries.audit_log.search_index import BLOCK_EVENTS
 from mcpcenter.queries.audit_log.stored_calls import StoredCall
 from mcpcenter.queries.servers.reused_names import find_deleted_server_calls
 

@@ -13,7 +13,7 @@ from mcpcenter.actions.changes import record_event
 from mcpcenter.models import KeptResult, Server
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.servers.reused_names import is_server_event
 
 
@@ -26,7 +26,7 @@ def keep_result(started: int, answer: Json, minutes: int) -> None:
 def read_result(call: Event, *, by: Actor) -> Json:
     """Return a call's kept result, and record who has read it."""
     with log_transaction():
-        require_permission(by, "read_result", call)
+        require_permission(by, Verb.READ_RESULT, call)
         kept = KeptResult.select_unexpired(call.closes).first()
         if kept is None:
             raise Http404

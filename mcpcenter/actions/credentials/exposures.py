@@ -3,11 +3,11 @@
 from audit.log import log_transaction
 from mcpcenter.actions.changes import record_change, recorded_change
 from mcpcenter.models import Credential, Secret, Server
-from mcpcenter.models.secrets import Exposure
+from mcpcenter.models.exposures import Exposure
 from mcpcenter.policy.credentials import SECRET_REFERENCE
 from mcpcenter.policy.credentials.connection_settings import SettingValue, extract_settings, find_values
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.credentials.exposures import select_open_exposures
 
 
@@ -32,7 +32,7 @@ def add_exposure(exposure: Exposure, text: str, *, by: Actor) -> None:
 
 
 def dismiss_exposure(exposure: Exposure, *, by: Actor) -> None:
-    require_permission(by, "change", exposure)
+    require_permission(by, Verb.CHANGE, exposure)
     _close(exposure, Exposure.State.DISMISSED, by)
 
 

@@ -13,7 +13,7 @@ from mcpcenter.actions.credentials import exposures
 from mcpcenter.actions.rows import write_row
 from mcpcenter.models import Channel, Credential, Provider, Secret, Server, Ticket
 from mcpcenter.models.base import validate_field_shapes
-from mcpcenter.models.secrets import Exposure
+from mcpcenter.models.exposures import Exposure
 from mcpcenter.models.servers import ServerAuth
 from mcpcenter.policy.credentials import SECRET_REFERENCE, resolve_references
 from mcpcenter.policy.credentials.connection_settings import (

@@ -11,7 +11,7 @@ from mcpcenter.actions.changes import recorded_change
 from mcpcenter.models import Approval, Controls, Lease, Run, SignInLink
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
 def pause_after_restore(file: str, *, by: Actor) -> None:
@@ -27,7 +27,7 @@ def pause_after_restore(file: str, *, by: Actor) -> None:
 
 
 def confirm_restore(*, by: Actor) -> None:
-    require_permission(by, "change", controls := Controls.objects.get())
+    require_permission(by, Verb.CHANGE, controls := Controls.objects.get())
     if controls.is_restored:
         with recorded_change("restore_confirmed", controls, by=by):
             controls.is_restored = False

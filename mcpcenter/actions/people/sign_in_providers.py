@@ -17,7 +17,7 @@ from mcpcenter.models import Membership, Role, Token, User
 from mcpcenter.models.providers import Identity, Provider
 from mcpcenter.policy.tools.exposed_names import find_free_name
 from mcpcenter.queries.auth.actor import Actor, Interface
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.stopped_members import format_stopped_message
 
 Proof = Identity.Proof
@@ -153,7 +153,7 @@ def sync_group_roles(members: Iterable[User], *, by: Actor) -> None:
 def unlink_identities(identities: Iterable[Identity], *, by: Actor) -> None:
     with log_transaction():
         for identity in identities:
-            require_permission(by, "delete", identity)
+            require_permission(by, Verb.DELETE, identity)
             delete_rows([identity], by=by)
             sync_group_roles([member := identity.member], by=by)
             if not member.identities.exists():

@@ -16,9 +16,9 @@ from mcpcenter.models.users import TokenMaker
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.policy.masks.masker import TOKEN_PREFIX, generate_token
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.token_makers import find_token_maker
-from mcpcenter.queries.policy.name_flags import list_usable_tool_ids
+from mcpcenter.queries.auth.visibility import list_usable_tool_ids
 
 
 def issue_token(token: Token, *, by: Actor, hint: str = "") -> str:
@@ -49,7 +49,7 @@ def store_maker(token: Token, *, by: Actor) -> None:
 
 def revoke_token(token: Token, *, by: Actor) -> None:
     with log_transaction():
-        require_permission(by, "revoke", token)
+        require_permission(by, Verb.REVOKE, token)
         revoke_unchecked(token, by=by)
 
 

@@ -21,7 +21,7 @@ from mcpcenter.models import SignInLink, User
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.queries.auth.actor import CENTER_ACTOR, Actor, Interface
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.stopped_members import format_stopped_message, require_not_stopped
 
 LINK_LIFETIME = timedelta(days=3)
@@ -31,7 +31,7 @@ def create_sign_in_link(user: User | None, *, by: Actor) -> str:
     """A one-time link, which replaces any earlier one. Without a user, it creates the first administrator."""
     text = secrets.token_urlsafe(32)
     with log_transaction():
-        require_permission(by, "invite", user or User)
+        require_permission(by, Verb.INVITE, user or User)
         if user and not user.can_sign_in:
             raise ValidationError(_("Only an active person can sign in."))
         SignInLink.objects.filter(user=user).delete()
@@ -67,7 +67,7 @@ def _maker_could_make_again(link: SignInLink) -> bool:
     if link.made_with and link.made_with.revoked_at:
         return False
     try:
-        require_permission(Actor(Interface.SIGNIN, link.made_by, link.made_with), "invite", link.user or User)
+        require_permission(Actor(Interface.SIGNIN, link.made_by, link.made_with), Verb.INVITE, link.user or User)
     except PermissionDenied:
         return False
     return True
@@ -117,7 +117,7 @@ def set_password(user: User, password: str | None, *, by: Actor) -> None:
 
 def remove_totp(user: User, *, by: Actor) -> None:
     with log_transaction():
-        require_permission(by, "invite", user)
+        require_permission(by, Verb.INVITE, user)
         if Authenticator.objects.filter(user=user).delete()[0]:
             record_event("user.totp_removed", by=by, **build_subject_fields(user))
 

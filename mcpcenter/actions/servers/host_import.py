@@ -35,7 +35,7 @@ from mcpcenter.policy.credentials.connection_settings import (
 from mcpcenter.policy.tools.exposed_names import RESERVED_SERVERS, find_free_name, split_words
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 HIDDEN = "SECRET"
 MAX_SLUG_LENGTH = 20
@@ -67,7 +67,7 @@ def parse_entries(text: str) -> list[ServerEntry]:
 def import_entries(
     entries: Iterable[ServerEntry], *, dry_run: bool, by: Actor, treat_as: Choices | None = None
 ) -> list[ImportResult]:
-    require_permission(by, "add", Server)
+    require_permission(by, Verb.ADD, Server)
     entries, choices = list(entries), treat_as or {}
 
     def register_all() -> list[ImportResult]:

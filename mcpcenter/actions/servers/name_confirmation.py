@@ -7,10 +7,11 @@ from mcpcenter.actions.changes import recorded_change
 from mcpcenter.actions.rows import Conflict
 from mcpcenter.models import Approver, Grant, Server, Skill, Token
 from mcpcenter.models.base import format_edit_conflict
-from mcpcenter.models.tool_names import AccessGrantingModel, load_tool_directory
+from mcpcenter.models.tool_directory import load_tool_directory
+from mcpcenter.models.tool_name_readings import AccessGrantingModel
 from mcpcenter.policy.tools.name_matching import PENDING_NAME
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.policy.name_flags import collect_flags, iter_rows_naming_tools
 
 
@@ -19,7 +20,7 @@ def confirm_names(row: AccessGrantingModel, *, by: Actor) -> bool:
 
     Its revision must be the stored one. `row` itself is left as it is, so a trial does not spoil it for the real run.
     """
-    require_permission(by, "confirm_names", row)
+    require_permission(by, Verb.CONFIRM_NAMES, row)
     with log_transaction():
         stored = type(row)._default_manager.filter(pk=row.pk, revision=row.revision).first()
         if stored is None:

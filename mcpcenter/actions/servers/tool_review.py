@@ -21,8 +21,13 @@ from mcpcenter.policy.tools.exposed_names import build_exposed_name, split_words
 from mcpcenter.policy.tools.name_matching import format_exposed_prefix
 from mcpcenter.policy.types import SECTION_BY_KIND, Catalog, Grade, ToolKind, find_highest_grade
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
-from mcpcenter.queries.servers.status import ANY_DEFINITION, is_awaiting_grade, is_turned_down, list_misplaced_grades
+from mcpcenter.queries.auth.permissions import Verb, require_permission
+from mcpcenter.queries.servers.tool_review import (
+    ANY_DEFINITION,
+    is_awaiting_grade,
+    is_turned_down,
+    list_misplaced_grades,
+)
 
 MAX_PROPOSED_TOOLS = 300
 UNTIL_REVIEWED = "until reviewed"  # In place of an expected fingerprint, so that no definition matches.
@@ -196,7 +201,7 @@ class ToolReview(NamedTuple):
 def review_tools(server: Server, judgements: Iterable[ToolReview], *, by: Actor) -> None:
     with log_transaction():
         server.refresh_from_db()
-        require_permission(by, "review", server)
+        require_permission(by, Verb.REVIEW, server)
         draft = ToolsDraft(server)
         by_id = {tool.pk: tool for tool in draft.tools.values()}
         for tool_id, grade, fingerprint, accepts, revision in judgements:
@@ -223,7 +228,7 @@ def confirm_grade(placeholder: Tool, *, by: Actor) -> bool:
 
     The placeholder's revision must be the stored one.
     """
-    require_permission(by, "confirm_names", placeholder)
+    require_permission(by, Verb.CONFIRM_NAMES, placeholder)
     with log_transaction():
         draft = ToolsDraft(placeholder.server)
         stored = draft.tools.get((ToolKind(placeholder.kind), placeholder.name))

@@ -11,7 +11,8 @@ from mcpcenter.actions.changes import recorded_change
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.actions.credentials.typed_credentials import SecretWriter, move_exposed_to_store
 from mcpcenter.models import Activity, Health, Secret, Server
-from mcpcenter.models.secrets import MAX_SECRET_LENGTH, Exposure
+from mcpcenter.models.exposures import Exposure
+from mcpcenter.models.secrets import MAX_SECRET_LENGTH
 from mcpcenter.models.servers import ServerAuth
 from mcpcenter.policy.credentials.connection_settings import (
     SettingValue,
@@ -24,8 +25,9 @@ from mcpcenter.policy.credentials.connection_settings import (
 )
 from mcpcenter.policy.credentials.references import format_reference
 from mcpcenter.policy.masks.masker import MASK, Masker
+from mcpcenter.queries.audit_log.credential_masking import SERVER_CHANGE_KINDS
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
-from mcpcenter.queries.credentials.exposures import SERVER_CHANGE_KINDS, format_rotation_advice, select_open_exposures
+from mcpcenter.queries.credentials.exposures import format_rotation_advice, select_open_exposures
 
 logger = logging.getLogger(__name__)
 

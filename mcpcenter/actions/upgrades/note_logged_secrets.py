@@ -13,7 +13,7 @@ from audit.models import Event
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.actions.upgrades.move_credentials import mask_server_output
 from mcpcenter.models import Credential, Secret, Server
-from mcpcenter.models.secrets import Exposure
+from mcpcenter.models.exposures import Exposure
 from mcpcenter.policy.credentials import SECRET_REFERENCE
 from mcpcenter.policy.credentials.connection_settings import extract_settings, find_values
 from mcpcenter.policy.masks.logged_secrets import EventRecord, SecretSearch

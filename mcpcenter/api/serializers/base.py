@@ -14,8 +14,9 @@ from rest_framework.request import Request
 
 from mcpcenter.api.authentication import get_actor
 from mcpcenter.models.base import PairsField, TextsField
-from mcpcenter.models.tool_names import ToolNamingModel, load_tool_directory
-from mcpcenter.queries.auth.permissions import select_visible
+from mcpcenter.models.tool_directory import load_tool_directory
+from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.queries.auth.visibility import select_visible
 
 
 class StrictSerializer(serializers.Serializer[Any]):

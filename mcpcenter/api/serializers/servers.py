@@ -20,9 +20,9 @@ from mcpcenter.policy.review.cautions import find_definition_cautions
 from mcpcenter.policy.review.definition_changes import ABSENT, list_definition_changes
 from mcpcenter.policy.tools.definition import Definition
 from mcpcenter.policy.types import Json, ToolKind
-from mcpcenter.queries.auth.permissions import has_permission
+from mcpcenter.queries.auth.permissions import Verb, has_permission
 from mcpcenter.queries.messages import format_cautions, format_failure, format_suggestion
-from mcpcenter.queries.servers.status import is_turned_down
+from mcpcenter.queries.servers.tool_review import is_turned_down
 
 
 class ServerSerializer(RowSerializer):
@@ -49,7 +49,7 @@ class ServerSerializer(RowSerializer):
 
     def to_representation(self, instance: Server) -> Json:
         shown = super().to_representation(instance)
-        if has_permission(get_actor(self.context["request"]), "inspect", instance):
+        if has_permission(get_actor(self.context["request"]), Verb.INSPECT, instance):
             return shown
         return {key: value for key, value in shown.items() if key not in (*CONNECTION_FIELDS, "problem")}
 
@@ -109,7 +109,7 @@ class ToolSerializer(StrictSerializer, serializers.ModelSerializer[Tool]):
         """What has not been reviewed is for reviewers' eyes."""
         return (
             tool.seen.parsed
-            if tool.seen and has_permission(get_actor(self.context["request"]), "inspect", tool)
+            if tool.seen and has_permission(get_actor(self.context["request"]), Verb.INSPECT, tool)
             else None
         )
 

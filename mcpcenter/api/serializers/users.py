@@ -25,7 +25,7 @@ from mcpcenter.models import (
     User,
 )
 from mcpcenter.models.tool_names import ToolNamingModel
-from mcpcenter.queries.auth.permissions import has_permission
+from mcpcenter.queries.auth.permissions import Verb, has_permission
 from mcpcenter.queries.policy.name_flags import collect_row_flags
 
 ROLE_PARTS = {"members": "memberships", "grants": "grants", "approves": "approvers"}  # With where each is changed.
@@ -99,7 +99,9 @@ class RoleSerializer(ToolNamesSerializer):
     def get_members(self, role: Any) -> list[str]:
         actor = get_actor(self.context["request"])
         names = sorted(membership.username for membership in role.memberships.all())
-        return names if has_permission(actor, "inspect", role) else [name for name in names if name == str(actor.user)]
+        return (
+            names if has_permission(actor, Verb.INSPECT, role) else [name for name in names if name == str(actor.user)]
+        )
 
 
 class TokenSerializer(ToolNamesSerializer):

@@ -19,7 +19,7 @@ from mcpcenter.api.viewsets import Readable
 from mcpcenter.models import Approval
 from mcpcenter.queries.approvals import prefetch_approval_details
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.policy.catalogue import find_role_or_tool
 
 
@@ -83,7 +83,7 @@ class Approvals(Readable):
     @action(["post"], detail=True)
     def amend(self, request: Request, pk: str) -> Response:
         approval, given = self.get_object(), parsed(shapes.AmendmentSerializer, request)
-        require_permission(self.actor, "amend", approval)
+        require_permission(self.actor, Verb.AMEND, approval)
         with log_transaction():
             if "note" in given:
                 approvals.set_note(approval, given["note"], by=self.actor)

@@ -21,15 +21,16 @@ from mcpcenter.api.serializers import audit_log as shapes
 from mcpcenter.api.viewsets import Readable
 from mcpcenter.models import Call, Change
 from mcpcenter.queries.audit_log import search, stored_calls
+from mcpcenter.queries.audit_log.credential_masking import mask_exposed_credentials
 from mcpcenter.queries.audit_log.export import EXPORT_FORMATS
-from mcpcenter.queries.credentials.exposures import mask_exposed_credentials
+from mcpcenter.queries.audit_log.search_forms import CallSearchForm
 
 PAGING = [
     OpenApiParameter("before", int, description="Only what came before the event with this `seq`."),
     OpenApiParameter("cursor", exclude=True),
 ]
 # The console's form sends its empty fields along to the export, so these are text, and `search.Criteria` checks them.
-CRITERIA = [OpenApiParameter(name, str) for name in search.CallSearchForm.base_fields]
+CRITERIA = [OpenApiParameter(name, str) for name in CallSearchForm.base_fields]
 
 
 class Log(Readable):
@@ -78,7 +79,7 @@ class Calls(Log):
     filter_backends = []
 
     def _criteria(self) -> dict[str, Any]:
-        if not (form := search.CallSearchForm(self.request.query_params)).is_valid():
+        if not (form := CallSearchForm(self.request.query_params)).is_valid():
             raise ValidationError(dict(form.errors))
         return form.cleaned_data
 

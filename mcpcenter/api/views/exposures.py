@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.api.filters import Filters
 from mcpcenter.api.viewsets import Readable
-from mcpcenter.models.secrets import Exposure
+from mcpcenter.models.exposures import Exposure
 from mcpcenter.queries.credentials.exposures import format_rotation_advice
 
 

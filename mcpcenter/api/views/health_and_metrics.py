@@ -17,7 +17,7 @@ from mcpcenter.api.query_parameters import NO_FORMAT_PARAMETER, StrictQueryView
 from mcpcenter.calls.service import CallService
 from mcpcenter.models import Alert, Approval, Server
 from mcpcenter.queries.audit_log.call_stats import sum_recent_stats
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
@@ -61,5 +61,5 @@ class Metrics(StrictQueryView):
 
     @extend_schema(parameters=[NO_FORMAT_PARAMETER], responses={(200, "text/plain"): str})
     def get(self, request: Request) -> HttpResponse:
-        require_permission(get_actor(request), "measure", Server)
+        require_permission(get_actor(request), Verb.MEASURE, Server)
         return HttpResponse(generate_latest(MetricsCollector()), CONTENT_TYPE_LATEST)

@@ -13,7 +13,7 @@ from mcpcenter.api.serializers.base import parsed
 from mcpcenter.api.viewsets import Editable, WhollyTriable
 from mcpcenter.models import Limit, Rule
 from mcpcenter.queries.policy.explain import explain_call
-from mcpcenter.queries.servers.status import prefetch_rule_tools
+from mcpcenter.queries.policy.prefetching import prefetch_rule_tools
 
 
 class Rules(WhollyTriable, Editable):

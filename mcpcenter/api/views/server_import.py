@@ -14,7 +14,7 @@ from mcpcenter.api.viewsets import DRY_RUN, is_dry_run
 from mcpcenter.hosts.config_parsing import ConfigParseError
 from mcpcenter.models import Server
 from mcpcenter.policy.credentials.connection_settings import CHOOSABLE_VERDICTS
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
 class ImportSerializer(StrictSerializer):
@@ -29,7 +29,7 @@ class ImportSerializer(StrictSerializer):
 class Import(StrictQueryView):
     @extend_schema(request=ImportSerializer, responses=dict, parameters=[DRY_RUN])
     def post(self, request: Request) -> Response:
-        require_permission(get_actor(request), "add", Server)
+        require_permission(get_actor(request), Verb.ADD, Server)
         given = parsed(ImportSerializer, request)
         try:
             entries = parse_entries(given["text"])

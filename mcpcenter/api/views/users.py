@@ -18,7 +18,7 @@ from mcpcenter.api.serializers import users as shapes
 from mcpcenter.api.viewsets import Creatable, Editable, WhollyTriable
 from mcpcenter.models import Approver, Grant, Membership, Provider, Role, Token, User
 from mcpcenter.models.base import format_edit_conflict
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.policy.prefetching import prefetch_role_details
 
 
@@ -110,7 +110,7 @@ class Tokens(Creatable):
     def partial_update(self, request: Request, pk: str) -> Response:
         """Confirm the names that wait for an administrator. Nothing else of a token can be changed."""
         token = self.get_object()
-        require_permission(self.actor, "confirm_names", token)
+        require_permission(self.actor, Verb.CONFIRM_NAMES, token)
         context = self.get_serializer_context()
         given = shapes.TokenConfirmationSerializer(token, request.data, partial=True, context=context)
         given.is_valid(raise_exception=True)

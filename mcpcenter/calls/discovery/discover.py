@@ -19,7 +19,7 @@ from mcpcenter.policy.masks.tool_definitions import sanitize_catalog
 from mcpcenter.policy.tools.definition import UNUSABLE_KEY
 from mcpcenter.policy.types import Catalog
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.credentials.member_credentials import find_discovery_credentials
 from mcpcenter.queries.servers.endpoints import build_endpoint, select_secret_values
 from mcpcenter.upstream.diagnosis_steps import DiagnosisStep
@@ -32,7 +32,7 @@ def discover_servers(servers: Iterable[Server], *, by: Actor) -> list[Health]:
     """One result for each server that the center can reach. Call it outside any transaction."""
     servers = list(servers)
     for server in servers:
-        require_permission(by, "discover", server)
+        require_permission(by, Verb.DISCOVER, server)
     results = []
     for server, finding in _examine(servers, Secret.reveal_matching()):
         if finding.catalog is not None:

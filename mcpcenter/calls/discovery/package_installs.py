@@ -11,7 +11,7 @@ from mcpcenter.actions.changes import build_subject_fields, record_event
 from mcpcenter.models import Secret, Server
 from mcpcenter.policy.masks.masker import Masker
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.servers.endpoints import build_endpoint
 from mcpcenter.upstream.errors import UpstreamError
 from mcpcenter.upstream.packages import installer, runners
@@ -19,7 +19,7 @@ from mcpcenter.upstream.packages import installer, runners
 
 def reinstall_package(server: Server, *, by: Actor) -> None:
     """Install a server's package anew. If that raises a `Failure`, the earlier installation stays in use."""
-    require_permission(by, "change", server)
+    require_permission(by, Verb.CHANGE, server)
     secrets = Secret.reveal_matching()
     endpoint = build_endpoint(server, secrets)
     if server.local or not runners.detect_runner_usage(endpoint):

@@ -33,7 +33,8 @@ from mcpcenter.console.editing.name_confirmation import build_flag_rows
 from mcpcenter.console.forms.fields import LinesField, PairLinesField
 from mcpcenter.models.base import PairsField, TextsField
 from mcpcenter.queries.auth.actor import Actor, Interface
-from mcpcenter.queries.auth.permissions import has_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, has_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.policy.name_flags import collect_row_flags
 
 
@@ -51,7 +52,7 @@ class Governed:
         return True
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return has_permission(get_actor(request), "list", self.model)
+        return has_permission(get_actor(request), Verb.LIST, self.model)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if isinstance(db_field, TextsField | PairsField):
@@ -84,13 +85,13 @@ class Inline(Governed, TabularInline):
         return len(self.offered_rows(request))
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return has_permission(get_actor(request), "add", self.model)
+        return has_permission(get_actor(request), Verb.ADD, self.model)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return has_permission(get_actor(request), "change", self.model)
+        return has_permission(get_actor(request), Verb.CHANGE, self.model)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return has_permission(get_actor(request), "delete", self.model)
+        return has_permission(get_actor(request), Verb.DELETE, self.model)
 
 
 class CenterAdmin(Governed, CheckedListAdmin):
@@ -103,13 +104,13 @@ class CenterAdmin(Governed, CheckedListAdmin):
     change_form_template = "console/change_form.html"
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return has_permission(get_actor(request), "add", self.model)
+        return has_permission(get_actor(request), Verb.ADD, self.model)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return has_permission(get_actor(request), "change", obj or self.model)
+        return has_permission(get_actor(request), Verb.CHANGE, obj or self.model)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return has_permission(get_actor(request), "delete", obj or self.model)
+        return has_permission(get_actor(request), Verb.DELETE, obj or self.model)
 
     @property
     def when_empty(self) -> Any:

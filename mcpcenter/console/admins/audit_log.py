@@ -16,9 +16,11 @@ from mcpcenter.console.admin_base.model_admin import ShownAdmin, get_actor, get_
 from mcpcenter.console.display.template_filters import badge, revealed
 from mcpcenter.models import KeptResult, Session
 from mcpcenter.queries.audit_log import search, stored_calls
+from mcpcenter.queries.audit_log.credential_masking import mask_exposed_credentials
+from mcpcenter.queries.audit_log.search_forms import CallSearchForm, EventSearchForm
 from mcpcenter.queries.audit_log.session_timeline import MAX_TIMELINE_CALLS, find_session, get_call_place, load_timeline
-from mcpcenter.queries.auth.permissions import has_permission, select_visible
-from mcpcenter.queries.credentials.exposures import mask_exposed_credentials
+from mcpcenter.queries.auth.permissions import Verb, has_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.messages import format_reason
 
 SHOWN_FIELDS = {
@@ -77,7 +79,7 @@ class EventAdmin(LogAdmin):
         return mask_exposed_credentials([super().row_or_404(request, object_id)])[0]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        form, found = search.EventSearchForm(request.GET), search.SearchPage([], None)
+        form, found = EventSearchForm(request.GET), search.SearchPage([], None)
         if is_valid_query(request, form):
             given = form.cleaned_data
             events = self.get_queryset(request).filter(
@@ -126,7 +128,7 @@ class ChangeAdmin(EventAdmin):
 
 class CallAdmin(EventAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        form = search.CallSearchForm(request.GET)
+        form = CallSearchForm(request.GET)
         is_valid = is_valid_query(request, form)
         found = search.search_calls(get_actor(request), form.cleaned_data, self.list_per_page) if is_valid else None
         return self.render(request, "console/calls.html", title=_("Calls"), form=form, found=found)
@@ -136,7 +138,7 @@ class CallAdmin(EventAdmin):
         return super().page_context(request, row) | {
             "started_at": stored_calls.find_start_time(row),
             "session": find_session(row, get_actor(request)),
-            "may_read": is_kept and has_permission(get_actor(request), "read_result", row),
+            "may_read": is_kept and has_permission(get_actor(request), Verb.READ_RESULT, row),
             "answer": getattr(request, "answer", None),
         }
 

@@ -11,7 +11,7 @@ from mcpcenter.actions.emergency_stop import set_stopped
 from mcpcenter.actions.operations.after_restore import confirm_restore
 from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor, get_page_url
 from mcpcenter.models import Controls
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
 class StoppableAdmin(CenterAdmin):
@@ -31,7 +31,7 @@ class ControlsAdmin(StoppableAdmin):
     fields = ["max_pending"]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        require_permission(get_actor(request), "list", Controls)
+        require_permission(get_actor(request), Verb.LIST, Controls)
         return redirect(get_page_url(Controls.objects.get()))
 
     def get_urls(self) -> list[Any]:

@@ -15,8 +15,8 @@ from mcpcenter.hosts.size_limits import MAX_ADVISED_TOOLS, ListSize
 from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Approver, Grant, Membership, Role, Server
 from mcpcenter.models.roles import ALL_SERVERS
-from mcpcenter.queries.auth.permissions import select_visible
-from mcpcenter.queries.policy.explain import measure_tool_list
+from mcpcenter.queries.auth.visibility import select_visible
+from mcpcenter.queries.hosts.tool_list_size import measure_tool_list
 from mcpcenter.queries.policy.prefetching import prefetch_with_related
 
 

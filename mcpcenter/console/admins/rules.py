@@ -18,12 +18,12 @@ from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor
 from mcpcenter.console.forms.fields import LinesField
 from mcpcenter.models import Limit, Rule
 from mcpcenter.models.rules import build_check_or_reject
-from mcpcenter.models.tool_names import load_tool_directory
+from mcpcenter.models.tool_directory import load_tool_directory
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.policy.rules.registry import RULE_KINDS, Setting
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.messages import format_reason
-from mcpcenter.queries.servers.status import prefetch_rule_tools
+from mcpcenter.queries.policy.prefetching import prefetch_rule_tools
 
 SETTINGS = {name: setting for kind in RULE_KINDS.values() for name, setting in kind.settings.items()}
 WORDS = {
@@ -106,7 +106,7 @@ class RuleAdmin(CenterAdmin):
         return [path("try/", view, name="mcpcenter_rule_try"), *super().get_urls()]
 
     def _try_value(self, request: HttpRequest) -> HttpResponse:
-        require_permission(get_actor(request), "add", Rule)
+        require_permission(get_actor(request), Verb.ADD, Rule)
         form, kind = type("Settings", (forms.Form,), _setting_fields())(request.POST), request.POST.get("kind", "")
         form.is_valid()
         try:

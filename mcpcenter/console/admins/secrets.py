@@ -14,8 +14,8 @@ from unfold.widgets import UnfoldAdminPasswordWidget
 from mcpcenter.actions.credentials import exposures, secrets
 from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor
 from mcpcenter.models import Secret
-from mcpcenter.models.secrets import Exposure
-from mcpcenter.queries.auth.permissions import select_visible
+from mcpcenter.models.exposures import Exposure
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.credentials.exposures import format_rotation_advice, select_open_exposures
 
 

@@ -35,12 +35,13 @@ from mcpcenter.models.servers import (
     SANDBOX_FIELDS,
     ServerAuth,
 )
-from mcpcenter.queries.auth.permissions import can_set_field, has_permission, require_permission
+from mcpcenter.queries.auth.permissions import Verb, can_set_field, has_permission, require_permission
 from mcpcenter.queries.checks import format_check_result, list_check_histories, select_server_checks
 from mcpcenter.queries.credentials.exposures import format_rotation_advice, select_open_exposures
 from mcpcenter.queries.credentials.member_credentials import iter_refused_credentials
 from mcpcenter.queries.servers.health import list_step_results
-from mcpcenter.queries.servers.status import annotate_status, select_needing_review
+from mcpcenter.queries.servers.status import annotate_status
+from mcpcenter.queries.servers.tool_review import select_needing_review
 from mcpcenter.upstream.diagnosis_steps import is_down
 from mcpcenter.upstream.errors import is_expired_credential
 
@@ -73,7 +74,7 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         about = (None, {"fields": ["slug", "title", "description", "docs", "owner"]})
-        if obj and not has_permission(get_actor(request), "inspect", obj):
+        if obj and not has_permission(get_actor(request), Verb.INSPECT, obj):
             return [about]
         return [
             about,
@@ -111,7 +112,7 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
         return field
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
-        if (server := context["original"]) and has_permission(get_actor(request), "inspect", server):
+        if (server := context["original"]) and has_permission(get_actor(request), Verb.INSPECT, server):
             history = list(server.checks.order_by("-pk")[:SHOWN_CHECKS])[::-1]
             sessions = server.activity.sessions if hasattr(server, "activity") else 0
             context["status"] = {
@@ -134,7 +135,7 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
                         select_open_exposures(get_actor(request)).filter(server_name=server.slug),
                     )
                 ),
-                "may_review": has_permission(get_actor(request), "review", server),
+                "may_review": has_permission(get_actor(request), Verb.REVIEW, server),
             }
         return super().render_change_form(request, context, *args, **kwargs)
 
@@ -149,7 +150,7 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
 
     def _verdicts(self, request: HttpRequest) -> HttpResponse:
         """Show how the values that are typed into the form so far would be stored."""
-        require_permission(get_actor(request), "add", Server)
+        require_permission(get_actor(request), Verb.ADD, Server)
         rows = ConnectionForm(request.POST).rows()
         return render(request, "console/verdicts.html", {"rows": rows, "may_choose": True})
 
@@ -165,7 +166,7 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
         return redirect(get_page_url(server))
 
     def respond_after_save(self, request: HttpRequest, row: Server, response: HttpResponse) -> HttpResponse:
-        if not has_permission(get_actor(request), "discover", row):
+        if not has_permission(get_actor(request), Verb.DISCOVER, row):
             return response
         failed = any(health.is_down for health in discover_servers([row], by=get_actor(request)))
         if not failed and select_needing_review(row.tools.all()).exists():

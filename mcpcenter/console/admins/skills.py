@@ -16,7 +16,7 @@ from mcpcenter.console.pages.skill_editor import SkillEditor
 from mcpcenter.models import Check, CheckResult, Server, Skill
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.types import ToolKind
-from mcpcenter.queries.auth.permissions import has_permission
+from mcpcenter.queries.auth.permissions import Verb, has_permission
 from mcpcenter.queries.checks import format_check_result, select_latest_results
 from mcpcenter.queries.policy_snapshot import snapshot
 from mcpcenter.queries.skills import list_skill_problems
@@ -75,7 +75,7 @@ class CheckAdmin(CenterAdmin):
         if check := context["original"]:
             latest = select_latest_results(check)
             context["results"] = [(result, format_check_result(result, get_actor(request))) for result in latest]
-            context["may_run"] = has_permission(get_actor(request), "run", check)
+            context["may_run"] = has_permission(get_actor(request), Verb.RUN, check)
         return super().render_change_form(request, context, *args, **kwargs)
 
     def respond_after_save(self, request: HttpRequest, row: Check, response: HttpResponse) -> HttpResponse:

@@ -20,7 +20,8 @@ from mcpcenter.console.display.template_filters import badge
 from mcpcenter.hosts.config_format import TOKEN_VARIABLE
 from mcpcenter.models import Role, Server, Token
 from mcpcenter.models.tokens import DEFAULT_TOKEN_LIFETIME
-from mcpcenter.queries.auth.permissions import has_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, has_permission
+from mcpcenter.queries.auth.visibility import select_visible
 
 
 class TokenForm(forms.ModelForm[Token]):
@@ -82,7 +83,9 @@ class TokenAdmin(CenterAdmin):
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         token = context["original"]
-        context["may_revoke"] = token and not token.revoked_at and has_permission(get_actor(request), "revoke", token)
+        context["may_revoke"] = (
+            token and not token.revoked_at and has_permission(get_actor(request), Verb.REVOKE, token)
+        )
         return super().render_change_form(request, context, *args, **kwargs)
 
     def write(self, request: HttpRequest, row: Any, form: TokenForm) -> None:

@@ -11,9 +11,9 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor
 from mcpcenter.console.display.template_filters import badge
 from mcpcenter.models import Tool
-from mcpcenter.queries.auth.permissions import can_set_field, has_permission
+from mcpcenter.queries.auth.permissions import Verb, can_set_field, has_permission
 from mcpcenter.queries.messages import format_suggestion
-from mcpcenter.queries.servers.status import is_turned_down
+from mcpcenter.queries.servers.tool_review import is_turned_down
 
 
 class ToolAdmin(CenterAdmin):
@@ -28,7 +28,9 @@ class ToolAdmin(CenterAdmin):
         return super().get_queryset(request).select_related("server", "reviewed", "seen")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["server", *Tool.editable_fields] if has_permission(get_actor(request), "inspect", obj) else ["server"]
+        return (
+            ["server", *Tool.editable_fields] if has_permission(get_actor(request), Verb.INSPECT, obj) else ["server"]
+        )
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         kept = [field for field in Tool.editable_fields if obj and not can_set_field(get_actor(request), obj, field)]

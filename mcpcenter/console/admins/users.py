@@ -15,7 +15,7 @@ from mcpcenter.console.admin_base.model_admin import get_actor, get_page_url
 from mcpcenter.console.admins.center_settings import StoppableAdmin
 from mcpcenter.console.admins.roles import GrantInline, MembershipInline
 from mcpcenter.models import Membership, User
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.policy.prefetching import prefetch_with_related
 
 
@@ -53,7 +53,7 @@ class UserAdmin(DeletesFiles, StoppableAdmin):
         return redirect(get_page_url(user))
 
     def _unlink(self, request: HttpRequest, user: User) -> HttpResponse:
-        require_permission(get_actor(request), "change", user)
+        require_permission(get_actor(request), Verb.CHANGE, user)
         sign_in_providers.unlink_identities(user.identities.all(), by=get_actor(request))
         return redirect(get_page_url(user))
 

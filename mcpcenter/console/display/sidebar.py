@@ -32,7 +32,7 @@ from mcpcenter.models import (
 )
 from mcpcenter.queries.approvals import select_pending_approvals
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import has_permission
+from mcpcenter.queries.auth.permissions import Verb, has_permission
 
 
 def count_badge(actor: Actor) -> str:
@@ -55,7 +55,7 @@ def build_sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             title,
             icon,
             f"{model._meta.app_label}_{model._meta.model_name}_changelist",
-            has_permission(actor, "list", model),
+            has_permission(actor, Verb.LIST, model),
         )
 
     approvals = page(format_html("{}{}", _("Approvals"), count_badge(actor)), "approval", "queue")
@@ -70,7 +70,7 @@ def build_sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         ],
         _("Govern"): [
             table(_("Servers"), "dns", Server),
-            page(_("Import"), "upload_file", "import", has_permission(actor, "add", Server)),
+            page(_("Import"), "upload_file", "import", has_permission(actor, Verb.ADD, Server)),
             table(_("Tools"), "build", Tool),
             table(_("Skills"), "account_tree", Skill),
             table(_("Checks"), "fact_check", Check),
@@ -82,7 +82,7 @@ def build_sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         ],
         _("Audit"): [
             page(_("Explain"), "help", "explain"),
-            page(_("Matrix"), "grid_on", "matrix", has_permission(actor, "inspect", Role)),
+            page(_("Matrix"), "grid_on", "matrix", has_permission(actor, Verb.INSPECT, Role)),
             table(_("Calls"), "receipt_long", Call),
             table(_("Sessions"), "timeline", Session),
             table(_("Changes"), "difference", Change),

@@ -16,7 +16,8 @@ from mcpcenter.actions.servers.tool_review import confirm_grade
 from mcpcenter.console.editing.effect_preview import ask_first
 from mcpcenter.models import Approver, AuditedModel, Grant, Token, Tool
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import has_permission, require_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, has_permission, require_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.policy.name_flags import FlaggedRows, collect_row_flags
 
 TABLES: dict[str, Any] = {"grant": Grant, "approver": Approver, "token": Token, "tool": Tool}
@@ -43,7 +44,7 @@ def _page_showing(row: AuditedModel) -> str:
 def build_flag_rows(found: FlaggedRows, actor: Actor) -> list[ShownFlag]:
     shown = []
     for row, flag in found:
-        may_confirm = flag.can_be_confirmed and has_permission(actor, "confirm_names", row)
+        may_confirm = flag.can_be_confirmed and has_permission(actor, Verb.CONFIRM_NAMES, row)
         confirms = f"{row._meta.model_name}:{row.pk}:{row.revision}" if may_confirm else ""
         shown.append(ShownFlag(str(row._meta.verbose_name), str(row), flag.text, _page_showing(row), confirms))
     return shown
@@ -55,7 +56,7 @@ def confirm_posted_names(site: AdminSite, request: HttpRequest, actor: Actor) ->
     if table not in TABLES or len(numbers) != 2 or not all(n.isdecimal() and len(n) < 10 for n in numbers):
         raise Http404
     row = get_object_or_404(select_visible(actor, TABLES[table]), pk=numbers[0])
-    require_permission(actor, "confirm_names", row)
+    require_permission(actor, Verb.CONFIRM_NAMES, row)
     row.revision = int(numbers[1])
     confirm = partial(confirm_grade if isinstance(row, Tool) else name_confirmation.confirm_names, row, by=actor)
     try:

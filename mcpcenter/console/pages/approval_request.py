@@ -20,8 +20,9 @@ from mcpcenter.queries.approvals import (
     list_preceding_calls,
     prefetch_approval_details,
 )
-from mcpcenter.queries.auth.permissions import can_review_now, has_permission, require_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, can_review_now, has_permission, require_permission
 from mcpcenter.queries.auth.reviewers import list_reviewers
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.messages import format_hold_reason
 from mcpcenter.queries.policy_snapshot import snapshot
 
@@ -34,7 +35,7 @@ class ApprovalPage(ConsolePage):
 
     def get(self, request: HttpRequest, ticket: str, answer: Json | None = None) -> HttpResponse:
         approval = self._approval(ticket)
-        call, is_requester = approval.ticket, has_permission(self.actor, "amend", approval)
+        call, is_requester = approval.ticket, has_permission(self.actor, Verb.AMEND, approval)
         skill_is_open = bool(call and Run.objects.filter(pk=call.run, is_done=False).exists())
         return self.render_live(
             _("Approval"),
@@ -53,7 +54,7 @@ class ApprovalPage(ConsolePage):
             answer=answer,
             arguments=get_display_arguments(approval, snapshot.get_snapshot()),
             skill_is_open=skill_is_open,
-            **self._about_call(call, has_permission(self.actor, "run", approval)) if call else {},
+            **self._about_call(call, has_permission(self.actor, Verb.RUN, approval)) if call else {},
         )
 
     @staticmethod
@@ -82,7 +83,7 @@ class ApprovalPage(ConsolePage):
                 case "unattended" | "attended":
                     approvals.set_run_when_approved(approval, verb == "unattended", by=self.actor)
                 case "run":
-                    require_permission(self.actor, "run", approval)
+                    require_permission(self.actor, Verb.RUN, approval)
                     return self.get(request, ticket, call_tool(CONTINUE_TOOL, {"ticket": ticket}, by=self.actor))
         except ValidationError as refusal:
             messages.error(request, " ".join(refusal.messages))

@@ -17,7 +17,7 @@ from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Token
 from mcpcenter.queries.credentials.member_credentials import list_required_credentials
 from mcpcenter.queries.hosts.host_configs import build_host_setup, get_host_or_404, list_config_roles
-from mcpcenter.queries.policy.explain import measure_tool_list
+from mcpcenter.queries.hosts.tool_list_size import measure_tool_list
 
 
 class Connect(ConsolePage):

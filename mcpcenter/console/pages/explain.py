@@ -17,10 +17,12 @@ from mcpcenter.models import Role, Rule, Tool, User
 from mcpcenter.policy.decision import Decision, ReasonCode
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.types import ToolKind, Verdict
-from mcpcenter.queries.auth.permissions import require_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, require_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.messages import format_reason
-from mcpcenter.queries.policy.explain import build_role_matrix, explain_call, list_visible_tools
-from mcpcenter.queries.policy.name_flags import find_tool_by_either_name
+from mcpcenter.queries.policy.explain import explain_call
+from mcpcenter.queries.policy.role_matrix import build_role_matrix
+from mcpcenter.queries.policy.tool_lookup import find_tool_by_either_name, list_visible_tools
 from mcpcenter.queries.policy_snapshot import snapshot
 
 TOOLS_ON_A_PAGE = 40
@@ -64,7 +66,7 @@ class Matrix(ConsolePage):
     template = "console/matrix.html"
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        require_permission(self.actor, "inspect", Role)
+        require_permission(self.actor, Verb.INSPECT, Role)
         policy, server = snapshot.get_snapshot(), request.GET.get("server", "")
         tools = [
             tool

@@ -22,7 +22,8 @@ from mcpcenter.models.rollups import DAY_SECONDS, HOUR_SECONDS
 from mcpcenter.policy.approvers import find_approver_shortages
 from mcpcenter.queries.approvals import prefetch_approval_details, select_pending_approvals
 from mcpcenter.queries.audit_log import call_stats, search
-from mcpcenter.queries.auth.permissions import has_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, has_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.checks import select_failing_results
 from mcpcenter.queries.credentials.exposures import (
     format_rotation_advice,
@@ -49,13 +50,13 @@ class Home(ConsolePage):
     def get(self, request: HttpRequest) -> HttpResponse:
         servers: list[Any] = list(annotate_status(select_visible(self.actor, Server)))
         server, tool = (request.GET.get(name, "").replace("\0", "") for name in ("server", "tool"))
-        inspected = [each.slug for each in servers if has_permission(self.actor, "inspect", each)]
+        inspected = [each.slug for each in servers if has_permission(self.actor, Verb.INSPECT, each)]
         if server and server not in inspected:
             raise PermissionDenied
         context = self._figures(inspected, server, tool if server else "") if inspected else {}
         if server:
             return self.render(f"{server} {tool}".strip(), **context)
-        managed = [each for each in servers if has_permission(self.actor, "review", each)]
+        managed = [each for each in servers if has_permission(self.actor, Verb.REVIEW, each)]
         flags = collect_home_page_flags(self.actor)
         return self.render(
             _("Overview"),

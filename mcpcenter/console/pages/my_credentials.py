@@ -24,7 +24,7 @@ from mcpcenter.actions.credentials import secrets, server_accounts
 from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.models import Server
-from mcpcenter.queries.auth.permissions import has_permission
+from mcpcenter.queries.auth.permissions import Verb, has_permission
 from mcpcenter.queries.credentials.member_credentials import list_required_credentials
 from mcpcenter.queries.messages import format_failure
 from mcpcenter.queries.servers.endpoints import build_oauth_settings
@@ -63,7 +63,7 @@ class _AccountPage(ConsolePage):
     def list_with_it(self, servers: Iterable[Server]) -> None:
         """A server's tools are listed with its owner's credential, so there may be some to review now."""
         discover_servers(
-            [server for server in servers if has_permission(self.actor, "discover", server)], by=self.actor
+            [server for server in servers if has_permission(self.actor, Verb.DISCOVER, server)], by=self.actor
         )
 
 

@@ -11,7 +11,7 @@ from mcpcenter.console.forms.credential_verdicts import rows_of, ticked
 from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.hosts.config_parsing import ConfigParseError
 from mcpcenter.models import Server
-from mcpcenter.queries.auth.permissions import require_permission
+from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
 class Import(ConsolePage):
@@ -20,11 +20,11 @@ class Import(ConsolePage):
     template = "console/import.html"
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        require_permission(self.actor, "add", Server)
+        require_permission(self.actor, Verb.ADD, Server)
         return self.render(_("Import servers"))
 
     def post(self, request: HttpRequest) -> HttpResponse:
-        require_permission(self.actor, "add", Server)
+        require_permission(self.actor, Verb.ADD, Server)
         purpose, sealed = f"import:{request.user.pk}", request.POST.get("sealed")
         try:
             text = keyring.unseal(bytes.fromhex(sealed), purpose).decode() if sealed else request.POST.get("text", "")

@@ -21,9 +21,10 @@ from mcpcenter.policy.skill_expressions import FROM_KEY, INPUT_TYPES, SKILLS_SER
 from mcpcenter.policy.tools.exposed_names import find_free_name, split_words
 from mcpcenter.policy.types import Json, Outcome, ToolKind
 from mcpcenter.queries.audit_log.session_timeline import load_timeline
-from mcpcenter.queries.auth.permissions import has_permission, require_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, has_permission, require_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.policy.catalogue import is_in_catalogue
-from mcpcenter.queries.policy.name_flags import find_tool_by_either_name
+from mcpcenter.queries.policy.tool_lookup import find_tool_by_either_name
 from mcpcenter.queries.policy_snapshot import snapshot
 from mcpcenter.queries.skills import list_skill_problems
 
@@ -37,7 +38,7 @@ class SkillEditor(ConsolePage):
 
     def get(self, request: HttpRequest, skill: Skill) -> HttpResponse:
         if not skill.pk:
-            require_permission(self.actor, "add", Skill)
+            require_permission(self.actor, Verb.ADD, Skill)
             if request.method == "GET" and (session := request.GET.get("session", "")).isdecimal():
                 self._take_session(skill, get_object_or_404(select_visible(self.actor, Session), pk=session[:18]))
         policy = snapshot.get_snapshot()
@@ -45,7 +46,7 @@ class SkillEditor(ConsolePage):
         return self.render(
             skill.name or _("New skill"),
             skill=skill,
-            may_edit=(may_edit := has_permission(self.actor, "change", skill)),
+            may_edit=(may_edit := has_permission(self.actor, Verb.CHANGE, skill)),
             flaws=list_skill_problems(skill, policy) if skill.pk else (),
             inputs=[
                 (name, form, _shown(form.get("default", ""))) for name, form in {**skill.inputs, "": Json()}.items()
@@ -106,7 +107,7 @@ class SkillEditor(ConsolePage):
         return step | {"rows": rows, "grade": tool and tool.grade}
 
     def post(self, request: HttpRequest, skill: Skill) -> HttpResponse:
-        require_permission(self.actor, "change" if skill.pk else "add", skill)
+        require_permission(self.actor, Verb.CHANGE if skill.pk else Verb.ADD, skill)
         self._read(skill)
         if (removed := self.get_posted_text("remove")).isdecimal():
             skill.steps = [step for number, step in enumerate(skill.steps) if number != int(removed)]

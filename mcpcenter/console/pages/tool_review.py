@@ -19,9 +19,10 @@ from mcpcenter.models.base import GRADES
 from mcpcenter.policy.review import cautions
 from mcpcenter.policy.review.definition_changes import DefinitionChange, list_definition_changes
 from mcpcenter.policy.types import ToolKind
-from mcpcenter.queries.auth.permissions import require_permission, select_visible
+from mcpcenter.queries.auth.permissions import Verb, require_permission
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.messages import format_cautions, format_suggestion
-from mcpcenter.queries.servers.status import is_turned_down
+from mcpcenter.queries.servers.tool_review import is_turned_down
 
 LATER = "later"
 
@@ -59,7 +60,7 @@ class Review(ConsolePage):
 
     def _server(self, slug: str) -> Server:
         server = get_object_or_404(select_visible(self.actor, Server), slug=slug)
-        require_permission(self.actor, "review", server)
+        require_permission(self.actor, Verb.REVIEW, server)
         return server
 
     def get(self, request: HttpRequest, slug: str) -> HttpResponse:

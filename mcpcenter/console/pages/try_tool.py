@@ -14,8 +14,8 @@ from mcpcenter.policy.decide import list_usable_tools
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.listing.tool_lists import CONTINUE_TOOL
 from mcpcenter.policy.types import Json, ToolKind
-from mcpcenter.queries.auth.permissions import select_visible
-from mcpcenter.queries.credentials.exposures import mask_exposed_credentials
+from mcpcenter.queries.audit_log.credential_masking import mask_exposed_credentials
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.policy_snapshot import snapshot
 
 

@@ -6,13 +6,13 @@ from django.utils.translation import gettext as _
 
 from mcpcenter.actions.servers.tool_review import ToolsDraft, match_grade_pattern, set_grade, turn_down, was_found
 from mcpcenter.models import Server, Tool
-from mcpcenter.models.tool_names import build_no_match_flag
+from mcpcenter.models.name_errors import build_no_match_flag
 from mcpcenter.policy.patterns import is_pattern
 from mcpcenter.policy.tools.name_matching import split_names
 from mcpcenter.policy.types import GRADE_RANKS, SECTION_BY_KIND, SECTIONS, Grade, Json, ToolKind
 from mcpcenter.policyfile import schema
 from mcpcenter.policyfile.yaml_nodes import Node
-from mcpcenter.queries.servers.status import is_turned_down
+from mcpcenter.queries.servers.tool_review import is_turned_down
 
 INSTRUCTIONS = ToolKind.INSTRUCTIONS.value
 KEYS = (*SECTIONS, INSTRUCTIONS, "fingerprints")

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from mcpcenter.queries.audit_log.credential_masking import build_export_masker
 from mcpcenter.queries.audit_log.stored_calls import StoredCall
-from mcpcenter.queries.credentials.exposures import build_export_masker
 
 CSV_COLUMNS = (
     *("seq", "at", "actor", "token", "host", "source", "server", "tool", "grade", "outcome", "reason", "approvers"),

@@ -4,78 +4,30 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import chain
 from operator import attrgetter
-from threading import Lock
 from typing import Any, TypeVar
 
-from cachetools import LRUCache, cached
-from django import forms
 from django.db.models import QuerySet
-from django.utils.translation import gettext_lazy as _
 
-from audit import bloom
-from audit.models import Event, Head
-from mcpcenter.models import Block, Call
-from mcpcenter.models.base import GRADES
+from audit.models import Event
+from mcpcenter.models import Call
 from mcpcenter.policy.masks.secret_encodings import escape_for_json
 from mcpcenter.policy.patterns import Patterns, is_pattern
 from mcpcenter.policy.tools.name_matching import split_names
 from mcpcenter.queries.audit_log import stored_calls
+from mcpcenter.queries.audit_log.credential_masking import mask_exposed_credentials
+from mcpcenter.queries.audit_log.search_index import _extent, _stretches
 from mcpcenter.queries.audit_log.stored_calls import StoredCall
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import select_visible
-from mcpcenter.queries.credentials.exposures import mask_exposed_credentials
-from mcpcenter.queries.messages import OUTCOME_LABELS
+from mcpcenter.queries.auth.visibility import select_visible
 
-BLOCK_EVENTS, BLOCK_GROUP_EVENTS, UNINDEXED_BATCH_EVENTS = 256, 32_768, 1024
 INITIAL_SCAN_EVENTS, SCAN_GROWTH_FACTOR = 16_384, 8
 SEARCH_TIMEOUT_SECONDS, TEXT_SEARCH_TIMEOUT_SECONDS = 0.2, 0.8
 FILTER_COLUMNS = {"member": "actor", "token": "token_id"} | {
     name: name for name in stored_calls.INDEXED_FIELDS[3:] if name != "tool"
 }
-MAX_CACHED_FILTER_BYTES = 128 << 20
 EARLIEST, LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
-BlockGroup = tuple[list[tuple[int, int, int, float, float, bytes]], tuple[int, str] | None]
 Hit = TypeVar("Hit")
-
-
-def _text(label: Any) -> forms.CharField:
-    return forms.CharField(label=label, required=False, max_length=500)
-
-
-def _moment(label: Any) -> forms.DateTimeField:
-    return forms.DateTimeField(label=label, required=False, widget=forms.DateTimeInput({"type": "datetime-local"}))
-
-
-class PagingForm(forms.Form):
-    before = forms.IntegerField(required=False, min_value=1, max_value=2**62, widget=forms.HiddenInput)
-
-
-class EventSearchForm(PagingForm):
-    q = _text(_("Text in the event"))
-    subject = forms.CharField(required=False, widget=forms.HiddenInput)
-    ticket = forms.CharField(required=False, widget=forms.HiddenInput)
-
-
-class CallSearchForm(PagingForm):
-    """The console and the API take the same."""
-
-    cursor = forms.IntegerField(required=False, min_value=1, max_value=2**62, widget=forms.HiddenInput)
-    search = _text(_("Text in the arguments"))
-    member = _text(_("Member"))
-    server = _text(_("Server"))
-    tool = _text(_("Tool"))
-    outcome = forms.ChoiceField(label=_("Outcome"), required=False, choices=[("", "–"), *OUTCOME_LABELS.items()])
-    grade = forms.ChoiceField(label=_("Grade"), required=False, choices=[("", "–"), *GRADES])
-    approver = _text(_("Approver"))
-    since = _moment(_("Since"))
-    until = _moment(_("Until"))
-    host = _text(_("Host"))
-    token = forms.IntegerField(label=_("Token id"), required=False, min_value=1, max_value=2**62)
-    session = _text(_("Session"))
-    trace_id = _text(_("Trace id"))
-    ticket = _text(_("Ticket"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,12 +66,6 @@ def _scan(events: QuerySet[Any], before: int | None, most: int) -> Iterator[tupl
         last = first - 1
         if (time.monotonic() - began) * SCAN_GROWTH_FACTOR < SEARCH_TIMEOUT_SECONDS / 4:
             length *= SCAN_GROWTH_FACTOR
-
-
-def _extent(before: int | None) -> tuple[int, int]:
-    """The newest and the oldest number to look at."""
-    top = min(Head.objects.get().seq, (before or 2**62) - 1)
-    return top, Event.find_oldest_seq() or top + 1
 
 
 def _gather(
@@ -198,45 +144,3 @@ def _own_terms(actor: Actor) -> list[str]:
     if actor.sees_all or actor.member is None:
         return []
     return [f"actor_id={actor.member.pk}", *(f"server={server}" for server in actor.member.servers.all())]
-
-
-def _stretches(
-    all_of: list[str], any_of: list[list[str]], last_place: int, since: datetime, until: datetime
-) -> Iterator[tuple[int, int]]:
-    """Yield, newest first, the stretches in which a call may end that was made in the period and up to `last_place`.
-
-    The call has all the terms of `all_of`, and one term of each list in `any_of` that is not empty.
-    """
-    top, oldest = _extent(None)
-    newest = Block.objects.order_by("-last").values_list("last", "hash").first()
-    indexed = max(newest[0] if newest else 0, oldest - 1)
-    for last in range(top, indexed, -UNINDEXED_BATCH_EVENTS):
-        yield max(last - UNINDEXED_BATCH_EVENTS, indexed) + 1, last
-    start, end = since.timestamp(), until.timestamp()
-    required = [bloom.compute_probes(term) for term in chain(all_of, *(terms for terms in any_of if len(terms) == 1))]
-    choices = [[[bloom.compute_probes(term)] for term in terms] for terms in any_of if len(terms) > 1]
-    while newest and newest[0] >= oldest:
-        blocks, newest = _shelf(*newest)
-        for last, first, first_place, earliest, latest, bits in blocks:
-            is_in_range = first <= top and first_place <= last_place and latest >= start and earliest <= end
-            if is_in_range and bloom.may_contain(bits, required) and _may_hold_one_of_each(bits, choices):
-                yield first, min(last, top)
-
-
-def _may_hold_one_of_each(bits: bytes, choices: list[list[list[range]]]) -> bool:
-    return all(any(bloom.may_contain(bits, term) for term in terms) for terms in choices)
-
-
-def _size(shelf: BlockGroup) -> int:
-    return sum(len(block[-1]) + 200 for block in shelf[0])
-
-
-@cached(LRUCache(MAX_CACHED_FILTER_BYTES, _size), lock=Lock())
-def _shelf(last: int, its_hash: str) -> BlockGroup:
-    """The blocks down to a round number, and the one below them. An event's hash fixes all that came before it."""
-    floor, blocks = (last - 1) // BLOCK_GROUP_EVENTS * BLOCK_GROUP_EVENTS, Block.objects.order_by("-last")
-    rows = blocks.filter(last__range=(floor + 1, last)).values_list(
-        "last", "first", "first_place", "earliest", "latest", "bits"
-    )
-    below = blocks.filter(last__lte=floor).values_list("last", "hash").first()
-    return [(*row[:5], bytes(row[5])) for row in rows], below

@@ -6,7 +6,7 @@ from audit.models import Event
 from mcpcenter.models import Call, Session, Ticket
 from mcpcenter.queries.audit_log import stored_calls
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import select_visible
+from mcpcenter.queries.auth.visibility import select_visible
 
 MAX_TIMELINE_CALLS = 200
 MAX_LOOKBACK_EVENTS = 600

@@ -18,7 +18,7 @@ from audit import archive
 from audit.models import Event
 from audit.verify import ensure_utc
 from mcpcenter.models import Call
-from mcpcenter.queries.credentials.exposures import mask_exposed_credentials
+from mcpcenter.queries.audit_log.credential_masking import mask_exposed_credentials
 
 PLACE_EXPRESSION = Coalesce("closes", "seq")
 FIRST, LAST = -2, -1  # They stand for the bounds, and equal no other parameter.

@@ -1,10 +1,11 @@
-"""Who may see and do what, for every door."""
+"""This module decides who may do what to a row, for every interface."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from django.db.models import Model
 from django.utils.translation import gettext as _
 
 from audit.models import Event
@@ -14,15 +15,20 @@ from mcpcenter.models import (
     Approver,
     Call,
     Change,
+    Channel,
     Check,
     Controls,
     Credential,
     Delivery,
     GradeTerms,
     Grant,
+    Identity,
+    Limit,
     Membership,
+    Provider,
     Role,
     Rule,
+    Secret,
     Server,
     Session,
     Skill,
@@ -30,94 +36,114 @@ from mcpcenter.models import (
     Tool,
     User,
 )
-from mcpcenter.models.providers import Identity
-from mcpcenter.policy.approvers import can_approve_as, find_approving_roles
-from mcpcenter.policy.decide import list_usable_tools
-from mcpcenter.policy.decision import Caller
+from mcpcenter.models.exposures import Exposure
 from mcpcenter.queries.auth.actor import Actor, Interface
 from mcpcenter.queries.auth.reviewers import is_eligible_reviewer
 from mcpcenter.queries.auth.stopped_members import require_not_stopped
 from mcpcenter.queries.auth.token_makers import require_maker_can_admit, require_maker_not_stopped
-from mcpcenter.queries.policy_snapshot import snapshot
-from mcpcenter.queries.servers.reused_names import build_server_events_filter, is_server_event
-from mcpcenter.queries.skills import list_skill_ids_on_servers
+from mcpcenter.queries.auth.visibility import MEMBER_VISIBILITY, list_owned_skill_ids
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, get_snapshot
+from mcpcenter.queries.servers.reused_names import is_server_event
 
-M = TypeVar("M", bound=Model)
 OWNER_EDITABLE_FIELDS = frozenset({"title", "description", "docs", "timeout"})
 
-
-def _usable(user: User) -> list[int]:
-    return [
-        tool.id
-        for tool, _decision in list_usable_tools(snapshot.get_snapshot(), Caller(user.pk), snapshot.build_facts())
-    ]
+# A rule gets the actor and the row, or None if the question is about the table's rows in general.
+PermissionRule = Callable[[Actor, Any], bool]
 
 
-def _approvable(user: User) -> list[int]:
-    """The tools, among those ever asked for, whose calls this user approves."""
-    policy, facts = snapshot.get_snapshot(), snapshot.build_facts()
-    member = policy.members[user.pk]
-    if not can_approve_as(member, frozenset(approver.role for approver in policy.approvers), facts):
-        return []
-    asked = Tool.objects.filter(Exists(Approval.objects.filter(tool=OuterRef("pk")))).values_list("pk", flat=True)
-    tools = filter(None, map(policy.tools_by_id.get, asked))
-    return [tool.id for tool in tools if can_approve_as(member, find_approving_roles(policy, tool), facts)]
+class Verb(Enum):
+    """A verb names something that an actor can be permitted to do to a row or a table."""
+
+    LIST = auto()  # List a table. `select_visible` decides which rows are shown.
+    ADD = auto()
+    CHANGE = auto()
+    DELETE = auto()
+    INSPECT = auto()  # See the settings of a server or a tool, or the members of a role.
+    MEASURE = auto()  # Read the metrics of all servers.
+    DISCOVER = auto()  # Connect to a server to list its tools or check it.
+    REVIEW = auto()  # Grade a server's tools, or approve or reject a request.
+    CONFIRM_NAMES = auto()  # Let tool names take effect that wait for an administrator.
+    EXPLAIN = auto()  # Ask how a member's call would be decided.
+    INVITE = auto()  # Make a sign-in link, or reset how a user signs in.
+    REVOKE = auto()
+    READ_RESULT = auto()  # Read the stored result of a call.
+    RUN = auto()  # Run a check, or an approved call.
+    TEST = auto()  # Send a test message to a channel.
+    ASK = auto()  # Request access to a tool or a role.
+    RELAY = auto()  # Pass on another person's verdict on a request.
+    AMEND = auto()  # Add a note to a request.
+    WITHDRAW = auto()
 
 
-def list_current_roles(user: User) -> list[str]:
-    now = snapshot.build_facts().now
-    return [role for role, until in snapshot.get_snapshot().members[user.pk].roles.items() if now < until]
+class UndefinedPermissionError(LookupError):
+    """The code asked for a permission that `PERMISSIONS` does not define, which is a programming error."""
 
 
-def _own_skills(user: User) -> list[int]:
-    return list_skill_ids_on_servers(user.servers.values_list("slug", flat=True))
+def _nobody(actor: Actor, row: Any) -> bool:
+    return False
 
 
-def _own_events(user: User) -> Q:
-    return Q(actor_id=user.pk) | build_server_events_filter(user.servers.all())
+def _is_admin(actor: Actor, row: Any) -> bool:
+    return actor.is_admin
 
 
-# What an ordinary member sees of each table. Administrators and auditors see all.
-MEMBER_VISIBILITY: dict[type[Model], Callable[[User], Q]] = {
-    User: lambda user: Q(pk=user.pk) | Q(owner=user),
-    Token: lambda user: Q(member=user) | Q(member__owner=user),
-    Server: lambda user: Q(owner=user) | Q(pk__in=Tool.objects.filter(pk__in=_usable(user)).values("server")),
-    Tool: lambda user: Q(server__owner=user) | Q(pk__in=_usable(user)),
-    Role: lambda user: Q(name__in=list_current_roles(user)),
-    Membership: lambda user: Q(member=user),
-    Grant: lambda user: Q(member=user) | Q(role__name__in=list_current_roles(user)),
-    Approver: lambda user: Q(role__name__in=list_current_roles(user)),
-    Rule: lambda user: Q(server__owner=user),
-    Skill: lambda user: Q(pk__in=_own_skills(user)),
-    Check: lambda user: Q(skill__in=_own_skills(user)),
-    Approval: lambda user: Q() if user.relays else Q(requester=user) | Q(tool__in=_approvable(user)),
-    Event: _own_events,
-    Call: _own_events,
-    Change: _own_events,
-    Session: lambda user: Q(actor_id=user.pk),
-}
+def _is_admin_or_auditor(actor: Actor, row: Any) -> bool:
+    return actor.sees_all
 
 
-def select_visible(actor: Actor, model: type[M]) -> QuerySet[M]:
-    rows = model._default_manager.all()
-    if actor.sees_all:
-        return rows
-    return (
-        rows.filter(MEMBER_VISIBILITY[model](actor.member))
-        if actor.member and model in MEMBER_VISIBILITY
-        else rows.none()
-    )
+def _is_member(actor: Actor, row: Any) -> bool:
+    return actor.member is not None
 
 
-def _owns(actor: Actor, server: Server) -> bool:
-    return actor.member is not None and server.owner_id == actor.member.pk
+def _is_center(actor: Actor, row: Any) -> bool:
+    return actor.interface is Interface.CENTER
 
 
-def _manages(actor: Actor, server: Server) -> bool:
-    return actor.is_admin or _owns(actor, server)
+def _owns_server(actor: Actor, server: Server | None) -> bool:
+    return server is not None and actor.member is not None and server.owner_id == actor.member.pk
 
 
-def _makes_token(actor: Actor, token: Token | None) -> bool:
+def _can_manage_server(actor: Actor, server: Server | None) -> bool:
+    return actor.is_admin or _owns_server(actor, server)
+
+
+def _can_inspect_server(actor: Actor, server: Server | None) -> bool:
+    return actor.sees_all or _owns_server(actor, server)
+
+
+def _can_manage_tool(actor: Actor, tool: Tool | None) -> bool:
+    return _can_manage_server(actor, tool.server if tool else None)
+
+
+def _can_inspect_tool(actor: Actor, tool: Tool) -> bool:
+    return actor.sees_all or _owns_server(actor, tool.server)
+
+
+def _can_explain(actor: Actor, user: User) -> bool:
+    return actor.sees_all or user == actor.member
+
+
+def _can_read_result(actor: Actor, call: Call) -> bool:
+    if actor.member is None:
+        return False
+    return actor.sees_all or is_server_event(call, actor.member.servers.all())
+
+
+def _can_run_check(actor: Actor, check: Check) -> bool:
+    if actor.is_admin:
+        return True
+    return actor.member is not None and check.skill_id in list_owned_skill_ids(actor.member)
+
+
+def _owns_credential(actor: Actor, credential: Credential) -> bool:
+    return credential.member == actor.member
+
+
+def _can_add_account(actor: Actor, account: Account) -> bool:
+    return account.member == actor.member if account.member else actor.is_admin
+
+
+def _can_add_token(actor: Actor, token: Token | None) -> bool:
     if token and token.parent:
         return token.parent == actor.token and token.member == actor.user and token.is_host
     if token is None or token.member == actor.user:
@@ -126,94 +152,130 @@ def _makes_token(actor: Actor, token: Token | None) -> bool:
     return actor.is_admin and (actor.user is None or token.member.kind == User.Kind.SERVICE)
 
 
-def _reviews(actor: Actor, approval: Approval, policy: snapshot.CenterSnapshot | None = None) -> bool:
-    # An agent may get hold of its member's API token, but not of their browser.
-    if actor.member is None or (_asked(actor, approval) and actor.interface is not Interface.CONSOLE):
-        return False
-    return is_eligible_reviewer(actor.member, approval, policy or snapshot.get_snapshot())
+def _can_revoke_token(actor: Actor, token: Token) -> bool:
+    if actor.is_admin:
+        return True
+    return actor.member is not None and actor.member in (token.member, token.member.owner)
 
 
-def _asked(actor: Actor, approval: Approval) -> bool:
+def _is_requester(actor: Actor, approval: Approval) -> bool:
     return actor.member is not None and actor.member.pk == approval.requester_id
 
 
-def _runs_here(approval: Approval) -> bool:
-    return approval.ticket_id is not None and not (approval.tool and approval.tool.server.local)
+def _can_review_request(actor: Actor, approval: Approval, policy: CenterSnapshot | None = None) -> bool:
+    if actor.member is None:
+        return False
+    # An agent may get hold of its member's API token, but not of their browser.
+    if _is_requester(actor, approval) and actor.interface is not Interface.CONSOLE:
+        return False
+    return is_eligible_reviewer(actor.member, approval, policy or get_snapshot())
 
 
-def _nobody(actor: Actor, row: Any) -> bool:
-    return False
+def _can_relay_verdicts(actor: Actor, approval: Approval | None) -> bool:
+    return actor.member is not None and actor.member.relays
 
 
-# Whatever is not listed is for administrators.
-PERMISSIONS: dict[tuple[type[Model], str], Callable[[Actor, Any], bool]] = {
-    (Server, "change"): lambda actor, server: _manages(actor, server) if server else actor.is_admin,
-    (Server, "inspect"): lambda actor, server: actor.sees_all or _owns(actor, server),
-    (Server, "measure"): lambda actor, server: actor.sees_all,
-    (Server, "review"): _manages,
-    (Server, "discover"): _manages,
-    (Tool, "add"): _nobody,
-    (Tool, "change"): lambda actor, tool: _manages(actor, tool.server) if tool else actor.is_admin,
-    (Tool, "inspect"): lambda actor, tool: actor.sees_all or _owns(actor, tool.server),
-    (User, "explain"): lambda actor, user: actor.sees_all or user == actor.member,
-    (Call, "read_result"): lambda actor, call: (
-        actor.sees_all or is_server_event(call, actor.member.servers.all()) if actor.member else False
-    ),
-    (Check, "run"): lambda actor, check: (
-        actor.is_admin or (actor.member is not None and check.skill_id in _own_skills(actor.member))
-    ),
-    (Role, "inspect"): lambda actor, role: actor.sees_all,
-    **{(Credential, verb): lambda actor, row: row.member == actor.member for verb in ("add", "change")},
-    (Account, "add"): lambda actor, row: row.member == actor.member if row.member else actor.is_admin,
-    **{(Identity, verb): lambda actor, row: actor.interface is Interface.CENTER for verb in ("add", "change")},
-    (Token, "add"): _makes_token,
-    (Token, "change"): _nobody,
-    (Token, "delete"): _nobody,
-    (Token, "revoke"): lambda actor, token: (
-        actor.is_admin or actor.member in filter(None, (token.member, token.member.owner))
-    ),
-    (Approval, "review"): _reviews,
-    (Approval, "ask"): lambda actor, approval: actor.member is not None,
-    (Approval, "relay"): lambda actor, approval: bool(actor.member and actor.member.relays),
-    (Approval, "run"): lambda actor, approval: _asked(actor, approval) and _runs_here(approval),
-    (Approval, "amend"): _asked,
-    (Approval, "withdraw"): _asked,
-    **{
-        (model, verb): _nobody
-        for model in (Event, Call, Change, Session, Approval, Delivery)
-        for verb in ("add", "change", "delete")
+def _can_run_approved_call(actor: Actor, approval: Approval) -> bool:
+    if not _is_requester(actor, approval) or approval.ticket_id is None:
+        return False
+    # Only the member's own client can run a call to a local server.
+    return not (approval.tool and approval.tool.server.local)
+
+
+ADMINS_WRITE: Mapping[Verb, PermissionRule] = {Verb.ADD: _is_admin, Verb.CHANGE: _is_admin, Verb.DELETE: _is_admin}
+NOBODY_WRITES: Mapping[Verb, PermissionRule] = {Verb.ADD: _nobody, Verb.CHANGE: _nobody, Verb.DELETE: _nobody}
+
+# There is no default: asking for a table or a verb that is not here raises UndefinedPermissionError.
+# The one exception is Verb.LIST, which `MEMBER_VISIBILITY` decides for all of these tables.
+PERMISSIONS: Mapping[type[Model], Mapping[Verb, PermissionRule]] = {
+    Server: {
+        **ADMINS_WRITE,
+        Verb.CHANGE: _can_manage_server,
+        Verb.INSPECT: _can_inspect_server,
+        Verb.MEASURE: _is_admin_or_auditor,
+        Verb.REVIEW: _can_manage_server,
+        Verb.DISCOVER: _can_manage_server,
     },
-    **{(model, verb): _nobody for model in (Controls, GradeTerms) for verb in ("add", "delete")},
+    Tool: {
+        Verb.ADD: _nobody,
+        Verb.CHANGE: _can_manage_tool,
+        Verb.DELETE: _is_admin,
+        Verb.INSPECT: _can_inspect_tool,
+        Verb.CONFIRM_NAMES: _is_admin,
+    },
+    Skill: ADMINS_WRITE,
+    Check: {**ADMINS_WRITE, Verb.RUN: _can_run_check},
+    User: {**ADMINS_WRITE, Verb.EXPLAIN: _can_explain, Verb.INVITE: _is_admin},
+    Token: {
+        **NOBODY_WRITES,
+        Verb.ADD: _can_add_token,
+        Verb.REVOKE: _can_revoke_token,
+        Verb.CONFIRM_NAMES: _is_admin,
+    },
+    Provider: ADMINS_WRITE,
+    Identity: {Verb.ADD: _is_center, Verb.CHANGE: _is_center, Verb.DELETE: _is_admin},
+    Role: {**ADMINS_WRITE, Verb.INSPECT: _is_admin_or_auditor},
+    Membership: ADMINS_WRITE,
+    Grant: {**ADMINS_WRITE, Verb.CONFIRM_NAMES: _is_admin},
+    Approver: {**ADMINS_WRITE, Verb.CONFIRM_NAMES: _is_admin},
+    Rule: ADMINS_WRITE,
+    Limit: ADMINS_WRITE,
+    Secret: ADMINS_WRITE,
+    Credential: {Verb.ADD: _owns_credential, Verb.CHANGE: _owns_credential, Verb.DELETE: _is_admin},
+    Account: {**ADMINS_WRITE, Verb.ADD: _can_add_account},
+    Exposure: ADMINS_WRITE,
+    Approval: {
+        **NOBODY_WRITES,
+        Verb.ASK: _is_member,
+        Verb.REVIEW: _can_review_request,
+        Verb.RELAY: _can_relay_verdicts,
+        Verb.RUN: _can_run_approved_call,
+        Verb.AMEND: _is_requester,
+        Verb.WITHDRAW: _is_requester,
+    },
+    GradeTerms: {**NOBODY_WRITES, Verb.CHANGE: _is_admin},
+    Controls: {**NOBODY_WRITES, Verb.CHANGE: _is_admin},
+    Channel: {**ADMINS_WRITE, Verb.TEST: _is_admin},
+    Delivery: NOBODY_WRITES,
+    Event: NOBODY_WRITES,
+    Call: {**NOBODY_WRITES, Verb.READ_RESULT: _can_read_result},
+    Change: NOBODY_WRITES,
+    Session: NOBODY_WRITES,
 }
 
 
-def has_permission(actor: Actor, verb: str, subject: Model | type[Model]) -> bool:
-    """Given a table in place of a row: whether the actor may do this to rows in general."""
-    model, row = (subject, None) if isinstance(subject, type) else (type(subject), subject)
-    if verb == "list":
+def has_permission(actor: Actor, verb: Verb, subject: Model | type[Model]) -> bool:
+    """Return whether the actor may do this to a row or, given a table, to its rows in general."""
+    model = subject._meta.model  # Not `type(subject)`, since a request's user is wrapped in a lazy object.
+    if verb is Verb.LIST and model in PERMISSIONS:
         return actor.sees_all or (actor.member is not None and model in MEMBER_VISIBILITY)
-    right = PERMISSIONS.get((model, verb))
-    return right(actor, row) if right else actor.is_admin
+    rule = PERMISSIONS.get(model, {}).get(verb)
+    if rule is None:
+        raise UndefinedPermissionError(f"{model.__name__} has no entry for {verb} in PERMISSIONS. Add one.")
+    return rule(actor, None if subject is model else subject)
 
 
-def can_review_now(actor: Actor, approval: Approval, policy: snapshot.CenterSnapshot | None = None) -> bool:
-    has_reviewed = any(actor.user and review.reviewer_id == actor.user.pk for review in approval.reviews.all())
-    return approval.is_open and not has_reviewed and _reviews(actor, approval, policy)
-
-
-def can_set_field(actor: Actor, row: Model, field: str) -> bool:
-    """Whoever sets a command has a shell here, and whoever sets an address can send secrets to it."""
-    if actor.is_admin:
-        return True
-    if isinstance(row, Tool):
-        return field != "secret_arguments"  # It takes something out of the log.
-    return not isinstance(row, Server) or field in OWNER_EDITABLE_FIELDS
-
-
-def require_permission(actor: Actor, verb: str, subject: Model | type[Model]) -> None:
+def require_permission(actor: Actor, verb: Verb, subject: Model | type[Model]) -> None:
+    """Raise PermissionDenied if the actor lacks the permission, or if they or their token's maker is stopped."""
     require_not_stopped(actor)
     require_maker_not_stopped(actor.token)
     if not has_permission(actor, verb, subject):
         raise PermissionDenied(_("You may not do this."))
-    if isinstance(subject, User) and verb in ("add", "invite"):
+    if isinstance(subject, User) and verb in (Verb.ADD, Verb.INVITE):
         require_maker_can_admit(actor.token, subject)
+
+
+def can_review_now(actor: Actor, approval: Approval, policy: CenterSnapshot | None = None) -> bool:
+    """Return whether the request is still open, and the actor may review it and has not done so yet."""
+    has_reviewed = any(actor.user and review.reviewer_id == actor.user.pk for review in approval.reviews.all())
+    return approval.is_open and not has_reviewed and _can_review_request(actor, approval, policy)
+
+
+def can_set_field(actor: Actor, row: Model, field: str) -> bool:
+    """Return whether an actor who may change the row may also set this field of it."""
+    if actor.is_admin:
+        return True
+    if isinstance(row, Tool):
+        return field != "secret_arguments"  # It takes something out of the log.
+    # Whoever sets a server's command has a shell here, and whoever sets its address can send secrets to it.
+    return not isinstance(row, Server) or field in OWNER_EDITABLE_FIELDS

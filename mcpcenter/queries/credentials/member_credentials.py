@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from mcpcenter.models import Account, Credential, Server, User
 from mcpcenter.models.servers import PERSONAL_AUTH_KINDS, ServerAuth
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import select_visible
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.hosts.local_servers import select_local_servers
 
 

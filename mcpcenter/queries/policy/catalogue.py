@@ -10,7 +10,7 @@ from mcpcenter.policy.decision import Caller, DecisionRequest, ReasonCode
 from mcpcenter.policy.patterns import is_pattern
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.types import ToolKind, ToolState, Verdict
-from mcpcenter.queries.policy.name_flags import find_tool_by_either_name
+from mcpcenter.queries.policy.tool_lookup import find_tool_by_either_name
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts, get_snapshot
 
 

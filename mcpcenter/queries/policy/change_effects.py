@@ -15,7 +15,7 @@ from mcpcenter.policy import what_if
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import select_visible
+from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.messages import format_decision
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 

@@ -3,43 +3,22 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from mcpcenter import models
 from mcpcenter.models import Approver, AuditedModel, Grant, Limit, Role, Rule, Token, User
-from mcpcenter.models.tool_names import NameFlag, ToolNamingModel, load_tool_directory
-from mcpcenter.policy.decide import list_usable_tools
-from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.snapshot import Tool
+from mcpcenter.models.name_errors import NameFlag
+from mcpcenter.models.tool_directory import load_tool_directory
+from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.policy.tools.name_matching import ToolDirectory
-from mcpcenter.policy.types import ToolKind
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.auth.permissions import select_visible
-from mcpcenter.queries.policy_snapshot import snapshot
-from mcpcenter.queries.servers.status import is_awaiting_grade, list_misplaced_grades, prefetch_rule_tools
+from mcpcenter.queries.auth.visibility import list_usable_tool_ids, select_visible
+from mcpcenter.queries.policy.prefetching import prefetch_rule_tools
+from mcpcenter.queries.servers.tool_review import is_awaiting_grade, list_misplaced_grades
 
 FlaggedRows = list[tuple[AuditedModel, NameFlag]]
-
-
-def find_tool_by_either_name(policy: snapshot.CenterSnapshot, name: str, known: Iterable[Tool]) -> Tool | None:
-    """Return the tool with this name for hosts, or else the one among `known` that has it as its own name."""
-    if tool := policy.find_tool(ToolKind.TOOL, name):
-        return tool
-    found = [tool for tool in known if tool.kind is ToolKind.TOOL and tool.name == name]
-    if len(found) > 1:
-        told = {"name": name, "names": ", ".join(sorted(tool.exposed_name for tool in found))}
-        raise ValidationError({"tool": _('Several tools are named "%(name)s". Write one of: %(names)s.') % told})
-    return found[0] if found else None
-
-
-def list_usable_tool_ids(member_id: int) -> list[int]:
-    return [
-        tool.id
-        for tool, _decision in list_usable_tools(snapshot.get_snapshot(), Caller(member_id), snapshot.build_facts())
-    ]
 
 
 def _naming(rows: QuerySet[Any]) -> QuerySet[Any]:

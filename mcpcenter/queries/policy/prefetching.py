@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import F, Model, Prefetch, QuerySet
 
-from mcpcenter.models import Approver, Grant, Membership, Role
+from mcpcenter.models import Approver, Grant, Membership, Role, Rule, Tool
 
 
 def prefetch_with_related(model: type[Model], name: str, related: str) -> Any:
@@ -19,3 +19,8 @@ def prefetch_role_details(roles: QuerySet[Role]) -> QuerySet[Role]:
         prefetch_with_related(Approver, "approves", "server"),
     )
     return roles.prefetch_related(Prefetch("memberships", members), granted, approved)
+
+
+def prefetch_rule_tools(rules: QuerySet[Rule]) -> QuerySet[Rule]:
+    tools = Prefetch("server__tools", Tool.objects.select_related("reviewed", "seen"))
+    return rules.select_related("role", "server").prefetch_related(tools)

@@ -23,8 +23,8 @@ from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.types import Grade, ToolKind
 from mcpcenter.queries.policy_snapshot import member_loader as people
 from mcpcenter.queries.policy_snapshot.server_loader import LoadedServer, load_servers
+from mcpcenter.queries.policy_snapshot.skill_loader import load_skills
 from mcpcenter.queries.servers.endpoints import build_endpoint, build_result_masker, select_secret_values
-from mcpcenter.queries.skills import load_skills
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.request import Owner
 

@@ -28,7 +28,7 @@ from mcpcenter.models import User
 from mcpcenter.policy.gateway_addresses import GATEWAY_ADDRESS, ROOT_ADDRESS
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.oauth_tokens import get_public_origin
-from mcpcenter.queries.auth.permissions import list_current_roles
+from mcpcenter.queries.auth.visibility import list_current_roles
 from mcpcenter.signin.oauth.validator import LOOPBACK
 
 LARGEST_REGISTRATION = 16 << 10

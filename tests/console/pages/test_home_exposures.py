@@ -1,7 +1,7 @@
 """What the overview says about credentials to rotate."""
 
 from mcpcenter.models import User
-from mcpcenter.models.secrets import Exposure
+from mcpcenter.models.exposures import Exposure
 from tests.support.center import apply_policy, make_browser
 
 

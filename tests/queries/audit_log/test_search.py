@@ -23,7 +23,7 @@ from tests.support.waiting import wait_until
 def recorded(center, monkeypatch):
     """Some of these calls end up in the index, and the newest do not."""
     monkeypatch.setattr(rollups, "BLOCK_EVENTS", 64)
-    monkeypatch.setattr("mcpcenter.queries.audit_log.search.BLOCK_GROUP_EVENTS", 256)
+    monkeypatch.setattr("mcpcenter.queries.audit_log.search_index.BLOCK_GROUP_EVENTS", 256)
     monkeypatch.setattr(rollups, "EVENTS_PER_BATCH", 100)
     pick, users = random.Random(7), dict(User.objects.values_list("username", "pk"))
     with log_transaction() as log:

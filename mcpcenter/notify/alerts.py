@@ -9,6 +9,7 @@ import msgspec
 from audit import checkpoints
 from audit.log import log_transaction
 from mcpcenter.models import Alert, Channel, Delivery, Limit, Progress, Server, Usage, Verification
+from mcpcenter.policy.limits import CounterKey
 from mcpcenter.queries.audit_log.call_stats import sum_recent_stats
 from mcpcenter.queries.checks import select_failing_results
 from mcpcenter.queries.credentials.member_credentials import iter_refused_credentials
@@ -37,7 +38,9 @@ def _conditions() -> Iterator[tuple[str, str]]:
     if "" in figures and figures[""].refused >= BURST:
         yield "refusals", ""
     for budget in Limit.objects.exclude(result_tokens=None).select_related("role", "server"):
-        spent = Usage.objects.filter(counter__startswith=f"{budget.pk}:", until__gt=time.time())
+        spent = Usage.objects.filter(
+            counter__startswith=CounterKey.format_limit_prefix(budget.pk), until__gt=time.time()
+        )
         if spent.filter(amount__gte=budget.result_tokens).exists():
             yield "budget", str(budget)[:200]
     if (last := Verification.objects.last()) and last.fault:

@@ -75,7 +75,7 @@ def _decide(snapshot: Snapshot, request: DecisionRequest, facts: Facts) -> Decis
         return build_denial(ReasonCode.NO_CREDENTIAL, server=tool.server.slug)
     if facts.usage and decision.verdict is not Verdict.DENY:
         for limit in list_applicable_limits(snapshot, caller, tool, facts):
-            used = facts.usage.get(limit.counter(caller.member_id, caller.token_id))
+            used = facts.usage.get(limit.build_counter_key(caller.member_id, caller.token_id))
             if used and used.amount >= limit.max_amount and facts.now < used.window_end:
                 code = ReasonCode.OVER_BUDGET if limit.is_budget else ReasonCode.RATE_LIMITED
                 return build_denial(

@@ -1,4 +1,8 @@
-"""What this process knows of limits. Calls are counted with their record; result tokens are pooled each second."""
+"""Each process keeps its own view of how much of each limit is used, so that deciding needs no database.
+
+Calls are counted in the database when their start is recorded. Result tokens are counted here, and are added to the
+shared totals once a second.
+"""
 
 import time
 from datetime import timedelta
@@ -10,57 +14,66 @@ from mcpcenter.calls.answers import estimate_tokens
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.policy.decide import list_applicable_limits
 from mcpcenter.policy.decision import Caller
-from mcpcenter.policy.limits import PERIOD_SECONDS, Limit, Quota, WindowUsage, is_open
+from mcpcenter.policy.limits import PERIOD_SECONDS, CounterKey, Limit, Quota, WindowUsage, is_window_open
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 
 
 class UsageMeter:
+    """The meter holds the usage that `decide` reads, and the result tokens that are not saved yet."""
+
     def __init__(self) -> None:
-        self.usage: dict[str, WindowUsage] = {}
-        self._unsaved: dict[str, WindowUsage] = {}
+        self.usage: dict[CounterKey, WindowUsage] = {}
+        self._unsaved: dict[CounterKey, WindowUsage] = {}
 
     def charge_result(self, snapshot: CenterSnapshot, caller: Caller, tool: Tool, answer: Json) -> None:
         """Count an answer, or one page of it, against the caller's budgets as it is handed out."""
         budgets = list_quotas(snapshot, caller, tool, budgets=True)
         tokens = estimate_tokens(answer) if budgets else 0
         for budget in budgets:
-            for counts in (self.usage, self._unsaved):
-                _add(counts, budget.counter, WindowUsage(tokens, budget.window_end))
+            added = WindowUsage(tokens, budget.window_end)
+            _add_usage(self.usage, budget.counter, added)
+            _add_usage(self._unsaved, budget.counter, added)
 
     async def sync(self, database: DatabaseThreads) -> None:
-        saving, self._unsaved = self._unsaved, {}
+        """Save this process's result tokens, and fetch the totals of all processes."""
+        saving = self._unsaved
+        self._unsaved = {}
         try:
-            pooled = await database(limit_usage.sync_budget_usage, saving)
+            totals = await database(limit_usage.sync_budget_usage, saving)
         except BaseException:
-            for counter, used in saving.items():
-                _add(self._unsaved, counter, used)
+            for counter, usage in saving.items():  # Keep them for the next attempt.
+                _add_usage(self._unsaved, counter, usage)
             raise
-        for counter, used in self._unsaved.items():
-            _add(pooled, counter, used)
-        self.usage = pooled
+        for counter, usage in self._unsaved.items():  # These were charged while the others were being saved.
+            _add_usage(totals, counter, usage)
+        self.usage = totals
 
 
-def _add(counts: dict[str, WindowUsage], counter: str, more: WindowUsage) -> None:
-    before = counts.get(counter)
-    counts[counter] = (
-        WindowUsage(before.amount + more.amount, before.window_end)
-        if before and is_open(counter, before, time.time())
-        else more
-    )
+def _add_usage(usage_by_counter: dict[CounterKey, WindowUsage], counter: CounterKey, added: WindowUsage) -> None:
+    """Add to the counter's open window or, if it has none, start the window of `added`."""
+    current = usage_by_counter.get(counter)
+    if current and is_window_open(counter, current, time.time()):
+        usage_by_counter[counter] = current.add(added.amount)
+    else:
+        usage_by_counter[counter] = added
 
 
 def list_quotas(snapshot: CenterSnapshot, caller: Caller, tool: Tool, *, budgets: bool) -> list[Quota]:
-    """Return the counters of the tool's budgets, or else of its limits on calls, that hold for this caller."""
+    """Return the caller's quotas for this tool: its budgets, or else its limits on calls."""
     limits = list_applicable_limits(snapshot, caller, tool, build_facts()) if tool.limits else ()
-    return [_count_of(limit, caller) for limit in limits if limit.is_budget is budgets]
+    return [_build_quota(limit, caller) for limit in limits if limit.is_budget is budgets]
 
 
-def _count_of(limit: Limit, caller: Caller) -> Quota:
-    """A day ends at midnight. A shorter period begins with its first call."""
-    until = time.time() + limit.seconds
-    if limit.seconds == PERIOD_SECONDS["day"]:
-        tomorrow = timezone.localtime(timezone=timezone.get_default_timezone()) + timedelta(days=1)
-        until = tomorrow.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
-    return Quota(limit.counter(caller.member_id, caller.token_id), limit.max_amount, until)
+def _build_quota(limit: Limit, caller: Caller) -> Quota:
+    counter = limit.build_counter_key(caller.member_id, caller.token_id)
+    return Quota(counter, limit.max_amount, _compute_window_end(limit))
+
+
+def _compute_window_end(limit: Limit) -> float:
+    """Return when a window that opens now would end. A day ends at midnight, and a shorter period runs in full."""
+    if limit.seconds != PERIOD_SECONDS["day"]:
+        return time.time() + limit.seconds
+    tomorrow = timezone.localtime(timezone=timezone.get_default_timezone()) + timedelta(days=1)
+    return tomorrow.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()

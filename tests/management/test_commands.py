@@ -8,8 +8,9 @@ import pytest
 from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.servers.shop import Shop
 from tests.support.asgi_server import AsgiServer
+from tests.support.processes import is_alive, wait_for_descendant
 from tests.support.programs import require_sandbox
-from tests.support.waiting import is_alive, wait_until
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.from_nothing
@@ -39,16 +40,17 @@ def test_stopping_leaves_no_process_behind(installed, shop, stop, sandbox):
     installed.apply(shop.policy(url="", command=MISBEHAVING_SERVER, sandbox=sandbox, tools={"leave_a_child": "low"}))
     serving = installed.serve(worker=True)
     assert "/accounts/link/" in serving.line()
-    assert installed.post(installed.token("dev"), "tools/call", {"name": "shop_leave_a_child"}).json()["result"][
-        "content"
-    ]
-    children = psutil.Process(serving.process.pid).children(recursive=True)
-    assert serving.worker() in children and "600" in {child.cmdline()[-1] for child in children}
-    sockets = [{each.laddr for each in one.net_connections()} for one in (children[0].parent(), serving.worker())]
-    assert sockets[0] and sockets[0].isdisjoint(sockets[1])
+    reply = installed.post(installed.token("dev"), "tools/call", {"name": "shop_leave_a_child"})
+    assert reply.json()["result"]["content"]
+    serve = psutil.Process(serving.process.pid)
+    worker = serving.worker()
+    left_child = wait_for_descendant(serve, lambda process: process.cmdline() == ["sleep", "600"])
+    descendants = {worker, left_child, *serve.children(recursive=True)}
+    serve_sockets = {socket.laddr for socket in serve.net_connections()}
+    assert serve_sockets and serve_sockets.isdisjoint(socket.laddr for socket in worker.net_connections())
     serving.process.send_signal(stop)
-    assert serving.process.wait(20) == (-stop if stop == signal.SIGKILL else 0)
-    wait_until(lambda: not any(map(is_alive, children)), timeout=5)
+    assert serving.process.wait(30) == (-stop if stop == signal.SIGKILL else 0)
+    wait_until(lambda: not any(map(is_alive, descendants)), timeout=10)
 
 
 def test_the_worker_discovers_a_server_that_was_down_when_it_was_saved(installed):

@@ -14,8 +14,8 @@ import psycopg
 
 from bench.ports import free_port
 from tests.support.hosts import CenterClients
+from tests.support.processes import wait_for_descendant
 from tests.support.programs import ROOT
-from tests.support.waiting import wait_until
 
 POSTGRESQL_URL = os.environ.get("TEST_DATABASE_URL")
 
@@ -50,7 +50,7 @@ class ServeProcess:
     def worker(self):
         """The one process below `serve` that lets calls come first."""
         serve = psutil.Process(self.process.pid)
-        return wait_until(lambda: [each for each in serve.children(recursive=True) if each.nice() > serve.nice()])[0]
+        return wait_for_descendant(serve, lambda process: process.nice() > serve.nice())
 
     def stop(self):
         self.process.terminate()

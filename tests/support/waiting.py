@@ -1,19 +1,15 @@
+"""Tests wait for a condition with these functions, and never for a fixed time."""
+
 import time
 
-import psutil
+DEFAULT_TIMEOUT_SECONDS = 30  # Only a failing test waits this long, so it allows for a very busy machine.
+POLL_SECONDS = 0.02
 
 
-def wait_until(condition, timeout=15):
-    """The condition's first true value."""
+def wait_until(condition, timeout=DEFAULT_TIMEOUT_SECONDS):
+    """Call `condition` until it returns a true value, and return that value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(POLL_SECONDS)
     return value
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -9,7 +9,8 @@ from tests.servers.shop import Shop
 from tests.support.asgi_server import AsgiServer
 from tests.support.center import list_events, make_browser
 from tests.support.hosts import get_text
-from tests.support.waiting import is_alive, wait_until
+from tests.support.processes import is_alive, wait_for_descendant
+from tests.support.waiting import wait_until
 
 
 def test_each_token_has_its_own_process_which_it_keeps_between_calls(center):
@@ -66,8 +67,8 @@ def test_a_closed_process_takes_its_whole_group_along(center, monkeypatch, why):
     center.add("notes", command=MISBEHAVING_SERVER, sandbox=False)
     before = set(psutil.Process().children(recursive=True))
     center.host("dev").text("notes_leave_a_child")
-    started = set(psutil.Process().children(recursive=True)) - before
-    assert "sleep" in {process.name() for process in started}
+    left_child = wait_for_descendant(psutil.Process(), lambda each: each not in before and each.name() == "sleep")
+    started = {left_child, *psutil.Process().children(recursive=True)} - before
     if why == "idle":
         monkeypatch.setattr("mcpcenter.upstream.connections.pool.IDLE_SECONDS", 0)
     else:

@@ -5,7 +5,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support.waiting import is_alive, wait_until
+from tests.support.processes import is_alive
+from tests.support.waiting import wait_until
 
 DIES_WHILE_STARTING = """
 import asyncio, os, sys, uvloop

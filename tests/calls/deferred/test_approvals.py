@@ -1,3 +1,5 @@
+"""Held calls and requests for access, from the request to its end."""
+
 from datetime import timedelta
 
 import pytest
@@ -42,7 +44,8 @@ def test_a_requester_confirms_only_where_allowed_and_only_in_a_browser(center, s
     assert "shop_refund needs 1" in make_browser("admin").get("/").text
     center.apply({"grades": {"high": {"requester_confirms": True}}})
     assert "shop_refund needs 1" not in make_browser("admin").get("/").text
-    first, second = hold(host), hold(host, amount=2)
+    first = hold(host)
+    second = hold(host, amount=2)
     assert "signed-in browser" in center.api("dev").post(f"/approvals/{first}/approve/").text
     for ticket in (first, second):
         press("dev", ticket, "approve")
@@ -100,7 +103,8 @@ def test_a_relayed_verdict_is_checked_and_recorded_as_the_approver_s(center):
 
 
 def test_a_tool_is_asked_for_granted_and_expires(center):
-    api, host = center.api("dev"), center.host("dev")
+    api = center.api("dev")
+    host = center.host("dev")
     asked = {"tool": "shop_add_note", "hours": 2, "reason": "值班"}
     request = api.post("/approvals/", json=asked).json()
     assert api.post("/approvals/", json=asked).status_code == 409
@@ -143,7 +147,8 @@ def test_an_emergency_stop_ends_pending_approved_and_queued_calls(center, shop, 
     host = center.host("ops1")
     center.approve(approved := hold(host), "ops2")
     settings.APPROVAL_WAIT_SECONDS = 20
-    waiting, running = host.start("shop_refund", order="b", amount=2), host.start("shop_get_when_open")
+    waiting = host.start("shop_refund", order="b", amount=2)
+    running = host.start("shop_get_when_open")
     wait_until(lambda: shop.calls and len(list_events("call.held")) == 2)
     queued = host.start("shop_echo", text="a")
     wait_until(lambda: sum(center.service._dispatcher._limits._calls.values()) == 2)

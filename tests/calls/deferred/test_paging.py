@@ -35,9 +35,10 @@ def output_schema(host):
     return next(tool.output_schema for tool in host.list_tools().tools if tool.name == "typed_get_reply")
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_long_structure_is_a_success_in_pages_of_text(center, typed, era):
-    host, structure = center.host("dev", era), {"rows": [{"id": number} for number in range(5000)]}
+@pytest.mark.parametrize("version", PROTOCOL_VERSIONS)
+def test_a_long_structure_is_a_success_in_pages_of_text(center, typed, version):
+    host = center.host("dev", version)
+    structure = {"rows": [{"id": number} for number in range(5000)]}
     assert output_schema(host) is None
     for result in ({"content": [], "structuredContent": structure}, reply(structure)):
         found = fetch_pages(host, host.call("typed_get_reply", result=result))

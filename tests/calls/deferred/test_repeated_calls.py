@@ -95,7 +95,8 @@ def test_a_repeated_write_says_that_it_did_not_run_and_the_next_one_runs(center,
 
 
 def test_an_approved_call_is_joined_by_its_member_s_other_token(center, shop, left_uncollected):
-    host, refund = center.host("ops1"), {"order": "a", "amount": 1}
+    host = center.host("ops1")
+    refund = {"order": "a", "amount": 1}
     center.approve(get_ticket(host.call("shop_refund", **refund)), "ops2")
     left_uncollected(host, "shop_refund", **refund)
     again = center.host("ops1").call("shop_refund", **refund)

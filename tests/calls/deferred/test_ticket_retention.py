@@ -33,9 +33,10 @@ def test_a_ticket_s_arguments_go_when_the_log_s_do(center):
 
 
 def test_slow_calls_count_towards_the_cap_on_stored_results(center, shop, settings, monkeypatch):
-    monkeypatch.setattr(tickets, "MAX_STORED_RESULTS", 2, raising=False)
+    monkeypatch.setattr(tickets, "MAX_STORED_RESULTS", 2)
     settings.WAIT_SECONDS = 0.05
-    host, issued = center.host("ops1"), []
+    host = center.host("ops1")
+    issued = []
     for number in range(3):
         shop.is_stalling = True
         issued.append(get_ticket(host.call("shop_add_note", text=str(number))))

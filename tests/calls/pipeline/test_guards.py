@@ -1,3 +1,5 @@
+"""What the guards do to long results, images and text that reads as instructions."""
+
 import base64
 import json
 
@@ -11,9 +13,9 @@ from tests.support.paging import fetch_pages, join_pages
 ROWS = "".join(f"第{number}行, row {number}\n" for number in range(4000))
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_long_result_comes_in_pages_cut_at_lines(center, shop, era):
-    host = center.host("dev", era)
+@pytest.mark.parametrize("version", PROTOCOL_VERSIONS)
+def test_a_long_result_comes_in_pages_cut_at_lines(center, shop, version):
+    host = center.host("dev", version)
     pages = fetch_pages(host, host.call("shop_echo", text=ROWS))
     assert pages[0].content[0].text.startswith(f"[MCP Center: {len(ROWS)} characters in all. This is page 1 of 4.")
     assert all(len(get_text(page)) <= 20_000 and get_text(page).endswith("\n") and not page.is_error for page in pages)

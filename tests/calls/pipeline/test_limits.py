@@ -1,3 +1,5 @@
+"""Rate limits and budgets, through the gateway."""
+
 import re
 
 from mcpcenter.models import Usage

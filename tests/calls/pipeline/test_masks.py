@@ -20,11 +20,12 @@ def store(center, value):
     center.api("admin").post("/secrets/", json={"name": "key", "value": value}).raise_for_status()
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
+@pytest.mark.parametrize("version", PROTOCOL_VERSIONS)
 @pytest.mark.parametrize("pattern", ["[A-Za-z0-9]{16,}", "[a-z]{4,}", ".+", r"\C"])
-def test_a_pattern_masks_payloads_and_none_of_the_protocol(center, shop, era, pattern):
+def test_a_pattern_masks_payloads_and_none_of_the_protocol(center, shop, version, pattern):
     center.apply(shop.policy(mask_patterns=[pattern], max_result_chars=0))
-    host, word = center.host("dev", era), "abcdefghijklmnopqr"
+    host = center.host("dev", version)
+    word = "abcdefghijklmnopqr"
     reply = {"content": [{"type": "text", "text": word}, IMAGE], "structuredContent": {"n": 1}}
     result = host.call("shop_get_reply", result=reply)
     assert (result.is_error, list(result.structured_content.values())) == (False, [1])

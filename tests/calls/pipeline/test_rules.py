@@ -1,3 +1,5 @@
+"""Rules on arguments, through the gateway."""
+
 import pytest
 
 from mcpcenter.models import Rule
@@ -14,10 +16,10 @@ def amount(most, **more):
     return {"tool": "refund", "argument": "amount", "range": {"max": most}, "otherwise": "hold", **more}
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_failed_rule_refuses_and_says_why(center, shop, era):
+@pytest.mark.parametrize("version", PROTOCOL_VERSIONS)
+def test_a_failed_rule_refuses_and_says_why(center, shop, version):
     center.apply(shop.policy(rules=[WITHIN]))
-    host = center.host("dev", era)
+    host = center.host("dev", version)
     assert host.text("shop_echo", text="/srv/repo/a") == "/srv/repo/a"
     refused = host.call("shop_echo", text="/srv/repo-old")
     assert get_text(refused) == 'shop_echo was refused: "text" must be a path within /srv/repo.'

@@ -45,7 +45,8 @@ def test_approved_access_is_to_the_tool_that_was_asked_for(center, shop):
 
 
 def test_a_tool_that_was_read_before_its_grade_was_raised_cannot_be_sent_back(center):
-    api, address = center.api("admin"), f"/tools/{Tool.objects.get(name='echo').pk}/"
+    api = center.api("admin")
+    address = f"/tools/{Tool.objects.get(name='echo').pk}/"
     read = api.get(address).json()
     api.patch(address, json={"grade": "high"})
     assert api.patch(address, json=read | {"description": "Mine."}).status_code == 409

@@ -1,3 +1,5 @@
+"""Checks of skills and the basic checks of servers."""
+
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from xml.etree import ElementTree

@@ -1,3 +1,5 @@
+"""Running skills: their steps, held and slow steps, failures and restarts."""
+
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +22,8 @@ from tests.support.programs import ROOT, require_node_program, require_program
 from tests.support.waiting import wait_until
 
 
-def step(its_id, tool, **arguments):
-    return {"id": its_id, "server": "shop", "tool": tool, "arguments": arguments}
+def step(step_id, tool, **arguments):
+    return {"id": step_id, "server": "shop", "tool": tool, "arguments": arguments}
 
 
 def skill(*steps, **more):
@@ -39,10 +41,10 @@ REFUND = skill(
 ANSWER = '{"paid":"refund done","told":"add_note done"}'
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_held_step_resumes_without_repeating_and_all_share_one_trace(center, shop, era):
+@pytest.mark.parametrize("version", PROTOCOL_VERSIONS)
+def test_a_held_step_resumes_without_repeating_and_all_share_one_trace(center, shop, version):
     apply_policy(REFUND)
-    host = center.host("ops1", era)
+    host = center.host("ops1", version)
     held = host.call("skill_job", order="A-1")
     assert 'step "pay"' in get_text(held) and get_ticket(host.call("skill_job", order="A-1")) == get_ticket(held)
     assert get_refusal(center.host("ops3").resume(get_ticket(held))) == "no_such_ticket"
@@ -64,7 +66,8 @@ def test_a_held_step_resumes_without_repeating_and_all_share_one_trace(center, s
 def test_a_skill_never_widens_access_and_needs_its_own_grant(center, shop):
     apply_policy(REFUND | {"users": {"dev": {"grants": [{"skills": ["job"]}]}}})
     apply_policy({"users": {"outsider": {"grants": [{"server": "shop", "up_to": "high"}]}}})
-    dev, outsider = center.host("dev"), center.host("outsider")
+    dev = center.host("dev")
+    outsider = center.host("outsider")
     assert "skill_job" in center.host("ops1").names() and "skill_job" not in dev.names() + outsider.names()
     assert 'step "note" (shop add_note) would be refused' in get_text(dev.call("skill_job", order="1"))
     assert get_refusal(outsider.call("skill_job", order="1")) == "not_granted"
@@ -124,7 +127,8 @@ def test_a_restart_between_steps_or_within_one_repeats_none(installed, shop, sta
     installed.env["MCPCENTER_LEASE_SECONDS"] = "1"
     slow = {"description": "Waits.", "steps": [step("note", "add_note", text="slow"), step("wait", "get_when_open")]}
     installed.apply(shop.policy() | {"skills": REFUND["skills"] | {"slow": slow}})
-    serving, token = installed.serve(), installed.token("ops1")
+    serving = installed.serve()
+    token = installed.token("ops1")
     host = installed.host(token=token)
     ticket = get_ticket(host.call("skill_job", order="A-1"))
     stack.enter_context(ThreadPoolExecutor()).submit(installed.post, token, "tools/call", {"name": "skill_slow"})
@@ -140,7 +144,8 @@ def test_a_restart_between_steps_or_within_one_repeats_none(installed, shop, sta
 
 def test_a_run_whose_process_died_just_after_a_step_goes_on_with_the_next(center, shop, monkeypatch):
     apply_policy(skill(step("note", "add_note", text="a"), step("tell", "echo", text=SAID)))
-    keep, host = runs.save_progress, center.host("ops1")
+    keep = runs.save_progress
+    host = center.host("ops1")
     with monkeypatch.context() as patch:
         patch.setattr(runs, "save_progress", lambda run: keep(run) and False)
         ticket = get_ticket(host.call("skill_job"))

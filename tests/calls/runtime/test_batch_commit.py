@@ -1,7 +1,8 @@
 """A writer that has had the log to itself does not read the head first, and still misses no other's change."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import pytest
 from django.db import connection
@@ -39,26 +40,24 @@ def test_it_writes_after_what_another_wrote(alone):
 
 
 def test_a_change_that_commits_while_it_waits_makes_its_call_stale(alone):
-    version, is_locked = read_versions()[0], threading.Event()
-    is_writing = threading.Event()
+    version = read_versions()[0]
+    has_sent_a_statement = threading.Event()
 
-    def change():
-        with log_transaction() as log:
-            log.changed_parts.add("role:1")
-            is_locked.set()
-            is_writing.wait(10)
-        connection.close()
+    def note_statement(execute, *arguments):
+        has_sent_a_statement.set()
+        return execute(*arguments)
 
-    class Watched(list):
-        def __iter__(self):
-            is_writing.set()
-            return super().__iter__()
+    def commit():
+        with closing(connection), connection.execute_wrapper(note_statement):
+            return alone.commit([noted(version), noted()])
 
     with ThreadPoolExecutor() as threads:
-        changing = threads.submit(change)
-        assert is_locked.wait(10)
-        started, closed = alone.commit(Watched([noted(version), noted()]))
-    changing.result()
+        with log_transaction() as log:
+            log.changed_parts.add("role:1")
+            committing = threads.submit(commit)
+            assert has_sent_a_statement.wait(10)
+            assert not wait([committing], timeout=0.1).done
+        started, closed = committing.result()
     assert (type(started), closed, Event.objects.count()) == (StaleDecision, 3, 3)
 
 

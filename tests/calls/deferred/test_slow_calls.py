@@ -1,4 +1,8 @@
-import httpx2
+"""Calls that outlast their caller's wait."""
+
+from contextlib import closing
+from http.client import HTTPConnection
+
 import pytest
 from django.utils.timezone import now
 
@@ -14,13 +18,16 @@ def short_wait(center, settings):
     settings.WAIT_SECONDS = 0.3
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_slow_call_answers_with_a_ticket_goes_on_and_runs_once_however_it_is_repeated(center, shop, era):
-    host = center.host("dev", era)
+@pytest.mark.parametrize("version", PROTOCOL_VERSIONS)
+def test_a_slow_call_answers_with_a_ticket_goes_on_and_runs_once_however_it_is_repeated(
+    center, shop, settings, version
+):
+    host = center.host("dev", version)
     slow = host.call("shop_get_when_open")
     assert "still running" in get_text(slow)
     assert get_ticket(host.call("shop_get_when_open")) == get_ticket(host.resume(get_ticket(slow))) == get_ticket(slow)
     shop.gate_is_open = True
+    settings.WAIT_SECONDS = 10
     wait_until(lambda: Ticket.objects.get().state == "done")
     assert b"get_when_open done" not in bytes(Ticket.objects.get().sealed_result)
     assert get_refusal(center.host("ops1").resume(get_ticket(slow))) == "no_such_ticket"
@@ -55,8 +62,10 @@ def test_a_host_that_hangs_up_finds_its_call_again(center, shop, settings):
     http = center.http(center.token("dev"))
     http.headers["Mcp-Session-Id"] = http.post("/mcp", json=INITIALIZE).headers["Mcp-Session-Id"]
     call = INITIALIZE | {"method": "tools/call", "params": {"name": "shop_get_when_open"}}
-    with pytest.raises(httpx2.ReadTimeout):
-        http.post("/mcp", json=call, timeout=0.5)
+    request = http.build_request("POST", "/mcp", json=call)
+    with closing(HTTPConnection(request.url.host, request.url.port)) as connection:
+        connection.request("POST", "/mcp", request.content, dict(request.headers))
+        wait_until(lambda: shop.calls)
     wait_until(Ticket.objects.exists)
     shop.gate_is_open = True
     assert "get_when_open done" in http.post("/mcp", json=call).text

@@ -1,1 +1,1 @@
-"""Door: the MCP endpoint."""
+"""This package is the MCP endpoint that hosts connect to."""

@@ -1,4 +1,4 @@
-"""The MCP endpoint over HTTP, for both eras. The SDK classifies and validates each message."""
+"""This module serves the MCP endpoint over HTTP, in every protocol version. The SDK validates each message."""
 
 import re
 from urllib.parse import quote
@@ -23,12 +23,12 @@ from starlette.types import Receive, Scope, Send
 from mcpcenter.calls.call import CallerRejected, Origin, owner_of
 from mcpcenter.calls.relay.host_capabilities import filter_capabilities
 from mcpcenter.calls.service import CallService
-from mcpcenter.gateway import handshake, streams
-from mcpcenter.gateway.methods import METHODS
-from mcpcenter.gateway.request import HttpError, Message, check_site, read_headers, read_message
+from mcpcenter.gateway import handshake, listening
+from mcpcenter.gateway.methods import HANDLERS
+from mcpcenter.gateway.request import HttpError, Message, check_host_and_origin, read_headers, read_message
 from mcpcenter.gateway.request_context import RequestContext
 from mcpcenter.gateway.response import Headers, HttpChannel
-from mcpcenter.gateway.sessions import Session, SessionStore, host_fields
+from mcpcenter.gateway.sessions import Session, SessionStore, extract_host_fields
 from mcpcenter.policy.decision import UNAUTHENTICATED_CODES, ReasonCode
 from mcpcenter.policy.listing.tool_lists import CONTINUE_TOOL
 from mcpcenter.policy.types import Json
@@ -39,134 +39,155 @@ from mcpcenter.upstream.connections.handshake import CENTER_INFO
 from mcpcenter.upstream.transports.streamable_http import SESSION_HEADER
 
 REQUEST_CANCELLED = -32800
+REQUEST_REFUSED = -32001
 Reply = tuple[int, Json | None]  # An HTTP status, and the `result` or `error` that goes with it.
 
 
 class Gateway:
+    """This is the ASGI application behind every MCP address."""
+
     def __init__(self, service: CallService) -> None:
         self._service = service
         self._sessions = SessionStore()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send, address: re.Match[str]) -> None:
-        server, is_local = address["server"], bool(address["local"])
+        """Authenticate and answer one HTTP request. `address` is the match of its path."""
+        is_local = bool(address["local"])
         headers = read_headers(scope)
         version = headers.get(MCP_PROTOCOL_VERSION_HEADER, LATEST_HANDSHAKE_VERSION)
         origin = Origin(Interface.GATEWAY, scope["client"][0] if scope.get("client") else None)
-        exchange = HttpChannel(
+        channel = HttpChannel(
             receive, send, headers.get("accept", "*/*"), stateless=version not in HANDSHAKE_PROTOCOL_VERSIONS
         )
         try:
-            check_site(headers)
-            if is_local and not exchange.stateless:
+            check_host_and_origin(headers)
+            if is_local and not channel.stateless:
                 raise HttpError(400, "This address is for the center's client. Have the host start its `run`.")
             caller = await self._service.authenticator.authenticate(headers.get("authorization", ""), address, origin)
             message = await read_message(headers, receive, is_local) if scope["method"] == "POST" else None
             # Whoever has lost a role since a call started must still hear what became of that call.
-            if not (message and message.method == "tools/call" and (message.params or {}).get("name") == CONTINUE_TOOL):
+            if not (message and _is_continue_call(message)):
                 await self._service.authenticator.check_role(caller, origin)
             token = self._service.snapshot.tokens.get(caller.token_id or 0)
-            exchange.begin(token.wait_seconds if token else None)
-            visit = RequestContext(self._service, caller, server, headers, origin, exchange)
-            status, answer = await (self._post(visit, message) if message else self._other(visit, scope["method"]))
-        except (HttpError, CallerRejected, Error) as trouble:
-            status, answer, extra = _turned_away(trouble, headers.get("host", ""), scope["path"])
-            exchange.headers += extra
+            channel.start(token.wait_seconds if token else None)
+            context = RequestContext(self._service, caller, address["server"], headers, origin, channel)
+            if message:
+                status, body = await self._handle_post(context, message)
+            else:
+                status, body = await self._handle_get_or_delete(context, scope["method"])
+        except (HttpError, CallerRejected, Error) as error:
+            status, body, error_headers = _build_error_response(error, headers.get("host", ""), scope["path"])
+            channel.headers += error_headers
         finally:
-            exchange.stop_watching()
-        await exchange.finish(status, answer)
+            channel.stop_watching_socket()
+        await channel.finish(status, body)
 
-    async def _other(self, visit: RequestContext, http_method: str) -> Reply:
-        if visit.exchange.stateless or http_method not in ("GET", "DELETE"):
+    async def _handle_get_or_delete(self, context: RequestContext, http_method: str) -> Reply:
+        """Open a session's notification stream for GET, or end the session for DELETE."""
+        if context.channel.stateless or http_method not in ("GET", "DELETE"):
             raise HttpError(405, "Method Not Allowed")
-        session = self._join(visit)
+        session = self._attach_session(context)
         if http_method == "GET":
-            await streams.stream_session(visit, session)
+            await listening.stream_notifications(context, session)
         else:
             session.ended = True
-            for line in filter(None, [session.stream, *session.requests.values()]):
-                line.disconnect(cancelled=True)
+            for open_channel in filter(None, [session.stream, *session.requests.values()]):
+                open_channel.disconnect(cancelled=True)
         return 200, None
 
-    async def _post(self, visit: RequestContext, message: Message) -> Reply:
-        exchange = visit.exchange
+    async def _handle_post(self, context: RequestContext, message: Message) -> Reply:
+        """Handle one JSON-RPC message: a request, a notification, or the answer to a question."""
+        channel = context.channel
         if message.method is None or message.id is UNSET:
-            if not exchange.stateless:
-                _take_notice(visit, self._join(visit), message)
+            if not channel.stateless:
+                _handle_notification_or_answer(context, self._attach_session(context), message)
             return 202, None
-        exchange.request_id = message.id
-        if exchange.stateless:
-            return await _answer(visit, message.method, message.params, _classify(visit, message))
+        channel.request_id = message.id
+        if channel.stateless:
+            return await _dispatch(context, message.method, message.params, _read_stateless_envelope(context, message))
         if message.method == "initialize":
-            return await self._initialize(visit, message.params)
-        session = self._join(visit)
-        session.requests[message.id] = exchange
+            return await self._initialize(context, message.params)
+        session = self._attach_session(context)
+        session.requests[message.id] = channel
         try:
-            return await _answer(visit, message.method, message.params, session.version)
+            return await _dispatch(context, message.method, message.params, session.version)
         finally:
             session.requests.pop(message.id, None)
 
-    def _join(self, visit: RequestContext) -> Session:
-        session = self._sessions.find(owner_of(visit.caller), visit.headers.get(SESSION_HEADER))
-        visit.origin = replace(visit.origin, **session.origin)
-        visit.exchange.session, visit.exchange.capabilities = session, session.capabilities
+    def _attach_session(self, context: RequestContext) -> Session:
+        """Find the session that the request names, and give the request its origin and capabilities."""
+        session = self._sessions.find(owner_of(context.caller), context.headers.get(SESSION_HEADER))
+        context.origin = replace(context.origin, **session.origin)
+        context.channel.session = session
+        context.channel.capabilities = session.capabilities
         return session
 
-    async def _initialize(self, visit: RequestContext, params: Json | None) -> Reply:
-        status, answer = await _answer(visit, "initialize", params, LATEST_HANDSHAKE_VERSION)
-        if params and answer and "result" in answer:
+    async def _initialize(self, context: RequestContext, params: Json | None) -> Reply:
+        """Answer `initialize`, and open a session if it succeeds."""
+        status, body = await _dispatch(context, "initialize", params, LATEST_HANDSHAKE_VERSION)
+        if params and body and "result" in body:
             session_id, session = self._sessions.open(
-                owner_of(visit.caller), answer["result"]["protocolVersion"], params
+                owner_of(context.caller), body["result"]["protocolVersion"], params
             )
-            session.lists = self._service.subscribers.hash_lists(visit.caller, visit.server)
-            visit.exchange.headers.append((SESSION_HEADER.encode(), session_id.encode()))
-        return status, answer
+            session.list_hashes = self._service.subscribers.hash_lists(context.caller, context.server)
+            context.channel.headers.append((SESSION_HEADER.encode(), session_id.encode()))
+        return status, body
 
 
-def _classify(visit: RequestContext, message: Message) -> str:
-    route = classify_inbound_request({"method": message.method, "params": message.params}, headers=visit.headers)
+def _is_continue_call(message: Message) -> bool:
+    return message.method == "tools/call" and (message.params or {}).get("name") == CONTINUE_TOOL
+
+
+def _read_stateless_envelope(context: RequestContext, message: Message) -> str:
+    """Check a stateless request's headers and `_meta`, note what they say of the host, and return its version."""
+    route = classify_inbound_request({"method": message.method, "params": message.params}, headers=context.headers)
     if isinstance(route, InboundLadderRejection):
         raise HttpError(ERROR_CODE_HTTP_STATUS[route.code], route.message, route.code, route.data)
     assert message.params
-    visit.origin = replace(visit.origin, **host_fields(route.client_info))
-    visit.exchange.capabilities = filter_capabilities(route.client_capabilities) if route.client_capabilities else {}
-    visit.exchange.asked_log_level = message.params["_meta"].get(LOG_LEVEL_META_KEY)
+    context.origin = replace(context.origin, **extract_host_fields(route.client_info))
+    context.channel.capabilities = filter_capabilities(route.client_capabilities) if route.client_capabilities else {}
+    context.channel.requested_log_level = message.params["_meta"].get(LOG_LEVEL_META_KEY)
     return route.protocol_version
 
 
-def _take_notice(visit: RequestContext, session: Session, message: Message) -> None:
+def _handle_notification_or_answer(context: RequestContext, session: Session, message: Message) -> None:
+    """Act on a message that gets no reply: a cancellation, a change of roots, or the answer to a server's question."""
     match message:
         case Message(method="notifications/cancelled", params={"requestId": int() | str() as request_id}):
             # OpenCode cancels calls that have succeeded; those are no longer here.
-            if line := session.requests.get(request_id):
-                line.disconnect(cancelled=True)
+            if open_channel := session.requests.get(request_id):
+                open_channel.disconnect(cancelled=True)
         case Message(method="notifications/roots/list_changed" as method):
-            visit.service.notify_servers(owner_of(visit.caller), method)
-        case Message(method=None, id=str() as question) if question in session.questions:
-            session.questions.pop(question).set_result({"result": message.result or {}, "error": message.error})
+            context.service.notify_servers(owner_of(context.caller), method)
+        case Message(method=None, id=str() as question_id) if question_id in session.pending_questions:
+            session.pending_questions.pop(question_id).set_result(
+                {"result": message.result or {}, "error": message.error}
+            )
 
 
-async def _answer(visit: RequestContext, method: str, params: Json | None, version: str) -> Reply:
-    exchange = visit.exchange
+async def _dispatch(context: RequestContext, method: str, params: Json | None, version: str) -> Reply:
+    """Run a request's handler, and return its result or its protocol error."""
+    channel = context.channel
     try:
-        if handler := METHODS.get(method):
+        if handler := HANDLERS.get(method):
             _validate(method, version, params)
-            result = await handler(visit, params or {})
+            result = await handler(context, params or {})
         else:
-            await visit.service.authenticator.revalidate(visit.caller, visit.origin)
-            result = await handshake.answer(visit, method, params, version)
-            origin = visit.origin
+            await context.service.authenticator.revalidate(context.caller, context.origin)
+            result = await handshake.handle_request(context, method, params, version)
+            origin = context.origin
             if origin.host is None:  # Before there is a session, only `initialize` names the host.
-                origin = replace(origin, **host_fields((params or {}).get("clientInfo")))
-            await visit.service.authenticator.record_connection(visit.caller, origin)
-    except (MCPError, ValidationError) as failure:
-        error = modern_error_data(failure)
+                origin = replace(origin, **extract_host_fields((params or {}).get("clientInfo")))
+            await context.service.authenticator.record_connection(context.caller, origin)
+    except (MCPError, ValidationError) as exception:
+        error = modern_error_data(exception)
         # With this code a status of 400 means a malformed request, which a server's own error is not.
-        is_servers = isinstance(failure, MCPError) and error.code == INVALID_PARAMS
-        status = ERROR_CODE_HTTP_STATUS.get(error.code, 200) if exchange.stateless and not is_servers else 200
+        is_from_server = isinstance(exception, MCPError) and error.code == INVALID_PARAMS
+        status = ERROR_CODE_HTTP_STATUS.get(error.code, 200) if channel.stateless and not is_from_server else 200
         return status, {"error": error.model_dump(exclude_none=True)}
-    if exchange.is_cancelled:
+    if channel.is_cancelled:
         return 200, {"error": {"code": REQUEST_CANCELLED, "message": "Request cancelled"}}
-    return 200, {"result": _for_era(result, exchange.stateless)}
+    return 200, {"result": _adapt_to_protocol_version(result, channel.stateless)}
 
 
 def _validate(method: str, version: str, params: Json | None) -> None:
@@ -176,7 +197,8 @@ def _validate(method: str, version: str, params: Json | None) -> None:
         raise MCPError(METHOD_NOT_FOUND, "Method not found", method) from None
 
 
-def _for_era(result: Json, stateless: bool) -> Json:
+def _adapt_to_protocol_version(result: Json, stateless: bool) -> Json:
+    """Add to a result the fields that the stateless protocol requires, or remove the one that only it knows."""
     if not stateless:
         result.pop("resultType", None)
         return result
@@ -186,17 +208,18 @@ def _for_era(result: Json, stateless: bool) -> Json:
     return result
 
 
-def _turned_away(trouble: HttpError | CallerRejected | Error, host: str, path: str) -> tuple[int, Json, Headers]:
-    if isinstance(trouble, HttpError):
-        return trouble.status, {"error": trouble.error}, [(b"allow", b"POST")] if trouble.status == 405 else []
-    if isinstance(trouble, Error):
+def _build_error_response(error: HttpError | CallerRejected | Error, host: str, path: str) -> tuple[int, Json, Headers]:
+    """Return the status, body and headers for a request that was turned down before it had a result."""
+    if isinstance(error, HttpError):
+        headers = [(b"allow", b"POST")] if error.status == 405 else []
+        return error.status, {"error": error.body}, headers
+    if isinstance(error, Error):
         return 503, {"error": {"code": INTERNAL_ERROR, "message": format_reason(ReasonCode.LOG_UNAVAILABLE)}}, []
-    code = trouble.reason.code
-    answer = {
-        "error": {"code": -32001, "message": format_reason(code, trouble.reason.details), "data": {"reason": code}}
-    }
+    code = error.reason.code
+    text = format_reason(code, error.reason.details)
+    body = {"error": {"code": REQUEST_REFUSED, "message": text, "data": {"reason": code}}}
     if code not in UNAUTHENTICATED_CODES:
-        return 403, answer, []
+        return 403, body, []
     challenge = "" if code is ReasonCode.TOKEN_MISSING else f', error="invalid_token", error_description="{code}"'
     challenge += f', resource_metadata="{get_public_origin(host)}/.well-known/oauth-protected-resource{quote(path)}"'
-    return 401, answer, [(b"www-authenticate", f'Bearer realm="MCP Center"{challenge}'.encode())]
+    return 401, body, [(b"www-authenticate", f'Bearer realm="MCP Center"{challenge}'.encode())]

@@ -1,4 +1,4 @@
-"""The requests that the SDK answers by itself: `initialize`, `server/discover` and `ping`."""
+"""This module has the SDK answer the requests that it can by itself: `initialize`, `server/discover` and `ping`."""
 
 from dataclasses import dataclass
 from typing import Any, cast
@@ -22,23 +22,26 @@ CAPABILITIES: Json = {
 }
 
 
-class _Center(Server[None]):
+class _CenterServer(Server[None]):
+    """This SDK server announces the center's capabilities, though it has none of the handlers for them."""
+
     def get_capabilities(self, *arguments: Any, **options: Any) -> ServerCapabilities:
         return ServerCapabilities.model_validate(CAPABILITIES)
 
 
 @dataclass(frozen=True, slots=True)
-class _Context:
-    """All that these handlers read of the SDK's dispatch context."""
+class _DispatchContext:
+    """This holds all that these handlers read of the SDK's dispatch context."""
 
     request_id: int | str | None
     message_metadata: None = None
 
 
-async def answer(visit: RequestContext, method: str, params: Json | None, version: str) -> Json:
-    server = _Center(CENTER_INFO["name"], version=CENTER_INFO["version"], title="MCP Center")
+async def handle_request(context: RequestContext, method: str, params: Json | None, version: str) -> Json:
+    """Return the SDK's result for a method that the gateway has no handler for, or raise its error."""
+    server = _CenterServer(CENTER_INFO["name"], version=CENTER_INFO["version"], title="MCP Center")
     server.middleware.clear()
-    server.instructions = build_instructions(visit.service.snapshot, visit.caller, visit.server)
+    server.instructions = build_instructions(context.service.snapshot, context.caller, context.server)
     connection = Connection.from_envelope(version, None, None)
-    context = cast(Any, _Context(visit.exchange.request_id))
-    return await serve_one(server, context, method, params, connection=connection, lifespan_state=None)
+    dispatch_context = cast(Any, _DispatchContext(context.channel.request_id))
+    return await serve_one(server, dispatch_context, method, params, connection=connection, lifespan_state=None)

@@ -1,4 +1,4 @@
-"""Reading and checking what a host sends."""
+"""This module reads an HTTP request from a host, and checks its headers, size and nesting."""
 
 from functools import lru_cache
 from typing import Any, Literal
@@ -13,19 +13,23 @@ from mcpcenter.policy.tools.definition_limits import is_deeper_than
 from mcpcenter.policy.types import Json
 
 MAX_REQUEST_BYTES = 4 << 20
-MAX_CLIENT_REQUEST_BYTES = 32 << 20  # Its requests carry local servers' results.
+MAX_CLIENT_REQUEST_BYTES = 32 << 20  # The client's requests carry local servers' results.
 MAX_REQUEST_DEPTH = 64
 
 
 class HttpError(Exception):
-    """A request that is answered before any handler sees it."""
+    """This ends a request with an HTTP status and a JSON-RPC error, which is `body`."""
 
     def __init__(self, status: int, message: str, code: int = INVALID_REQUEST, data: Any = None) -> None:
         self.status = status
-        self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
+        self.body: Json = {"code": code, "message": message}
+        if data is not None:
+            self.body["data"] = data
 
 
 class Message(msgspec.Struct):
+    """A message is a JSON-RPC request, notification or response, as a host sent it."""
+
     jsonrpc: Literal["2.0"]
     id: int | str | msgspec.UnsetType = msgspec.UNSET
     method: str | None = None
@@ -38,33 +42,36 @@ _decoder = msgspec.json.Decoder(Message)
 
 
 @lru_cache(maxsize=64)
-def _is_ours(host: str) -> bool:
+def _is_allowed_host(host: str) -> bool:
     return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
 
 
 def read_headers(scope: Scope) -> dict[str, str]:
-    """A repeated header is joined, as HTTP says, so that it matches nothing that is compared with it."""
+    """Return the headers. A repeated one is joined, as HTTP says, so it matches nothing that it is compared with."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
-        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
+        name = raw_name.decode("latin-1")
+        value = raw_value.decode("latin-1").strip(" \t")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
 
 
-def check_site(headers: dict[str, str]) -> None:
-    """Keeps a web page from reaching the center through its visitor's browser."""
+def check_host_and_origin(headers: dict[str, str]) -> None:
+    """Keep a web page from reaching the center through its visitor's browser."""
     host = headers.get("host", "")
-    if not _is_ours(host):
+    if not _is_allowed_host(host):
         raise HttpError(421, "This is not one of the center's host names. Set MCPCENTER_PUBLIC_URL to its address.")
-    if (origin := headers.get("origin")) and origin not in (settings.PUBLIC_URL, f"http://{host}", f"https://{host}"):
+    origin = headers.get("origin")
+    if origin and origin not in (settings.PUBLIC_URL, f"http://{host}", f"https://{host}"):
         raise HttpError(403, "Requests from other web sites are refused.")
 
 
 async def read_message(headers: dict[str, str], receive: Receive, is_local: bool) -> Message:
+    """Read and parse the body. `is_local` means that it comes from a member's client, which may send more."""
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HttpError(415, "The Content-Type must be application/json.")
-    largest = MAX_CLIENT_REQUEST_BYTES if is_local else MAX_REQUEST_BYTES
-    body = await _read_body(int(headers.get("content-length", 0)), largest, receive)
+    max_bytes = MAX_CLIENT_REQUEST_BYTES if is_local else MAX_REQUEST_BYTES
+    body = await _read_body(int(headers.get("content-length", 0)), max_bytes, receive)
     try:
         message = _decoder.decode(body)
     except msgspec.ValidationError as error:
@@ -72,24 +79,25 @@ async def read_message(headers: dict[str, str], receive: Receive, is_local: bool
     except ValueError as error:
         raise HttpError(400, f"Parse error: {error}", PARSE_ERROR) from None
     except RecursionError:
-        raise _too_deep() from None
-    if body.count(b"{") + body.count(b"[") > MAX_REQUEST_DEPTH and any(
-        is_deeper_than(part, MAX_REQUEST_DEPTH) for part in (message.params, message.result)
-    ):
-        raise _too_deep()
+        raise _make_depth_error() from None
+    # Counting brackets is much cheaper than walking the message, and rules out nearly all requests.
+    may_be_too_deep = body.count(b"{") + body.count(b"[") > MAX_REQUEST_DEPTH
+    if may_be_too_deep and any(is_deeper_than(part, MAX_REQUEST_DEPTH) for part in (message.params, message.result)):
+        raise _make_depth_error()
     return message
 
 
-async def _read_body(declared: int, largest: int, receive: Receive) -> bytearray:
-    body, more = bytearray(), True
-    while more and max(declared, len(body)) <= largest:
+async def _read_body(declared_bytes: int, max_bytes: int, receive: Receive) -> bytearray:
+    body = bytearray()
+    has_more = True
+    while has_more and max(declared_bytes, len(body)) <= max_bytes:
         event = await receive()
         body += event.get("body", b"")
-        more = event.get("more_body", False)
-    if max(declared, len(body)) > largest:
-        raise HttpError(413, f"The request is over the limit of {largest >> 20} MiB.")
+        has_more = event.get("more_body", False)
+    if max(declared_bytes, len(body)) > max_bytes:
+        raise HttpError(413, f"The request is over the limit of {max_bytes >> 20} MiB.")
     return body
 
 
-def _too_deep() -> HttpError:
+def _make_depth_error() -> HttpError:
     return HttpError(400, f"The request is nested deeper than the limit of {MAX_REQUEST_DEPTH}.")

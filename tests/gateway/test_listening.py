@@ -72,8 +72,8 @@ def test_a_revoked_token_loses_its_stream(center):
 
 
 def test_a_token_has_only_so_many_sessions_at_once(center, stack, monkeypatch):
-    for module in ("sessions", "streams"):
-        monkeypatch.setattr(f"mcpcenter.gateway.{module}.MOST_PER_TOKEN", 2)
+    for module in ("sessions", "listening"):
+        monkeypatch.setattr(f"mcpcenter.gateway.{module}.MAX_SESSIONS_PER_TOKEN", 2)
     token = center.token("dev")
     http = center.http(token)
     opened = [{"Mcp-Session-Id": http.post("/mcp", json=INITIALIZE).headers["Mcp-Session-Id"]} for _ in range(5)]

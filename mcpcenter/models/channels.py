@@ -1,6 +1,5 @@
-"""Where notifications go, and the outbox."""
+"""This module defines notification channels, and the deliveries that wait in their outbox or have left it."""
 
-import re
 import uuid
 
 from django.conf import settings
@@ -9,29 +8,24 @@ from django.db import models
 from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 
+from mcpcenter.channels.base import ChannelKind, Destination, KeyUse
+from mcpcenter.channels.registry import CHANNEL_KINDS
 from mcpcenter.models.approvals import Approval
 from mcpcenter.models.base import AuditedModel, TextsField
 from mcpcenter.models.roles import PLAIN_NAME_VALIDATOR, Role
 from mcpcenter.models.secrets import Secret
-from mcpcenter.policy.credentials import SECRET_REFERENCE, resolve_references
+from mcpcenter.policy.credentials.references import SECRET_REFERENCE, resolve_references
 
-# Each kind's label, and its address as the service hands it out.
-KINDS = {
-    "feishu": (_("Feishu"), "https://open.feishu.cn/open-apis/bot/v2/hook/…"),
-    "dingtalk": (_("DingTalk"), "https://oapi.dingtalk.com/robot/send?access_token=…"),
-    "wecom": (_("WeCom"), "https://qyapi.weixin.qq.com/cgi-bin/webhook/send?key=…"),
-    "slack": (_("Slack"), "https://hooks.slack.com/services/…"),
-    "teams": (_("Teams"), "https://…/workflows/…"),
-    "email": (_("e-mail"), "mailto…://…"),
-    "webhook": (_("signed webhook"), "http…://…"),
-}
+KIND_CHOICES = [(name, kind.label) for name, kind in CHANNEL_KINDS.items()]
 
 
 class Channel(AuditedModel):
+    """A channel is a chat, mailbox or webhook to which notifications go. `kind` is a key of CHANNEL_KINDS."""
+
     audit_name = "channel"
 
     name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME_VALIDATOR])
-    kind = models.CharField(_("kind"), max_length=16, choices=[(kind, about[0]) for kind, about in KINDS.items()])
+    kind = models.CharField(_("kind"), max_length=16, choices=KIND_CHOICES)
     url = models.CharField(
         _("address"),
         max_length=2000,
@@ -66,39 +60,58 @@ class Channel(AuditedModel):
     def secret_names(self) -> set[str]:
         return set(SECRET_REFERENCE.findall(self.url + self.key + self.proxy))
 
-    def revealed(self) -> tuple[str, ...]:
-        """The address, key and proxy. Raises KeyError for a secret that is not stored."""
+    def reveal_destination(self) -> Destination:
+        """Return the address, key and proxy with their secrets filled in. Raise KeyError for one that is not stored."""
         secrets = Secret.reveal_matching(name__in=self.secret_names)
-        return tuple(resolve_references(text, secrets) for text in (self.url, self.key, self.proxy))
+        return Destination(
+            url=resolve_references(self.url, secrets),
+            key=resolve_references(self.key, secrets),
+            proxy=resolve_references(self.proxy, secrets),
+        )
 
     def clean(self) -> None:
-        if self.kind == "webhook" and not self.key:
-            raise ValidationError({"key": _("A webhook needs a key to sign with.")})
-        if self.checkpoints and self.kind != "webhook":
-            raise ValidationError({"checkpoints": _("Only a webhook takes checkpoints.")})
-        if self.key and self.kind not in ("webhook", "dingtalk"):
-            raise ValidationError({"key": _("This kind is not signed. In Feishu, use the keyword MCP Center instead.")})
-        if self.proxy and (self.kind == "email" or not self.proxy.startswith(("http://", "https://", "${"))):
-            raise ValidationError({"proxy": _("A proxy looks like http://host:3128, and cannot carry e-mail.")})
+        kind = CHANNEL_KINDS.get(self.kind)
+        if kind is None:
+            return  # The field's own validation reports it.
+        self._validate_options(kind)
         if unknown := set(self.roles or ()) - set(Role.objects.values_list("name", flat=True)):
             raise ValidationError({"roles": _('There is no role "%(role)s".') % {"role": min(unknown)}})
+        self._validate_url(kind)
+
+    def _validate_options(self, kind: ChannelKind) -> None:
+        """Check that the kind takes each option that is set, and has the key that it needs."""
+        if kind.key_use is KeyUse.REQUIRED and not self.key:
+            raise ValidationError({"key": _("A webhook needs a key to sign with.")})
+        if self.checkpoints and not kind.accepts_checkpoints:
+            raise ValidationError({"checkpoints": _("Only a webhook takes checkpoints.")})
+        if self.key and not kind.accepts_key:
+            raise ValidationError({"key": _("This kind is not signed. In Feishu, use the keyword MCP Center instead.")})
+        if self.proxy and not (kind.accepts_proxy and self.proxy.startswith(("http://", "https://", "${"))):
+            raise ValidationError({"proxy": _("A proxy looks like http://host:3128, and cannot carry e-mail.")})
+
+    def _validate_url(self, kind: ChannelKind) -> None:
         try:
-            url = self.revealed()[0]
+            url = self.reveal_destination().url
         except KeyError:
             return  # A policy file may come before its secrets. The delivery log will name the one that is missing.
-        form = KINDS[self.kind][1] if url and self.kind in KINDS else ""
-        if form and not re.fullmatch(re.escape(form).replace("…", r"\S*"), url):
-            raise ValidationError({"url": _("It must look like %(form)s") % {"form": form}})
+        if url and not kind.is_valid_url(url):
+            raise ValidationError({"url": _("It must look like %(form)s") % {"form": kind.url_format}})
 
 
 class Delivery(models.Model):
+    """A delivery is one notification for one channel. It is an item of the outbox, and afterwards a line of its log."""
+
     class State(models.TextChoices):
+        """This says how far a delivery has got."""
+
         WAITING = "waiting", _("waiting")
         SENT = "sent", _("sent")
         FAILED = "failed", _("failed")
         DROPPED = "dropped", _("no longer needed")
 
     class Occasion(models.TextChoices):
+        """This says what a delivery tells of."""
+
         REQUEST = "request", _("new request")
         REMINDER = "reminder", _("reminder")
         VERDICT = "verdict", _("verdict")
@@ -106,11 +119,11 @@ class Delivery(models.Model):
         CHECKPOINT = "checkpoint", _("checkpoint")
         TEST = "test", _("test")
 
-    uid = models.UUIDField(default=uuid.uuid4)  # The same on each attempt, so that a receiver can tell a repeat.
+    uid = models.UUIDField(default=uuid.uuid4)  # It is the same on each attempt, so a receiver can tell a repeat.
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="deliveries", verbose_name=_("channel"))
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="+", verbose_name=_("approval"))
     occasion = models.CharField(_("occasion"), max_length=16, choices=Occasion)
-    data = models.JSONField(default=dict)  # Of an alert or a checkpoint.
+    data = models.JSONField(default=dict)  # It holds the details of an alert or a checkpoint.
     state = models.CharField(_("state"), max_length=8, choices=State, default=State.WAITING)
     attempts = models.PositiveSmallIntegerField(_("attempts"), default=0)
     problem = models.TextField(_("problem"), blank=True)

@@ -13,9 +13,9 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils.translation import gettext_lazy as _
 
+from mcpcenter.channels.registry import CHAT_SERVICES
 from mcpcenter.models.base import AuditedModel, PairsField
 
-CHAT_SERVICES = ("feishu", "dingtalk", "wecom", "slack")
 CHAT_ID_PATTERN = re.compile(r"(?!all$)\w[\w.@-]{0,80}")  # "all" would mention everyone.
 
 

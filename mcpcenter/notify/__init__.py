@@ -1,1 +1,1 @@
-"""Channels and the outbox."""
+"""This package decides which notifications and alerts are due, words them, and delivers them from an outbox."""

@@ -1,4 +1,4 @@
-"""What a notification says: who, what and a link. Never an argument, a note or a reason."""
+"""This module words a notification: who, what and a link. It never includes an argument, a note or a reason."""
 
 import string
 from dataclasses import dataclass
@@ -13,60 +13,79 @@ from mcpcenter.queries.auth.reviewers import list_reviewers
 from mcpcenter.queries.messages import format_alert, format_approval_request
 from mcpcenter.queries.policy_snapshot import snapshot
 
-LONGEST_NAME = 100
-# Full-width twins read the same, and are markup or a mention in no chat.
-INERT = {ord(mark): ord(mark) + 0xFEE0 for mark in string.punctuation if mark not in "_-."}
+MAX_NAME_LENGTH = 100
+# Full-width punctuation reads the same, and no chat takes it for markup or a mention.
+FULL_WIDTH_PUNCTUATION = {ord(mark): ord(mark) + 0xFEE0 for mark in string.punctuation if mark not in "_-."}
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """This is what a notification says and whom it concerns, whatever channel carries it."""
+
     title: str
     text: str
     people: list[User]
-    data: Json  # The same, for a program.
+    data: Json  # This says the same as the title and the text, for a program.
 
 
-def _inert(name: str) -> str:
-    return "".join(filter(str.isprintable, name[:LONGEST_NAME])).translate(INERT)
+def _escape_name(name: str) -> str:
+    """Return a name in a form that cannot format a chat message or mention anyone."""
+    return "".join(filter(str.isprintable, name[:MAX_NAME_LENGTH])).translate(FULL_WIDTH_PUNCTUATION)
 
 
 def build_message(delivery: Delivery) -> Message:
-    approval, occasion = delivery.approval, delivery.occasion
-    if approval is None:
-        people = _who_can_mend(delivery.data) if delivery.data.get("state") == "started" else []
-        about = {"type": occasion} | delivery.data | ({"to": list(map(str, people))} if people else {})
-        return Message(f"[MCP Center] {_news(delivery)}", settings.PUBLIC_URL, people, about)
-    if occasion == Delivery.Occasion.VERDICT:
-        opening, people = approval.get_state_display(), [approval.requester]
+    """Return a delivery's message, in the active language."""
+    if delivery.approval is None:
+        return _build_system_message(delivery)
+    return _build_approval_message(delivery, delivery.approval)
+
+
+def _build_system_message(delivery: Delivery) -> Message:
+    """Return the message for an alert, a test or a checkpoint."""
+    people = _find_responsible_users(delivery.data) if delivery.data.get("state") == "started" else []
+    data = {"type": delivery.occasion} | delivery.data
+    if people:
+        data["to"] = [str(person) for person in people]
+    return Message(f"[MCP Center] {_format_headline(delivery)}", settings.PUBLIC_URL, people, data)
+
+
+def _build_approval_message(delivery: Delivery, approval: Approval) -> Message:
+    """Return the message that tells the approvers of a request, or the requester of its verdict."""
+    if delivery.occasion == Delivery.Occasion.VERDICT:
+        headline = approval.get_state_display()
+        people = [approval.requester]
     else:
-        opening, people = delivery.get_occasion_display(), _still_to_review(approval)
-    asked = format_approval_request(approval, _inert(str(approval.requester)), _inert(approval.name))
-    data = {key: getattr(approval, key) for key in ("id", "kind", "name", "grade", "state", "needed", "decide_by")}
-    data |= {"server": approval.server_slug, "requester": str(approval.requester), "link": approval.link}
+        headline = delivery.get_occasion_display()
+        people = _list_remaining_reviewers(approval)
+    request = format_approval_request(approval, _escape_name(str(approval.requester)), _escape_name(approval.name))
     grade = f" ({approval.get_grade_display()})" if approval.grade else ""
-    about = {"type": occasion, "approval": data, "to": [person.username for person in people]}
-    return Message(f"[MCP Center] {opening}: {asked}{grade}", approval.link, people, about)
+    fields = {key: getattr(approval, key) for key in ("id", "kind", "name", "grade", "state", "needed", "decide_by")}
+    fields |= {"server": approval.server_slug, "requester": str(approval.requester), "link": approval.link}
+    data = {"type": delivery.occasion, "approval": fields, "to": [person.username for person in people]}
+    return Message(f"[MCP Center] {headline}: {request}{grade}", approval.link, people, data)
 
 
-def _who_can_mend(alert: Json) -> list[User]:
+def _find_responsible_users(alert: Json) -> list[User]:
+    """Return the active users who can fix what an alert is about."""
     slug, _space, member = alert["about"].partition(" ")
     if alert["condition"] == "check":
         check = Check.objects.filter(name=slug).first()
-        able = Q(servers__slug__in=check.skill.servers if check else [slug])
+        is_responsible = Q(servers__slug__in=check.skill.servers if check else [slug])
     elif alert["condition"] == "credential":
-        able = Q(username=member) if member else Q(is_admin=True) | Q(servers__slug=slug)
+        is_responsible = Q(username=member) if member else Q(is_admin=True) | Q(servers__slug=slug)
     else:
-        able = Q(servers__slug=slug)
-    return list(User.objects.filter(able, is_active=True).distinct())
+        is_responsible = Q(servers__slug=slug)
+    return list(User.objects.filter(is_responsible, is_active=True).distinct())
 
 
-def _news(delivery: Delivery) -> str:
+def _format_headline(delivery: Delivery) -> str:
+    """Return the headline of an alert, a test or a checkpoint."""
     if delivery.occasion != Delivery.Occasion.ALERT:
         return _("This channel works.") if delivery.occasion == Delivery.Occasion.TEST else delivery.occasion
     text = _("Alert: %(what)s") if delivery.data["state"] == "started" else _("No longer so: %(what)s")
-    return text % {"what": format_alert(delivery.data["condition"], _inert(delivery.data["about"]))}
+    return text % {"what": format_alert(delivery.data["condition"], _escape_name(delivery.data["about"]))}
 
 
-def _still_to_review(approval: Approval) -> list[User]:
-    done = {review.reviewer_id for review in approval.reviews.all()}
-    return [user for user in list_reviewers(approval, snapshot.get_snapshot()) if user.pk not in done]
+def _list_remaining_reviewers(approval: Approval) -> list[User]:
+    reviewed_ids = {review.reviewer_id for review in approval.reviews.all()}
+    return [user for user in list_reviewers(approval, snapshot.get_snapshot()) if user.pk not in reviewed_ids]

@@ -1,6 +1,5 @@
-"""Finding what is to be told from the approvals themselves, and delivering it with retries."""
+"""This module queues the notifications that approvals call for, and sends what is queued, with retries."""
 
-import re
 from datetime import timedelta
 
 from django.db.models import F
@@ -9,50 +8,51 @@ from django.utils.timezone import now
 
 from audit.log import log_transaction
 from mcpcenter.models import Approval, Channel, Delivery
-from mcpcenter.notify import webhook
-from mcpcenter.notify.messages import build_message
-from mcpcenter.policy.masks.masker import Masker
+from mcpcenter.notify.sending import send_delivery
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.reviewers import get_approving_roles
-from mcpcenter.queries.messages import format_failure
 from mcpcenter.queries.policy_snapshot import snapshot
-from mcpcenter.upstream.errors import ErrorCause
 
-Told, State = Approval.Told, Delivery.State
-LONGEST_BEFORE_REMINDER = timedelta(minutes=30)
+Told = Approval.Told
+State = Delivery.State
+MAX_REMINDER_DELAY = timedelta(minutes=30)
 RETRY_SECONDS = (30, 60, 120, 300, 900, 3600)
-KEPT = timedelta(days=30)
+DELIVERY_RETENTION = timedelta(days=30)
 BATCH_SIZE = 100
 
 
-def _due(approval: Approval) -> Approval.Told:
+def _find_due_stage(approval: Approval) -> Approval.Told:
+    """Return the latest of request, reminder and verdict that the channels should have been told of by now."""
     if approval.state != Approval.State.PENDING:
         return Told.VERDICT
-    patience = min((approval.decide_by - approval.created_at) / 2, LONGEST_BEFORE_REMINDER)
-    return Told.REMINDER if approval.told and now() >= approval.created_at + patience else Told.REQUEST
+    reminder_delay = min((approval.decide_by - approval.created_at) / 2, MAX_REMINDER_DELAY)
+    return Told.REMINDER if approval.told and now() >= approval.created_at + reminder_delay else Told.REQUEST
 
 
 def queue_approval_notifications() -> None:
+    """Queue a delivery on each channel concerned for every request, reminder or verdict that is due."""
     untold = Approval.objects.filter(told__lt=Told.VERDICT).exclude(told=Told.REMINDER, state=Approval.State.PENDING)
-    due = [(approval, told) for approval in untold.order_by("created_at") if (told := _due(approval)) > approval.told]
+    stages = [(approval, _find_due_stage(approval)) for approval in untold.order_by("created_at")]
+    due = [(approval, stage) for approval, stage in stages if stage > approval.told]
     if not due:
         return
     policy = snapshot.get_snapshot()
     with log_transaction():
         channels = list(Channel.objects.all())
-        for approval, told in due[:BATCH_SIZE]:
-            is_ours = Approval.objects.filter(pk=approval.pk, told=approval.told).update(told=told)
-            if is_ours and approval.state != Approval.State.WITHDRAWN:
+        for approval, stage in due[:BATCH_SIZE]:
+            is_claimed = Approval.objects.filter(pk=approval.pk, told=approval.told).update(told=stage)
+            if is_claimed and approval.state != Approval.State.WITHDRAWN:
                 roles = get_approving_roles(approval, policy)
                 Delivery.objects.bulk_create(
-                    Delivery(channel=channel, approval=approval, occasion=told.name.lower())
+                    Delivery(channel=channel, approval=approval, occasion=stage.name.lower())
                     for channel in channels
                     if not channel.roles or roles.intersection(channel.roles)
                 )
 
 
 def send_due_deliveries() -> None:
+    """Attempt the deliveries that are due, each channel's in order."""
     due = Delivery.objects.filter(due_at__lte=now())
     for channel in Channel.objects.filter(pk__in=due.values("channel")):
         for delivery in due.filter(channel=channel).order_by("pk")[:BATCH_SIZE]:
@@ -61,6 +61,7 @@ def send_due_deliveries() -> None:
 
 
 def send_test_message(channel: Channel, *, by: Actor) -> Delivery:
+    """Send a test message at once, with no retry, and return its delivery."""
     require_permission(by, Verb.TEST, channel)
     delivery = Delivery.objects.create(channel=channel, occasion=Delivery.Occasion.TEST, due_at=None)
     attempt_delivery(delivery, retries=())
@@ -69,37 +70,27 @@ def send_test_message(channel: Channel, *, by: Actor) -> Delivery:
 
 
 def delete_old_deliveries() -> None:
-    Delivery.objects.filter(created_at__lt=now() - KEPT).delete()
+    Delivery.objects.filter(created_at__lt=now() - DELIVERY_RETENTION).delete()
 
 
 def attempt_delivery(delivery: Delivery, retries: tuple[int, ...] = RETRY_SECONDS) -> str:
-    """The next attempt is set first: that claims this one, and covers a crash in the middle of it."""
-    row, is_last = Delivery.objects.filter(pk=delivery.pk), delivery.attempts >= len(retries)
-    again = None if is_last else now() + timedelta(seconds=retries[delivery.attempts])
-    if not row.filter(attempts=delivery.attempts, state=State.WAITING).update(attempts=F("attempts") + 1, due_at=again):
+    """Try to send one delivery, and store the outcome. Return what went wrong, or "" if nothing did.
+
+    The next attempt is scheduled first: that claims this one, and covers a crash in the middle of it.
+    """
+    row = Delivery.objects.filter(pk=delivery.pk)
+    is_last = delivery.attempts >= len(retries)
+    retry_at = None if is_last else now() + timedelta(seconds=retries[delivery.attempts])
+    unclaimed = row.filter(attempts=delivery.attempts, state=State.WAITING)
+    if not unclaimed.update(attempts=F("attempts") + 1, due_at=retry_at):
         return ""
     if delivery.approval and delivery.occasion != Delivery.Occasion.VERDICT and not delivery.approval.is_open:
         row.update(state=State.DROPPED, due_at=None)
         return ""
     with translation.override(delivery.channel.language):
-        problem = _send(delivery)
-    if problem:
-        row.update(state=State.FAILED if is_last else State.WAITING, problem=problem)
+        error = send_delivery(delivery)
+    if error:
+        row.update(state=State.FAILED if is_last else State.WAITING, problem=error)
     else:
         row.update(state=State.SENT, due_at=None, problem="")
-    return problem
-
-
-def _send(delivery: Delivery) -> str:
-    channel = delivery.channel
-    try:
-        url, key, proxy = channel.revealed()
-    except KeyError as missing:
-        return format_failure(ErrorCause.MISSING_SECRET, missing.args[0])
-    if channel.kind == "webhook":
-        problem = webhook.send(delivery.uid.hex, url, key, proxy, build_message(delivery))
-    else:
-        from mcpcenter.notify import chats  # Apprise is slow to import, and many centers never need it.
-
-        problem = chats.send(channel.kind, url, key, proxy, build_message(delivery))
-    return Masker([url, key, *re.findall(r"[\w-]{16,}", url + " " + proxy)]).mask_text(problem).replace("\0", "")[:500]
+    return error

@@ -1,70 +1,29 @@
-"""The client's private folder, and writing files safely."""
+"""Stores which center the member is signed in to, and their tokens."""
 
 import json
-import os
-import sys
-import tempfile
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
-from mcpcenter.hosts.config_format import format_path
+from mcpcenter.client.files import get_client_folder, write_private_file
 
-
-class ClientError(Exception):
-    """What the member is told, in place of a traceback."""
-
-    def __init__(self, text: str, status: int | None = None) -> None:
-        super().__init__(text)
-        self.status = status
-
-
-def expanded(path: str) -> Path:
-    return Path(os.path.expandvars(path)).expanduser()
-
-
-def system() -> str:
-    return sys.platform if sys.platform in ("darwin", "win32") else "linux"
-
-
-def folder() -> Path:
-    return expanded(format_path("APP/mcpcenter-client", system()))
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """All or nothing, and readable only by its owner. A symlink stays one."""
-    path = path.resolve()
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=path.name, delete=False) as draft:
-        try:
-            draft.write(content)
-            draft.flush()
-            os.fsync(draft.fileno())
-            draft.close()
-            Path(draft.name).replace(path)
-        finally:
-            Path(draft.name).unlink(missing_ok=True)
+ACCOUNT_FILE_NAME = "account.json"
 
 
 @dataclass
 class Account:
-    center: str
+    """This is the member's sign-in on this machine. The names of its fields are the keys of the stored file."""
+
+    center: str  # The center's URL.
     ca_file: str = ""
-    credential: str = ""
-    tokens: dict[str, str] = field(default_factory=dict)  # By host.
+    credential: str = ""  # The client's own token, with which it makes the hosts' tokens.
+    tokens: dict[str, str] = field(default_factory=dict)  # Each host's token, by the host's name.
 
     @classmethod
     def load(cls) -> "Account | None":
-        file = folder() / "account.json"
+        """Return the stored account, or None if the member has not signed in."""
+        file = get_client_folder() / ACCOUNT_FILE_NAME
         return cls(**json.loads(file.read_bytes())) if file.exists() else None
 
     def save(self) -> None:
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_private(folder() / "account.json", json.dumps(asdict(self)).encode())
-
-
-def own_command() -> list[str]:
-    return [sys.executable, str(folder() / "mcpcenter.pyz")]
-
-
-def install_self() -> None:
-    """Hosts start this copy, so the download can be deleted."""
-    write_private(Path(own_command()[1]), Path(sys.argv[0]).read_bytes())
+        folder = get_client_folder()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_private_file(folder / ACCOUNT_FILE_NAME, json.dumps(asdict(self)).encode())

@@ -1,4 +1,4 @@
-"""The client's commands."""
+"""Parses the client's command line, and runs the command."""
 
 import argparse
 import io
@@ -7,43 +7,30 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
-from mcpcenter.client import local_servers, login
-from mcpcenter.client.account import Account, ClientError, install_self
+from mcpcenter.client.account import Account
+from mcpcenter.client.center_api import build_api_client, build_gateway_client
 from mcpcenter.client.doctor import run_doctor
-from mcpcenter.client.http_client import HttpClient, build_bearer_header
+from mcpcenter.client.errors import ClientError
+from mcpcenter.client.files import install_client
 from mcpcenter.client.jsonrpc_pipes import JsonRpcPipes
 from mcpcenter.client.local_server_proxy import LocalServerProxy
+from mcpcenter.client.local_servers import start_server
+from mcpcenter.client.login import log_in
 from mcpcenter.client.stdio_bridge import run_bridge
 from mcpcenter.client.sync import sync_hosts
 from mcpcenter.hosts.supported_hosts import HOSTS
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("mcpcenter.pyz", description="Connects this machine's AI hosts to MCP Center.")
-    add = parser.add_subparsers(dest="command", required=True).add_parser
-    login = add("login", help="sign in through the browser")
-    login.add_argument("url", nargs="?", help="the center; by default, the one that served this program")
-    login.add_argument("--ca", type=Path, help="the PEM file of a private CA")
-    login.add_argument("--token", action="store_true", help="read a client token from standard input instead")
-    add("sync", help="add the center to each installed host").add_argument("--dry-run", action="store_true")
-    add("doctor", help="say why a host cannot connect")
-    add("discover", help="as a reviewer, tell the center what a local server offers now").add_argument("server")
-    run = add("run", help="serve a local server over stdio, as the center decides")
-    run.add_argument("server")
-    for serving in (run, add("connect", help="serve the center over stdio")):
-        serving.add_argument("--host", choices=HOSTS, default="generic", metavar="HOST")
-    return parser
-
-
-def main(origin: str) -> None:
-    options = _parser().parse_args()
+def main(default_center_url: str) -> None:
+    """Run the command and exit. `default_center_url` is the center from which this program was downloaded."""
+    options = _build_parser().parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = 0 if _do(options, origin) else 1
-    except (ClientError, OSError) as trouble:
-        again = " Run `login`." if getattr(trouble, "status", None) == 401 else ""
-        print(f"MCP Center: {trouble}{again}", file=sys.stderr)
+        status = 0 if _run_command(options, default_center_url) else 1
+    except (ClientError, OSError) as error:
+        hint = " Run `login`." if getattr(error, "status", None) == 401 else ""
+        print(f"MCP Center: {error}{hint}", file=sys.stderr)
         status = 1
     except KeyboardInterrupt:
         status = 130
@@ -51,48 +38,73 @@ def main(origin: str) -> None:
     os._exit(status)  # Threads may still be blocked on pipes.
 
 
-def _login(account: Account, *, by_token: bool = False) -> Account:
-    if by_token:
-        account.credential = sys.stdin.readline().strip()
-    else:
-        login.sign_in(account)
-    print(f"You are signed in to {account.center} as {login.build_api_client(account).json('setup/')['member']}.")
-    account.save()
-    return account
+def _build_parser() -> argparse.ArgumentParser:
+    # Members' config files hold `run SERVER --host HOST` and `connect --host HOST`, so these must stay as they are.
+    parser = argparse.ArgumentParser("mcpcenter.pyz", description="Connects this machine's AI hosts to MCP Center.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    login = commands.add_parser("login", help="sign in through the browser")
+    login.add_argument("url", nargs="?", help="the center; by default, the one that served this program")
+    login.add_argument("--ca", type=Path, help="the PEM file of a private CA")
+    login.add_argument("--token", action="store_true", help="read a client token from standard input instead")
+    sync = commands.add_parser("sync", help="add the center to each installed host")
+    sync.add_argument("--dry-run", action="store_true")
+    commands.add_parser("doctor", help="say why a host cannot connect")
+    discover = commands.add_parser("discover", help="as a reviewer, tell the center what a local server offers now")
+    discover.add_argument("server")
+    run = commands.add_parser("run", help="serve a local server over stdio, as the center decides")
+    run.add_argument("server")
+    connect = commands.add_parser("connect", help="serve the center over stdio")
+    for command in (run, connect):
+        command.add_argument("--host", choices=HOSTS, default="generic", metavar="HOST")
+    return parser
 
 
-def _do(options: argparse.Namespace, origin: str) -> bool:
+def _run_command(options: argparse.Namespace, default_center_url: str) -> bool:
+    """Run the chosen command, and return whether it succeeded."""
     if options.command == "login":
         ca_file = str(options.ca.resolve()) if options.ca else ""
-        _login(Account((options.url or origin).rstrip("/"), ca_file), by_token=options.token)
+        log_in((options.url or default_center_url).rstrip("/"), ca_file, read_token=options.token)
         return True
-    account = Account.load() or (_login(Account(origin)) if options.command == "sync" else None)
+    account = Account.load()
     if account is None:
-        raise ClientError("You are not signed in.", 401)
-    if options.command == "sync":
-        if not options.dry_run:
-            install_self()
-        return sync_hosts(account, dry_run=options.dry_run)
-    if options.command == "doctor":
-        return run_doctor(account)
-    host = JsonRpcPipes(sys.stdin.buffer, sys.stdout.buffer)
-
-    def gateway(path: str) -> HttpClient:
-        return HttpClient(
-            account.center + path, build_bearer_header(login.ensure_host_token(account, options.host)), account.ca_file
-        )
-
-    if options.command == "connect":
-        run_bridge(host, gateway("/mcp"))
-        return True
-    address = f"servers/{quote(options.server)}/"
-    with local_servers.start_server(login.build_api_client(account).json(address)) as server:
-        tools, is_discovery = server.tools(), options.command == "discover"
-        differing = login.build_api_client(account).json(address, {"tools": tools, "replace": is_discovery})[
-            "differing"
-        ]
-        if is_discovery:
-            print(f"It offers {len(tools)} tools. Review them at {account.center}/servers/{options.server}/review/")
-        else:
-            host.serve(LocalServerProxy(gateway(f"/local/{options.server}/mcp"), server, differing).handle)
+        if options.command != "sync":
+            raise ClientError("You are not signed in.", 401)
+        account = log_in(default_center_url)
+    match options.command:
+        case "sync":
+            if not options.dry_run:
+                install_client()
+            return sync_hosts(account, dry_run=options.dry_run)
+        case "doctor":
+            return run_doctor(account)
+        case "connect":
+            run_bridge(_open_host_pipes(), build_gateway_client(account, options.host, "/mcp"))
+        case "discover":
+            _discover_local_server(account, options.server)
+        case "run":
+            _run_local_server(account, options.server, options.host)
     return True
+
+
+def _open_host_pipes() -> JsonRpcPipes:
+    return JsonRpcPipes(sys.stdin.buffer, sys.stdout.buffer)
+
+
+def _discover_local_server(account: Account, slug: str) -> None:
+    """Start a local server, and replace the center's list of its tools with what it offers here."""
+    api = build_api_client(account)
+    path = f"servers/{quote(slug)}/"
+    with start_server(api.request(path)) as server:
+        tools = server.list_tools()
+        api.request(path, {"tools": tools, "replace": True})
+        print(f"It offers {len(tools)} tools. Review them at {account.center}/servers/{slug}/review/")
+
+
+def _run_local_server(account: Account, slug: str, host_name: str) -> None:
+    """Start a local server, and serve it to the host on standard input and output until the host leaves."""
+    api = build_api_client(account)
+    path = f"servers/{quote(slug)}/"
+    with start_server(api.request(path)) as server:
+        differing_tools = api.request(path, {"tools": server.list_tools(), "replace": False})["differing"]
+        gateway = build_gateway_client(account, host_name, f"/local/{slug}/mcp")
+        _open_host_pipes().serve(LocalServerProxy(gateway, server, differing_tools).handle)

@@ -1,34 +1,37 @@
-"""`doctor`: why a host cannot connect."""
+"""Implements the `doctor` command, which says why a host on this machine cannot connect."""
 
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcpcenter.client import login
 from mcpcenter.client.account import Account
-from mcpcenter.client.sync import find_installed_hosts, read_center_entries
+from mcpcenter.client.center_api import build_api_client, is_token_valid
+from mcpcenter.client.host_configs import find_installed_hosts, read_center_entries
 from mcpcenter.hosts.config_format import ENTRY_NAME, TOKEN_VARIABLE, Host
 from mcpcenter.hosts.config_parsing import ConfigParseError, decode_config
 from mcpcenter.hosts.server_entries import read_entries
 
 
 def run_doctor(account: Account) -> bool:
-    told = login.build_api_client(account).json("setup/")
-    print(f"{account.center} answers, and you are {told['member']}.")
-    is_well = True
+    """Print the problems of each installed host. Return whether there are none."""
+    member = build_api_client(account).request("setup/")["member"]
+    print(f"{account.center} answers, and you are {member}.")
+    is_healthy = True
     for host, file in find_installed_hosts():
         try:
-            problems = list(_problems(account, host, file))
+            problems = list(_find_problems(account, host, file))
         except (ConfigParseError, OSError) as error:
             problems = [f"It cannot be read: {error}"]
         print(f"{host.title} ({file}): {' '.join(problems) or 'All is well.'}")
-        is_well &= not problems
-    return is_well
+        if problems:
+            is_healthy = False
+    return is_healthy
 
 
-def _problems(account: Account, host: Host, file: Path) -> Iterator[str]:
-    entries = read_center_entries(host, decode_config(file.read_bytes()) if file.exists() else "")
+def _find_problems(account: Account, host: Host, file: Path) -> Iterator[str]:
+    text = decode_config(file.read_bytes()) if file.exists() else ""
+    entries = read_center_entries(host, text)
     if ENTRY_NAME not in entries:
         yield "It has no entry for the center. Run `sync`."
         return
@@ -40,9 +43,10 @@ def _problems(account: Account, host: Host, file: Path) -> Iterator[str]:
         if entry.url and not entry.url.startswith(account.center + "/"):
             yield "It points at another address. Run `sync`."
         elif entry.url:
-            given = entry.headers.get("Authorization", "").removeprefix("Bearer ")
-            token = os.environ.get(TOKEN_VARIABLE, "") if TOKEN_VARIABLE in given else given
+            token = entry.headers.get("Authorization", "").removeprefix("Bearer ")
+            if TOKEN_VARIABLE in token:
+                token = os.environ.get(TOKEN_VARIABLE, "")
             if not token:
                 yield f"{TOKEN_VARIABLE} is not set. Run `sync`, which needs no variable."
-            elif not login.is_token_valid(account, token):
+            elif not is_token_valid(account, token):
                 yield "Its token has expired or was revoked. Run `sync`."

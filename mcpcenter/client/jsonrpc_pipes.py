@@ -1,4 +1,4 @@
-"""JSON-RPC over pipes. They carry bytes, so a system's code page and line ends never touch the text."""
+"""Speaks JSON-RPC over pipes. They carry bytes, so a system's code page and line ends change no text."""
 
 import json
 import threading
@@ -6,36 +6,45 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO
 
-from mcpcenter.client.account import ClientError
+from mcpcenter.client.errors import ClientError
 from mcpcenter.hosts.config_format import Json
 
-METHOD_NOT_FOUND, INTERNAL_ERROR = -32601, -32603
-NO_SUCH_METHOD = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
+INTERNAL_ERROR = -32603
+METHOD_NOT_FOUND_REPLY = {"error": {"code": -32601, "message": "Method not found"}}
 
 
 class JsonRpcPipes:
+    """This pair of pipes carries one message on each line. Iterating over it yields the incoming messages."""
+
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
-        self._incoming, self._outgoing, self._writing = incoming, outgoing, threading.Lock()
+        self._incoming = incoming
+        self._outgoing = outgoing
+        self._write_lock = threading.Lock()
 
     def __iter__(self) -> Iterator[Json]:
         for line in self._incoming:
             with suppress(ValueError):  # Some servers log to their standard output.
-                if isinstance(message := json.loads(line), dict):
+                message = json.loads(line)
+                if isinstance(message, dict):
                     yield message
 
     def send(self, message: Json) -> None:
-        with self._writing, suppress(OSError):  # The reader will see that the other side has gone.
+        with self._write_lock, suppress(OSError):  # The reader will see that the other side has gone.
             self._outgoing.write(json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n")
             self._outgoing.flush()
 
     def serve(self, handle: Callable[[Json], Json | None]) -> None:
-        """Each request on a thread, until the host closes its end. The host is led to the era of sessions."""
+        """Handle each message on a thread of its own, until the host closes its end.
+
+        `handle` returns the `result` or `error` of a request's reply.
+        """
 
         def answer(message: Json) -> None:
             try:
-                reply = NO_SUCH_METHOD if message.get("method") == "server/discover" else handle(message)
-            except ClientError as trouble:
-                reply = {"error": {"code": INTERNAL_ERROR, "message": f"MCP Center: {trouble}"}}
+                # Refusing this probe makes the host use a protocol version with sessions.
+                reply = METHOD_NOT_FOUND_REPLY if message.get("method") == "server/discover" else handle(message)
+            except ClientError as error:
+                reply = {"error": {"code": INTERNAL_ERROR, "message": f"MCP Center: {error}"}}
             if reply and is_request(message):
                 self.send({"id": message["id"]} | reply)
 
@@ -48,4 +57,5 @@ def is_request(message: Json) -> bool:
 
 
 def extract_outcome(reply: Json) -> Json:
+    """Return a reply with only its `result` or `error`."""
     return {key: reply[key] for key in ("result", "error") if key in reply}

@@ -1,4 +1,4 @@
-"""Starting or reaching a server on this machine."""
+"""Starts or connects to a server on this machine, and sends it requests."""
 
 import os
 import re
@@ -11,127 +11,154 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from mcpcenter.client.account import ClientError, system
+from mcpcenter.client.errors import ClientError
+from mcpcenter.client.files import get_system
 from mcpcenter.client.http_client import HttpClient
-from mcpcenter.client.jsonrpc_pipes import NO_SUCH_METHOD, JsonRpcPipes, extract_outcome, is_request
+from mcpcenter.client.jsonrpc_pipes import METHOD_NOT_FOUND_REPLY, JsonRpcPipes, extract_outcome, is_request
 from mcpcenter.hosts.config_format import Json
 
-HELLO: Json = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "mcpcenter", "version": "1"}}
-MOST_PAGES = 1000
-
-
-def expand_variables(text: str, environment: Mapping[str, str]) -> str:
-    known = {"workspaceFolder": str(Path.cwd()), "userHome": str(Path.home()), **environment}
-    return re.sub(r"\$\{(\w+)\}", lambda use: known.get(use[1], use[0]), text)
-
-
-def resolve_command(command: list[str], environment: Mapping[str, str], on: str) -> list[str]:
-    """One definition serves all systems: `npx` is `npx.cmd` on Windows, and `cmd /c` means nothing elsewhere."""
-    if [word.lower() for word in command[:2]] == ["cmd", "/c"] and on != "win32":
-        command = command[2:]
-    suffixes = environment.get("PATHEXT", ".EXE;.CMD").lower().split(";") if on == "win32" else []
-    names = [command[0] + suffix for suffix in [*suffixes, ""]]
-    if found := next(filter(None, (shutil.which(name, path=environment.get("PATH")) for name in names)), None):
-        return [found, *command[1:]]
-    raise ClientError(f"{command[0]} is not installed on this machine, or not on the host's PATH.")
+SESSION_PROTOCOL_VERSION = "2025-11-25"
+CLIENT_INFO = {"name": "mcpcenter", "version": "1"}
+MAX_LIST_PAGES = 1000
+PROCESS_ENDED_MESSAGE = "The local server's process ended."
 
 
 class LocalServer:
+    """This is a session with a server on this machine. A subclass supplies the transport."""
+
     def __init__(self, timeout: float) -> None:
-        self._timeout, self._numbers = timeout, count(1)
-        self._awaited: dict[object, Future[Json]] = {}
+        self._timeout = timeout
+        self._request_ids = count(1)
+        self._pending: dict[object, Future[Json]] = {}
 
-    def send(self, message: Json) -> None:
-        raise NotImplementedError
+    def initialize(self) -> None:
+        params = {"protocolVersion": SESSION_PROTOCOL_VERSION, "capabilities": {}, "clientInfo": CLIENT_INFO}
+        self._request_result("initialize", params)
+        self._send({"method": "notifications/initialized"})
 
-    def take(self, message: Json) -> None:
-        if is_request(message):
-            self.send({"id": message["id"]} | ({"result": {}} if message["method"] == "ping" else NO_SUCH_METHOD))
-        elif "method" not in message and (awaited := self._awaited.pop(message.get("id"), None)):
-            awaited.set_result(extract_outcome(message))
+    def list_tools(self) -> list[Json]:
+        tools: list[Json] = []
+        params: Json = {}
+        for _ in range(MAX_LIST_PAGES):
+            page = self._request_result("tools/list", params)
+            tools.extend(page.get("tools", ()))
+            if not page.get("nextCursor"):
+                break
+            params = {"cursor": page["nextCursor"]}
+        return tools
 
-    def ask(self, method: str, params: Json) -> Json:
-        number = next(self._numbers)
-        reply = self._awaited[number] = Future()
+    def request(self, method: str, params: Json) -> Json:
+        """Return the `result` or `error` of the server's reply. Raise `ClientError` if it gives none."""
+        request_id = next(self._request_ids)
+        reply: Future[Json] = Future()
+        self._pending[request_id] = reply
         try:
-            self.send({"id": number, "method": method, "params": params})
+            self._send({"id": request_id, "method": method, "params": params})
             return reply.result(self._timeout)
         except TimeoutError:
             raise ClientError("The local server did not answer in time.") from None
         finally:
-            self._awaited.pop(number, None)
+            self._pending.pop(request_id, None)
 
-    def _result(self, method: str, params: Json) -> Json:
-        if "result" not in (reply := self.ask(method, params)):
+    def _request_result(self, method: str, params: Json) -> Json:
+        reply = self.request(method, params)
+        if "result" not in reply:
             raise ClientError(f"The local server refused {method}: {reply.get('error')}")
         return dict(reply["result"])
 
-    def greet(self) -> None:
-        self._result("initialize", HELLO)
-        self.send({"method": "notifications/initialized"})
+    def _send(self, message: Json) -> None:
+        raise NotImplementedError
 
-    def tools(self) -> list[Json]:
-        pages = [self._result("tools/list", {})]
-        while (cursor := pages[-1].get("nextCursor")) and len(pages) < MOST_PAGES:
-            pages.append(self._result("tools/list", {"cursor": cursor}))
-        return [tool for page in pages for tool in page.get("tools", ())]
+    def _receive(self, message: Json) -> None:
+        """Give a reply to the request that waits for it. Of the server's own requests, answer only pings."""
+        if is_request(message):
+            reply = {"result": {}} if message["method"] == "ping" else METHOD_NOT_FOUND_REPLY
+            self._send({"id": message["id"]} | reply)
+        elif "method" not in message:
+            pending = self._pending.pop(message.get("id"), None)
+            if pending:
+                pending.set_result(extract_outcome(message))
 
 
 class HttpServer(LocalServer):
-    def __init__(self, web: HttpClient, timeout: float) -> None:
-        super().__init__(timeout)
-        self._web = web
+    """This local server is already running, and is reached over Streamable HTTP."""
 
-    def send(self, message: Json) -> None:
-        for reply in self._web.messages({"jsonrpc": "2.0"} | message):
-            self.take(reply)
+    def __init__(self, client: HttpClient, timeout: float) -> None:
+        super().__init__(timeout)
+        self._client = client
+
+    def _send(self, message: Json) -> None:
+        for received in self._client.stream({"jsonrpc": "2.0"} | message):
+            self._receive(received)
 
 
 class StdioServer(LocalServer):
+    """This local server is a process that the client has started."""
+
     def __init__(self, pipes: JsonRpcPipes, timeout: float) -> None:
         super().__init__(timeout)
-        self._pipes, self._has_ended = pipes, False
-        threading.Thread(target=self._read, daemon=True).start()
+        self._pipes = pipes
+        self._has_ended = False
+        threading.Thread(target=self._read_messages, daemon=True).start()
 
-    def send(self, message: Json) -> None:
+    def _send(self, message: Json) -> None:
         if self._has_ended:
-            raise ClientError("The local server's process ended.")
+            raise ClientError(PROCESS_ENDED_MESSAGE)
         self._pipes.send(message)
 
-    def _read(self) -> None:
+    def _read_messages(self) -> None:
         for message in self._pipes:
-            self.take(message)
+            self._receive(message)
         self._has_ended = True
-        for awaited in list(self._awaited.values()):
-            awaited.set_exception(ClientError("The local server's process ended."))
+        for pending in list(self._pending.values()):
+            pending.set_exception(ClientError(PROCESS_ENDED_MESSAGE))
 
 
 @contextmanager
 def start_server(definition: Json) -> Iterator[LocalServer]:
+    """Yield an initialized session with the server that the center has defined. End its process afterwards."""
     if definition["transport"] == "sse":
         raise ClientError("A local server must speak stdio or Streamable HTTP.")
     timeout = definition["timeout"]
     if definition["url"]:
-        server: LocalServer = HttpServer(
-            HttpClient(definition["url"], definition["headers"], patience=timeout), timeout
-        )
-        server.greet()
+        server: LocalServer = HttpServer(HttpClient(definition["url"], definition["headers"], timeout=timeout), timeout)
+        server.initialize()
         yield server
         return
-    environment = dict(os.environ) | {
-        name: expand_variables(value, os.environ) for name, value in definition["env"].items()
-    }
-    command = resolve_command(
-        [expand_variables(word, environment) for word in definition["command"]], environment, system()
-    )
+    server_env = {name: expand_variables(value, os.environ) for name, value in definition["env"].items()}
+    environment = dict(os.environ) | server_env
+    words = [expand_variables(word, environment) for word in definition["command"]]
+    command = resolve_command(words, environment, get_system())
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdin and process.stdout
         try:
             server = StdioServer(JsonRpcPipes(process.stdout, process.stdin), timeout)
-            server.greet()
+            server.initialize()
             yield server
         finally:
             with suppress(OSError, subprocess.TimeoutExpired):
                 process.stdin.close()
                 process.wait(2)
             process.kill()
+
+
+def expand_variables(text: str, environment: Mapping[str, str]) -> str:
+    """Replace each `${NAME}` that names a variable, `workspaceFolder` or `userHome`, and leave any other as it is."""
+    values = {"workspaceFolder": str(Path.cwd()), "userHome": str(Path.home()), **environment}
+    return re.sub(r"\$\{(\w+)\}", lambda variable: values.get(variable[1], variable[0]), text)
+
+
+def resolve_command(command: list[str], environment: Mapping[str, str], system: str) -> list[str]:
+    """Return the command with the full path of its program on this system.
+
+    One definition serves all systems: `npx` is `npx.cmd` on Windows, and `cmd /c` is dropped elsewhere.
+    """
+    suffixes = []
+    if system == "win32":
+        suffixes = environment.get("PATHEXT", ".EXE;.CMD").lower().split(";")
+    elif [word.lower() for word in command[:2]] == ["cmd", "/c"]:
+        command = command[2:]
+    for suffix in [*suffixes, ""]:
+        if program := shutil.which(command[0] + suffix, path=environment.get("PATH")):
+            return [program, *command[1:]]
+    raise ClientError(f"{command[0]} is not installed on this machine, or not on the host's PATH.")

@@ -1,103 +1,85 @@
-"""`sync`: the center's entries, merged into the files of the hosts on this machine."""
+"""Implements the `sync` command, which merges the center's entries into the configs of this machine's hosts."""
 
 import json
 import re
+import sys
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from mcpcenter.client import login
-from mcpcenter.client.account import Account, expanded, own_command, system, write_private
-from mcpcenter.hosts import jsonc
-from mcpcenter.hosts.config_format import ENTRY_NAME, LOCAL_PREFIX, ConnectionSettings, Host, Json, is_center_entry
-from mcpcenter.hosts.config_parsing import ConfigParseError, decode_config, parse_documents
+from mcpcenter.client.account import Account
+from mcpcenter.client.center_api import build_api_client, ensure_host_token
+from mcpcenter.client.files import get_installed_client, write_private_file
+from mcpcenter.client.host_configs import apply_changes, find_installed_hosts, read_center_entries
+from mcpcenter.hosts.config_format import ENTRY_NAME, LOCAL_PREFIX, ConnectionSettings, Host, Json
+from mcpcenter.hosts.config_parsing import ConfigParseError, decode_config
 from mcpcenter.hosts.server_entries import read_entries
-from mcpcenter.hosts.supported_hosts import HOSTS
 
-NEW_TOKEN = "<a new token>"
-
-
-def find_installed_hosts() -> Iterator[tuple[Host, Path]]:
-    """A host counts as installed once it has made its file, or a folder of its own for it."""
-    for host in HOSTS.values():
-        for file in map(expanded, host.list_user_files(system())):
-            commented = file.with_suffix(".jsonc")
-            if file.exists() or (file.parent != Path.home() and file.parent.is_dir()):
-                yield host, commented if commented.exists() and not file.exists() else file
-
-
-def read_center_entries(host: Host, text: str) -> Json:
-    [settings] = parse_documents(text)
-    section = settings.get(host.section) if isinstance(settings, dict) else None
-    return {
-        name: entry
-        for name, entry in (section.items() if isinstance(section, dict) else ())
-        if is_center_entry(name, entry)
-    }
-
-
-def wanted_entries(host: Host, account: Account, told: Json, token: str) -> Json:
-    def through_client(*arguments: str) -> Json:
-        return host.build_stdio_entry([*own_command(), *arguments, "--host", host.name])
-
-    direct = host.build_entry(replace(ConnectionSettings(**told["setup"]), token=token))
-    main = through_client("connect") if host.needs_bridge or account.ca_file else direct
-    return {ENTRY_NAME: main} | {LOCAL_PREFIX + slug: through_client("run", slug) for slug in told["local"]}
-
-
-def merged(host: Host, text: str, changes: Json) -> str:
-    if not host.is_toml:
-        text = text if jsonc.to_strict_json(text).strip() else text + "{}\n"
-        for name, entry in changes.items():
-            text = jsonc.set_member(text, [host.section, name], entry)
-        return text
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    section = document.setdefault(host.section, tomlkit.table(is_super_table=True))
-    for name, entry in changes.items():
-        if entry is None:
-            del section[name]
-        else:
-            section[name] = entry
-    return tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
+NEW_TOKEN_PLACEHOLDER = "<a new token>"
 
 
 def sync_hosts(account: Account, *, dry_run: bool) -> bool:
-    """Whether every file could be read and written."""
-    told, is_well = login.build_api_client(account).json("setup/"), True
-    found = list(find_installed_hosts())
-    for host, file in found:
+    """Update the config of each installed host. Return whether every file could be read and written."""
+    setup = build_api_client(account).request("setup/")
+    installed_hosts = list(find_installed_hosts())
+    succeeded = True
+    for host, file in installed_hosts:
         try:
-            _sync_file(account, told, host, file, dry_run)
+            _sync_file(account, setup, host, file, dry_run=dry_run)
         except (ConfigParseError, OSError, ValueError, TOMLKitError) as error:
             print(f"{host.title}: {file} was left as it is: {error}")
-            is_well = False
-    if not found:
+            succeeded = False
+    if not installed_hosts:
         print("No host was found. Start yours once, or use the Connect page.")
-    return is_well
+    return succeeded
 
 
-def _sync_file(account: Account, told: Json, host: Host, file: Path, dry_run: bool) -> None:
+def _sync_file(account: Account, setup: Json, host: Host, file: Path, *, dry_run: bool) -> None:
     content = file.read_bytes() if file.exists() else b""
     text = decode_config(content)
-    held = read_center_entries(host, text)
-    token = account.tokens.get(host.name, NEW_TOKEN) if dry_run else login.ensure_host_token(account, host.name)
-    wanted = wanted_entries(host, account, told, token)
-    changes = {name: wanted.get(name) for name in held | wanted if held.get(name) != wanted.get(name)}
-    new_text = merged(host, text, changes)
+    current = read_center_entries(host, text)
+    token = account.tokens.get(host.name, NEW_TOKEN_PLACEHOLDER) if dry_run else ensure_host_token(account, host.name)
+    wanted = _build_wanted_entries(host, account, setup, token)
+    changes = {name: wanted.get(name) for name in current | wanted if current.get(name) != wanted.get(name)}
+    new_text = apply_changes(host, text, changes)
     if read_center_entries(host, new_text) != wanted:
         raise ConfigParseError("the center's entries could not be merged into it.")
-    print(f"{host.title}: {file} {'is up to date' if not changes else 'would change' if dry_run else 'is updated'}.")
-    for name in changes if dry_run else ():
-        for sign, entry in (("-", held.get(name)), ("+", wanted.get(name))):
-            if entry:
-                print(f"  {sign} {name}:", re.sub(r"mcpc_[-\w]+", "mcpc_…", json.dumps(entry, ensure_ascii=False)))
-    if changes and not dry_run:
+
+    if not changes:
+        print(f"{host.title}: {file} is up to date.")
+    elif dry_run:
+        print(f"{host.title}: {file} would change.")
+        for name, entry in changes.items():
+            _print_entry("-", name, current.get(name))
+            _print_entry("+", name, entry)
+    else:
+        print(f"{host.title}: {file} is updated.")
         if content:
-            write_private(file.with_name(f"{file.name}.{time.strftime('%Y%m%d-%H%M%S')}.bak"), content)
-        write_private(file, new_text.encode(json.detect_encoding(content)))
-    if others := [entry.name for entry in read_entries(text) if entry.enabled and entry.name not in held]:
+            write_private_file(file.with_name(f"{file.name}.{time.strftime('%Y%m%d-%H%M%S')}.bak"), content)
+        write_private_file(file, new_text.encode(json.detect_encoding(content)))
+    if others := [entry.name for entry in read_entries(text) if entry.enabled and entry.name not in current]:
         print(f"  These bypass the center: {', '.join(others)}")
+
+
+def _build_wanted_entries(host: Host, account: Account, setup: Json, token: str) -> Json:
+    """Return the entry for the center, and one for each local server that the member may use."""
+
+    def build_client_entry(*arguments: str) -> Json:
+        return host.build_stdio_entry([sys.executable, str(get_installed_client()), *arguments, "--host", host.name])
+
+    if host.needs_bridge or account.ca_file:
+        entries = {ENTRY_NAME: build_client_entry("connect")}
+    else:
+        entries = {ENTRY_NAME: host.build_entry(replace(ConnectionSettings(**setup["setup"]), token=token))}
+    for slug in setup["local"]:
+        entries[LOCAL_PREFIX + slug] = build_client_entry("run", slug)
+    return entries
+
+
+def _print_entry(sign: str, name: str, entry: object) -> None:
+    """Print one line of a dry run's diff, with tokens masked."""
+    if entry:
+        masked = re.sub(r"mcpc_[-\w]+", "mcpc_…", json.dumps(entry, ensure_ascii=False))
+        print(f"  {sign} {name}: {masked}")

@@ -1,1 +1,1 @@
-"""Each host's config format."""
+"""Writes and reads each host's config format. It ships with the client, so it needs only tomlkit."""

@@ -1,4 +1,4 @@
-"""The servers that any host's settings define."""
+"""Reads the servers that a config defines, in the format of any host."""
 
 import re
 from collections.abc import Iterator
@@ -12,16 +12,27 @@ from mcpcenter.hosts.server_json import convert_server_json
 from mcpcenter.hosts.supported_hosts import HOSTS
 
 MAX_SERVERS = 1000
-SECTIONS = sorted({host.section for host in HOSTS.values()})
+SECTION_KEYS = sorted({host.section for host in HOSTS.values()})
 URL_KEYS = ("httpUrl", "url", "serverUrl", "baseUrl")
-TRANSPORTS = {"sse": "sse", "sseonly": "sse", "ssefirst": "sse"} | dict.fromkeys(
-    ("http", "streamablehttp", "httponly", "httpfirst"), "http"
-)
-HOSTS_OWN = ("RUN_MCP_TIMEOUT_MS", "START_MCP_TIMEOUT_MS")
+# These are the names that hosts give to transports, in lower-case letters only.
+TRANSPORT_NAMES = {
+    "sse": "sse",
+    "sseonly": "sse",
+    "ssefirst": "sse",
+    "http": "http",
+    "streamablehttp": "http",
+    "httponly": "http",
+    "httpfirst": "http",
+}
+# Trae reads these among the headers and variables for itself. They are not meant for the server.
+HOST_SETTING_NAMES = ("RUN_MCP_TIMEOUT_MS", "START_MCP_TIMEOUT_MS")
+MCP_REMOTE_PATTERN = re.compile(r"(?:^|[/\\])mcp-remote(?:@|\.cmd$|$)")
 
 
 @dataclass(frozen=True, slots=True)
 class ServerEntry:
+    """This is one server as a host's config defines it."""
+
     name: str
     transport: str
     enabled: bool = True
@@ -33,84 +44,120 @@ class ServerEntry:
 
 
 def read_entries(text: str) -> list[ServerEntry]:
-    found = [entry for document in parse_documents(text) for entry in _in_document(_mapping(document))]
-    if len(found) > MAX_SERVERS:
+    """Return the servers in a config file or in pasted text, or raise `ConfigParseError`."""
+    entries: list[ServerEntry] = []
+    for document in parse_documents(text):
+        entries.extend(_read_document(_as_dict(document)))
+    if len(entries) > MAX_SERVERS:
         raise ConfigParseError(f"it is over the limit of {MAX_SERVERS} servers.")
-    return found
+    return entries
 
 
-def _mapping(value: Any) -> Json:
+def _as_dict(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _texts(value: Any) -> list[str]:
-    return [str(item) for item in value if isinstance(item, str | int | float)] if isinstance(value, list) else []
+def _as_strings(value: Any) -> list[str]:
+    if not isinstance(value, list):
+        return []
+    return [str(item) for item in value if isinstance(item, str | int | float)]
 
 
-def _pairs(value: Any) -> dict[str, str]:
-    given = {name: item for name, item in _mapping(value).items() if item is not None and name not in HOSTS_OWN}
-    return {name: str(item).lower() if isinstance(item, bool) else str(item) for name, item in given.items()}
+def _as_string_dict(value: Any) -> dict[str, str]:
+    """Return headers or variables as strings, without null values and without the host's own settings."""
+    strings = {}
+    for name, item in _as_dict(value).items():
+        if item is not None and name not in HOST_SETTING_NAMES:
+            strings[name] = str(item).lower() if isinstance(item, bool) else str(item)
+    return strings
 
 
-def _in_document(document: Json) -> Iterator[ServerEntry]:
-    if published := convert_server_json(_mapping(document.get("server")) or document):
+def _read_document(document: Json) -> Iterator[ServerEntry]:
+    if published := convert_server_json(_as_dict(document.get("server")) or document):
         document = {"mcpServers": published}
-    editor = _mapping(_mapping(document.get("customizations")).get("vscode"))
-    scopes = [document, editor, *map(_mapping, _mapping(document.get("projects")).values())]
-    sections = [(scope, scope[key]) for scope in scopes for key in SECTIONS if key in scope]
-    sections += [(scope, section["servers"]) for scope, section in sections if "servers" in _mapping(section)]
+    for scope, section in _find_sections(document):
+        disabled = _as_strings(scope.get("disabledMcpServers"))
+        disabled += _as_strings(_as_dict(scope.get("mcp")).get("excluded"))
+        for key, settings in _as_dict(section).items():
+            if entry := _read_entry(key, _as_dict(settings)):
+                yield replace(entry, enabled=False) if key in disabled else entry
+
+
+def _find_sections(document: Json) -> list[tuple[Json, Any]]:
+    """Return each object that lists servers, after the scope that holds it: the file, a dev container or a project."""
+    dev_container = _as_dict(_as_dict(document.get("customizations")).get("vscode"))
+    projects = [_as_dict(project) for project in _as_dict(document.get("projects")).values()]
+    sections = []
+    for scope in (document, dev_container, *projects):
+        sections += [(scope, scope[key]) for key in SECTION_KEYS if key in scope]
+    sections += [(scope, section["servers"]) for scope, section in sections if "servers" in _as_dict(section)]
     if not sections and all(isinstance(value, dict) for value in document.values()):
-        sections = [(document, document)]  # A fragment.
-    for scope, section in sections:
-        off = _texts(scope.get("disabledMcpServers")) + _texts(_mapping(scope.get("mcp")).get("excluded"))
-        for key, settings in _mapping(section).items():
-            if entry := _entry(key, _mapping(settings)):
-                yield replace(entry, enabled=False) if key in off else entry
+        return [(document, document)]  # It is a fragment that holds only entries.
+    return sections
 
 
-def _entry(key: str, given: Json) -> ServerEntry | None:
-    given = given | _mapping(given.get("transport"))
-    if nested := _mapping(given.get("command")):
-        given = given | nested | {"command": nested.get("path")}
-    program, url_key = given.get("command"), next((name for name in URL_KEYS if given.get(name)), "")
-    command = _texts([program] if isinstance(program, str) and program else program)
-    if given.get("type") == "command" or not (command or isinstance(given.get(url_key), str)):
+def _read_entry(key: str, settings: Json) -> ServerEntry | None:
+    """Return the server that one member of a section defines, or None if it defines none."""
+    settings = settings | _as_dict(settings.get("transport"))
+    if nested_command := _as_dict(settings.get("command")):
+        settings = settings | nested_command | {"command": nested_command.get("path")}
+    program = settings.get("command")
+    command = _as_strings([program] if isinstance(program, str) and program else program)
+    url_key = next((name for name in URL_KEYS if settings.get(name)), "")
+    if settings.get("type") == "command" or not (command or isinstance(settings.get(url_key), str)):
         return None
-    is_off = given.get("disabled") is True or False in (given.get("enabled"), given.get("isActive"))
-    about: Json = {"name": str(given.get("name") or key), "description": str(given.get("description") or "")}
-    about["enabled"] = not is_off
-    declared = (
-        "http"
-        if url_key == "httpUrl"
-        else str(given.get("type") or given.get("transportType") or given.get("transport"))
+
+    is_disabled = settings.get("disabled") is True or False in (settings.get("enabled"), settings.get("isActive"))
+    entry = ServerEntry(
+        name=str(settings.get("name") or key),
+        transport="stdio",
+        enabled=not is_disabled,
+        description=str(settings.get("description") or ""),
     )
-    if command and not (url_key and declared not in ("stdio", "local", "None")):
-        command, env = command + _texts(given.get("args")), _pairs(given.get("env") or given.get("environment"))
-        return _unwrapped(command, env, about) or ServerEntry(transport="stdio", command=command, env=env, **about)
-    headers = _pairs(given.get("headers") or given.get("http_headers"))
-    headers |= {name: f"${{{variable}}}" for name, variable in _pairs(given.get("env_http_headers")).items()}
-    if variable := given.get("bearer_token_env_var"):
-        headers["Authorization"] = f"Bearer ${{{variable}}}"
-    return _remote(str(given[url_key]), declared, headers, about)
+    declared_transport = str(settings.get("type") or settings.get("transportType") or settings.get("transport"))
+    if url_key == "httpUrl":
+        declared_transport = "http"
+    prefers_url = url_key and declared_transport not in ("stdio", "local", "None")
+    if command and not prefers_url:
+        command += _as_strings(settings.get("args"))
+        env = _as_string_dict(settings.get("env") or settings.get("environment"))
+        return _unwrap_mcp_remote(entry, command, env) or replace(entry, command=command, env=env)
+    return _make_remote(entry, str(settings[url_key]), declared_transport, _read_headers(settings))
 
 
-def _remote(url: str, declared: str, headers: dict[str, str], about: Json) -> ServerEntry:
-    by_path = "sse" if re.split("[?#]", url)[0].rstrip("/").endswith("/sse") else "http"
-    transport = TRANSPORTS.get(re.sub("[^a-z]", "", declared.lower()), by_path)
-    return ServerEntry(transport=transport, url=url.strip(), headers=headers, **about)
+def _read_headers(settings: Json) -> dict[str, str]:
+    """Return an entry's headers. One that Codex takes from a variable gets `${VARIABLE}` as its value."""
+    headers = _as_string_dict(settings.get("headers") or settings.get("http_headers"))
+    for name, variable in _as_string_dict(settings.get("env_http_headers")).items():
+        headers[name] = f"${{{variable}}}"
+    if token_variable := settings.get("bearer_token_env_var"):
+        headers["Authorization"] = f"Bearer ${{{token_variable}}}"
+    return headers
 
 
-def _unwrapped(command: list[str], env: dict[str, str], about: Json) -> ServerEntry | None:
-    """The server behind an `mcp-remote` wrapper."""
-    start = next(
-        (at for at, word in enumerate(command) if re.search(r"(?:^|[/\\])mcp-remote(?:@|\.cmd$|$)", word)), None
-    )
-    url = next((word for word in command[start:] if word.startswith(("http://", "https://"))), None)
-    if start is None or url is None:
+def _make_remote(entry: ServerEntry, url: str, declared_transport: str, headers: dict[str, str]) -> ServerEntry:
+    """Return the entry with this URL. If no known transport is declared, the URL's path decides it."""
+    path = re.split("[?#]", url)[0].rstrip("/")
+    default_transport = "sse" if path.endswith("/sse") else "http"
+    transport = TRANSPORT_NAMES.get(re.sub("[^a-z]", "", declared_transport.lower()), default_transport)
+    return replace(entry, transport=transport, url=url.strip(), headers=headers)
+
+
+def _unwrap_mcp_remote(entry: ServerEntry, command: list[str], env: dict[str, str]) -> ServerEntry | None:
+    """Return the server behind an `mcp-remote` wrapper, or None if the command is no such wrapper."""
+    start = next((position for position, word in enumerate(command) if MCP_REMOTE_PATTERN.search(word)), None)
+    if start is None:
         return None
-    options = list(pairwise(command[start:]))
-    lines = (value.partition(":") for option, value in options if option == "--header")
-    headers = {
-        name: re.sub(r"\$\{(\w+)\}", lambda use: env.get(use[1], use[0]), value.strip()) for name, _, value in lines
-    }
-    return _remote(url, dict(options).get("--transport", ""), headers, about)
+    words = command[start:]
+    url = next((word for word in words if word.startswith(("http://", "https://"))), None)
+    if url is None:
+        return None
+    declared_transport = ""
+    headers = {}
+    for option, argument in pairwise(words):
+        if option == "--transport":
+            declared_transport = argument
+        elif option == "--header":
+            name, _, value = argument.partition(":")
+            headers[name] = re.sub(r"\$\{(\w+)\}", lambda variable: env.get(variable[1], variable[0]), value.strip())
+    return _make_remote(entry, url, declared_transport, headers)

@@ -1,25 +1,27 @@
-"""How large a list of tools, and how large a result, each host takes."""
+"""Describes how large a list of tools, and how large a result, a host takes."""
 
 import sys
 from dataclasses import dataclass
 
-MAX_ADVISED_TOOLS = 20  # Models choose badly beyond this.
+MAX_ADVISED_TOOLS = 20  # Models choose badly among more.
 
 
 @dataclass(frozen=True, slots=True)
 class ListSize:
+    """This is the size of a list of tools, or a host's limit on it. None means unknown or unlimited."""
+
     tools: int | None = None
-    characters: int | None = None  # Of all descriptions together.
-    longest: int | None = None  # Of one description.
+    characters: int | None = None  # The length of all descriptions together.
+    longest: int | None = None  # The length of the longest description.
 
     def exceeds(self, limit: "ListSize") -> bool:
         pairs = ((self.tools, limit.tools), (self.characters, limit.characters), (self.longest, limit.longest))
-        return any(size and most and size > most for size, most in pairs)
+        return any(size and maximum and size > maximum for size, maximum in pairs)
 
 
 @dataclass(frozen=True, slots=True)
 class ResultLimit:
-    """The largest result that a host hands its model whole. It cuts a larger one, or puts it in a file."""
+    """This is the largest result that a host hands its model whole. It cuts a larger one, or puts it in a file."""
 
     bytes: int = sys.maxsize  # Where a host counts characters, this is that number: none takes less than a byte.
     lines: int = sys.maxsize

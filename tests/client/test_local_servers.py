@@ -108,7 +108,7 @@ def call_slowly(center, shop, laptop_of, monkeypatch):
             """Let the call end, and return its ticket."""
             shop.gate_is_open = True
             ticket = told["_meta"]["mcpcenter/ticket"]
-            wait_until(client._slow.with_ticket(ticket).answer.done)
+            wait_until(client._slow_calls.find_by_ticket(ticket).answer.done)
             monkeypatch.setattr(local_server_proxy, "WAIT_SECONDS", 30)
             return ticket
 

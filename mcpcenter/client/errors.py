@@ -1,0 +1,9 @@
+"""Defines the error that the client reports to the member."""
+
+
+class ClientError(Exception):
+    """The member is shown this error's text in place of a traceback. `status` is its HTTP status, if it has one."""
+
+    def __init__(self, text: str, status: int | None = None) -> None:
+        super().__init__(text)
+        self.status = status

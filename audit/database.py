@@ -1,7 +1,7 @@
 """What SQLite and PostgreSQL do differently: locks, steady reads and fast inserts."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, cast
 from zlib import crc32
@@ -9,7 +9,8 @@ from zlib import crc32
 import msgspec
 from django.conf import settings
 from django.db import connection, transaction
-from filelock import FileLock, Timeout
+
+from audit.file_lock import FileLock
 
 Rows = Sequence[Sequence[Any]]
 ROWS_PER_INSERT = 256
@@ -31,13 +32,10 @@ def exclusive_lock(name: str, *, wait: bool = True) -> Iterator[bool]:
             taking = f"SELECT pg_{'' if wait else 'try_'}advisory_lock({crc32(f'mcpcenter {name}'.encode())})"
             yield own.execute(taking).fetchone()[0] is not False
         return
-    lock = FileLock(settings.DATA_DIR / f"{name}.lock")
-    with suppress(Timeout):
-        lock.acquire(blocking=wait)
-    try:
-        yield lock.is_locked
-    finally:
-        lock.release()
+    with FileLock(settings.DATA_DIR / f"{name}.lock") as lock:
+        if wait:
+            lock.acquire_blocking()
+        yield wait or lock.try_acquire()
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import msgspec
 from mcpcenter.policy.decision import Caller, Reason
 from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.queries.auth.actor import Interface
+from mcpcenter.upstream.owner import ConnectionOwner, OwnerKind
 
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -58,9 +59,11 @@ class CallerRejected(Exception):
         self.reason = reason
 
 
-def owner_of(caller: Caller) -> int:
+def get_connection_owner(caller: Caller) -> ConnectionOwner:
     """Return whose connections to use: the token's or, in the console, the member's."""
-    return caller.token_id or -caller.member_id
+    if caller.token_id:
+        return ConnectionOwner(OwnerKind.TOKEN, caller.token_id)
+    return ConnectionOwner(OwnerKind.CONSOLE, caller.member_id)
 
 
 def make_trace_id(traceparent: object = None) -> str:

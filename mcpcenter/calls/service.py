@@ -24,7 +24,7 @@ from mcpcenter.calls.runtime.core import POLL_SECONDS, Runtime
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.policy.types import Json, Outcome
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
-from mcpcenter.upstream.request import Owner
+from mcpcenter.upstream.owner import ConnectionOwner
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ class CallService:
         """Return the call's answer. Raises `CallerRejected` if the caller's token is no longer valid."""
         return await self._router.handle(call, channel)
 
-    def notify_servers(self, owner: Owner, method: str) -> None:
+    def notify_servers(self, owner: ConnectionOwner, method: str) -> None:
         """Send a host's notification to every server to which its token has a connection."""
         self._runtime.tasks.start(self._pools.notify_all(owner, method))
 

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from mcpcenter.calls.call import CallerRejected, Origin, owner_of
+from mcpcenter.calls.call import CallerRejected, Origin, get_connection_owner
 from mcpcenter.calls.relay.host_capabilities import filter_capabilities
 from mcpcenter.calls.service import CallService
 from mcpcenter.gateway import handshake, listening
@@ -116,7 +116,7 @@ class Gateway:
 
     def _attach_session(self, context: RequestContext) -> Session:
         """Find the session that the request names, and give the request its origin and capabilities."""
-        session = self._sessions.find(owner_of(context.caller), context.headers.get(SESSION_HEADER))
+        session = self._sessions.find(get_connection_owner(context.caller).id, context.headers.get(SESSION_HEADER))
         context.origin = replace(context.origin, **session.origin)
         context.channel.session = session
         context.channel.capabilities = session.capabilities
@@ -127,7 +127,7 @@ class Gateway:
         status, body = await _dispatch(context, "initialize", params, LATEST_HANDSHAKE_VERSION)
         if params and body and "result" in body:
             session_id, session = self._sessions.open(
-                owner_of(context.caller), body["result"]["protocolVersion"], params
+                get_connection_owner(context.caller).id, body["result"]["protocolVersion"], params
             )
             session.list_hashes = self._service.subscribers.hash_lists(context.caller, context.server)
             context.channel.headers.append((SESSION_HEADER.encode(), session_id.encode()))
@@ -158,7 +158,7 @@ def _handle_notification_or_answer(context: RequestContext, session: Session, me
             if open_channel := session.requests.get(request_id):
                 open_channel.disconnect(cancelled=True)
         case Message(method="notifications/roots/list_changed" as method):
-            context.service.notify_servers(owner_of(context.caller), method)
+            context.service.notify_servers(get_connection_owner(context.caller), method)
         case Message(method=None, id=str() as question_id) if question_id in session.pending_questions:
             session.pending_questions.pop(question_id).set_result(
                 {"result": message.result or {}, "error": message.error}

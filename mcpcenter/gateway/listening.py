@@ -7,7 +7,7 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types import INVALID_PARAMS
 
 from mcpcenter.actions.calls import subscriptions
-from mcpcenter.calls.call import owner_of
+from mcpcenter.calls.call import get_connection_owner
 from mcpcenter.calls.relay.subscribers import Listener
 from mcpcenter.gateway.request import HttpError
 from mcpcenter.gateway.request_context import RequestContext
@@ -22,7 +22,7 @@ async def _check_may_listen(context: RequestContext) -> None:
     await context.service.authenticator.revalidate(context.caller, context.origin)
     if not context.channel.can_stream:
         raise HttpError(406, "This needs a host that accepts text/event-stream.")
-    if len(context.service.subscribers.list_listeners(owner_of(context.caller))) >= MAX_SESSIONS_PER_TOKEN:
+    if len(context.service.subscribers.list_listeners(get_connection_owner(context.caller))) >= MAX_SESSIONS_PER_TOKEN:
         raise make_session_limit_error()
 
 

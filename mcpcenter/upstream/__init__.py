@@ -1,1 +1,1 @@
-"""Connections to servers, and the processes behind them."""
+"""Connects to MCP servers, and installs and runs the processes behind them. It needs no Django."""

@@ -1,4 +1,4 @@
-"""The steps by which a server is reached, and the one at which each failure belongs."""
+"""Lists the steps by which a server is checked, and the step to which each error belongs."""
 
 from enum import StrEnum, auto
 
@@ -6,6 +6,8 @@ from mcpcenter.upstream.errors import ErrorCause
 
 
 class DiagnosisStep(StrEnum):
+    """These are the steps of a server's check, in the order in which they are shown."""
+
     SECRETS = auto()
     COMMAND = auto()
     SANDBOX = auto()
@@ -60,14 +62,15 @@ WARNING_CAUSES = (ErrorCause.NOISE, ErrorCause.BAD_SCHEMAS)  # The server works 
 
 
 def is_down(cause: str | None) -> bool:
+    """Return whether a check that ended with this cause means that the server does not work."""
     return bool(cause) and cause not in WARNING_CAUSES
 
 
 def list_diagnosis_steps(url: str, *, sandbox: bool) -> list[DiagnosisStep]:
-    skipped = {*(PROCESS_STEPS if url else URL_STEPS)}
-    skipped |= {
-        step
-        for step, applies in ((DiagnosisStep.TLS, url.startswith("https")), (DiagnosisStep.SANDBOX, sandbox))
-        if not applies
-    }
+    """Return the steps that apply to a server. An empty `url` means that it is a process."""
+    skipped: set[DiagnosisStep] = set(PROCESS_STEPS if url else URL_STEPS)
+    if not url.startswith("https"):
+        skipped.add(DiagnosisStep.TLS)
+    if not sandbox:
+        skipped.add(DiagnosisStep.SANDBOX)
     return [step for step in DiagnosisStep if step not in skipped]

@@ -1,4 +1,4 @@
-"""How to reach a server, with its secrets filled in."""
+"""Defines how a server is reached, with its secrets filled in."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,10 +12,13 @@ SHARED_HOME = "shared"
 
 
 def format_member_home_name(member_id: int) -> str:
+    """Return the name of a member's home within a server's folder."""
     return f"member-{member_id}"
 
 
 class Transport(StrEnum):
+    """These are the MCP transports by which a server can be reached."""
+
     HTTP = "http"
     SSE = "sse"
     STDIO = "stdio"
@@ -23,16 +26,18 @@ class Transport(StrEnum):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class InstallSettings:
-    """What the installation of a server's package is given. Its only secrets are those of registries and proxies."""
+    """A server's package is installed with these settings. Their only secrets are those of registries and proxies."""
 
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    withheld_variables: tuple[str, ...] = ()  # The names of the variables that it does not get.
-    identity: str = ""  # The package is installed anew when this changes.
+    withheld_variables: tuple[str, ...] = ()  # The names of the server's variables that are left out of `env`.
+    identity: str = ""  # A digest. The package is installed again when it changes.
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Endpoint:
+    """An endpoint holds all that is needed to reach or start one server. It has no repr, since it holds secrets."""
+
     slug: str
     transport: Transport
     url: str = ""
@@ -40,7 +45,7 @@ class Endpoint:
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     install_settings: InstallSettings = InstallSettings()
-    server_folder: Path = Path()  # The folder that holds the server's installations and all its homes.
+    server_folder: Path = Path()  # It holds the server's installations and all its homes.
     home_name: str = DISCOVERY_HOME
     timeout: float = 300
     concurrency: int = 512
@@ -54,11 +59,10 @@ class Endpoint:
     sandbox: bool = True
     folders: tuple[Path, ...] = ()
     read_folders: tuple[Path, ...] = ()
-    hidden_folders: tuple[Path, ...] = ()  # Kept out of the sandbox, whatever else is let in.
+    hidden_folders: tuple[Path, ...] = ()  # These stay out of the sandbox, whatever else is let in.
     memory_mib: int = 2048
     missing_secret: str = ""
     has_credentials: bool = False  # Each connection is then given an endpoint of its own, with its credentials.
-    has_member_credentials: bool = False
-    get_access_token: Callable[[str], Awaitable[str]] | None = (
-        None  # Gives an access token, other than the one it is given.
-    )
+    has_member_credentials: bool = False  # Those credentials are each member's own.
+    # It returns an OAuth access token. Its argument is the token that the server has just refused, or "".
+    get_access_token: Callable[[str], Awaitable[str]] | None = None

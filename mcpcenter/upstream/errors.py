@@ -1,9 +1,11 @@
-"""Why a server gave no answer."""
+"""Defines the error that says why a server gave no answer."""
 
 from enum import StrEnum, auto
 
 
 class ErrorCause(StrEnum):
+    """These are the reasons for which a server can fail. The values are stored, and shown in events."""
+
     MISSING_SECRET = auto()
     NO_LENDER = auto()
     NO_TOKEN = auto()
@@ -38,14 +40,16 @@ class ErrorCause(StrEnum):
 
 
 class UpstreamError(Exception):
+    """A server could not be started or reached, or gave no valid answer."""
+
     def __init__(
         self, cause: ErrorCause, detail: object = "", *, may_have_run: bool = False, is_from_backoff: bool = False
     ) -> None:
         super().__init__(cause, detail)
         self.cause = cause
         self.detail = str(detail)
-        self.may_have_run = may_have_run  # The request may have reached the server, and so may have run.
-        self.is_from_backoff = is_from_backoff  # It was not even tried, because it failed so a moment ago.
+        self.may_have_run = may_have_run  # The request may have reached the server.
+        self.is_from_backoff = is_from_backoff  # Nothing was tried, because the server failed so a moment ago.
 
     @property
     def is_expired_credential(self) -> bool:
@@ -53,5 +57,5 @@ class UpstreamError(Exception):
 
 
 def is_expired_credential(cause: str | None, detail: str | None) -> bool:
-    """A 403 says that the credential is good, and lacks a right."""
+    """Return whether the server answered 401. A 403 means that the credential is valid but lacks a permission."""
     return cause == ErrorCause.UNAUTHORIZED and detail == "401"

@@ -1,13 +1,12 @@
-"""A request for a server, and the way back to whoever made it."""
+"""Defines a request for a server, and the way back to the host that made it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from mcpcenter.policy.types import Json
+from mcpcenter.upstream.owner import ConnectionOwner
 
-Owner = int | None
-"""Whose connection it is. None is the one that all share."""
-
+# The requests that a server may send to a host, each with the capability that the host needs for it.
 REQUIRED_CAPABILITIES = {
     "elicitation/create": "elicitation",
     "sampling/createMessage": "sampling",
@@ -17,25 +16,27 @@ LOWEST_LOG_LEVEL = "debug"
 
 
 class Relay:
-    """Carries what a server says or asks to a host. This one stands for nobody."""
+    """A relay passes a server's notifications and requests on to a host. This base class has no host behind it."""
 
     capabilities: Json = {}
     log_level: str | None = None
     wants_progress = False
 
     def notify(self, method: str, params: Json) -> None:
-        pass
+        """Pass a notification on to the host."""
 
     async def ask(self, requests: Mapping[str, Json]) -> Json:
-        """An answer for each request, under the same key. Raises `MCPError` for a host that gives none."""
+        """Return the host's answer to each request, under the same key. Raise `MCPError` if the host gives none."""
         return {}
 
 
 @dataclass(frozen=True, slots=True)
 class UpstreamRequest:
-    owner: Owner
+    """This is one request to send to a server, on the connection of `owner`."""
+
+    owner: ConnectionOwner
     method: str
     params: Json
     relay: Relay
     headers: Mapping[str, str] = field(default_factory=dict)
-    may_retry: bool = False
+    may_retry: bool = False  # Whether it may be sent again although it may already have run.

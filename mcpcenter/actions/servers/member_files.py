@@ -10,8 +10,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F, Q
 from django.utils.translation import gettext as _
-from filelock import FileLock
 
+from audit.file_lock import FileLock
 from audit.log import log_transaction
 from audit.models import Event
 from mcpcenter.actions import edits
@@ -77,7 +77,8 @@ def migrate_token_homes() -> None:
     for server in Server.objects.all() if folders else ():
         folder = home_folders.get_server_folder(server)
         if folder in folders:
-            with FileLock(folder / "adoption.lock"):
+            with FileLock(folder / "adoption.lock") as lock:
+                lock.acquire_blocking()
                 if (folder / OLD_CACHE).exists():
                     _adopt(server, folder)
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 from mcpcenter.policy.decision import ReasonCode, build_denial
 from mcpcenter.upstream.connections.pool import ConnectionPool
-from mcpcenter.upstream.request import Owner
+from mcpcenter.upstream.owner import ConnectionOwner
 
 MAX_CALLS_PER_CALLER = 256
 MAX_QUEUE_SECONDS = 10
@@ -22,9 +22,9 @@ class ConcurrencyLimits:
     """Hands out the slots of servers' pools, and counts each caller's running and queued calls on each server."""
 
     def __init__(self) -> None:
-        self._calls: Counter[tuple[str, Owner]] = Counter()
+        self._calls: Counter[tuple[str, ConnectionOwner]] = Counter()
 
-    async def acquire(self, pool: ConnectionPool, owner: Owner, timeout: float) -> None:
+    async def acquire(self, pool: ConnectionPool, owner: ConnectionOwner, timeout: float) -> None:
         """Wait for a free slot on the pool's server, or raise `TooManyCalls`."""
         server = pool.endpoint.slug
         if self._calls[server, owner] >= MAX_CALLS_PER_CALLER:
@@ -41,12 +41,12 @@ class ConcurrencyLimits:
                 raise TooManyCalls(ReasonCode.SERVER_BUSY, server) from None
             raise
 
-    def release(self, pool: ConnectionPool, owner: Owner) -> None:
+    def release(self, pool: ConnectionPool, owner: ConnectionOwner) -> None:
         """Give back a slot that was acquired."""
         pool.slots.release()
         self._uncount(pool.endpoint.slug, owner)
 
-    def _uncount(self, server: str, owner: Owner) -> None:
+    def _uncount(self, server: str, owner: ConnectionOwner) -> None:
         self._calls[server, owner] -= 1
         if not self._calls[server, owner]:
             del self._calls[server, owner]

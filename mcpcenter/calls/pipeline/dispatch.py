@@ -9,7 +9,7 @@ from cachetools import TTLCache
 from audit.log import Entry
 from mcpcenter.actions.calls.limit_usage import OverLimitError
 from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
-from mcpcenter.calls.call import owner_of
+from mcpcenter.calls.call import get_connection_owner
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import events
 from mcpcenter.calls.pipeline.concurrency_limits import ConcurrencyLimits
@@ -56,7 +56,7 @@ class Dispatcher:
         Raises `TooManyCalls` if there is no slot for it, and `Stale` if it must be decided again.
         """
         pool = self._pools.get_pool(context.snapshot.endpoints[context.tool.server.slug])
-        owner = owner_of(context.call.caller)
+        owner = get_connection_owner(context.call.caller)
         # Built first, so that nothing can fail between the `started` event and the task that writes the closing one.
         running = RunningCall(self._runtime, self._credentials, pool, context, channel)
         await self._limits.acquire(pool, owner, channel.wait_seconds)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 
-from mcpcenter.calls.call import Call, owner_of
+from mcpcenter.calls.call import Call, get_connection_owner
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.relay.roots import remove_local_roots
 from mcpcenter.policy.snapshot import Tool
@@ -24,7 +24,7 @@ def build_upstream_request(context: CallContext, endpoint: Endpoint, relay: Rela
     method = call.auxiliary_method or METHODS_BY_NAME.get(context.tool.kind, "resources/read")
     params = _build_extra_params(call, endpoint) | _build_params(call, context.tool)
     return UpstreamRequest(
-        owner_of(call.caller), method, params, relay, _build_headers(context, endpoint), context.may_retry
+        get_connection_owner(call.caller), method, params, relay, _build_headers(context, endpoint), context.may_retry
     )
 
 

@@ -10,7 +10,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_REQUEST
 
 from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
-from mcpcenter.calls.call import Call, Origin, owner_of
+from mcpcenter.calls.call import Call, Origin, get_connection_owner
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.relay.host_capabilities import get_offered_capabilities, require_capabilities, wants_notification
 from mcpcenter.calls.relay.progress_and_questions import ask_host, mask_requests
@@ -23,7 +23,8 @@ from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.types import SECTION_BY_KIND, Json, ToolKind, Verdict
 from mcpcenter.queries.auth.actor import Interface
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
-from mcpcenter.upstream.request import Owner, Relay
+from mcpcenter.upstream.owner import SHARED_OWNER, ConnectionOwner
+from mcpcenter.upstream.request import Relay
 
 RECHECK_SECONDS = 10
 LISTENERS_PER_SLICE = 20  # Calls get their turn on the event loop after each slice.
@@ -49,18 +50,18 @@ class Subscribers:
         self._policy = policy
         self._decide = decide
         self._request_discovery = request_discovery
-        self._by_owner: dict[int, set[Listener]] = defaultdict(set)
+        self._by_owner: dict[ConnectionOwner, set[Listener]] = defaultdict(set)
         self._new_listeners: list[Listener] = []
         self._last_check = 0, 0
 
-    def list_listeners(self, owner: Owner = None) -> list[Listener]:
+    def list_listeners(self, owner: ConnectionOwner = SHARED_OWNER) -> list[Listener]:
         """Return an owner's listeners, or everyone's for the connection that all share."""
-        groups = self._by_owner.values() if owner is None else [self._by_owner.get(owner, set())]
+        groups = self._by_owner.values() if owner == SHARED_OWNER else [self._by_owner.get(owner, set())]
         return [listener for group in groups for listener in group]
 
     async def listen(self, listener: Listener) -> None:
         """Notify a listener until its host leaves or loses its token."""
-        owner = owner_of(listener.caller)
+        owner = get_connection_owner(listener.caller)
         self._by_owner[owner].add(listener)
         self._new_listeners.append(listener)
         try:
@@ -101,22 +102,22 @@ class Subscribers:
         for section in sorted(changed & listener.sections):
             listener.channel.notify(f"notifications/{section}/list_changed", {})
 
-    def list_subscriptions(self) -> dict[str, dict[Owner, set[str]]]:
+    def list_subscriptions(self) -> dict[str, dict[ConnectionOwner, set[str]]]:
         """Return the subscribed resources that their listeners may still read, by server and owner."""
-        subscriptions: dict[str, dict[Owner, set[str]]] = defaultdict(lambda: defaultdict(set))
+        subscriptions: dict[str, dict[ConnectionOwner, set[str]]] = defaultdict(lambda: defaultdict(set))
         for listener in self.list_listeners():
             for uri in listener.uris:
                 if server := self._find_server(listener, uri):
-                    subscriptions[server][owner_of(listener.caller)].add(uri)
+                    subscriptions[server][get_connection_owner(listener.caller)].add(uri)
         return subscriptions
 
-    def list_sessions(self, server: str, owner: Owner) -> list[ClientChannel]:
+    def list_sessions(self, server: str, owner: ConnectionOwner) -> list[ClientChannel]:
         """Return the streams of an owner's sessions that reach this server. The shared connection has none."""
-        listeners = [] if owner is None else self.list_listeners(owner)
+        listeners = [] if owner == SHARED_OWNER else self.list_listeners(owner)
         channels = [listener.channel for listener in listeners if listener.server in (None, server)]
         return [channel for channel in channels if not channel.stateless]
 
-    def notify(self, server: str, owner: Owner, method: str, params: Json) -> None:
+    def notify(self, server: str, owner: ConnectionOwner, method: str, params: Json) -> None:
         """Pass on a notification that a server has sent on an owner's connection, outside any call."""
         if method.endswith("/list_changed"):
             self._request_discovery(server)  # Hosts hear of it once discovery has taken it in.
@@ -146,7 +147,7 @@ class IdleRelay(Relay):
         policy: PolicyWatcher,
         credentials: UpstreamCredentials,
         server: str,
-        owner: Owner,
+        owner: ConnectionOwner,
     ) -> None:
         snapshot = policy.snapshot
         self._subscribers = subscribers

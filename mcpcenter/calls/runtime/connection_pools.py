@@ -1,4 +1,4 @@
-"""This process's connections to all servers."""
+"""Keeps this process's connection pool for each server, and replaces it when the server's settings change."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -10,40 +10,50 @@ from mcpcenter.policy.decide import find_token_error
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 from mcpcenter.upstream.connections.pool import ConnectionPool
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.request import Owner, Relay
+from mcpcenter.upstream.owner import ConnectionOwner, OwnerKind
+from mcpcenter.upstream.request import Relay
 
 
 class ServerPools:
-    def __init__(self, standing: Callable[[str, Owner], Relay], login: Callable[[Endpoint, Owner], Endpoint]) -> None:
-        self._standing, self._login = standing, login
+    """Holds the current pool of each server, and the outdated pools whose calls have not yet ended."""
+
+    def __init__(
+        self,
+        build_default_relay: Callable[[str, ConnectionOwner], Relay],
+        build_owner_endpoint: Callable[[Endpoint, ConnectionOwner], Endpoint],
+    ) -> None:
+        self._build_default_relay = build_default_relay
+        self._build_owner_endpoint = build_owner_endpoint
         self._current: dict[str, ConnectionPool] = {}
         self._outdated: list[ConnectionPool] = []
-        self._reported: dict[str, tuple[int, str]] = {}
+        self._reported_activity: dict[str, tuple[int, str]] = {}
 
     def get_pool(self, endpoint: Endpoint) -> ConnectionPool:
+        """Return the server's pool, which is a new one if its endpoint has changed."""
         pool = self._current.get(endpoint.slug)
         if pool is None or (pool.endpoint is not endpoint and pool.endpoint != endpoint):
             if pool:
                 self._outdated.append(pool)
-            pool = self._current[endpoint.slug] = ConnectionPool(
-                endpoint, partial(self._standing, endpoint.slug), self._login
-            )
-        pool.endpoint = endpoint  # So that the next look is by identity.
+            build_default_relay = partial(self._build_default_relay, endpoint.slug)
+            pool = ConnectionPool(endpoint, build_default_relay, self._build_owner_endpoint)
+            self._current[endpoint.slug] = pool
+        pool.endpoint = endpoint  # So that the next comparison is by identity, which is faster.
         return pool
 
-    async def notify_all(self, owner: Owner, method: str) -> None:
+    async def notify_all(self, owner: ConnectionOwner, method: str) -> None:
+        """Pass on a host's notification to each server with which it has a session."""
         await asyncio.gather(*(pool.notify(owner, method) for pool in self._current.values()))
 
-    async def maintain(self, snapshot: CenterSnapshot, watched: Mapping[str, Mapping[Owner, set[str]]]) -> None:
-        def is_live(owner: Owner) -> bool:
-            return (
-                owner is None or owner < 0 or not find_token_error(snapshot, snapshot.tokens.get(owner), build_facts())
-            )
-
-        for slug in [slug for slug, pool in self._current.items() if pool.endpoint != snapshot.endpoints.get(slug)]:
-            self._outdated.append(self._current.pop(slug))
-        for slug in (self._current.keys() | watched.keys()) & snapshot.endpoints.keys():
-            self.get_pool(snapshot.endpoints[slug]).maintain(watched.get(slug, {}), is_live)
+    async def maintain(
+        self, snapshot: CenterSnapshot, watched_uris: Mapping[str, Mapping[ConnectionOwner, set[str]]]
+    ) -> None:
+        """Close what is no longer needed, and subscribe to the watched resources, which are by server and owner."""
+        for slug, pool in list(self._current.items()):
+            if pool.endpoint != snapshot.endpoints.get(slug):
+                self._outdated.append(self._current.pop(slug))
+        is_active = partial(_is_owner_active, snapshot)
+        for slug in (self._current.keys() | watched_uris.keys()) & snapshot.endpoints.keys():
+            self.get_pool(snapshot.endpoints[slug]).maintain(watched_uris.get(slug, {}), is_active)
         for pool in self._outdated:
             pool.close_idle()  # A member gets a new package only once their old processes have ended.
         unused = [pool for pool in self._outdated if not pool.is_busy]
@@ -51,17 +61,23 @@ class ServerPools:
         self._outdated = [pool for pool in self._outdated if pool not in unused]
 
     async def report_activity(self, snapshot: CenterSnapshot, database: DatabaseThreads) -> None:
+        """Store each server's number of sessions and latest output for its page, if they have changed."""
         for slug, pool in list(self._current.items()):
+            sessions = pool.size
             # What one member's process prints may hold their credential.
-            activity = pool.size, "" if pool.endpoint.has_member_credentials else pool.context.output.text
-            if self._reported.get(slug) != activity and pool.endpoint == snapshot.endpoints.get(slug):
-                await database(
-                    health_records.save_activity,
-                    slug,
-                    activity[0],
-                    snapshot.get_masker(slug, None).mask_text(activity[1]),
-                )
-                self._reported[slug] = activity
+            output = "" if pool.endpoint.has_member_credentials else pool.context.output.text
+            has_changed = self._reported_activity.get(slug) != (sessions, output)
+            if has_changed and pool.endpoint == snapshot.endpoints.get(slug):
+                masked_output = snapshot.get_masker(slug, None).mask_text(output)
+                await database(health_records.save_activity, slug, sessions, masked_output)
+                self._reported_activity[slug] = sessions, output
 
     async def close(self) -> None:
         await asyncio.gather(*(pool.close() for pool in [*self._current.values(), *self._outdated]))
+
+
+def _is_owner_active(snapshot: CenterSnapshot, owner: ConnectionOwner) -> bool:
+    """Return False for an owner that is a token which can no longer be used."""
+    if owner.kind is not OwnerKind.TOKEN:
+        return True
+    return not find_token_error(snapshot, snapshot.tokens.get(owner.id), build_facts())

@@ -26,7 +26,7 @@ from mcpcenter.queries.policy_snapshot.server_loader import LoadedServer, load_s
 from mcpcenter.queries.policy_snapshot.skill_loader import load_skills
 from mcpcenter.queries.servers.endpoints import build_endpoint, build_result_masker, select_secret_values
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.request import Owner
+from mcpcenter.upstream.owner import ConnectionOwner, OwnerKind
 
 MAX_CACHED_LISTING_BYTES = 128 << 20
 K = TypeVar("K")
@@ -88,9 +88,12 @@ class CenterSnapshot(policy.Snapshot):
         server, own = self.servers_by_slug[slug], self.member_credentials.get(member_id or 0)
         return own.accounts.get(server.row.pk) if own and server.endpoint.has_member_credentials else server.account_id
 
-    def get_owner_member_id(self, owner: Owner) -> int | None:
-        token = self.tokens.get(owner or 0)
-        return token.member_id if token else -owner if owner and owner < 0 else None
+    def get_owner_member_id(self, owner: ConnectionOwner) -> int | None:
+        """Return the member behind a connection, or None if it is no one member's or its token is gone."""
+        if owner.kind is OwnerKind.TOKEN:
+            token = self.tokens.get(owner.id)
+            return token.member_id if token else None
+        return owner.id if owner.kind is OwnerKind.CONSOLE else None
 
 
 _latest: CenterSnapshot | None = None

@@ -1,0 +1,1 @@
+"""Opens, pools and closes sessions with servers, over any transport."""

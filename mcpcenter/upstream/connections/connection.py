@@ -1,4 +1,4 @@
-"""One session with a server, or one process of it, from its opening to its end."""
+"""Runs one session with a server, or one process of it, from its opening to its end."""
 
 import asyncio
 import contextvars
@@ -15,9 +15,10 @@ from mcpcenter.upstream.connections.subscriptions import Subscriptions
 from mcpcenter.upstream.endpoint import Endpoint, Transport
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 from mcpcenter.upstream.networking.http_client import HttpClient
+from mcpcenter.upstream.owner import SHARED_OWNER, ConnectionOwner
 from mcpcenter.upstream.packages import installer
 from mcpcenter.upstream.processes.output import OutputBuffer
-from mcpcenter.upstream.request import Owner, Relay, UpstreamRequest
+from mcpcenter.upstream.request import Relay, UpstreamRequest
 from mcpcenter.upstream.transports import legacy_sse, stdio, streamable_http
 from mcpcenter.upstream.transports.streams import Dispatcher, MessageStreams
 
@@ -27,144 +28,170 @@ PING_SECONDS = 5
 
 @dataclass(slots=True)
 class PoolContext:
-    """What a server's connections share."""
+    """Holds what the connections to one server share."""
 
     endpoint: Endpoint
-    network: HttpClient
+    http_client: HttpClient
     output: OutputBuffer = field(default_factory=OutputBuffer)
-    # Whether to ask for the stateless era first. It saves an old server a question that some die of.
+    # Whether to try a stateless protocol version first. Some older servers crash on that request.
     probe: bool = True
 
 
 class Connection:
-    """It starts to open when it is made, and lives in a task of its own."""
+    """A connection starts to open when it is created, and runs in a task of its own until it is closed."""
 
     def __init__(
-        self, grounds: PoolContext, owner: Owner, declared: Json, standing: Relay, after: "Connection | None"
+        self,
+        context: PoolContext,
+        owner: ConnectionOwner,
+        capabilities: Json,
+        default_relay: Relay,
+        predecessor: "Connection | None",
     ) -> None:
+        """Declare `capabilities` to the server, once `predecessor`, which this one replaces, has ended."""
         self.owner = owner
-        self.endpoint = grounds.endpoint
-        self.declared = declared
-        self.probed = grounds.probe
+        self.endpoint = context.endpoint
+        self.probed = context.probe
         self.idle_since = time.monotonic()
         self.closed = False
-        self.conversation = MessageRouter(standing, is_shared=owner is None)
-        self.subscriptions = Subscriptions(self.conversation)
-        self._grounds = grounds
+        self.router = MessageRouter(default_relay, is_shared=owner == SHARED_OWNER)
+        self.subscriptions = Subscriptions(self.router)
+        self._capabilities = capabilities
+        self._context = context
         self._output = OutputBuffer()
         self._streams = MessageStreams()
-        self._opened: asyncio.Future[HandshakeResult | UpstreamError] = asyncio.get_running_loop().create_future()
-        self._start_seconds = START_SECONDS[grounds.endpoint.transport]
-        self._starting = asyncio.timeout(None)
-        self._greeting: asyncio.Task[None] | None = None
-        self.life = asyncio.create_task(self._live(after), context=contextvars.Context())
+        self._open_result: asyncio.Future[HandshakeResult | UpstreamError] = asyncio.get_running_loop().create_future()
+        self._start_timeout = asyncio.timeout(None)
+        self._handshake_task: asyncio.Task[None] | None = None
+        self.task = asyncio.create_task(self._run(predecessor), context=contextvars.Context())
+
+    @property
+    def is_busy(self) -> bool:
+        """Return whether any request is using the connection, or waiting for it to open."""
+        return self.router.is_busy
 
     async def wait_until_open(self) -> HandshakeResult:
-        opened = self._opened.result() if self._opened.done() else await asyncio.shield(self._opened)
-        if isinstance(opened, UpstreamError):
-            raise UpstreamError(opened.cause, opened.detail)
-        return opened
+        """Return the result of the handshake, or raise the error that kept the connection from opening."""
+        result = self._open_result.result() if self._open_result.done() else await asyncio.shield(self._open_result)
+        if isinstance(result, UpstreamError):
+            raise UpstreamError(result.cause, result.detail)
+        return result
 
-    def lacks(self, capabilities: Json) -> bool:
-        """In the session era a server hears only once what its client can do."""
-        if self.owner is None or capabilities.keys() <= self.declared.keys():
+    def must_reopen_for(self, capabilities: Json) -> bool:
+        """Return whether a host has capabilities that were not declared, since a session declares them only once."""
+        if capabilities.keys() <= self._capabilities.keys() or self.owner == SHARED_OWNER:
             return False
-        return (
-            self._opened.done() and isinstance(terms := self._opened.result(), HandshakeResult) and not terms.stateless
-        )
+        if not self._open_result.done():
+            return False
+        result = self._open_result.result()
+        return isinstance(result, HandshakeResult) and not result.is_stateless
 
     def close(self) -> None:
+        """Start to close the connection. `task` ends once it is closed."""
         if not self.closed:
             self.closed = True
-            asyncio.get_running_loop().call_soon(self.life.cancel)
+            asyncio.get_running_loop().call_soon(self.task.cancel)
 
-    async def request(self, errand: UpstreamRequest, number: int) -> Json:
+    async def request(self, request: UpstreamRequest, number: int) -> Json:
+        """Send a request, which the router has registered under `number`, and return its result."""
         if self.closed:
             raise UpstreamError(ErrorCause.SESSION_LOST)
         try:
-            if errand.method == "resources/subscribe":
-                await self.subscriptions.set(self.subscriptions.uris | {errand.params["uri"]})
+            if request.method == "resources/subscribe":
+                await self.subscriptions.update(self.subscriptions.uris | {request.params["uri"]})
                 return {}
-            return await self.conversation.request(errand, number)
+            return await self.router.request(request, number)
         except ConnectionClosedError:
-            ending = self._ending()
-            raise UpstreamError(ending.cause, ending.detail, may_have_run=True) from None
+            error = self._build_closing_error()
+            raise UpstreamError(error.cause, error.detail, may_have_run=True) from None
 
     async def answers_ping(self) -> bool:
-        method = "server/discover" if self.conversation.terms.stateless else "ping"
+        """Return whether the server still responds in time."""
+        method = "server/discover" if self.router.handshake.is_stateless else "ping"
         try:
-            await asyncio.wait_for(self.conversation.send(method, {}, Relay()), PING_SECONDS)
+            await asyncio.wait_for(self.router.send(method, {}, Relay()), PING_SECONDS)
         except (TimeoutError, UpstreamError, ConnectionClosedError):
             return False
         except MCPError:
             pass  # An error is an answer too.
         return True
 
-    def _transport(self) -> AbstractAsyncContextManager[Dispatcher]:
-        endpoint = self._grounds.endpoint
-        if endpoint.transport is Transport.STDIO:
-            return stdio.connect(endpoint, self._streams, self._keep_output)
-        connect = streamable_http.connect if endpoint.transport is Transport.HTTP else legacy_sse.connect
-        return connect(self._grounds.network, self._streams)
+    def started(self, value: None = None) -> None:
+        """Start the handshake. The dispatcher calls this, as its `task_status`, once it can send."""
+        self._handshake_task = asyncio.create_task(self._run_handshake())
 
-    async def _live(self, after: "Connection | None") -> None:
-        talk = self.conversation
+    def _open_transport(self) -> AbstractAsyncContextManager[Dispatcher]:
+        if self.endpoint.transport is Transport.STDIO:
+            return stdio.connect(self.endpoint, self._streams, self._record_output)
+        if self.endpoint.transport is Transport.HTTP:
+            return streamable_http.connect(self._context.http_client, self._streams)
+        return legacy_sse.connect(self._context.http_client, self._streams)
+
+    async def _run(self, predecessor: "Connection | None") -> None:
+        """Open the transport, and dispatch its messages until it ends or this task is cancelled."""
+        start_seconds = START_SECONDS[self.endpoint.transport]
         try:
-            if after:
-                await asyncio.wait([after.life])
+            if predecessor:
+                await asyncio.wait([predecessor.task])
             if self.endpoint.missing_secret:
                 raise UpstreamError(ErrorCause.MISSING_SECRET, self.endpoint.missing_secret)
             if self.endpoint.transport is Transport.STDIO:
                 await installer.ensure_installed(self.endpoint)
-            self._starting = asyncio.timeout(self._start_seconds)
-            async with self._starting, self._transport() as talk.dispatcher:
-                try:
-                    await talk.dispatcher.run(talk.answer, talk.ignore, talk.notice, task_status=self)
-                finally:
-                    self.closed = True
-                    self.subscriptions.end()
-                    if self._greeting:
-                        self._greeting.cancel()
-        except UpstreamError as failure:
-            self._settle(failure)
+            self._start_timeout = asyncio.timeout(start_seconds)
+            async with self._start_timeout, self._open_transport() as dispatcher:
+                await self._dispatch(dispatcher)
+        except UpstreamError as error:
+            self._set_open_result(error)
         except TimeoutError:
-            self._settle(UpstreamError(ErrorCause.NO_HANDSHAKE, f"no answer in {self._start_seconds} s"))
+            self._set_open_result(UpstreamError(ErrorCause.NO_HANDSHAKE, f"no answer in {start_seconds} s"))
         finally:
             self.closed = True
-            self._settle(self._ending())
+            self._set_open_result(self._build_closing_error())
             if self.endpoint.has_credentials:  # The sockets are then this connection's alone.
-                await self._grounds.network.close()
+                await self._context.http_client.close()
 
-    def started(self, value: None = None) -> None:
-        """The dispatcher calls this once it can send."""
-        self._greeting = asyncio.create_task(self._greet())
-
-    async def _greet(self) -> None:
+    async def _dispatch(self, dispatcher: Dispatcher) -> None:
+        router = self.router
+        router.dispatcher = dispatcher
         try:
-            self.conversation.terms = await perform_handshake(
-                self.conversation.dispatcher, self.declared, probe=self.probed
+            await dispatcher.run(
+                router.handle_request, router.ignore_notification, router.handle_notification, task_status=self
             )
+        finally:
+            self.closed = True
+            self.subscriptions.stop()
+            if self._handshake_task:
+                self._handshake_task.cancel()
+
+    async def _run_handshake(self) -> None:
+        try:
+            handshake = await perform_handshake(self.router.dispatcher, self._capabilities, probe=self.probed)
         except ConnectionClosedError:
-            self._settle(self._ending())
-        except UpstreamError as failure:
-            self._settle(failure)
+            self._set_open_result(self._build_closing_error())
+        except UpstreamError as error:
+            self._set_open_result(error)
         except (MCPError, RuntimeError, ValueError) as error:
-            self._settle(UpstreamError(ErrorCause.NO_HANDSHAKE, str(error)[:300]))
+            self._set_open_result(UpstreamError(ErrorCause.NO_HANDSHAKE, str(error)[:300]))
         else:
-            self._starting.reschedule(None)
-            self.subscriptions.begin()
-            self._settle(self.conversation.terms)
+            self.router.handshake = handshake
+            self._start_timeout.reschedule(None)
+            self.subscriptions.start()
+            self._set_open_result(handshake)
             return
         self.close()
 
-    def _settle(self, opened: HandshakeResult | UpstreamError) -> None:
-        if not self._opened.done():
-            self._opened.set_result(opened)
+    def _set_open_result(self, result: HandshakeResult | UpstreamError) -> None:
+        """Wake those who wait for the connection to open. Only the first result counts."""
+        if not self._open_result.done():
+            self._open_result.set_result(result)
 
-    def _ending(self) -> UpstreamError:
-        failure = self._streams.failure or UpstreamError(ErrorCause.DISCONNECTED, "closed")
-        return UpstreamError(ErrorCause.EXITED, self._output.text) if failure.cause is ErrorCause.EXITED else failure
+    def _build_closing_error(self) -> UpstreamError:
+        """Return why the connection ended. For a process that exited, the detail is what it printed."""
+        error = self._streams.error or UpstreamError(ErrorCause.DISCONNECTED, "closed")
+        if error.cause is ErrorCause.EXITED:
+            return UpstreamError(ErrorCause.EXITED, self._output.text)
+        return error
 
-    def _keep_output(self, chunk: bytes) -> None:
+    def _record_output(self, chunk: bytes) -> None:
         self._output.add(chunk)
-        self._grounds.output.add(chunk)
+        self._context.output.add(chunk)

@@ -1,4 +1,4 @@
-"""Agreeing on an era with a server, which the SDK does."""
+"""Agrees on a protocol version with a server, by way of the SDK."""
 
 from dataclasses import dataclass
 
@@ -16,28 +16,35 @@ CENTER_INFO = {"name": "mcp-center", "version": VERSION}
 
 @dataclass(frozen=True, slots=True)
 class HandshakeResult:
+    """This is the protocol version that was agreed on, with what the server said about itself."""
+
     version: str
     capabilities: Json
     instructions: str | None
 
     @property
-    def stateless(self) -> bool:
+    def is_stateless(self) -> bool:
+        """Return whether the protocol version is one without sessions."""
         return self.version in MODERN_PROTOCOL_VERSIONS
 
 
-class _Session(ClientSession):
-    """Declares what the host behind it can do, where the SDK would look at its own callbacks."""
+class _HostSession(ClientSession):
+    """This session declares the capabilities of a host, where the SDK would derive them from its own callbacks."""
 
-    declared: Json
+    host_capabilities: Json
 
     def _build_capabilities(self, version: str) -> ClientCapabilities:
-        return ClientCapabilities.model_validate(self.declared)
+        return ClientCapabilities.model_validate(self.host_capabilities)
 
 
 async def perform_handshake(dispatcher: Dispatcher, capabilities: Json, *, probe: bool) -> HandshakeResult:
-    session = _Session(dispatcher=dispatcher, client_info=Implementation.model_validate(CENTER_INFO))
-    session.declared = capabilities
-    await (negotiate_auto(session) if probe else session.initialize())
+    """Introduce the center as a client with `capabilities`. With `probe`, try a stateless protocol version first."""
+    session = _HostSession(dispatcher=dispatcher, client_info=Implementation.model_validate(CENTER_INFO))
+    session.host_capabilities = capabilities
+    if probe:
+        await negotiate_auto(session)
+    else:
+        await session.initialize()
     assert session.protocol_version and session.server_capabilities
-    offered = session.server_capabilities.model_dump(by_alias=True, exclude_none=True)
-    return HandshakeResult(session.protocol_version, offered, session.instructions)
+    server_capabilities = session.server_capabilities.model_dump(by_alias=True, exclude_none=True)
+    return HandshakeResult(session.protocol_version, server_capabilities, session.instructions)

@@ -1,4 +1,4 @@
-"""The open connections to one server."""
+"""Keeps the open connections to one server, and handles their timeouts, retries and limits."""
 
 import asyncio
 import time
@@ -17,233 +17,264 @@ from mcpcenter.upstream.connections.handshake import HandshakeResult
 from mcpcenter.upstream.endpoint import Endpoint, Transport
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 from mcpcenter.upstream.networking.http_client import HttpClient
-from mcpcenter.upstream.request import Owner, Relay, UpstreamRequest
+from mcpcenter.upstream.owner import SHARED_OWNER, ConnectionOwner
+from mcpcenter.upstream.request import Relay, UpstreamRequest
 
 IDLE_SECONDS = 600
-PASSING_TROUBLES = (ErrorCause.UNREACHABLE, ErrorCause.DISCONNECTED, ErrorCause.EXITED, ErrorCause.HTTP_STATUS)
-OWN_TROUBLES = (ErrorCause.NO_HOME, ErrorCause.OLD_PROCESS)  # These are about one member's files.
+TRANSIENT_CAUSES = (ErrorCause.UNREACHABLE, ErrorCause.DISCONNECTED, ErrorCause.EXITED, ErrorCause.HTTP_STATUS)
+OUTAGE_CAUSES = (ErrorCause.UNREACHABLE, ErrorCause.NO_SUCH_NAME, ErrorCause.TLS)
+MEMBER_FILE_CAUSES = (ErrorCause.NO_HOME, ErrorCause.OLD_PROCESS)
 
 
 class ConnectionPool:
-    """Each owner has a connection of its own, so that none sees another's state."""
+    """A pool gives each owner a connection of its own to one server, so that none sees another's state."""
 
     def __init__(
         self,
         endpoint: Endpoint,
-        standing: Callable[[Owner], Relay] = lambda owner: Relay(),
-        login: Callable[[Endpoint, Owner], Endpoint] = lambda endpoint, owner: endpoint,
+        build_default_relay: Callable[[ConnectionOwner], Relay] = lambda owner: Relay(),
+        build_owner_endpoint: Callable[[Endpoint, ConnectionOwner], Endpoint] = lambda endpoint, owner: endpoint,
     ) -> None:
-        self._login = login
+        """Create a pool without connections.
+
+        `build_default_relay` returns the relay for what an owner's connection receives outside any request.
+        `build_owner_endpoint` adds an owner's credentials and home to the endpoint.
+        """
         self.endpoint = endpoint
         self.context = PoolContext(endpoint, HttpClient(endpoint))
         self.slots = asyncio.Semaphore(endpoint.concurrency)
-        self._standing = standing
+        self._build_default_relay = build_default_relay
+        self._build_owner_endpoint = build_owner_endpoint
         self._is_shared = endpoint.shared
-        self._by_owner: dict[Owner, Connection] = {}
-        self._alive: set[Connection] = set()
-        self._chores: dict[Connection, asyncio.Task[None]] = {}
-        self._outages = Backoff(tolerated=2)
-        # By owner, so that a caller who crashes the server holds up nobody else.
-        self._crashes: dict[Owner, Backoff] = defaultdict(lambda: Backoff(tolerated=1))
+        self._by_owner: dict[ConnectionOwner, Connection] = {}
+        self._connections: set[Connection] = set()  # Also those that were replaced, until they have ended.
+        self._background_tasks: dict[Connection, asyncio.Task[None]] = {}
+        self._server_backoff = Backoff(tolerated_failures=2)
+        # These are by owner, so that a caller who crashes the server holds up nobody else.
+        self._owner_backoffs: dict[ConnectionOwner, Backoff] = defaultdict(lambda: Backoff(tolerated_failures=1))
 
     @property
     def size(self) -> int:
+        """Return how many owners have a connection."""
         return len(self._by_owner)
 
     @property
     def is_busy(self) -> bool:
-        return any(connection.conversation.is_busy for connection in self._alive)
+        return any(connection.is_busy for connection in self._connections)
 
-    async def request(self, errand: UpstreamRequest) -> Json:
-        retries, resends, reached = self.endpoint.retries if errand.may_retry else 0, 1, False
+    async def request(self, request: UpstreamRequest) -> Json:
+        """Send a request on its owner's connection, with the retries that it allows, and return its result."""
+        retries_left = self.endpoint.retries if request.may_retry else 0
+        may_resend = True
+        may_have_run = False
         while True:
             try:
-                return await self._request_once(errand)
-            except UpstreamError as failure:
-                failure.may_have_run = reached = reached or failure.may_have_run
-                if failure.cause is ErrorCause.SESSION_LOST and resends:
-                    resends -= 1  # The server turned it away unread, so sending it again repeats nothing.
-                elif failure.cause in PASSING_TROUBLES and retries and not failure.is_from_backoff:
-                    retries -= 1
-                    await asyncio.sleep(0.2 * 2 ** (self.endpoint.retries - retries))
+                return await self._request_once(request)
+            except UpstreamError as error:
+                may_have_run = may_have_run or error.may_have_run
+                error.may_have_run = may_have_run
+                if error.cause is ErrorCause.SESSION_LOST and may_resend:
+                    may_resend = False  # The server rejected it unread, so sending it again repeats nothing.
+                elif error.cause in TRANSIENT_CAUSES and retries_left and not error.is_from_backoff:
+                    retries_left -= 1
+                    await asyncio.sleep(0.2 * 2 ** (self.endpoint.retries - retries_left))
                 else:
                     raise
 
-    async def connect(self, errand: UpstreamRequest) -> HandshakeResult:
-        connection, number = await self._enter(errand)
-        connection.conversation.leave(number)
-        return connection.conversation.terms
+    async def connect(self, request: UpstreamRequest) -> HandshakeResult:
+        """Open the connection that a request would use, without sending it, and return the handshake's result."""
+        connection, number = await self._acquire(request)
+        connection.router.unregister(number)
+        return connection.router.handshake
 
-    async def _request_once(self, errand: UpstreamRequest) -> Json:
-        connection, number = await self._enter(errand)
+    async def notify(self, owner: ConnectionOwner, method: str) -> None:
+        """Pass on a host's notification, if the host has a session with the server."""
+        connection = self._by_owner.get(owner)
+        if connection is None:
+            return
+        with suppress(UpstreamError):
+            handshake = await connection.wait_until_open()
+            if not handshake.is_stateless:
+                await connection.router.dispatcher.notify(method, None)
+
+    def maintain(
+        self, watched_uris: Mapping[ConnectionOwner, set[str]], is_active: Callable[[ConnectionOwner], bool]
+    ) -> None:
+        """Close connections that are idle or whose owner is gone, and subscribe each owner to just what it watches."""
+        if self._is_shared and watched_uris:
+            watched_uris = {SHARED_OWNER: set().union(*watched_uris.values())}
+        for owner in watched_uris.keys() - self._by_owner.keys():
+            if self.size < self.endpoint.max_sessions:
+                with suppress(UpstreamError):
+                    self._raise_if_paused(owner)
+                    self._get_or_open(owner, self._build_default_relay(owner).capabilities)
+        if self.endpoint.has_credentials:
+            for connection in self._connections:
+                if not connection.is_busy and self._has_outdated_credentials(connection):
+                    connection.close()
+        for owner, connection in self._by_owner.items():
+            uris = frozenset(watched_uris.get(owner, ()))
+            is_unused = not uris and time.monotonic() - connection.idle_since > IDLE_SECONDS
+            if not connection.is_busy and (is_unused or not is_active(owner)):
+                connection.close()
+            elif uris != connection.subscriptions.uris:
+                self._start_background_task(connection, self._subscribe(connection, uris))
+
+    def close_idle(self) -> None:
+        """Close every connection on which no request is running."""
+        for connection in self._connections:
+            if not connection.is_busy:
+                connection.close()
+
+    async def close(self) -> None:
+        """Close every connection, and wait until all have ended."""
+        for task in self._background_tasks.values():
+            task.cancel()
+        for connection in self._connections:
+            connection.close()
+        if self._connections:
+            await asyncio.wait([connection.task for connection in self._connections])
+        await self.context.http_client.close()
+
+    async def _request_once(self, request: UpstreamRequest) -> Json:
+        connection, number = await self._acquire(request)
         try:
             async with asyncio.timeout(self.endpoint.timeout):
-                result = await connection.request(errand, number)
+                result = await connection.request(request, number)
         except TimeoutError:
-            self._start_chore(connection, self._close_if_hung(connection))
+            self._start_background_task(connection, self._close_if_hung(connection))
             raise UpstreamError(ErrorCause.TIMEOUT, f"{self.endpoint.timeout:g}", may_have_run=True) from None
-        except UpstreamError as failure:
-            self._note(failure, connection, errand.owner)
+        except UpstreamError as error:
+            self._record_request_error(error, connection, request.owner)
             raise
         finally:
-            connection.conversation.leave(number)
+            connection.router.unregister(number)
             connection.idle_since = time.monotonic()
-        self._outages.record_success()
-        self._crashes.pop(errand.owner, None)
+        self._server_backoff.record_success()
+        self._owner_backoffs.pop(request.owner, None)
         return result
 
-    def _note(self, failure: UpstreamError, connection: Connection, owner: Owner) -> None:
-        if failure.cause is ErrorCause.SESSION_LOST:
-            connection.close()
-            self.context.probe = True  # It may have come back as another version.
-        elif failure.cause is ErrorCause.EXITED:
-            self._crashes[owner].record_failure(failure)
-        elif failure.cause in (ErrorCause.UNREACHABLE, ErrorCause.NO_SUCH_NAME, ErrorCause.TLS):
-            self._outages.record_failure(failure)
-
-    async def _enter(self, errand: UpstreamRequest, *, again: bool = True) -> tuple[Connection, int]:
-        """An open connection, on which the caller counts as busy until it leaves."""
-        if again:
-            self._check_pauses(errand.owner)
-        connection = self._connection(errand.owner, errand.relay.capabilities)
-        number = connection.conversation.enter(errand.relay)
+    async def _acquire(self, request: UpstreamRequest, *, is_first_try: bool = True) -> tuple[Connection, int]:
+        """Return an open connection, and the request's number on it. The caller must unregister that number."""
+        if is_first_try:
+            self._raise_if_paused(request.owner)
+        connection = self._get_or_open(request.owner, request.relay.capabilities)
+        number = connection.router.register(request.relay)
         try:
-            terms = await connection.wait_until_open()
+            handshake = await connection.wait_until_open()
         except BaseException as error:
-            connection.conversation.leave(number)
+            connection.router.unregister(number)
             if not isinstance(error, UpstreamError):
                 raise
-            # An old server may die of the probe, and one that was old may have been upgraded.
-            suspect = (
-                (ErrorCause.EXITED, ErrorCause.DISCONNECTED)
-                if connection.probed
-                else (ErrorCause.NO_HANDSHAKE, ErrorCause.HTTP_STATUS)
-            )
-            if again and error.cause in suspect:
+            if is_first_try and _suggests_other_handshake(error, probed=connection.probed):
                 self.context.probe = not connection.probed
-                return await self._enter(errand, again=False)
-            self._note_opening(error, errand.owner)
+                return await self._acquire(request, is_first_try=False)
+            self._record_opening_error(error, request.owner)
             raise
-        self.context.probe = terms.stateless
-        is_alike_for_all = (
-            terms.stateless and self.endpoint.transport is Transport.HTTP and not self.endpoint.has_member_credentials
+        is_stateless = handshake.is_stateless
+        self.context.probe = is_stateless
+        is_same_for_all = (
+            is_stateless and self.endpoint.transport is Transport.HTTP and not self.endpoint.has_member_credentials
         )
-        self._is_shared = self.endpoint.shared or is_alike_for_all
+        self._is_shared = self.endpoint.shared or is_same_for_all
         return connection, number
 
-    def _check_pauses(self, owner: Owner) -> None:
-        self._outages.raise_if_paused()
-        if owner in self._crashes:
-            self._crashes[owner].raise_if_paused()
+    def _raise_if_paused(self, owner: ConnectionOwner) -> None:
+        self._server_backoff.raise_if_paused()
+        if owner in self._owner_backoffs:
+            self._owner_backoffs[owner].raise_if_paused()
 
-    def _note_opening(self, failure: UpstreamError, owner: Owner) -> None:
-        """One member's bad credential must hold up nobody else, nor that member once it is renewed."""
-        if not self.endpoint.has_member_credentials and failure.cause not in OWN_TROUBLES:
-            self._outages.record_failure(failure)
-        elif failure.cause is not ErrorCause.UNAUTHORIZED:
-            self._crashes[owner].record_failure(failure)
+    def _record_request_error(self, error: UpstreamError, connection: Connection, owner: ConnectionOwner) -> None:
+        if error.cause is ErrorCause.SESSION_LOST:
+            connection.close()
+            self.context.probe = True  # The server may have come back with another protocol version.
+        elif error.cause is ErrorCause.EXITED:
+            self._owner_backoffs[owner].record_failure(error)
+        elif error.cause in OUTAGE_CAUSES:
+            self._server_backoff.record_failure(error)
 
-    def _grounds_for(self, owner: Owner) -> PoolContext:
+    def _record_opening_error(self, error: UpstreamError, owner: ConnectionOwner) -> None:
+        # One member's bad credential must hold up nobody else, nor that member once it is renewed.
+        if not self.endpoint.has_member_credentials and error.cause not in MEMBER_FILE_CAUSES:
+            self._server_backoff.record_failure(error)
+        elif error.cause is not ErrorCause.UNAUTHORIZED:
+            self._owner_backoffs[owner].record_failure(error)
+
+    def _get_or_open(self, owner: ConnectionOwner, capabilities: Json) -> Connection:
+        """Return the owner's connection if it can still be used, and otherwise start to open a new one."""
+        if self._is_shared:
+            owner = SHARED_OWNER
+        previous = self._by_owner.get(owner)
+        if previous and self.endpoint.has_credentials and self._has_outdated_credentials(previous):
+            del self._by_owner[owner]  # `maintain` closes it once its calls have ended.
+            previous = None
+        if previous and not previous.closed and (previous.is_busy or not previous.must_reopen_for(capabilities)):
+            return previous
+        if previous is None and self.size >= self.endpoint.max_sessions:
+            previous = self._evict_longest_idle()
+        if previous:
+            previous.close()
+        if self.endpoint.shared:  # What a shared session asks cannot be told apart by member, so it may ask nothing.
+            capabilities = {}
+        context = self._build_owner_context(owner)
+        connection = Connection(context, owner, capabilities, self._build_default_relay(owner), previous)
+        self._by_owner[owner] = connection
+        self._connections.add(connection)
+        connection.task.add_done_callback(lambda _: self._forget(connection))
+        return connection
+
+    def _evict_longest_idle(self) -> Connection:
+        """Take the connection that has been idle for longest from its owner, and return it."""
+        idle = [connection for connection in self._by_owner.values() if not connection.is_busy]
+        if not idle:
+            raise UpstreamError(ErrorCause.FULL, self.endpoint.max_sessions)
+        longest_idle = min(idle, key=lambda connection: connection.idle_since)
+        return self._by_owner.pop(longest_idle.owner)
+
+    def _build_owner_context(self, owner: ConnectionOwner) -> PoolContext:
         if self.endpoint.has_credentials:
-            own = self._login(self.endpoint, owner)
-            return replace(self.context, endpoint=own, network=HttpClient(own))
+            endpoint = self._build_owner_endpoint(self.endpoint, owner)
+            return replace(self.context, endpoint=endpoint, http_client=HttpClient(endpoint))
         if self.endpoint.transport is Transport.STDIO:
-            return replace(self.context, endpoint=self._login(self.endpoint, owner))
+            return replace(self.context, endpoint=self._build_owner_endpoint(self.endpoint, owner))
         return self.context
 
-    def _is_outdated(self, connection: Connection) -> bool:
-        if not self.endpoint.has_credentials:
-            return False
+    def _has_outdated_credentials(self, connection: Connection) -> bool:
         try:
-            return connection.endpoint != self._login(self.endpoint, connection.owner)
+            return connection.endpoint != self._build_owner_endpoint(self.endpoint, connection.owner)
         except UpstreamError:  # Its token has ended, or the server's settings have changed.
             return True
 
-    def _connection(self, owner: Owner, capabilities: Json) -> Connection:
-        owner = None if self._is_shared else owner
-        before = self._by_owner.get(owner)
-        if before and self._is_outdated(before):
-            del self._by_owner[owner]  # It is closed once its calls have ended.
-            before = None
-        if before and not before.closed and (before.conversation.is_busy or not before.lacks(capabilities)):
-            return before
-        if before is None and self.size >= self.endpoint.max_sessions:
-            idle = [connection for connection in self._by_owner.values() if not connection.conversation.is_busy]
-            if not idle:
-                raise UpstreamError(ErrorCause.FULL, self.endpoint.max_sessions)
-            before = self._by_owner.pop(min(idle, key=lambda connection: connection.idle_since).owner)
-        if before:
-            before.close()
-        # What a shared session asks cannot be told apart by member, so it is offered nothing to ask.
-        declared = {} if self.endpoint.shared else capabilities
-        opening = self._by_owner[owner] = Connection(
-            self._grounds_for(owner), owner, declared, self._standing(owner), before
-        )
-        self._alive.add(opening)
-        opening.life.add_done_callback(lambda _: self._forget(opening))
-        return opening
-
     def _forget(self, connection: Connection) -> None:
-        self._alive.discard(connection)
+        self._connections.discard(connection)
         if self._by_owner.get(connection.owner) is connection:
             del self._by_owner[connection.owner]
 
-    def _start_chore(self, connection: Connection, work: Coroutine[Any, Any, None]) -> None:
-        if connection in self._chores:
+    def _start_background_task(self, connection: Connection, work: Coroutine[Any, Any, None]) -> None:
+        """Run `work` in a task, unless the connection already has one."""
+        if connection in self._background_tasks:
             work.close()
-        else:
-            self._chores[connection] = asyncio.create_task(work)
-            self._chores[connection].add_done_callback(lambda _: self._chores.pop(connection))
+            return
+        task = asyncio.create_task(work)
+        self._background_tasks[connection] = task
+        task.add_done_callback(lambda _: self._background_tasks.pop(connection))
 
     async def _close_if_hung(self, connection: Connection) -> None:
-        if not await connection.answers_ping() and not connection.conversation.is_busy:
+        if not await connection.answers_ping() and not connection.is_busy:
             connection.close()
-
-    def maintain(self, watched: Mapping[Owner, set[str]], is_live: Callable[[Owner], bool]) -> None:
-        """Close what is idle or ownerless, and keep each owner subscribed to just what it watches."""
-        if self._is_shared and watched:
-            watched = {None: set().union(*watched.values())}
-        for owner in watched.keys() - self._by_owner.keys():
-            if self.size < self.endpoint.max_sessions:
-                with suppress(UpstreamError):
-                    self._check_pauses(owner)
-                    self._connection(owner, self._standing(owner).capabilities)
-        for connection in self._alive if self.endpoint.has_credentials else ():
-            if not connection.conversation.is_busy and self._is_outdated(connection):
-                connection.close()
-        for owner, connection in self._by_owner.items():
-            uris = frozenset(watched.get(owner, ()))
-            is_unused = not uris and time.monotonic() - connection.idle_since > IDLE_SECONDS
-            if not connection.conversation.is_busy and (is_unused or not is_live(owner)):
-                connection.close()
-            elif uris != connection.subscriptions.uris:
-                self._start_chore(connection, self._subscribe(connection, uris))
 
     async def _subscribe(self, connection: Connection, uris: frozenset[str]) -> None:
         try:
             await connection.wait_until_open()
-            await connection.subscriptions.set(uris)
-        except UpstreamError as failure:
-            self._note_opening(failure, connection.owner)
+            await connection.subscriptions.update(uris)
+        except UpstreamError as error:
+            self._record_opening_error(error, connection.owner)
         except (MCPError, TimeoutError):
             pass
 
-    async def notify(self, owner: Owner, method: str) -> None:
-        """Pass on a host's notification, if it has a session here."""
-        with suppress(UpstreamError):
-            if (connection := self._by_owner.get(owner)) and not (await connection.wait_until_open()).stateless:
-                await connection.conversation.dispatcher.notify(method, None)
 
-    def close_idle(self) -> None:
-        for connection in self._alive:
-            if not connection.conversation.is_busy:
-                connection.close()
-
-    async def close(self) -> None:
-        for chore in self._chores.values():
-            chore.cancel()
-        for connection in self._alive:
-            connection.close()
-        if self._alive:
-            await asyncio.wait([connection.life for connection in self._alive])
-        await self.context.network.close()
+def _suggests_other_handshake(error: UpstreamError, *, probed: bool) -> bool:
+    """Return whether a handshake that failed may succeed with the opposite choice of probing."""
+    if probed:  # An older server may crash on the probe.
+        return error.cause in (ErrorCause.EXITED, ErrorCause.DISCONNECTED)
+    return error.cause in (ErrorCause.NO_HANDSHAKE, ErrorCause.HTTP_STATUS)  # The server may have been upgraded.

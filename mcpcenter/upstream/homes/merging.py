@@ -1,4 +1,4 @@
-"""Joining two homes of one member, by renaming alone."""
+"""Merges two homes of one member. It only renames, so no file is lost or overwritten."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ MAX_DEPTH = 100
 
 
 def find_free_path(path: Path) -> Path:
-    """Return this path, or the like with a number if something is there."""
+    """Return this path if nothing is there, and otherwise the first free one with a number appended."""
     candidate = path
     number = 1
     while os.path.lexists(candidate):
@@ -31,17 +31,20 @@ def merge_homes(older: Path, home: Path, leftovers: str) -> None:
 
 
 def _move_missing(source: Path, target: Path, depth: int) -> None:
-    """Files that belong together, such as a database with its journal or a browser's profile, are never mixed."""
+    """Move into `target` what it lacks, without mixing files that belong together.
+
+    So a subfolder with any clash, such as a browser's profile, stays whole. At the top, a file that clashes keeps those
+    that are named after it, such as a database's journal.
+    """
     try:
         names = [entry.name for entry in source.iterdir()]
         common = [name for name in names if os.path.lexists(target / name)]
-        clashing = tuple(
-            name for name in common if not (file_trees.is_folder(source / name) and file_trees.is_folder(target / name))
-        )
+        clashing = [name for name in common if not _are_folders(source / name, target / name)]
         if depth > MAX_DEPTH or (clashing and depth):
             return
+        companion_prefixes = tuple(name + separator for name in clashing for separator in "-.")
         for name in names:
-            if name.startswith(tuple(f"{stem}{mark}" for stem in clashing for mark in "-.")) or name in clashing:
+            if name in clashing or name.startswith(companion_prefixes):
                 continue
             if name in common:
                 _move_missing(source / name, target / name, depth + 1)
@@ -51,3 +54,7 @@ def _move_missing(source: Path, target: Path, depth: int) -> None:
             source.rmdir()
     except PermissionError:
         pass  # The server has locked this folder, so it stays with the leftovers.
+
+
+def _are_folders(*paths: Path) -> bool:
+    return all(map(file_trees.is_folder, paths))

@@ -1,27 +1,30 @@
-"""Making the processes that have the same files take turns with their calls."""
+"""Makes the processes that share a home take turns with their calls, so that no write is lost."""
 
 import asyncio
 from collections.abc import Callable
 
-from mcpcenter.upstream.locks import FileLock
+from audit.file_lock import FileLock
 
-# Long enough for a call that reads a file and writes it back. A slow call must not hold up the member's other hosts.
+# This is enough for a call that reads a file and writes it back. A slow call must not hold up the member's other hosts.
 MAX_TURN_SECONDS = 2
 
 
 class TurnLock:
-    """One process's claim to the turn. Its own calls run side by side, as they would without the center."""
+    """One process holds this lock while it runs calls. Its own calls run side by side, as without the center."""
 
     def __init__(self, turn: FileLock, queue: FileLock) -> None:
         self._turn = turn
-        self._queue = queue  # Held by the process that is next, so that a busy one cannot keep the turn for ever.
-        self._entering = asyncio.Lock()
+        self._queue = queue  # The process that is next holds it, so that a busy one cannot keep the turn for ever.
+        self._acquire_lock = asyncio.Lock()
         self._calls: set[object] = set()
 
-    async def take(self) -> Callable[[], None]:
-        """Wait until no other process has the turn. Return the function that ends this call's share in it."""
+    async def acquire(self) -> Callable[[], None]:
+        """Wait until no other process has the turn. Return the function that releases this call's share in it.
+
+        The share is released after MAX_TURN_SECONDS in any case.
+        """
         call = object()
-        async with self._entering:
+        async with self._acquire_lock:
             await self._queue.acquire()
             try:
                 if not self._calls:
@@ -30,12 +33,12 @@ class TurnLock:
             finally:
                 self._queue.release()
 
-        def end() -> None:
+        def release() -> None:
             timer.cancel()
             if call in self._calls:
                 self._calls.remove(call)
                 if not self._calls:
                     self._turn.release()
 
-        timer = asyncio.get_running_loop().call_later(MAX_TURN_SECONDS, end)
-        return end
+        timer = asyncio.get_running_loop().call_later(MAX_TURN_SECONDS, release)
+        return release

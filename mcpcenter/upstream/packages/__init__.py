@@ -1,0 +1,1 @@
+"""Installs the packages that servers' commands download with npx, uvx and similar runners."""

@@ -1,0 +1,1 @@
+"""Starts child processes, confines them in a sandbox, and keeps their output."""

@@ -1,23 +1,28 @@
-"""The end of what a server's processes have printed."""
+"""Keeps the end of what a server's processes have printed."""
 
 MAX_OUTPUT_BYTES = 16 << 10
-NOISE_MARK = b"[stdout] "
+STDOUT_PREFIX = b"[stdout] "  # It marks a line on standard output that was no MCP message.
 
 
 class OutputBuffer:
+    """This buffer keeps the latest lines of output. It deals in whole lines, since half a secret is not masked."""
+
     def __init__(self) -> None:
-        self._kept = b""
+        self._content = b""
 
     def add(self, chunk: bytes) -> None:
-        self._kept += chunk
-        if len(self._kept) > MAX_OUTPUT_BYTES:  # Whole lines only: the half of a secret would not be masked.
-            self._kept = self._kept[-MAX_OUTPUT_BYTES:].partition(b"\n")[2]
+        self._content += chunk
+        if len(self._content) > MAX_OUTPUT_BYTES:
+            self._content = self._content[-MAX_OUTPUT_BYTES:].partition(b"\n")[2]
 
     @property
     def text(self) -> str:
-        return self._kept.rpartition(b"\n")[0].decode(errors="replace").replace("\0", "").strip()
+        """Return the complete lines as text."""
+        complete_lines = self._content.rpartition(b"\n")[0]
+        return complete_lines.decode(errors="replace").replace("\0", "").strip()
 
     @property
     def noise(self) -> str:
-        """The first line on standard output that was no MCP message."""
-        return self._kept.partition(NOISE_MARK)[2].partition(b"\n")[0].decode(errors="replace").strip()
+        """Return the first line on standard output that was no MCP message, or an empty string."""
+        after_prefix = self._content.partition(STDOUT_PREFIX)[2]
+        return after_prefix.partition(b"\n")[0].decode(errors="replace").strip()

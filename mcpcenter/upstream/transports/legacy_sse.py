@@ -1,4 +1,4 @@
-"""The legacy transport: one event stream, which names the address to post to."""
+"""Implements the legacy SSE transport: one event stream, whose first event names the address to post to."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -9,25 +9,26 @@ from mcpcenter.upstream.transports.streams import Dispatcher, MessageStreams
 
 
 @asynccontextmanager
-async def connect(network: HttpClient, streams: MessageStreams) -> AsyncIterator[Dispatcher]:
-    response = await network.send("GET", {"Accept": "text/event-stream"})
+async def connect(client: HttpClient, streams: MessageStreams) -> AsyncIterator[Dispatcher]:
+    """Open the server's event stream, and yield a dispatcher that uses it."""
+    response = await client.send("GET", {"Accept": "text/event-stream"})
     async with response, aclosing(read_events(response)) as events:
         if not is_event_stream(response):
             raise UpstreamError(ErrorCause.HTTP_STATUS, response.status)
-        first = await anext(events, None)
-        if first is None or first.event != "endpoint":
+        first_event = await anext(events, None)
+        if first_event is None or first_event.event != "endpoint":
             raise UpstreamError(ErrorCause.UNREADABLE, "the stream names no endpoint")
+        post_location = first_event.data
 
         async def read() -> None:
             async for event in events:
-                await streams.take(event.data)
+                await streams.receive(event.data)
 
         async def write(message: bytes, headers: dict[str, str]) -> None:
-            async with await network.send(
-                "POST", headers | {"Content-Type": "application/json"}, message, first.data
-            ) as reply:
+            headers = headers | {"Content-Type": "application/json"}
+            async with await client.send("POST", headers, message, post_location) as reply:
                 if not reply.ok:
                     raise UpstreamError(ErrorCause.HTTP_STATUS, reply.status)
 
-        async with streams.pumping(write, read):
+        async with streams.run_transport(write, read):
             yield Dispatcher(streams.read_stream, streams.write_stream)

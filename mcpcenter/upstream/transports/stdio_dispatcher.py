@@ -1,7 +1,8 @@
-"""Talking to a process. Tool calls go straight down its pipe, and all else through the SDK."""
+"""Exchanges messages with a process. Tool calls go straight down its pipe, and all else through the SDK."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mcp.shared.dispatcher import CallOptions
@@ -18,21 +19,17 @@ from mcpcenter.upstream.transports.direct_dispatcher import (
     decode_message,
     encode_message,
 )
-from mcpcenter.upstream.transports.streams import NOT_VALID, MessageStreams
+from mcpcenter.upstream.transports.streams import INVALID_REPLY_MESSAGE, MessageStreams
 
 
 class StdioDispatcher(DirectDispatcher):
-    def __init__(
-        self,
-        streams: MessageStreams,
-        send_line: Callable[[bytes], None],
-        drain: Callable[[], Awaitable[None]],
-        turns: TurnLock,
-    ) -> None:
+    """This dispatcher writes to a process's standard input, and matches the lines of its output to the calls."""
+
+    def __init__(self, streams: MessageStreams, stdin: asyncio.StreamWriter, turn_lock: TurnLock) -> None:
         super().__init__(streams)
-        self._send_line, self._drain = send_line, drain
-        self._turns = turns
-        self._calls: dict[str, asyncio.Future[Message | None]] = {}  # None is for a pipe that has closed.
+        self._stdin = stdin
+        self._turn_lock = turn_lock
+        self._pending_calls: dict[str, asyncio.Future[Message | None]] = {}  # None means that the pipe has closed.
 
     async def send_raw_request(
         self,
@@ -44,29 +41,13 @@ class StdioDispatcher(DirectDispatcher):
     ) -> Json:
         if method == "tools/call":
             await self._drain()  # Or the calls to a process that has stopped reading would pile up here.
-            end_turn = await self._turns.take()
+            release_turn = await self._turn_lock.acquire()
             try:
                 if not self._closed:
-                    return await self._call(method, params)
+                    return await self._send_call(method, params)
             finally:
-                end_turn()
+                release_turn()
         return await super().send_raw_request(method, params, opts)
-
-    async def _call(self, method: str, params: Mapping[str, Any] | None) -> Json:
-        request_id = self._allocate_id()
-        self._send_line(encode_message(method, params, id=request_id))
-        waiting: asyncio.Future[Message | None] = asyncio.get_running_loop().create_future()
-        self._calls[str(request_id)] = waiting
-        try:
-            reply = await waiting
-        except asyncio.CancelledError:
-            self._send_line(encode_message("notifications/cancelled", {"requestId": request_id}))
-            raise
-        finally:
-            del self._calls[str(request_id)]
-        if reply is None:
-            raise ConnectionClosedError(code=CONNECTION_CLOSED, message="Connection closed")
-        return reply.result_for(request_id)
 
     async def notify(
         self,
@@ -76,33 +57,71 @@ class StdioDispatcher(DirectDispatcher):
         *,
         _related_request_id: RequestId | None = None,
     ) -> None:
-        """Not by the queue, where a call could overtake it."""
-        self._send_line(encode_message(method, params))
+        """Write a notification at once. In the SDK's queue, a later call could overtake it."""
+        self._write_line(encode_message(method, params))
 
-    async def take(self, line: bytes) -> bool:
-        """Whether it was a message."""
+    async def write(self, message: bytes, headers: dict[str, str]) -> None:
+        """Write a message from the SDK's queue. A pipe has no use for its headers."""
+        self._write_line(message)
+        await self._drain()
+
+    async def receive(self, line: bytes) -> bool:
+        """Handle one line of the process's output. Return whether it was a message."""
         try:
             message = decode_message(line)
-        except UpstreamError as failure:
-            if failure.cause is not ErrorCause.UNREADABLE:
+        except UpstreamError as error:
+            if error.cause is not ErrorCause.UNREADABLE:
                 raise
             message = Message()
-        if message.jsonrpc == "2.0" and message.method:
-            await self._pass_on(message.method, message)
-            return True
-        return (message.jsonrpc == "2.0" and self._answer(message.id, message)) or await self._streams.take(line)
+        if message.jsonrpc == "2.0":
+            if message.method:
+                await self._handle_server_message(message.method, message)
+                return True
+            if self._resolve_call(message.id, message):
+                return True
+        return await self._streams.receive(line)
 
-    def _answer(self, request_id: object, reply: Message | None) -> bool:
-        if (waiting := self._calls.get(str(request_id))) and not waiting.done():
-            waiting.set_result(reply)
-        return waiting is not None
+    def _write_line(self, message: bytes) -> None:
+        if not self._stdin.is_closing():
+            with suppress(ConnectionError):  # The reader reports the exit.
+                self._stdin.write(message + b"\n")
+
+    async def _drain(self) -> None:
+        with suppress(ConnectionError):
+            await self._stdin.drain()
+
+    async def _send_call(self, method: str, params: Mapping[str, Any] | None) -> Json:
+        request_id = self._allocate_id()
+        self._write_line(encode_message(method, params, request_id))
+        pending: asyncio.Future[Message | None] = asyncio.get_running_loop().create_future()
+        self._pending_calls[str(request_id)] = pending
+        try:
+            reply = await pending
+        except asyncio.CancelledError:
+            self._write_line(encode_message("notifications/cancelled", {"requestId": request_id}))
+            raise
+        finally:
+            del self._pending_calls[str(request_id)]
+        if reply is None:
+            raise ConnectionClosedError(code=CONNECTION_CLOSED, message="Connection closed")
+        return reply.get_result(request_id)
+
+    def _resolve_call(self, request_id: object, reply: Message | None) -> bool:
+        """Give a reply to the tool call that waits for it. Return False if the id is not that of a tool call."""
+        pending = self._pending_calls.get(str(request_id))
+        if pending is None:
+            return False
+        if not pending.done():
+            pending.set_result(reply)
+        return True
 
     def _resolve_pending(self, request_id: Any, outcome: Any) -> None:
-        """A call's answer comes this way only if it could not be read."""
-        if not self._answer(request_id, Message(error=ErrorBody(INTERNAL_ERROR, NOT_VALID))):
+        """Take a reply from the SDK. A tool call's reply comes this way only if it could not be decoded."""
+        if not self._resolve_call(request_id, Message(error=ErrorBody(INTERNAL_ERROR, INVALID_REPLY_MESSAGE))):
             super()._resolve_pending(request_id, outcome)
 
     def _fan_out_closed(self) -> None:
+        """Fail the tool calls too, when the SDK fails its own requests because the connection has closed."""
         super()._fan_out_closed()
-        for request_id in self._calls:
-            self._answer(request_id, None)
+        for request_id in self._pending_calls:
+            self._resolve_call(request_id, None)

@@ -1,10 +1,10 @@
-"""Streamable HTTP. A request is posted straight from its caller's task, which saves most of a call's cost."""
+"""Implements the Streamable HTTP transport. It posts from the caller's task, which saves most of a call's cost."""
 
 import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 from mcp.shared.dispatcher import CallOptions
@@ -20,15 +20,26 @@ from mcpcenter.upstream.transports.direct_dispatcher import DirectDispatcher, Me
 from mcpcenter.upstream.transports.streams import Dispatcher, MessageStreams
 
 SESSION_HEADER = "mcp-session-id"
-PROBE = "server/discover"
+PROBE_METHOD = "server/discover"
+HANDSHAKE_METHODS = (PROBE_METHOD, "initialize")
+
+
+class _StreamEnd(NamedTuple):
+    """Says how an event stream ended: with the reply, or else with where and when to resume it."""
+
+    reply: Message | None
+    last_event_id: str
+    retry_seconds: float
 
 
 class HttpDispatcher(DirectDispatcher):
-    def __init__(self, network: HttpClient, streams: MessageStreams) -> None:
+    """This dispatcher posts each message to the server, and reads the reply from the response."""
+
+    def __init__(self, client: HttpClient, streams: MessageStreams) -> None:
         super().__init__(streams)
-        self._network = network
+        self._client = client
         self._headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
-        self._background: set[asyncio.Task[None]] = set()
+        self._background_tasks: set[asyncio.Task[None]] = set()
 
     async def send_raw_request(
         self,
@@ -40,19 +51,20 @@ class HttpDispatcher(DirectDispatcher):
     ) -> Json:
         request_id = self._allocate_id()
         headers = self._headers | (opts or {}).get("headers", {})
-        body = encode_message(method, params, id=request_id)
+        body = encode_message(method, params, request_id)
         try:
-            reply = await self._exchange(method, request_id, headers, body)
-        except UpstreamError as failure:
-            if method == PROBE and failure.cause in (ErrorCause.HTTP_STATUS, ErrorCause.UNREADABLE):
-                raise MCPError(METHOD_NOT_FOUND, "Method not found") from None  # An older server: shake hands.
+            reply = await self._post_request(method, headers, body)
+        except UpstreamError as error:
+            if method == PROBE_METHOD and error.cause in (ErrorCause.HTTP_STATUS, ErrorCause.UNREADABLE):
+                # It is an older server. This error makes the SDK send `initialize` instead.
+                raise MCPError(METHOD_NOT_FOUND, "Method not found") from None
             raise
         except asyncio.CancelledError:
-            # In the stateless era, closing the response is the cancellation.
+            # In a stateless protocol version, closing the response is the cancellation.
             if headers.get(MCP_PROTOCOL_VERSION_HEADER) not in MODERN_PROTOCOL_VERSIONS and not self._closed:
-                self._start(self.notify("notifications/cancelled", {"requestId": request_id}))
+                self._start_background_task(self.notify("notifications/cancelled", {"requestId": request_id}))
             raise
-        return reply.result_for(request_id)
+        return reply.get_result(request_id)
 
     async def notify(
         self,
@@ -66,108 +78,117 @@ class HttpDispatcher(DirectDispatcher):
         await self.post(encode_message(method, params))
         if method == "notifications/initialized" and SESSION_HEADER in self._headers:
             opened = asyncio.Event()
-            self._start(self._listen(opened))
-            with suppress(TimeoutError):  # What a server sends before this stream is open, it drops.
+            self._start_background_task(self._read_session_stream(opened))
+            with suppress(TimeoutError):  # A server drops what it would send before this stream is open.
                 await asyncio.wait_for(opened.wait(), 0.5)
 
     async def post(self, message: bytes, headers: dict[str, str] | None = None) -> None:
+        """Post a notification or a reply with the session's own headers, and ignore any failure."""
         with suppress(UpstreamError, TimeoutError):
-            (await asyncio.wait_for(self._network.send("POST", self._headers, message), 10)).release()
+            response = await asyncio.wait_for(self._client.send("POST", self._headers, message), 10)
+            response.release()
 
     async def end_session(self) -> None:
-        for task in self._background:
+        """Stop listening, and ask the server to delete the session if there is one."""
+        for task in self._background_tasks:
             task.cancel()
         if SESSION_HEADER in self._headers:
             with suppress(UpstreamError, TimeoutError):
-                (await asyncio.wait_for(self._network.send("DELETE", self._headers), 1)).release()
+                response = await asyncio.wait_for(self._client.send("DELETE", self._headers), 1)
+                response.release()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def _start_background_task(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work, context=contextvars.Context())
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
+        self._background_tasks.add(task)
+        task.add_done_callback(self._background_tasks.discard)
 
-    async def _exchange(self, method: str, request_id: int, headers: dict[str, str], body: bytes) -> Message:
-        async with await self._network.send("POST", headers, body) as response:
-            if method == "initialize" and (session := response.headers.get(SESSION_HEADER)):
-                self._headers[SESSION_HEADER] = session
+    async def _post_request(self, method: str, headers: dict[str, str], body: bytes) -> Message:
+        """Post a request, and return its reply, whether that comes as JSON or in an event stream."""
+        async with await self._client.send("POST", headers, body) as response:
+            if method == "initialize" and (session_id := response.headers.get(SESSION_HEADER)):
+                self._headers[SESSION_HEADER] = session_id
             if not is_event_stream(response):
-                return _plain_reply(
-                    response.status,
-                    await read_body(response),
-                    SESSION_HEADER in headers,
-                    method not in (PROBE, "initialize"),
-                )
-            reply, resume_after, pause = await self._follow(response)
-        while reply is None and resume_after:  # The server hung up on purpose, and expects to be polled.
-            await asyncio.sleep(pause)
-            async with await self._network.send("GET", self._headers | {"last-event-id": resume_after}) as response:
+                content = await read_body(response)
+                if response.status == 200:
+                    return decode_message(content)
+                return _parse_error_response(response.status, content, method, has_session=SESSION_HEADER in headers)
+            end = await self._read_event_stream(response)
+        return end.reply or await self._resume_stream(end.last_event_id, end.retry_seconds)
+
+    async def _resume_stream(self, last_event_id: str, retry_seconds: float) -> Message:
+        """Poll for the reply of a server that has closed the stream on purpose, which it shows by giving events ids."""
+        while last_event_id:
+            await asyncio.sleep(retry_seconds)
+            async with await self._client.send("GET", self._headers | {"last-event-id": last_event_id}) as response:
                 if not is_event_stream(response):
                     break
-                reply, last, _pause = await self._follow(response)
-                resume_after = last or resume_after
-        if reply is None:
-            raise UpstreamError(ErrorCause.DISCONNECTED, "the stream ended", may_have_run=True)
-        return reply
+                end = await self._read_event_stream(response)
+            if end.reply:
+                return end.reply
+            last_event_id = end.last_event_id or last_event_id
+        raise UpstreamError(ErrorCause.DISCONNECTED, "the stream ended", may_have_run=True)
 
-    async def _follow(self, response: aiohttp.ClientResponse) -> tuple[Message | None, str, float]:
-        """Pass on a stream's messages up to the reply. Without one, says where and when to resume."""
-        last_id, pause = "", 1.0
+    async def _read_event_stream(self, response: aiohttp.ClientResponse) -> _StreamEnd:
+        """Pass on a stream's requests and notifications, until it gives a reply or ends."""
+        last_event_id = ""
+        retry_seconds = 1.0
         async with aclosing(read_events(response)) as events:
             async for event in events:
-                last_id, pause = event.id or last_id, max(event.retry / 1000, 0.1) if event.retry else pause
+                last_event_id = event.id or last_event_id
+                if event.retry:
+                    retry_seconds = max(event.retry / 1000, 0.1)
                 if not event.data:
-                    await self._streams.pace()
+                    await self._streams.throttle()
                     continue
                 message = decode_message(event.data)
                 if message.method is None:
                     if not response.content.is_eof():  # A stream that is read to its end frees its socket for reuse.
                         with suppress(TimeoutError, aiohttp.ClientError):
                             await asyncio.wait_for(response.content.wait_eof(), 0.02)
-                    return message, last_id, pause
-                await self._pass_on(message.method, message)
-        return None, last_id, pause
+                    return _StreamEnd(message, last_event_id, retry_seconds)
+                await self._handle_server_message(message.method, message)
+        return _StreamEnd(None, last_event_id, retry_seconds)
 
-    async def _listen(self, opened: asyncio.Event) -> None:
-        """The session's own stream, for what a server says outside any request."""
+    async def _read_session_stream(self, opened: asyncio.Event) -> None:
+        """Keep open the stream on which a server sends what belongs to no request."""
         was_open = False
         while True:
             with suppress(UpstreamError):
-                async with await self._network.send("GET", self._headers) as response:
+                async with await self._client.send("GET", self._headers) as response:
                     opened.set()
-                    if (
-                        response.status in (400, 404) and was_open
-                    ):  # The server has restarted, and subscriptions are lost.
-                        return self._streams.end()
+                    if was_open and response.status in (400, 404):
+                        self._streams.close_input()  # The server has restarted, and its subscriptions are lost.
+                        return
                     if not is_event_stream(response):
-                        return None
+                        return
                     was_open = True
-                    await self._follow(response)
+                    await self._read_event_stream(response)
             await asyncio.sleep(1)
 
 
-def _plain_reply(status: int, body: bytes | bytearray, had_session: bool, is_settled: bool) -> Message:
-    if status == 200:
-        return decode_message(body)
+def _parse_error_response(status: int, body: bytes | bytearray, method: str, *, has_session: bool) -> Message:
+    """Return the JSON-RPC error in a response that is not a 200. Raise `UpstreamError` for any other content."""
     # The specification says 404 for a forgotten session; many servers say 400.
-    if had_session and (status == 404 or (status == 400 and b"session" in body[:500].lower())):
+    if has_session and (status == 404 or (status == 400 and b"session" in body[:500].lower())):
         raise UpstreamError(ErrorCause.SESSION_LOST)
     reply = Message()
     with suppress(UpstreamError):
         reply = decode_message(body)
     if reply.error is None:
         raise UpstreamError(ErrorCause.HTTP_STATUS, status, may_have_run=status >= 500 or status < 300)
-    # It has come back speaking another era.
     wants_session = not isinstance(reply.id, int) and "session" in reply.error.message.lower()
-    if is_settled and status == 400 and (wants_session or reply.error.code == UNSUPPORTED_PROTOCOL_VERSION):
-        raise UpstreamError(ErrorCause.SESSION_LOST)
+    wants_other_version = wants_session or reply.error.code == UNSUPPORTED_PROTOCOL_VERSION
+    if status == 400 and wants_other_version and method not in HANDSHAKE_METHODS:
+        raise UpstreamError(ErrorCause.SESSION_LOST)  # The server has come back with another protocol version.
     return reply
 
 
 @asynccontextmanager
-async def connect(network: HttpClient, streams: MessageStreams) -> AsyncIterator[Dispatcher]:
-    dispatcher = HttpDispatcher(network, streams)
+async def connect(client: HttpClient, streams: MessageStreams) -> AsyncIterator[Dispatcher]:
+    """Yield a dispatcher for the server, and end its session afterwards."""
+    dispatcher = HttpDispatcher(client, streams)
     try:
-        async with streams.pumping(dispatcher.post):
+        async with streams.run_transport(dispatcher.post):
             yield dispatcher
     finally:
         await dispatcher.end_session()

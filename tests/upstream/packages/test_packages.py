@@ -37,7 +37,7 @@ def revoke_all():
 
 def stop_processes(center):
     revoke_all()
-    wait_until(lambda: not any(pool._alive for pool in center.service._pools._current.values()))
+    wait_until(lambda: not any(pool._connections for pool in center.service._pools._current.values()))
 
 
 def script(text):
@@ -163,7 +163,7 @@ def test_a_slow_installation_goes_on_after_discovery_has_stopped_waiting(center,
 def test_an_installation_that_never_ends_is_stopped(center, registry, monkeypatch):
     registry.may_finish.clear()
     with monkeypatch.context() as patch:
-        patch.setattr("mcpcenter.upstream.packages.installer.MAX_INSTALL_SECONDS", 1)
+        patch.setattr("mcpcenter.upstream.packages.install_command.MAX_INSTALL_SECONDS", 1)
         [health] = center.apply({"servers": {"notes": {"command": NPX, "env": registry.env}}})
     assert "stopped after 1 s" in format_failure(health.cause, health.detail)
     assert not list(settings.DATA_DIR.glob("homes/notes-*/installed/*"))

@@ -1,4 +1,4 @@
-"""Rules on arguments, and limits on how much is called."""
+"""These tables hold the rules on arguments, the limits on calls, and how much of each limit is used."""
 
 from collections.abc import Iterable
 
@@ -6,6 +6,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
 
 from mcpcenter.models.base import TextsField
 from mcpcenter.models.name_errors import NameFlag
@@ -15,24 +16,20 @@ from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.models.tools import Tool
 from mcpcenter.policy.limits import CountedFor
 from mcpcenter.policy.rules.argument_paths import parse_argument_path, schema_has_argument
-from mcpcenter.policy.rules.registry import build_check
+from mcpcenter.policy.rules.registry import RULE_KINDS, build_check
 from mcpcenter.policy.rules.violations import RuleCheck
+from mcpcenter.policy.tools.definition import Definition
 from mcpcenter.policy.tools.name_matching import ToolDirectory, build_either_name_matcher, split_names
 from mcpcenter.policy.types import SECTIONS, ToolKind
 
-RULE_KIND_CHOICES = [
-    ("path_within", _("A path within folders")),
-    ("sql_read_only", _("SQL that only reads")),
-    ("url_hosts", _("A URL on certain hosts")),
-    ("in", _("One of these values")),
-    ("not_in", _("None of these values")),
-    ("matches", _("Matches an expression as a whole")),
-    ("not_matches", _("Matches an expression nowhere")),
-    ("range", _("A number in a range")),
-]
+
+def list_rule_kind_choices() -> list[tuple[str, StrOrPromise]]:
+    """Return each kind's name and label. Migrations record only this function, so a new kind needs no migration."""
+    return [(kind.name, _(kind.label)) for kind in RULE_KINDS.values()]
 
 
 def build_check_or_reject(kind: str, settings: object) -> RuleCheck:
+    """Return the check for a kind and its settings. Raise ValidationError if they do not fit together."""
     try:
         return build_check(kind, settings)
     except (ValueError, KeyError) as error:
@@ -40,6 +37,8 @@ def build_check_or_reject(kind: str, settings: object) -> RuleCheck:
 
 
 class Rule(ToolNamingModel):
+    """A rule checks one argument of some of a server's tools, and refuses or holds a call that fails."""
+
     audit_name = "rule"
 
     class Otherwise(models.TextChoices):
@@ -60,7 +59,7 @@ class Rule(ToolNamingModel):
     argument = models.CharField(
         _("argument"), max_length=200, help_text=_("Such as path, options.branch, or files[*].path for every item.")
     )
-    kind = models.CharField(_("must be"), max_length=16, choices=RULE_KIND_CHOICES)
+    kind = models.CharField(_("must be"), max_length=16, choices=list_rule_kind_choices)
     settings = models.JSONField(default=dict, blank=True)
     if_present = models.BooleanField(
         _("only if present"), default=False, help_text=_("Otherwise an absent value fails.")
@@ -85,7 +84,7 @@ class Rule(ToolNamingModel):
             raise ValidationError({"tools": _("Name a tool, or * for all.")})
         if self.approvals != 1 and self.otherwise != self.Otherwise.HOLD:
             raise ValidationError({"approvals": _("Approvals go with `otherwise: hold`.")})
-        if not (self.server_id and self.argument and self.kind in dict(RULE_KIND_CHOICES)):
+        if not (self.server_id and self.argument and self.kind in RULE_KINDS):
             return  # Those fields have errors of their own.
         try:
             parse_argument_path(self.argument)
@@ -96,42 +95,48 @@ class Rule(ToolNamingModel):
         # An argument that has gone is flagged, and must not stand in the way of another edit.
         earlier = [row for row in self.list_earlier_versions() if row.argument == self.argument]
         added = [text for text in self.tools if not any(text in row.tools for row in earlier)]
-        if added and (flaw := self._missing_argument(added, self.server.tools.select_related("reviewed", "seen"))):
-            raise ValidationError({"argument": flaw})
+        if not added:
+            return
+        if error := self._describe_missing_argument(added, self.server.tools.select_related("reviewed", "seen")):
+            raise ValidationError({"argument": error})
 
     def list_flags(self, directory: ToolDirectory) -> list[NameFlag]:
-        """Return also that the argument has gone. Fetch many rules through `with_tools`."""
-        flaw = self._missing_argument(self.tools, self.server.tools.all())
-        return super().list_flags(directory) + ([NameFlag(flaw)] if flaw else [])
+        """Add a flag if the argument no longer exists. For many rules, use `prefetch_rule_tools` first."""
+        flags = super().list_flags(directory)
+        error = self._describe_missing_argument(self.tools, self.server.tools.all())
+        return [*flags, NameFlag(error)] if error else flags
 
-    def _missing_argument(self, texts: list[str], tools: Iterable[Tool]) -> str:
-        """Return which named tool lacks the argument, unless a pattern names it along with some that have it."""
-        names, steps = build_either_name_matcher(texts), parse_argument_path(self.argument)
-        exact = {name for text in texts for name in (text, *split_names(text))}
-        named = {
-            tool.name: tool
+    def _describe_missing_argument(self, entries: list[str], tools: Iterable[Tool]) -> str:
+        """Say which of the named tools lacks the argument, or return an empty string.
+
+        A pattern may match tools that lack it, as long as it also matches one that may have it.
+        """
+        matcher = build_either_name_matcher(entries)
+        steps = parse_argument_path(self.argument)
+        exact_names = {name for entry in entries for name in (entry, *split_names(entry))}
+        matched = [
+            tool
             for tool in tools
-            if tool.kind == ToolKind.TOOL and names.covers(self.server.slug, tool.name, tool.exposed_name)
-        }
-        known = {name: definition.parsed for name, tool in named.items() if (definition := tool.seen or tool.reviewed)}
-        known = {name: definition for name, definition in known.items() if not definition.error}
-        lacking = [
-            name
-            for name, definition in known.items()
-            if not schema_has_argument(definition.body.get("inputSchema") or {}, steps)
+            if tool.kind == ToolKind.TOOL and matcher.covers(self.server.slug, tool.name, tool.exposed_name)
         ]
-        for name in lacking:
-            if exact & {name, named[name].exposed_name} or len(lacking) == len(named):
-                told = {
-                    "tool": name,
-                    "argument": self.argument,
-                    "known": ", ".join(known[name].schema.properties) or "-",
-                }
-                return str(_('%(tool)s has no argument "%(argument)s". It has: %(known)s.')) % told
+        lacking: list[tuple[Tool, Definition]] = []
+        for tool in matched:
+            stored = tool.seen or tool.reviewed
+            if stored is None or stored.parsed.error:
+                continue
+            if not schema_has_argument(stored.parsed.body.get("inputSchema") or {}, steps):
+                lacking.append((tool, stored.parsed))
+        for tool, definition in lacking:
+            if exact_names & {tool.name, tool.exposed_name} or len(lacking) == len(matched):
+                known = ", ".join(definition.schema.properties) or "-"
+                details = {"tool": tool.name, "argument": self.argument, "known": known}
+                return str(_('%(tool)s has no argument "%(argument)s". It has: %(known)s.')) % details
         return ""
 
 
 class Limit(ToolNamingModel):
+    """A limit caps the calls in a period or, as a budget, the result tokens in a day."""
+
     audit_name = "limit"
 
     server = models.ForeignKey(
@@ -198,6 +203,8 @@ class Limit(ToolNamingModel):
 
 
 class Usage(models.Model):
-    counter = models.CharField(primary_key=True, max_length=80)
+    """This is how much one counter of a limit has counted, in the window that ends at `until`."""
+
+    counter = models.CharField(primary_key=True, max_length=80)  # An encoded `CounterKey`.
     amount = models.BigIntegerField()
     until = models.FloatField()

@@ -13,7 +13,7 @@ from mcpcenter.policy.masks.masker import MASK, MASKED_FILE
 from mcpcenter.policy.patterns import normalize_uri
 from mcpcenter.policy.results.paging import PAGE_NOTICE
 from mcpcenter.policy.rules.argument_paths import find_argument_values
-from mcpcenter.policy.rules.violations import Violation, ViolationCode
+from mcpcenter.policy.rules.violations import ABSENT, Violation
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.snapshot import Grant, Member, Rule, Skill, Snapshot, Token, Tool
 from mcpcenter.policy.types import GRADE_RANKS, Grade, Json, ToolKind, ToolState, Verdict
@@ -130,11 +130,7 @@ def _find_violation(rule: Rule, tool: Tool, arguments: Json) -> Violation | None
     if isinstance(values, Violation):
         return values
     for value in values:
-        if (
-            miss := (None if rule.if_present else Violation(ViolationCode.ABSENT))
-            if value is None
-            else rule.check(value)
-        ):
+        if miss := (None if rule.if_present else Violation(ABSENT)) if value is None else rule.check(value):
             return miss
     return None
 

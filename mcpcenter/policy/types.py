@@ -1,4 +1,4 @@
-"""The product's fixed vocabulary."""
+"""These enums and aliases are the product's fixed vocabulary, which every layer shares."""
 
 from enum import StrEnum
 from typing import Any
@@ -6,7 +6,14 @@ from typing import Any
 Json = dict[str, Any]
 
 
+def is_json_number(value: Any) -> bool:
+    """Return whether a decoded JSON value is a number. Python counts booleans as integers, and JSON does not."""
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 class Grade(StrEnum):
+    """A grade says how risky a tool is. The members are in order of rising risk."""
+
     LOW = "low"
     MEDIUM = "medium"
     HIGH = "high"
@@ -21,6 +28,8 @@ def find_highest_grade(*grades: str) -> Grade:
 
 
 class ToolKind(StrEnum):
+    """The center treats everything that a server offers as a tool, of one of these kinds."""
+
     TOOL = "tool"
     RESOURCE = "resource"
     TEMPLATE = "template"
@@ -45,21 +54,27 @@ GRANT_SECTIONS = (*SECTIONS, "skills")
 
 
 class ToolState(StrEnum):
-    EXPECTED = "expected"
+    """A tool's state says how the definition that its server lists compares with the reviewed one."""
+
+    EXPECTED = "expected"  # It was graded in advance, and its server has not listed it yet.
     UNREVIEWED = "unreviewed"
     ACTIVE = "active"
-    REWORDED = "reworded"
-    SUSPENDED = "suspended"
+    REWORDED = "reworded"  # Only texts have changed, so it stays usable with the reviewed ones.
+    SUSPENDED = "suspended"  # More than texts has changed.
     GONE = "gone"
 
 
 class Verdict(StrEnum):
+    """A call is allowed, held for approval, or denied."""
+
     ALLOW = "allow"
     HOLD = "hold"
     DENY = "deny"
 
 
 class Outcome(StrEnum):
+    """An outcome says how a call ended, as the audit log records it."""
+
     OK = "ok"
     ERROR = "error"  # The server answered, with an error.
     FAILED = "failed"  # The server never got the call, or gave no usable answer.
@@ -71,7 +86,7 @@ class Outcome(StrEnum):
 
 
 class ReportedOutcome(StrEnum):
-    """What a caller is told of a call that may have reached its server."""
+    """This is what a caller is told about a call that may have reached its server."""
 
     OK = "ok"
     ERROR = "error"
@@ -80,7 +95,7 @@ class ReportedOutcome(StrEnum):
 
     @classmethod
     def from_outcome(cls, outcome: str) -> "ReportedOutcome | None":
-        """Return it for a call that ended so, or None if that call never reached its server."""
+        """Return what to report for this outcome, or None if the call never reached its server."""
         if outcome == Outcome.FAILED:
             return None
         return cls(outcome) if outcome in (Outcome.OK, Outcome.ERROR) else cls.UNKNOWN

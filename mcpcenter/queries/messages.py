@@ -11,7 +11,7 @@ from mcpcenter.models.base import GRADES
 from mcpcenter.policy.decision import Decision, ReasonCode
 from mcpcenter.policy.review.cautions import Caution
 from mcpcenter.policy.review.suggested_grades import GradeSuggestion, SuggestionReason
-from mcpcenter.policy.rules.violations import ViolationCode
+from mcpcenter.policy.rules.registry import get_violation_message
 from mcpcenter.policy.types import Outcome, ToolState, Verdict
 from mcpcenter.upstream.diagnosis_steps import DiagnosisStep
 from mcpcenter.upstream.errors import ErrorCause
@@ -85,35 +85,6 @@ REASON_MESSAGES = {
         "Each use of it needs approval, so it can be neither completed nor subscribed to."
     ),
     ReasonCode.SERVER_BUSY: _('The server "%(server)s" is at its limit of calls at once. Try again shortly.'),
-}
-
-RULE_ERROR_MESSAGES = {
-    ViolationCode.ABSENT: _('"%(argument)s" must be given.'),
-    ViolationCode.WRONG_TYPE: _('"%(argument)s" is not of the type that its rule checks.'),
-    ViolationCode.OVERSIZED: _('"%(argument)s" is too large for its rule to check.'),
-    ViolationCode.TWIN_KEY: _('The key "%(detail)s" must be given in that spelling alone.'),
-    ViolationCode.OUTSIDE: _('"%(argument)s" must be a path within %(detail)s.'),
-    ViolationCode.NOT_A_URL: _(
-        '"%(argument)s" must be a plain http:// or https:// URL, with no user name and an ASCII host.'
-    ),
-    ViolationCode.WRONG_HOST: _('"%(argument)s" must be a URL on %(detail)s.'),
-    ViolationCode.NOT_LISTED: _('"%(argument)s" must be one of: %(detail)s.'),
-    ViolationCode.LISTED: _('"%(argument)s" must be none of: %(detail)s.'),
-    ViolationCode.NO_MATCH: _('"%(argument)s" must match %(detail)s as a whole.'),
-    ViolationCode.MATCH: _('"%(argument)s" must not match %(detail)s.'),
-    ViolationCode.TOO_LOW: _('"%(argument)s" must be at least %(detail)s.'),
-    ViolationCode.TOO_HIGH: _('"%(argument)s" must be at most %(detail)s.'),
-    ViolationCode.SQL_UNREADABLE: _('"%(argument)s" must only read, and it cannot be parsed as %(detail)s SQL.'),
-    ViolationCode.SQL_SEVERAL: _('"%(argument)s" must be exactly one statement.'),
-    ViolationCode.SQL_WRITES: _('"%(argument)s" must only read, and this statement is a %(detail)s.'),
-    ViolationCode.SQL_CLAUSE: _('"%(argument)s" must only read, and may not use %(detail)s.'),
-    ViolationCode.SQL_COMMENT: _(
-        '"%(argument)s" holds a comment that a database may execute or end elsewhere. Remove it.'
-    ),
-    ViolationCode.SQL_QUOTE: _('"%(argument)s" holds a backslash before a quote. Double the quote instead.'),
-    ViolationCode.SQL_FUNCTION: _('"%(argument)s" calls %(detail)s, which is not known to be harmless.'),
-    ViolationCode.SQL_TABLE: _('"%(argument)s" may only read these tables: %(detail)s.'),
-    ViolationCode.SQL_NO_LIMIT: _('"%(argument)s" must limit its rows to %(detail)s or fewer.'),
 }
 
 VERDICT_LABELS = {Verdict.ALLOW: _("allowed"), Verdict.HOLD: _("held"), Verdict.DENY: _("refused")}
@@ -244,7 +215,7 @@ def format_reason(code: str, details: Mapping[str, Any] | None = None) -> str:
         details["why"] = format_reason(details["cause"], details)
     return (
         str(
-            RULE_ERROR_MESSAGES[ViolationCode(details["fault"])]
+            _(get_violation_message(details["fault"]))
             if code == ReasonCode.RULE_FAILED
             else REASON_MESSAGES[ReasonCode(code)]
         )

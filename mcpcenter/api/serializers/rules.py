@@ -1,16 +1,10 @@
-"""Rules, limits and explanations."""
+"""These serializers read and write rules and limits, and the question and answer of `explain`."""
 
 from rest_framework import serializers
 from rest_framework.fields import CharField, IntegerField, SerializerMethodField
 
 from mcpcenter.api.serializers.base import NamedRowField, StrictSerializer, ToolNamesSerializer
-from mcpcenter.models import (
-    Limit,
-    Role,
-    Rule,
-    Server,
-    User,
-)
+from mcpcenter.models import Limit, Role, Rule, Server, User
 from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.messages import format_reason
@@ -61,9 +55,9 @@ class ExplanationSerializer(serializers.Serializer[Explanation]):
     approvers = serializers.ListField(child=CharField())
     decided_by = SerializerMethodField()
 
-    def get_text(self, found: Explanation) -> str:
-        return format_reason(found.decision.reason.code, found.decision.reason.details)
+    def get_text(self, explanation: Explanation) -> str:
+        return format_reason(explanation.decision.reason.code, explanation.decision.reason.details)
 
-    def get_decided_by(self, found: Explanation) -> Json | None:
-        source = found.source
+    def get_decided_by(self, explanation: Explanation) -> Json | None:
+        source = explanation.source
         return {"type": source.audit_name, "id": source.pk, "title": str(source)} if source else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
-from mcpcenter.policy.rules.violations import Violation, ViolationCode
+from mcpcenter.policy.rules.violations import CASE_VARIANT_KEY, OVERSIZED, WRONG_TYPE, Violation
 from mcpcenter.policy.types import Json
 
 PathStep = str | None  # None is every item of a list.
@@ -26,19 +26,19 @@ def find_argument_values(arguments: Json, steps: tuple[PathStep, ...], schema: J
         found: list[Any] = []
         for value in values:
             if value is not None and not isinstance(value, list if step is None else dict):
-                return Violation(ViolationCode.WRONG_TYPE)
+                return Violation(WRONG_TYPE)
             if step is None:
                 found += [None] if value is None else value
                 continue
             # Some servers match keys without regard to case.
             if value and any(key != step and key.casefold() == step.casefold() for key in value):
-                return Violation(ViolationCode.TWIN_KEY, step)
+                return Violation(CASE_VARIANT_KEY, step)
             given = value.get(step) if isinstance(value, dict) else None
             found.append(_find_default(schema, steps[:depth]) if given is None else given)
         if len(found) > MAX_VALUES or (
             len(found) > 1 and sum(len(item) for item in found if isinstance(item, str)) > MAX_TOTAL_LENGTH
         ):
-            return Violation(ViolationCode.OVERSIZED)
+            return Violation(OVERSIZED)
         values = found
     return values
 

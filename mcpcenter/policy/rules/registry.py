@@ -1,95 +1,73 @@
-"""The kinds of rule. The policy file, the API and the console's form all come from this table."""
+"""This is the one table of rule kinds. The model, the console's form, the policy file and the API all read it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import pkgutil
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import msgspec
 
-from mcpcenter.policy.patterns import Patterns
-from mcpcenter.policy.rules import paths, urls, values
-from mcpcenter.policy.rules.sql_words import DIALECTS
-from mcpcenter.policy.rules.violations import RuleCheck, Violation, ViolationCode
+from mcpcenter.policy.rules import kinds
+from mcpcenter.policy.rules.rule_kind import RuleKind, Setting
+from mcpcenter.policy.rules.violations import COMMON_MESSAGES, OVERSIZED, WRONG_TYPE, RuleCheck, Violation
 
 MAX_VALUE_LENGTH = 32 << 10
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
-    form: Any  # list[str], str, int or float
-    required: bool = True
-    choices: tuple[str, ...] = ()
+def discover_kinds() -> dict[str, RuleKind]:
+    """Import every module in `kinds/`, and return the `KIND` of each by its name."""
+    modules = pkgutil.iter_modules(kinds.__path__, f"{kinds.__name__}.")
+    found: list[RuleKind] = [import_module(module.name).KIND for module in modules]
+    return {kind.name: kind for kind in sorted(found, key=lambda kind: kind.position)}
 
 
-@dataclass(frozen=True, slots=True)
-class RuleKind:
-    make: Callable[..., RuleCheck]
-    settings: Mapping[str, Setting]
-    only_text: bool = True
-    is_slow: bool = False
+RULE_KINDS = discover_kinds()
 
 
-def _read_only(
-    dialect: str,
-    functions: list[str] = [],  # noqa: B006
-    tables: list[str] = [],  # noqa: B006
-    max_rows: int | None = None,
-) -> RuleCheck:
-    @lru_cache(maxsize=256)
-    def check(sql: str) -> Violation | None:
-        from mcpcenter.policy.rules.sql import ReadOnly  # Slow to import, and most commands never need it.
-
-        allowed = Patterns(table.lower() for table in tables)
-        return ReadOnly(dialect, frozenset(name.lower() for name in functions), allowed, max_rows).check(sql)
-
-    return check
+def collect_settings() -> dict[str, Setting]:
+    """Return the settings of all kinds by name."""
+    return {name: setting for kind in RULE_KINDS.values() for name, setting in kind.settings.items()}
 
 
-TEXTS = Setting(list[str])
-RULE_KINDS = {
-    "path_within": RuleKind(paths.within, {"folders": TEXTS}),
-    "sql_read_only": RuleKind(
-        _read_only,
-        {
-            "dialect": Setting(str, choices=DIALECTS),
-            "functions": Setting(list[str], required=False),
-            "tables": Setting(list[str], required=False),
-            "max_rows": Setting(int, required=False),
-        },
-        is_slow=True,
-    ),
-    "url_hosts": RuleKind(urls.on_hosts, {"hosts": TEXTS}),
-    "in": RuleKind(values.one_of, {"values": TEXTS}, only_text=False),
-    "not_in": RuleKind(values.none_of, {"values": TEXTS}, only_text=False),
-    "matches": RuleKind(values.matching, {"pattern": Setting(str)}),
-    "not_matches": RuleKind(values.not_matching, {"pattern": Setting(str)}),
-    "range": RuleKind(values.between, {"min": Setting(float, False), "max": Setting(float, False)}, only_text=False),
-}
+def get_violation_message(code: str) -> str:
+    """Return the untranslated message for a violation code."""
+    for kind in RULE_KINDS.values():
+        if code in kind.messages:
+            return kind.messages[code]
+    return COMMON_MESSAGES[code]
 
 
 def build_check(kind_name: str, settings: Any) -> RuleCheck:
-    """Raises ValueError, with what is wrong, for settings that do not fit the kind."""
-    return _made(kind_name, msgspec.json.encode(settings))
+    """Return the function that checks a value. Raise ValueError, saying what is wrong, if the settings do not fit."""
+    return _build_cached_check(kind_name, msgspec.json.encode(settings))
 
 
 @lru_cache(maxsize=4096)
-def _made(kind_name: str, settings: bytes) -> RuleCheck:
+def _build_cached_check(kind_name: str, encoded_settings: bytes) -> RuleCheck:
     kind = RULE_KINDS[kind_name]
-    given = msgspec.json.decode(settings, type=dict[str, Any])
-    for name in given.keys() | kind.settings.keys():
-        setting = kind.settings.get(name)
-        if setting is None or (setting.choices and given.get(name) not in setting.choices):
-            raise ValueError(f"{name}: {', '.join(setting.choices if setting else kind.settings)}")
-        if name in given or setting.required:
-            given[name] = msgspec.convert(given.get(name), setting.form)
-            if given[name] in ("", []) or (isinstance(given[name], list) and "" in given[name]):
-                raise ValueError(name)
-    inner = kind.make(**given)
+    check_value = kind.build_check(**_parse_settings(kind, encoded_settings))
 
     def check(value: Any) -> Violation | None:
         if isinstance(value, str):
-            return Violation(ViolationCode.OVERSIZED) if len(value) > MAX_VALUE_LENGTH else inner(value)
-        return Violation(ViolationCode.WRONG_TYPE) if kind.only_text else inner(value)
+            return Violation(OVERSIZED) if len(value) > MAX_VALUE_LENGTH else check_value(value)
+        return Violation(WRONG_TYPE) if kind.only_text else check_value(value)
 
     return check
+
+
+def _parse_settings(kind: RuleKind, encoded_settings: bytes) -> dict[str, Any]:
+    """Return the settings in their declared types. Raise ValueError for one that is unknown, missing or empty."""
+    values = msgspec.json.decode(encoded_settings, type=dict[str, Any])
+    for name in {**values, **kind.settings}:  # The given ones first, so that a misspelt name is what is reported.
+        setting = kind.settings.get(name)
+        if setting is None:
+            raise ValueError(f"{name}: {', '.join(kind.settings)}")
+        if name not in values and not setting.required:
+            continue
+        if setting.choices and values.get(name) not in setting.choices:
+            raise ValueError(f"{name}: {', '.join(setting.choices)}")
+        value = msgspec.convert(values.get(name), setting.value_type)
+        if value in ("", []) or (isinstance(value, list) and "" in value):
+            raise ValueError(name)
+        values[name] = value
+    return values

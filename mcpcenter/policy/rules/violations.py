@@ -1,37 +1,27 @@
-"""How a value can fail a rule."""
+"""A violation says why a value fails a rule. This module has the violations that any kind of rule can report."""
 
 from collections.abc import Callable
-from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
+from mcpcenter.policy.translation import gettext_noop
 
-class ViolationCode(StrEnum):
-    ABSENT = auto()
-    WRONG_TYPE = auto()
-    OVERSIZED = auto()
-    TWIN_KEY = auto()
-    OUTSIDE = auto()
-    NOT_A_URL = auto()
-    WRONG_HOST = auto()
-    NOT_LISTED = auto()
-    LISTED = auto()
-    NO_MATCH = auto()
-    MATCH = auto()
-    TOO_LOW = auto()
-    TOO_HIGH = auto()
-    SQL_UNREADABLE = auto()
-    SQL_SEVERAL = auto()
-    SQL_WRITES = auto()
-    SQL_CLAUSE = auto()
-    SQL_COMMENT = auto()
-    SQL_QUOTE = auto()
-    SQL_FUNCTION = auto()
-    SQL_TABLE = auto()
-    SQL_NO_LIMIT = auto()
+ABSENT = "absent"
+WRONG_TYPE = "wrong_type"
+OVERSIZED = "oversized"
+CASE_VARIANT_KEY = "twin_key"
+
+COMMON_MESSAGES = {
+    ABSENT: gettext_noop('"%(argument)s" must be given.'),
+    WRONG_TYPE: gettext_noop('"%(argument)s" is not of the type that its rule checks.'),
+    OVERSIZED: gettext_noop('"%(argument)s" is too large for its rule to check.'),
+    CASE_VARIANT_KEY: gettext_noop('The key "%(detail)s" must be given in that spelling alone.'),
+}
 
 
 class Violation(NamedTuple):
-    code: ViolationCode
+    """A violation has a code, which the audit log stores, and the detail that the code's message shows."""
+
+    code: str
     detail: str = ""
 
 

@@ -55,7 +55,7 @@ def test_every_plain_path_below_a_folder_passes(names):
 
 
 @pytest.mark.parametrize(
-    ("url", "fault"),
+    ("url", "code"),
     [
         ("https://docs.example.com/a?b#c", None),
         ("HTTP://A.B.Example.COM.:81", None),
@@ -72,8 +72,8 @@ def test_every_plain_path_below_a_folder_passes(names):
         ("a.example.com", "not_a_url"),
     ],
 )
-def test_urls(url, fault):
-    assert getattr(SITES(url), "fault", None) == fault
+def test_urls(url, code):
+    assert getattr(SITES(url), "code", None) == code
 
 
 @given(joined("a.example.com", ".example.com", "other.test", *"@:/\\#?.\t ", "80", "%2f", "。", most=4))

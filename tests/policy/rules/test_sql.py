@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcpcenter.policy.rules.kinds.sql_read_only.vocabulary import DIALECTS
 from mcpcenter.policy.rules.registry import build_check
-from mcpcenter.policy.rules.sql_words import DIALECTS
 
 READS = {
     "*": [
@@ -66,7 +66,7 @@ def reader(dialect, **settings):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_ordinary_queries_pass(dialect):
-    assert {sql: miss for sql in READS["*"] + READS[dialect] if (miss := reader(dialect)(sql))} == {}
+    assert {sql: violation for sql in READS["*"] + READS[dialect] if (violation := reader(dialect)(sql))} == {}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -75,7 +75,7 @@ def test_whatever_may_do_more_than_read_fails(dialect):
 
 
 @pytest.mark.parametrize(
-    ("sql", "fault"),
+    ("sql", "code"),
     [
         ("SELECT own.total(a) FROM Orders JOIN report_2026 USING (a) LIMIT 100", None),
         ("WITH d AS (SELECT * FROM orders) SELECT * FROM d FETCH FIRST 5 ROWS ONLY", None),
@@ -88,9 +88,9 @@ def test_whatever_may_do_more_than_read_fails(dialect):
         ("DESCRIBE users", "sql_table"),
     ],
 )
-def test_tables_functions_and_the_row_limit(sql, fault):
+def test_tables_functions_and_the_row_limit(sql, code):
     check = reader("postgres", tables=["orders", "report_*"], functions=["own.total"], max_rows=100)
-    assert getattr(check(sql), "fault", None) == fault
+    assert getattr(check(sql), "code", None) == code
 
 
 PIECES = ["'", '"', "--", "/*", "*/", "\n", "\r", ";", " ", " FROM t", " FROM hidden", " IN hidden", "; DELETE FROM t"]

@@ -1,14 +1,14 @@
-"""What may stand in SQL that only reads."""
+"""These are the dialects, functions and keywords that the check of read-only SQL knows."""
 
 DIALECTS = ("postgres", "mysql", "sqlite", "oracle", "tsql")
 
 
-def _words(text: str) -> frozenset[str]:
+def _build_word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 # These compute a value from their arguments or the clock, and touch nothing.
-HARMLESS_FUNCTIONS = _words("""
+HARMLESS_FUNCTIONS = _build_word_set("""
     any_value approx_count_distinct array_agg avg bit_and bit_or bool_and bool_or corr count count_big covar_pop
     covar_samp every group_concat grouping grouping_id json_agg json_arrayagg json_group_array json_group_object
     json_object_agg json_objectagg jsonb_agg jsonb_object_agg listagg max median min mode percentile_cont
@@ -38,7 +38,7 @@ HARMLESS_FUNCTIONS = _words("""
 """)
 
 # Keywords and types, which a bracket may follow without being a call.
-SYNTAX = _words("""
+SYNTAX_WORDS = _build_word_set("""
     against all and any apply array as between by case cube distinct else except exists filter first from group having
     ilike in index intersect interval is join keep key lateral like limit match materialized minus next not offset on
     or over partition pivot rollup row select sets some then top union unpivot using values when where with zone
@@ -47,10 +47,10 @@ SYNTAX = _words("""
 """)
 
 # SQL Server needs no semicolon, so `SELECT 1 DELETE FROM t` is two statements. These words can begin one.
-TSQL_STATEMENTS = _words("""
+TSQL_STATEMENTS = _build_word_set("""
     alter backup begin break bulk checkpoint close commit continue create dbcc deallocate declare delete deny disable
     drop dump enable exec execute goto grant insert kill load merge open print raiserror readtext receive reconfigure
     restore return revert revoke rollback save send set setuser shutdown throw truncate update updatetext use waitfor
     while writetext
 """)
-TSQL_LOCKS = _words("holdlock paglock repeatableread rowlock serializable tablock tablockx updlock xlock")
+TSQL_LOCKS = _build_word_set("holdlock paglock repeatableread rowlock serializable tablock tablockx updlock xlock")

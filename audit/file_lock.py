@@ -14,7 +14,7 @@ MAX_POLL_SECONDS = 0.1
 
 
 class FileLock:
-    """This is an exclusive or shared lock on a file.
+    """Locks a file, exclusively or shared.
 
     Entering its `with` block does not acquire it. Leaving the block releases it and closes the file.
     """

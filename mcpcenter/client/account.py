@@ -10,7 +10,7 @@ ACCOUNT_FILE_NAME = "account.json"
 
 @dataclass
 class Account:
-    """This is the member's sign-in on this machine. The names of its fields are the keys of the stored file."""
+    """Holds the member's sign-in on this machine. The names of its fields are the keys of the stored file."""
 
     center: str  # The center's URL.
     ca_file: str = ""

@@ -2,7 +2,7 @@
 
 
 class ClientError(Exception):
-    """The member is shown this error's text in place of a traceback. `status` is its HTTP status, if it has one."""
+    """Carries a text that the member is shown in place of a traceback. `status` is its HTTP status, if it has one."""
 
     def __init__(self, text: str, status: int | None = None) -> None:
         super().__init__(text)

@@ -17,14 +17,14 @@ DEFAULT_HEADERS = {"Content-Type": "application/json", "Accept": "application/js
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """This handler follows no redirect, since that would take the token along."""
+    """Follows no redirect, since that would take the token along."""
 
     def redirect_request(self, *arguments: Any) -> None:
         pass
 
 
 class HttpClient:
-    """This client exchanges JSON with one base URL, and keeps the MCP session id that it is given."""
+    """Exchanges JSON with one base URL, and keeps the MCP session id that it is given."""
 
     def __init__(
         self, url: str, headers: dict[str, str], ca_file: str = "", timeout: float = READ_TIMEOUT_SECONDS

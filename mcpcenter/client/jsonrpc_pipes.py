@@ -14,7 +14,7 @@ METHOD_NOT_FOUND_REPLY = {"error": {"code": -32601, "message": "Method not found
 
 
 class JsonRpcPipes:
-    """This pair of pipes carries one message on each line. Iterating over it yields the incoming messages."""
+    """Sends and receives one message on each line of two pipes. Iterating over it yields the incoming messages."""
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming = incoming

@@ -22,7 +22,7 @@ OUTCOME_MESSAGES = {
 
 
 class LocalServerProxy:
-    """This proxy sends each call to the center, and runs on the local server only what the center hands back."""
+    """Sends each call to the center, and runs on the local server only what the center hands back."""
 
     def __init__(self, center: HttpClient, server: LocalServer, differing_tools: list[str]) -> None:
         """`differing_tools` names the tools whose definition on this machine is not the reviewed one."""

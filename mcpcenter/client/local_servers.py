@@ -24,7 +24,7 @@ PROCESS_ENDED_MESSAGE = "The local server's process ended."
 
 
 class LocalServer:
-    """This is a session with a server on this machine. A subclass supplies the transport."""
+    """Runs a session with a server on this machine. A subclass supplies the transport."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -81,7 +81,7 @@ class LocalServer:
 
 
 class HttpServer(LocalServer):
-    """This local server is already running, and is reached over Streamable HTTP."""
+    """Reaches a local server that is already running, over Streamable HTTP."""
 
     def __init__(self, client: HttpClient, timeout: float) -> None:
         super().__init__(timeout)
@@ -93,7 +93,7 @@ class HttpServer(LocalServer):
 
 
 class StdioServer(LocalServer):
-    """This local server is a process that the client has started."""
+    """Talks to a local server's process that the client has started."""
 
     def __init__(self, pipes: JsonRpcPipes, timeout: float) -> None:
         super().__init__(timeout)

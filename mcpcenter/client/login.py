@@ -33,7 +33,7 @@ def _get_code_from_browser(center_url: str, challenge: str) -> str:
     codes: list[str] = []
 
     class CallbackHandler(BaseHTTPRequestHandler):
-        """This handler takes the code from the redirect, and sends the browser back to the center."""
+        """Takes the code from the redirect, and sends the browser back to the center."""
 
         timeout = 2  # A browser opens spare connections that say nothing.
 

@@ -35,7 +35,7 @@ def classify_answer(answer: Json) -> str:
 
 @dataclass
 class LocalCall:
-    """This is one tool call to a local server, from its start until the host has its answer."""
+    """Tracks one tool call to a local server, from its start until the host has its answer."""
 
     request: Json
     ticket: str = field(default_factory=lambda: TICKET_PREFIX + secrets.token_hex(6))
@@ -84,7 +84,7 @@ class LocalCall:
 
 
 class SlowCalls:
-    """These are the latest calls that were answered with a ticket. Several threads use them, so loops take a copy."""
+    """Keeps the latest calls that were answered with a ticket. Several threads use them, so loops take a copy."""
 
     def __init__(self) -> None:
         self._by_ticket: dict[str, LocalCall] = {}

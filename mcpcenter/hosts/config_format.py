@@ -21,7 +21,7 @@ APP_FOLDERS = {"darwin": "~/Library/Application Support", "win32": "%APPDATA%", 
 
 @dataclass(frozen=True, slots=True)
 class ConnectionSettings:
-    """These settings say how a member's hosts connect to the center. The API sends them to the client by name."""
+    """Says how a member's hosts connect to the center. The API sends the fields to the client by name."""
 
     url: str
     seconds: int  # The host's timeout for a call. It is longer than the center's wait.
@@ -33,7 +33,7 @@ class ConnectionSettings:
 
 @dataclass(frozen=True, slots=True)
 class ExtraFile:
-    """This is a file that a host reads beside its config, such as its permissions or its managed settings."""
+    """Describes a file that a host reads beside its config, such as its permissions or its managed settings."""
 
     paths: tuple[str, ...]
     build_content: Callable[[ConnectionSettings, Json], Json]  # It takes the settings and the center's entry.

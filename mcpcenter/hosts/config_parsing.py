@@ -13,7 +13,7 @@ TOML_START_PATTERN = re.compile(r"\s*(?:#[^\n]*\n\s*)*+(?:\[+[\w\"']|[\w.-]+\s*=
 
 
 class ConfigParseError(Exception):
-    """A config cannot be read. The message says where and why, and never quotes the file, which holds secrets."""
+    """Says where and why a config cannot be read. It never quotes the file, which holds secrets."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(f"line {line}: {cause}" if line else cause)

@@ -14,7 +14,7 @@ _decode_value_at = json.JSONDecoder().raw_decode
 
 
 class Member(NamedTuple):
-    """This is a member of a JSON object, with its positions in the text."""
+    """Locates a member of a JSON object in its text."""
 
     key: str
     start: int

@@ -31,7 +31,7 @@ MCP_REMOTE_PATTERN = re.compile(r"(?:^|[/\\])mcp-remote(?:@|\.cmd$|$)")
 
 @dataclass(frozen=True, slots=True)
 class ServerEntry:
-    """This is one server as a host's config defines it."""
+    """Describes one server as a host's config defines it."""
 
     name: str
     transport: str

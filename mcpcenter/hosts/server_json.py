@@ -8,7 +8,7 @@ from mcpcenter.hosts.config_parsing import ConfigParseError
 
 
 class PackageRunner(NamedTuple):
-    """This is how a package from one kind of registry is run."""
+    """Says how a package from one kind of registry is run."""
 
     command: list[str]
     version_format: str  # It joins the package's identifier and its version.

@@ -8,7 +8,7 @@ MAX_ADVISED_TOOLS = 20  # Models choose badly among more.
 
 @dataclass(frozen=True, slots=True)
 class ListSize:
-    """This is the size of a list of tools, or a host's limit on it. None means unknown or unlimited."""
+    """Holds the size of a list of tools, or a host's limit on it. None means unknown or unlimited."""
 
     tools: int | None = None
     characters: int | None = None  # The length of all descriptions together.
@@ -21,7 +21,7 @@ class ListSize:
 
 @dataclass(frozen=True, slots=True)
 class ResultLimit:
-    """This is the largest result that a host hands its model whole. It cuts a larger one, or puts it in a file."""
+    """Holds the largest result that a host hands its model whole. It cuts a larger one, or puts it in a file."""
 
     bytes: int = sys.maxsize  # Where a host counts characters, this is that number: none takes less than a byte.
     lines: int = sys.maxsize

@@ -6,7 +6,7 @@ from mcpcenter.upstream.errors import ErrorCause
 
 
 class DiagnosisStep(StrEnum):
-    """These are the steps of a server's check, in the order in which they are shown."""
+    """Names the steps of a server's check, in the order in which they are shown."""
 
     SECRETS = auto()
     COMMAND = auto()

@@ -17,7 +17,7 @@ def format_member_home_name(member_id: int) -> str:
 
 
 class Transport(StrEnum):
-    """These are the MCP transports by which a server can be reached."""
+    """Names the MCP transports by which a server can be reached."""
 
     HTTP = "http"
     SSE = "sse"
@@ -26,7 +26,7 @@ class Transport(StrEnum):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class InstallSettings:
-    """A server's package is installed with these settings. Their only secrets are those of registries and proxies."""
+    """Holds what a server's package is installed with. Its only secrets are those of registries and proxies."""
 
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class InstallSettings:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Endpoint:
-    """An endpoint holds all that is needed to reach or start one server. It has no repr, since it holds secrets."""
+    """Holds all that is needed to reach or start one server. It has no repr, since it holds secrets."""
 
     slug: str
     transport: Transport

@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 
 class ErrorCause(StrEnum):
-    """These are the reasons for which a server can fail. The values are stored, and shown in events."""
+    """Names the reasons for which a server can fail. The values are stored, and shown in events."""
 
     MISSING_SECRET = auto()
     NO_LENDER = auto()
@@ -40,7 +40,7 @@ class ErrorCause(StrEnum):
 
 
 class UpstreamError(Exception):
-    """A server could not be started or reached, or gave no valid answer."""
+    """Says that a server could not be started or reached, or gave no valid answer."""
 
     def __init__(
         self, cause: ErrorCause, detail: object = "", *, may_have_run: bool = False, is_from_backoff: bool = False

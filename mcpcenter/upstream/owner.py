@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class OwnerKind(StrEnum):
-    """These are the kinds of party that can own a connection."""
+    """Names the kinds of party that can own a connection."""
 
     TOKEN = auto()  # A host that calls with a token.
     CONSOLE = auto()  # A member who calls without a token, as in the console.
@@ -14,7 +14,7 @@ class OwnerKind(StrEnum):
 
 
 class ConnectionOwner(NamedTuple):
-    """Each owner gets its own session or process on a server, so that none sees another's state.
+    """Identifies who has a session or process of their own on a server, so that nobody else sees its state.
 
     It is a tuple, because every call hashes it several times.
     """

@@ -16,7 +16,7 @@ LOWEST_LOG_LEVEL = "debug"
 
 
 class Relay:
-    """A relay passes a server's notifications and requests on to a host. This base class has no host behind it."""
+    """Passes a server's notifications and requests on to a host. This base class has no host behind it."""
 
     capabilities: Json = {}
     log_level: str | None = None
@@ -32,7 +32,7 @@ class Relay:
 
 @dataclass(frozen=True, slots=True)
 class UpstreamRequest:
-    """This is one request to send to a server, on the connection of `owner`."""
+    """Holds one request to send to a server, on the connection of `owner`."""
 
     owner: ConnectionOwner
     method: str

@@ -9,7 +9,7 @@ MAX_PAUSE_SECONDS = 15
 
 
 class Backoff:
-    """A backoff counts consecutive failures, and pauses requests once there are more than it tolerates."""
+    """Counts consecutive failures, and pauses requests once there are more than it tolerates."""
 
     def __init__(self, tolerated_failures: int) -> None:
         self._tolerated_failures = tolerated_failures

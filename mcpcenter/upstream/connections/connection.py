@@ -38,7 +38,7 @@ class PoolContext:
 
 
 class Connection:
-    """A connection starts to open when it is created, and runs in a task of its own until it is closed."""
+    """Runs one session or process in a task of its own. It starts to open as soon as it is created."""
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ CENTER_INFO = {"name": "mcp-center", "version": VERSION}
 
 @dataclass(frozen=True, slots=True)
 class HandshakeResult:
-    """This is the protocol version that was agreed on, with what the server said about itself."""
+    """Holds the protocol version that was agreed on, with what the server said about itself."""
 
     version: str
     capabilities: Json
@@ -29,7 +29,7 @@ class HandshakeResult:
 
 
 class _HostSession(ClientSession):
-    """This session declares the capabilities of a host, where the SDK would derive them from its own callbacks."""
+    """Declares the capabilities of a host, where the SDK would derive them from its own callbacks."""
 
     host_capabilities: Json
 

@@ -33,7 +33,7 @@ _current_relay: ContextVar[Relay | None] = ContextVar("current_relay", default=N
 
 
 class MessageRouter:
-    """A router knows the requests that are running on one connection, and the relay of each."""
+    """Tracks the requests that are running on one connection, and the relay of each."""
 
     # The connection sets these two while it opens.
     dispatcher: Dispatcher

@@ -27,7 +27,7 @@ MEMBER_FILE_CAUSES = (ErrorCause.NO_HOME, ErrorCause.OLD_PROCESS)
 
 
 class ConnectionPool:
-    """A pool gives each owner a connection of its own to one server, so that none sees another's state."""
+    """Gives each owner a connection of its own to one server, so that none sees another's state."""
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ RECONNECT_SECONDS = 2
 
 
 class Subscriptions:
-    """These are the resources that one connection is subscribed to.
+    """Tracks the resources that one connection is subscribed to.
 
     In a session, each has a request of its own. In a stateless protocol version, one open request names them all.
     """

@@ -21,7 +21,7 @@ FileStamps = dict[str, tuple[int, int]]
 
 @dataclass(frozen=True, slots=True)
 class PackageCopy:
-    """A member's copies are numbered, and the highest is in use. Each gets its number only when it is complete."""
+    """Locates one copy. Copies get a number once they are complete, and the highest is in use."""
 
     folder: Path
 

@@ -10,7 +10,7 @@ MAX_TURN_SECONDS = 2
 
 
 class TurnLock:
-    """One process holds this lock while it runs calls. Its own calls run side by side, as without the center."""
+    """Lets one of a home's processes run calls at a time. Its own calls run side by side, as without the center."""
 
     def __init__(self, turn: FileLock, queue: FileLock) -> None:
         self._turn = turn

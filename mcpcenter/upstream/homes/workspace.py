@@ -23,7 +23,7 @@ OLD_PROCESS_WAIT_SECONDS = 30
 
 
 class HomePaths(NamedTuple):
-    """These are all the folders that belong to one home."""
+    """Holds all the folders that belong to one home."""
 
     home: Path
     copies: Path
@@ -32,7 +32,7 @@ class HomePaths(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
-    """A workspace holds the folders and locks of one running process of a server."""
+    """Holds the folders and locks of one running process of a server."""
 
     home: Path
     package_copy: PackageCopy

@@ -18,7 +18,7 @@ _PLACEHOLDER_REQUEST = httpx2.Request("GET", "http://server")  # httpx2's parser
 
 
 class _CheckingResolver(aiohttp.ThreadedResolver):
-    """This resolver checks the very addresses that are then connected to, so DNS rebinding cannot evade it."""
+    """Checks the very addresses that are then connected to, so DNS rebinding cannot evade it."""
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
@@ -30,7 +30,7 @@ class _CheckingResolver(aiohttp.ThreadedResolver):
 
 
 class HttpClient:
-    """This is one server's pool of sockets. The first request opens it."""
+    """Holds one server's pool of sockets. The first request opens it."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint

@@ -8,7 +8,7 @@ OAUTH_TIMEOUT_SECONDS = 15
 
 
 class OAuthClient(msgspec.Struct, frozen=True):
-    """This is the center's registration at a server's authorization server."""
+    """Holds the center's registration at a server's authorization server."""
 
     resource: str
     token_url: str
@@ -36,7 +36,7 @@ class OAuthClient(msgspec.Struct, frozen=True):
 
 
 class OAuthTokens(msgspec.Struct, frozen=True):
-    """These are the tokens of one account at a server. The times are seconds since the epoch."""
+    """Holds the tokens of one account at a server. The times are seconds since the epoch."""
 
     access: str = ""
     refresh: str = ""

@@ -23,7 +23,7 @@ KEEP_UNUSED_SECONDS = 24 * 3600
 
 
 class Installation(msgspec.Struct, frozen=True):
-    """This is the stored record of one finished installation of a server's package."""
+    """Records one finished installation of a server's package."""
 
     key: str  # The digest of all that it depends on: the settings, and the runner and script on this machine.
     settings: tuple[str, bool]

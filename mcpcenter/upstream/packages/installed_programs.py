@@ -14,7 +14,7 @@ OPTIONS_WITH_NAMES = ("--package", "-p", "--from", "--with", "-w", "--python", "
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    """This is the installed program that a runner's command stands for. The names of its fields are stored."""
+    """Names the installed program that a runner's command stands for. The names of its fields are stored."""
 
     path: str  # It is relative to the installation.
     first_argument: int  # The position in the command at which the program's own arguments begin.

@@ -5,7 +5,7 @@ STDOUT_PREFIX = b"[stdout] "  # It marks a line on standard output that was no M
 
 
 class OutputBuffer:
-    """This buffer keeps the latest lines of output. It deals in whole lines, since half a secret is not masked."""
+    """Keeps the latest lines of output. It deals in whole lines, since half a secret is not masked."""
 
     def __init__(self) -> None:
         self._content = b""

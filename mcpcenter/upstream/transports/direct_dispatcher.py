@@ -14,7 +14,7 @@ from mcpcenter.upstream.transports.streams import Dispatcher, MessageStreams, ch
 
 
 class ErrorBody(msgspec.Struct):
-    """This is the `error` member of a JSON-RPC reply."""
+    """Holds the `error` member of a JSON-RPC reply."""
 
     code: int
     message: str = ""
@@ -22,7 +22,7 @@ class ErrorBody(msgspec.Struct):
 
 
 class Message(msgspec.Struct):
-    """This is any JSON-RPC message: a request, a notification or a reply."""
+    """Holds any JSON-RPC message: a request, a notification or a reply."""
 
     jsonrpc: Any = None
     id: int | str | None = None
@@ -60,7 +60,7 @@ def encode_message(method: str, params: Mapping[str, Any] | None, request_id: in
 
 
 class DirectDispatcher(Dispatcher):
-    """This is the base of the dispatchers that send requests and read replies without the SDK's queues."""
+    """Provides what is common to the dispatchers that send requests and read replies without the SDK's queues."""
 
     def __init__(self, streams: MessageStreams) -> None:
         super().__init__(streams.read_stream, streams.write_stream)

@@ -23,7 +23,7 @@ from mcpcenter.upstream.transports.streams import INVALID_REPLY_MESSAGE, Message
 
 
 class StdioDispatcher(DirectDispatcher):
-    """This dispatcher writes to a process's standard input, and matches the lines of its output to the calls."""
+    """Writes to a process's standard input, and matches the lines of its output to the calls."""
 
     def __init__(self, streams: MessageStreams, stdin: asyncio.StreamWriter, turn_lock: TurnLock) -> None:
         super().__init__(streams)

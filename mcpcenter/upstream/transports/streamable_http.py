@@ -33,7 +33,7 @@ class _StreamEnd(NamedTuple):
 
 
 class HttpDispatcher(DirectDispatcher):
-    """This dispatcher posts each message to the server, and reads the reply from the response."""
+    """Posts each message to the server, and reads the reply from the response."""
 
     def __init__(self, client: HttpClient, streams: MessageStreams) -> None:
         super().__init__(streams)

@@ -44,7 +44,7 @@ def _parse_message(text: bytes | str) -> JSONRPCMessage | None:
 
 
 class MessageStreams:
-    """These are the two queues between a transport and the dispatcher, which uses `read_stream` and `write_stream`."""
+    """Holds the two queues between a transport and the dispatcher, which uses `read_stream` and `write_stream`."""
 
     def __init__(self) -> None:
         self._inbound, self.read_stream = create_context_streams[SessionMessage | Exception](16)

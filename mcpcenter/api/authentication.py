@@ -1,4 +1,4 @@
-"""Who is behind an API request."""
+"""This module finds who is behind an API request, by a bearer token or by the console's session cookie."""
 
 from typing import Any
 
@@ -21,7 +21,8 @@ from mcpcenter.queries.messages import format_reason
 
 
 def get_actor(request: Request) -> Actor:
-    return Actor.from_request(request, Interface.API, request.auth if isinstance(request.auth, Token) else None)
+    token = request.auth if isinstance(request.auth, Token) else None
+    return Actor.from_request(request, Interface.API, token)
 
 
 def _refuse_if_stopped(user: User) -> None:
@@ -31,15 +32,17 @@ def _refuse_if_stopped(user: User) -> None:
 
 
 class BearerAuthentication(BaseAuthentication):
+    """This class accepts a token of any kind. Each view's permission classes say which kinds it serves."""
+
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
         if "Authorization" not in request.headers:
             return None
         origin = Origin(Interface.API, request.META.get("REMOTE_ADDR"))
         try:
             token = authenticate_api_request(request.headers["Authorization"], origin)
-        except CallerRejected as refusal:
-            raise AuthenticationFailed(format_reason(refusal.reason.code), refusal.reason.code.value) from None
-        if not token.is_host:  # Hosts stay connected, and the directory of servers is empty for them.
+        except CallerRejected as rejection:
+            raise AuthenticationFailed(format_reason(rejection.reason.code), rejection.reason.code.value) from None
+        if not token.is_host:  # A stopped member's hosts stay connected, and the registry API lists nothing for them.
             _refuse_if_stopped(token.member)
             require_maker_not_stopped(token)
         return token.member, token
@@ -49,14 +52,18 @@ class BearerAuthentication(BaseAuthentication):
 
 
 class CookieAuthentication(SessionAuthentication):
+    """This class accepts a browser that is signed in to the console, unless its member is stopped."""
+
     def authenticate(self, request: Request) -> tuple[User, None] | None:
-        signed_in: tuple[User, None] | None = super().authenticate(request)
-        if signed_in:
-            _refuse_if_stopped(signed_in[0])
-        return signed_in
+        user_and_token: tuple[User, None] | None = super().authenticate(request)
+        if user_and_token:
+            _refuse_if_stopped(user_and_token[0])
+        return user_and_token
 
 
 class HasConsoleAccess(BasePermission):
+    """This permission admits a signed-in browser or an API token, but no host or client token."""
+
     message = _("A host token only calls tools and fetches configs. Use an API token.")
 
     def has_permission(self, request: Request, view: Any) -> bool:
@@ -64,6 +71,8 @@ class HasConsoleAccess(BasePermission):
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    """This class describes bearer tokens in the OpenAPI schema."""
+
     target_class = BearerAuthentication
     name = "token"
 
@@ -72,4 +81,6 @@ class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-c
 
 
 class CookieScheme(SessionScheme):  # type: ignore[no-untyped-call]
+    """This class describes the session cookie in the OpenAPI schema."""
+
     target_class = "mcpcenter.api.authentication.CookieAuthentication"

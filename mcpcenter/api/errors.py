@@ -1,4 +1,4 @@
-"""What the actions refuse, as API replies."""
+"""This module turns the errors that actions raise into API replies."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from mcpcenter.actions.rows import Conflict
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    """Return the reply for an error that is the request's doing, or None for one that Django answers with 500."""
     if isinstance(error, Conflict):
         return Response({"detail": " ".join(error.messages)}, status.HTTP_409_CONFLICT)
     if isinstance(error, ObjectDoesNotExist):  # As when a server is deleted while its save waits for discovery.

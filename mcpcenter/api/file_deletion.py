@@ -1,25 +1,27 @@
-"""Deleting a server's or a user's files along with it."""
+"""This module deletes a server's or a user's files along with it, if the request asks for that."""
 
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework.fields import BooleanField
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from mcpcenter.actions.servers.member_files import delete_with_files
-from mcpcenter.api.viewsets import Editable
+from mcpcenter.api.query_parameters import is_flag_set
+from mcpcenter.api.viewsets import EditViewSet
 
-DELETE_FILES = OpenApiParameter("delete_files", bool, description="Also delete its files under `homes/`.")
+DELETE_FILES_PARAMETER = OpenApiParameter("delete_files", bool, description="Also delete its files under `homes/`.")
 
 
-class DeletesFiles(Editable):
-    @extend_schema(parameters=[DELETE_FILES])
+class FileDeletionViewSet(EditViewSet):
+    """This view set takes `?delete_files=true` when a row is deleted."""
+
+    @extend_schema(parameters=[DELETE_FILES_PARAMETER])
     def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         return super().destroy(request, *args, **kwargs)
 
     def perform_destroy(self, instance: Any) -> None:
-        if BooleanField().run_validation(self.request.query_params.get(DELETE_FILES.name, False)):
+        if is_flag_set(self.request, DELETE_FILES_PARAMETER):
             delete_with_files(instance, by=self.actor)
         else:
             super().perform_destroy(instance)

@@ -1,4 +1,4 @@
-"""Pages that cost the same however long the list is."""
+"""This module cuts the API's lists into pages that cost the same however long the list is."""
 
 from typing import Any
 
@@ -9,12 +9,14 @@ from rest_framework.response import Response
 
 
 class ForwardCursorPagination(CursorPagination):
+    """This pagination links to the next page only, and answers 400 to a cursor that it cannot read."""
+
     page_size = 100
     page_size_query_param = "limit"
     max_page_size = 1000
 
     def get_ordering(self, request: Any, queryset: Any, view: Any) -> tuple[str, ...]:
-        return (view.order,)
+        return (view.ordering,)
 
     def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> list[Any] | None:
         try:
@@ -28,6 +30,6 @@ class ForwardCursorPagination(CursorPagination):
         return Response({"next": self.get_next_link(), "results": data})
 
     def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
-        described = super().get_paginated_response_schema(schema)
-        del described["properties"]["previous"]
-        return described
+        page_schema = super().get_paginated_response_schema(schema)
+        del page_schema["properties"]["previous"]
+        return page_schema

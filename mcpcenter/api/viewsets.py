@@ -1,4 +1,8 @@
-"""View sets that read through `visible` and write through the actions."""
+"""This module holds the base view sets, which list only the rows that the caller may see and write through actions.
+
+Every tool call waits for the audit log's lock, so a request is parsed, validated and answered outside it. Only
+`save_row` and `perform_destroy` take the lock, in a dry run too.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +13,6 @@ from django.utils.functional import SimpleLazyObject
 from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, viewsets
-from rest_framework.fields import BooleanField
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
@@ -17,26 +20,22 @@ from rest_framework.serializers import BaseSerializer
 from audit.log import log_transaction
 from mcpcenter.actions import edits
 from mcpcenter.actions.dry_run import preview_change
-from mcpcenter.actions.servers import name_confirmation
+from mcpcenter.actions.servers.name_confirmation import confirm_names
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.filters import OptionalSearch
-from mcpcenter.api.query_parameters import StrictQueryView
+from mcpcenter.api.filters import OptionalSearchFilter
+from mcpcenter.api.query_parameters import DRY_RUN_PARAMETER, StrictQueryView, is_flag_set
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.policy_snapshot import snapshot
 
-DRY_RUN = OpenApiParameter("dry_run", bool, description="Answer with the change's effect, and do not make it.")
 
+class ReadViewSet(StrictQueryView, viewsets.ReadOnlyModelViewSet[Any]):
+    """This view set lists and retrieves the rows of `model` that the caller may see."""
 
-def is_dry_run(request: Request) -> bool:
-    return bool(BooleanField().run_validation(request.query_params.get("dry_run", False)))
-
-
-class Readable(StrictQueryView, viewsets.ReadOnlyModelViewSet[Any]):
     model: type[Model]
-    order = "pk"
-    filter_backends = [DjangoFilterBackend, OptionalSearch]
+    ordering = "pk"
+    filter_backends = [DjangoFilterBackend, OptionalSearchFilter]
     filterset_class: Any = None
     search_fields: list[str] = []
     lookup_value_regex = r"\d{1,18}"
@@ -46,89 +45,113 @@ class Readable(StrictQueryView, viewsets.ReadOnlyModelViewSet[Any]):
     def actor(self) -> Actor:
         return get_actor(self.request)
 
-    def default_parameters(self) -> list[OpenApiParameter]:
-        parameters = super().default_parameters()
+    def list_default_parameters(self) -> list[OpenApiParameter]:
+        parameters = super().list_default_parameters()
         if self.action != "list":
             return parameters
         parameters += [OpenApiParameter("limit", int), OpenApiParameter("cursor")]
         if self.search_fields:
             parameters.append(OpenApiParameter("search"))
-        filters = self.filterset_class.base_filters if self.filterset_class else ()
-        return parameters + [
-            OpenApiParameter(name, allow_blank=name in self.filterset_class.may_be_blank) for name in filters
-        ]
+        if self.filterset_class:
+            for name in self.filterset_class.base_filters:
+                parameters.append(OpenApiParameter(name, allow_blank=name in self.filterset_class.may_be_blank))
+        return parameters
 
     def get_queryset(self) -> QuerySet[Any]:
-        if getattr(self, "swagger_fake_view", False):
+        if getattr(self, "swagger_fake_view", False):  # The schema is being generated, and there is no caller.
             return self.model._default_manager.none()
         require_permission(self.actor, Verb.LIST, self.model)
-        return self.enrich(select_visible(self.actor, self.model))
+        return self.prefetch_details(select_visible(self.actor, self.model))
 
     def get_serializer_context(self) -> dict[str, Any]:
         return {**super().get_serializer_context(), "policy": SimpleLazyObject(snapshot.get_snapshot)}
 
-    def enrich(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+    def prefetch_details(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """Add the related rows and the annotations that the serializer reads."""
         return rows
 
-    def present(self, row: Model) -> Response:
-        return Response(self.get_serializer(self.reread(row)).data)
+    def reload_row(self, row: Model) -> Any:
+        """Return the row as it is stored now, with its details."""
+        return self.prefetch_details(self.model._default_manager.filter(pk=row.pk)).get()
 
-    def reread(self, row: Model) -> Any:
-        return self.enrich(self.model._default_manager.filter(pk=row.pk)).get()
+    def respond_with_row(self, row: Model) -> Response:
+        """Answer with the row as it is stored now."""
+        return Response(self.get_serializer(self.reload_row(row)).data)
 
 
-class Creatable(mixins.CreateModelMixin, Readable):
+class CreateViewSet(mixins.CreateModelMixin, ReadViewSet):
+    """This view set also takes new rows. A subclass saves them in `perform_create`."""
+
     def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         require_permission(self.actor, Verb.ADD, self.model)
         return super().create(request, *args, **kwargs)
 
 
-class Triable(Readable):
-    """With `?dry_run=true`, a change answers with its effect, and is not made."""
+class UpdateViewSet(mixins.UpdateModelMixin, ReadViewSet):
+    """This view set also changes rows."""
 
-    def _or_its_effect(self, verb: str, request: Request, *args: Any, **kwargs: Any) -> Response:
-        change: Callable[[], Response] = partial(getattr(super(), verb), request, *args, **kwargs)
-        if is_dry_run(request):
-            return Response(preview_change(change, by=self.actor).to_json())
-        return change()
-
-    @extend_schema(parameters=[DRY_RUN])
-    def partial_update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        return self._or_its_effect("partial_update", request, *args, **kwargs)
-
-
-class WhollyTriable(Triable):
-    @extend_schema(parameters=[DRY_RUN])
-    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        return self._or_its_effect("create", request, *args, **kwargs)
-
-    @extend_schema(parameters=[DRY_RUN])
-    def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        return self._or_its_effect("destroy", request, *args, **kwargs)
-
-
-class Changeable(mixins.UpdateModelMixin, Readable):
-    def perform_update(self, serializer: BaseSerializer[Any]) -> None:
-        self._save(serializer.instance, serializer)
-
-    def saved(self, row: Any) -> None:
-        """For slow work that follows a save, outside its transaction."""
-
-    def _save(self, row: Any, serializer: BaseSerializer[Any]) -> None:
-        confirms_names = serializer.validated_data.pop("confirm_names", False)
-        for field, value in serializer.validated_data.items():
+    def save_row(self, row: Any, values: dict[str, Any]) -> None:
+        """Save a new or a stored row with these validated values, and record the change."""
+        confirms_names = values.pop("confirm_names", False)
+        for field, value in values.items():
             setattr(row, field, value)
         with log_transaction():
             edits.save(row, by=self.actor)
             if confirms_names:
-                name_confirmation.confirm_names(row, by=self.actor)
-        self.saved(row)
-        serializer.instance = self.reread(row)
+                confirm_names(row, by=self.actor)
+
+    def run_after_save(self, row: Any) -> None:
+        """Do the slow work that follows a committed save, when the log's lock is released."""
+
+    def perform_update(self, serializer: BaseSerializer[Any]) -> None:
+        self._save_and_reload(serializer.instance, serializer)
+
+    def _save_and_reload(self, row: Any, serializer: BaseSerializer[Any]) -> None:
+        self.save_row(row, serializer.validated_data)
+        self.run_after_save(row)
+        serializer.instance = self.reload_row(row)
 
 
-class Editable(Changeable, mixins.DestroyModelMixin, Creatable):
+class EditViewSet(UpdateViewSet, mixins.DestroyModelMixin, CreateViewSet):
+    """This view set adds, changes and deletes rows."""
+
     def perform_create(self, serializer: BaseSerializer[Any]) -> None:
-        self._save(self.model(), serializer)
+        self._save_and_reload(self.model(), serializer)
 
     def perform_destroy(self, instance: Any) -> None:
         edits.delete(instance, by=self.actor)
+
+
+class DryRunUpdateViewSet(UpdateViewSet):
+    """With `?dry_run=true`, this view set answers a change with its effect, and does not make it."""
+
+    @extend_schema(parameters=[DRY_RUN_PARAMETER])
+    def partial_update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        if not is_flag_set(request, DRY_RUN_PARAMETER):
+            return super().partial_update(request, *args, **kwargs)
+        row = self.get_object()
+        return self._preview_save(row, self.get_serializer(row, data=request.data, partial=True))
+
+    def _preview_save(self, row: Any, serializer: BaseSerializer[Any]) -> Response:
+        serializer.is_valid(raise_exception=True)
+        return self._respond_with_effect(partial(self.save_row, row, serializer.validated_data))
+
+    def _respond_with_effect(self, change: Callable[[], None]) -> Response:
+        return Response(preview_change(change, by=self.actor).to_json())
+
+
+class DryRunEditViewSet(DryRunUpdateViewSet, EditViewSet):
+    """This view set takes `?dry_run=true` for adding and deleting rows too."""
+
+    @extend_schema(parameters=[DRY_RUN_PARAMETER])
+    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        if not is_flag_set(request, DRY_RUN_PARAMETER):
+            return super().create(request, *args, **kwargs)
+        require_permission(self.actor, Verb.ADD, self.model)
+        return self._preview_save(self.model(), self.get_serializer(data=request.data))
+
+    @extend_schema(parameters=[DRY_RUN_PARAMETER])
+    def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        if not is_flag_set(request, DRY_RUN_PARAMETER):
+            return super().destroy(request, *args, **kwargs)
+        return self._respond_with_effect(partial(self.perform_destroy, self.get_object()))

@@ -1,16 +1,18 @@
-"""Approvals, their terms and their channels."""
+"""These serializers cover approval requests, the verdicts on them, and the approval terms of each grade."""
 
 from rest_framework import serializers
 from rest_framework.fields import BooleanField, CharField, IntegerField, ListField, SerializerMethodField
 
 from mcpcenter.api.serializers.base import RowSerializer, StrictSerializer
-from mcpcenter.models import Approval, Channel, Controls, Delivery, GradeTerms, Review
+from mcpcenter.models import Approval, GradeTerms, Review
 from mcpcenter.models.approvals import MAX_NOTE_LENGTH
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.approvals import get_display_arguments
 
 
 class ReviewSerializer(serializers.ModelSerializer[Review]):
+    """A review is one approver's verdict on a request."""
+
     reviewer = CharField(source="reviewer_name")
 
     class Meta:
@@ -19,6 +21,8 @@ class ReviewSerializer(serializers.ModelSerializer[Review]):
 
 
 class ApprovalSerializer(serializers.ModelSerializer[Approval]):
+    """An approval is a held call or a request for access, with the reviews that it has had."""
+
     requester = CharField(source="requester.username")
     server = CharField(source="server_slug", allow_null=True)
     tool = CharField(source="tool.name", default=None)
@@ -36,25 +40,33 @@ class ApprovalSerializer(serializers.ModelSerializer[Approval]):
         ]
 
     def get_arguments(self, approval: Approval) -> Json | None:
-        shown = get_display_arguments(approval, self.context["policy"])
-        return shown if isinstance(shown, dict) else None
+        arguments = get_display_arguments(approval, self.context["policy"])
+        return arguments if isinstance(arguments, dict) else None
 
 
 class VerdictSerializer(StrictSerializer):
+    """A verdict approves or rejects one request."""
+
     reason = CharField(default="", allow_blank=True, max_length=MAX_NOTE_LENGTH)
     approver = CharField(required=False, help_text="For the relaying service account: whose verdict this is.")
 
 
 class RejectionsSerializer(VerdictSerializer):
+    """This body rejects several requests for one reason."""
+
     ids = ListField(child=CharField(), max_length=1000)
 
 
 class AmendmentSerializer(StrictSerializer):
+    """An amendment holds what a requester may change while their request is pending."""
+
     note = CharField(required=False, allow_blank=True, max_length=MAX_NOTE_LENGTH)
     run_when_approved = BooleanField(required=False)
 
 
 class AccessSerializer(StrictSerializer):
+    """This body asks for one role or one tool, for some hours."""
+
     role = CharField(required=False)
     tool = CharField(required=False, help_text="Its name for hosts.")
     hours = IntegerField()
@@ -62,26 +74,8 @@ class AccessSerializer(StrictSerializer):
 
 
 class TermsSerializer(RowSerializer):
+    """A grade's terms say how many approvals its calls need, and how long a request stays valid."""
+
     class Meta:
         model = GradeTerms
         fields = ["grade", "approvals", "minutes_to_decide", "minutes_to_run", "requester_confirms", "revision"]
-
-
-class CenterSerializer(RowSerializer):
-    class Meta:
-        model = Controls
-        fields = ["stopped", "max_pending", "revision"]
-
-
-class ChannelSerializer(RowSerializer):
-    class Meta:
-        model = Channel
-        fields = ["name", "kind", "url", "key", "proxy", "roles", "language", "alerts", "checkpoints", "revision"]
-
-
-class DeliverySerializer(serializers.ModelSerializer[Delivery]):
-    channel = CharField(source="channel.name")
-
-    class Meta:
-        model = Delivery
-        fields = ["id", "channel", "approval", "occasion", "state", "attempts", "problem", "created_at"]

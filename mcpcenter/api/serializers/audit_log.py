@@ -1,4 +1,4 @@
-"""Events."""
+"""These serializers format the audit log's events."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from mcpcenter.policy.types import Json
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):
-    """An event's whole record. Beside these fields it has those of its kind."""
+    """This is an event's whole record. Beside these fields it has those of its kind."""
 
     class Meta:
         model = Event
@@ -22,7 +22,7 @@ class EventSerializer(serializers.ModelSerializer[Event]):
 
 
 class CallSerializer(EventSerializer):
-    """The record of how a call ended. `at` and `seq` are that event's."""
+    """This is the record of the event that ended a call. `at` and `seq` are that event's."""
 
     started_at = serializers.DateTimeField(read_only=True, help_text="When the call was made.")
 

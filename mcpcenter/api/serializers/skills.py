@@ -1,4 +1,4 @@
-"""Skills and checks."""
+"""These serializers cover skills, their checks and the results of those."""
 
 from rest_framework import serializers
 from rest_framework.fields import SerializerMethodField
@@ -11,6 +11,8 @@ from mcpcenter.queries.skills import list_skill_problems
 
 
 class SkillSerializer(RowSerializer):
+    """A skill is a saved sequence of calls that a model uses as one tool."""
+
     volatile = ("flaws",)
 
     flaws = SerializerMethodField(help_text="Its tools that have changed or gone. Any edit accepts the changes.")
@@ -24,6 +26,8 @@ class SkillSerializer(RowSerializer):
 
 
 class CheckSerializer(RowSerializer):
+    """A check runs a skill with example inputs, and compares its result with what is expected."""
+
     skill = NamedRowField(Skill, "name")
     account = NamedRowField(User, "username", required=False, allow_null=True)
 
@@ -36,6 +40,8 @@ class CheckSerializer(RowSerializer):
 
 
 class ResultSerializer(serializers.ModelSerializer[CheckResult]):
+    """A result says how one run of a check ended."""
+
     passed = SerializerMethodField()
     text = SerializerMethodField()
 

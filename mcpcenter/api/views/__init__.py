@@ -1,0 +1,1 @@
+"""This package holds the API's views, in one module for each subject."""

@@ -1,4 +1,4 @@
-"""Config download."""
+"""This view serves the config file with which a host connects to the center."""
 
 from dataclasses import replace
 
@@ -16,8 +16,8 @@ from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.queries.hosts.host_configs import build_host_setup, get_host_or_404
 
 
-class Config(StrictQueryView):
-    """A host's config file, for one role or for all of the member's. It holds no secret."""
+class ConfigView(StrictQueryView):
+    """Download a host's config file, for one role or for all of the member's. It holds no secret."""
 
     permission_classes = [IsAuthenticated]
 
@@ -32,12 +32,15 @@ class Config(StrictQueryView):
         responses={(200, "*/*"): str},
     )
     def get(self, request: Request, host: str) -> HttpResponse:
-        chosen, which = get_host_or_404(host), request.query_params.get("file", "")
-        if which and which not in chosen.extra_files:
+        query = request.query_params
+        chosen_host = get_host_or_404(host)
+        extra_file = query.get("file", "")
+        if extra_file and extra_file not in chosen_host.extra_files:
             raise Http404(_("This host has no such file."))
-        setup = build_host_setup(get_actor(request), request.query_params.get("role"))
-        name, text = chosen.render_file(replace(setup, oauth=request.query_params.get("auth") == "oauth"), which)
-        headers = {"Content-Disposition": content_disposition_header(True, name) or "", "Cache-Control": "private"}
-        response = HttpResponse(text, f"application/{name.rpartition('.')[2]}", headers=headers)
+        setup = replace(build_host_setup(get_actor(request), query.get("role")), oauth=query.get("auth") == "oauth")
+        file_name, text = chosen_host.render_file(setup, extra_file)
+        headers = {"Content-Disposition": content_disposition_header(True, file_name) or "", "Cache-Control": "private"}
+        extension = file_name.rpartition(".")[2]
+        response = HttpResponse(text, f"application/{extension}", headers=headers)
         set_response_etag(response)
         return get_conditional_response(request, response["ETag"], response=response) or response

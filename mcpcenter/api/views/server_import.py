@@ -1,47 +1,36 @@
-"""Importing a host's config."""
+"""This view registers the servers that a host's config file defines."""
 
 from drf_spectacular.utils import extend_schema
 from rest_framework.exceptions import ValidationError
-from rest_framework.fields import CharField, ChoiceField, DictField
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from mcpcenter.actions.servers.host_import import import_entries, parse_entries
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.query_parameters import StrictQueryView
-from mcpcenter.api.serializers.base import StrictSerializer, parsed
-from mcpcenter.api.viewsets import DRY_RUN, is_dry_run
+from mcpcenter.api.query_parameters import DRY_RUN_PARAMETER, StrictQueryView, is_flag_set
+from mcpcenter.api.serializers.base import parse_body
+from mcpcenter.api.serializers.servers import ImportSerializer
 from mcpcenter.hosts.config_parsing import ConfigParseError
 from mcpcenter.models import Server
-from mcpcenter.policy.credentials.connection_settings import CHOOSABLE_VERDICTS
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
-class ImportSerializer(StrictSerializer):
-    text = CharField(trim_whitespace=False, help_text="Any host's config file, or a server.json.")
-    treat_as = DictField(
-        child=DictField(child=ChoiceField([verdict.value for verdict in CHOOSABLE_VERDICTS])),
-        default=dict,
-        help_text="Verdicts to change, by the server's `name` and then by the value's `place`.",
-    )
+class ImportView(StrictQueryView):
+    """Register the servers of a host's config file. Their credentials move to the secret store, and none is started."""
 
-
-class Import(StrictQueryView):
-    @extend_schema(request=ImportSerializer, responses=dict, parameters=[DRY_RUN])
+    @extend_schema(request=ImportSerializer, responses=dict, parameters=[DRY_RUN_PARAMETER])
     def post(self, request: Request) -> Response:
-        require_permission(get_actor(request), Verb.ADD, Server)
-        given = parsed(ImportSerializer, request)
+        actor = get_actor(request)
+        require_permission(actor, Verb.ADD, Server)
+        body = parse_body(ImportSerializer, request)
         try:
-            entries = parse_entries(given["text"])
+            entries = parse_entries(body["text"])
         except ConfigParseError as error:
             raise ValidationError({"text": [str(error)]}) from None
-        imported = import_entries(
-            entries, dry_run=is_dry_run(request), by=get_actor(request), treat_as=given["treat_as"]
-        )
-        servers = [
-            each.to_json()
-            | {"slug": each.slug, "new": each.is_new, "note": each.note}
-            | {"values": [value.describe() for value in each.values]}
-            for each in imported
-        ]
+        is_dry_run = is_flag_set(request, DRY_RUN_PARAMETER)
+        servers = []
+        for result in import_entries(entries, dry_run=is_dry_run, by=actor, treat_as=body["treat_as"]):
+            values = [value.describe() for value in result.values]
+            outcome = {"slug": result.slug, "new": result.is_new, "note": result.note, "values": values}
+            servers.append(result.to_json() | outcome)
         return Response({"servers": servers})

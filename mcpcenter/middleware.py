@@ -1,4 +1,4 @@
-"""What every page needs before it is made: the public address, its reader's preferences, and a check for a stop."""
+"""This middleware applies the public address and the user's preferences to each request, and refuses stopped users."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,38 +15,43 @@ from mcpcenter.models import User
 from mcpcenter.models.users import list_time_zones
 from mcpcenter.queries.auth.stopped_members import format_stopped_message
 
-View = Callable[[HttpRequest], HttpResponse]
+Handler = Callable[[HttpRequest], HttpResponse]
 SIGN_OUT_VIEWS = ("account_logout", "admin:logout")
 
 
-def use_public_address(view: View) -> View:
-    """Links and redirects name the public URL, whatever a proxy made of the request."""
+def use_public_address(get_response: Handler) -> Handler:
+    """Make links and redirects name the public URL, whatever a proxy made of the request."""
 
-    def placed(request: HttpRequest) -> HttpResponse:
-        host, public = request.get_host(), urlsplit(settings.GIVEN_PUBLIC_URL)
-        if public.netloc and request.headers.get("Origin") != f"http://{host}":  # Or a browser has come directly.
-            request.META["HTTP_HOST"] = public.netloc
-        if public.scheme == "https" and request.headers.get("X-Forwarded-Proto") != "http":
+    def middleware(request: HttpRequest) -> HttpResponse:
+        host = request.get_host()
+        public_url = urlsplit(settings.GIVEN_PUBLIC_URL)
+        is_direct_browser = request.headers.get("Origin") == f"http://{host}"
+        if public_url.netloc and not is_direct_browser:
+            request.META["HTTP_HOST"] = public_url.netloc
+        if public_url.scheme == "https" and request.headers.get("X-Forwarded-Proto") != "http":
             request.META["wsgi.url_scheme"] = "https"
-        return view(request)
+        return get_response(request)
 
-    return placed
+    return middleware
 
 
-def apply_user_preferences(view: View) -> View:
-    def personal(request: HttpRequest) -> HttpResponse:
-        user = request.user
-        if isinstance(user, User) and user.language:
-            translation.activate(user.language)
-        zone = (isinstance(user, User) and user.time_zone) or request.COOKIES.get("zone", "")  # Set by console.js.
+def apply_user_preferences(get_response: Handler) -> Handler:
+    """Use the language and the time zone that the user chose, or else those of their browser."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        zone = request.COOKIES.get("zone", "")  # console.js sets it.
+        if isinstance(request.user, User):
+            zone = request.user.time_zone or zone
+            if request.user.language:
+                translation.activate(request.user.language)
         with timezone.override(zone if zone in list_time_zones() else None):
-            return view(request)
+            return get_response(request)
 
-    return personal
+    return middleware
 
 
 class RefuseStoppedMembers(MiddlewareMixin):
-    """Answer a stopped member's browser with a page that says so, whatever it asked for but signing out."""
+    """This middleware answers a stopped member's browser with a page that says so. They can only sign out."""
 
     def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> HttpResponse | None:
         if not (isinstance(request.user, User) and request.user.stopped):
@@ -55,6 +60,5 @@ class RefuseStoppedMembers(MiddlewareMixin):
             return None
         if issubclass(getattr(view, "cls", object), APIView):  # Its authentication refuses them, in JSON.
             return None
-        return render(
-            request, "account/stopped.html", {"text": format_stopped_message(request.user.username)}, status=403
-        )
+        context = {"text": format_stopped_message(request.user.username)}
+        return render(request, "account/stopped.html", context, status=403)

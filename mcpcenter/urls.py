@@ -1,4 +1,4 @@
-"""Every address but the gateway's."""
+"""This module routes every URL but the gateway's, whose requests never reach Django."""
 
 from django.urls import include, path
 

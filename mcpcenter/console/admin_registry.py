@@ -1,4 +1,4 @@
-"""The site with its tables."""
+"""This module creates the console's site, and registers the admin class of each table with it."""
 
 from audit.models import Event
 from mcpcenter import models
@@ -7,6 +7,7 @@ from mcpcenter.console.admins import (
     audit_log,
     center_settings,
     channels,
+    checks,
     roles,
     rules,
     secrets,
@@ -21,7 +22,7 @@ from mcpcenter.console.site import CenterSite
 
 site = CenterSite()
 site.register(models.Skill, skills.SkillAdmin)
-site.register(models.Check, skills.CheckAdmin)
+site.register(models.Check, checks.CheckAdmin)
 site.register(models.Server, servers.ServerAdmin)
 site.register(models.Tool, tools.ToolAdmin)
 site.register(models.Secret, secrets.SecretAdmin)
@@ -31,7 +32,7 @@ site.register(models.Limit, rules.LimitAdmin)
 site.register(models.User, users.UserAdmin)
 site.register(models.Token, tokens.TokenAdmin)
 site.register(models.Approval, approvals.ApprovalAdmin)
-site.register(models.GradeTerms, center_settings.TermsAdmin)
+site.register(models.GradeTerms, approvals.GradeTermsAdmin)
 site.register(models.Controls, center_settings.ControlsAdmin)
 site.register(models.Channel, channels.ChannelAdmin)
 site.register(models.Provider, signin_providers.ProviderAdmin)

@@ -1,4 +1,4 @@
-"""Saying so when a list page is asked for a filter that it does not have."""
+"""This module filters the console's lists, and tells the user when a filter in the URL cannot be applied."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from mcpcenter.models.base import is_storable
 from mcpcenter.queries.query_parameters import find_parameter_errors, format_unknown_parameter
 
 
-def is_valid_query(request: HttpRequest, form: forms.Form) -> bool:
+def validate_search(request: HttpRequest, form: forms.Form) -> bool:
     """Return whether a search form applies the whole query. Show the errors that have no visible field."""
     errors = find_parameter_errors(request.GET, form.fields)
     for field in form.hidden_fields():
@@ -27,15 +27,15 @@ def is_valid_query(request: HttpRequest, form: forms.Form) -> bool:
     return form.is_valid() and not texts
 
 
-class AppliedRelatedFilter(admin.RelatedOnlyFieldListFilter):
-    """The admin neither shows nor applies a filter that has fewer than two choices. This one applies when asked for."""
+class AlwaysAppliedRelatedFilter(admin.RelatedOnlyFieldListFilter):
+    """This filter applies whenever the URL asks for it. The admin's own is ignored if it has fewer than two choices."""
 
     def has_output(self) -> bool:
         return bool(self.used_parameters) or super().has_output()
 
 
 class MemberFilter(admin.SimpleListFilter):
-    """Applies `?member=NAME`, as the API's lists and the list of calls do. It is shown only while it is applied."""
+    """This filter applies `?member=NAME`, as the API's lists and the list of calls do. It is shown only when used."""
 
     title = gettext_lazy("member")
     parameter_name = "member"
@@ -51,40 +51,45 @@ class MemberFilter(admin.SimpleListFilter):
 
 
 class ActorFilter(MemberFilter):
+    """This filter applies `?member=NAME` to a table that holds the name in its `actor` column."""
+
     column = "actor"
 
 
-def _parameter_of(list_filter: Any) -> str:
+def _get_parameter_name(list_filter: Any) -> str:
+    """Return the query parameter of an entry in `list_filter`."""
     if isinstance(list_filter, tuple):
         return str(list_filter[0])
     return list_filter if isinstance(list_filter, str) else str(list_filter.parameter_name)
 
 
-class CheckedListAdmin(ModelAdmin):
-    """The admin drops a query that it cannot apply and lists every row. This one says that it has done so."""
+def _make_always_applied(list_filter: Any) -> Any:
+    if isinstance(list_filter, tuple) and list_filter[1] is admin.RelatedOnlyFieldListFilter:
+        return list_filter[0], AlwaysAppliedRelatedFilter
+    return list_filter
+
+
+class StrictFilterAdmin(ModelAdmin):
+    """This admin says so when it cannot apply a query. Django's drops the query and silently lists every row."""
 
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
-        return [
-            (each[0], AppliedRelatedFilter)
-            if isinstance(each, tuple) and each[1] is admin.RelatedOnlyFieldListFilter
-            else each
-            for each in super().get_list_filter(request)
-        ]
+        return list(map(_make_always_applied, super().get_list_filter(request)))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        names = [_parameter_of(each) for each in self.list_filter]
-        known = [*names, *([SEARCH_VAR] if self.search_fields else [])]
+        # Only the page's own filters count. The admin would filter by any column, including those that it never shows.
+        known = list(map(_get_parameter_name, self.list_filter))
+        if self.search_fields:
+            known.append(SEARCH_VAR)
         paging = {PAGE_VAR, ERROR_FLAG, *IGNORED_PARAMS} - {SEARCH_VAR}
-        # Only the page's own filters: the admin would also filter by any column, including those that it never shows.
         unknown = [name for name in request.GET if name not in paging and name.partition("__")[0] not in known]
         if unknown:
             messages.error(request, format_unknown_parameter(unknown[0], known))
-            return self._list_all(request)
+            return self._redirect_to_unfiltered_list(request)
         response: HttpResponse = super().changelist_view(request, extra_context)
         if response.get("Location", "").endswith(f"?{ERROR_FLAG}=1"):
-            return self._list_all(request)
+            return self._redirect_to_unfiltered_list(request)
         return response
 
-    def _list_all(self, request: HttpRequest) -> HttpResponse:
+    def _redirect_to_unfiltered_list(self, request: HttpRequest) -> HttpResponse:
         messages.error(request, _("The filter could not be applied, so this list is not filtered."))
         return redirect(request.path)

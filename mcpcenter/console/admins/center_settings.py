@@ -1,33 +1,21 @@
-"""The terms of approval, the center's own settings, and the emergency stop."""
+"""This module edits the center's own settings, stops the whole center, and confirms a restore from a backup."""
 
 from typing import Any
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.translation import gettext as _
 
-from mcpcenter.actions.emergency_stop import set_stopped
 from mcpcenter.actions.operations.after_restore import confirm_restore
-from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor, get_page_url
+from mcpcenter.console.actor import get_actor
+from mcpcenter.console.admin_base.emergency_stop import EmergencyStopAdmin
+from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Controls
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
-class StoppableAdmin(CenterAdmin):
-    def get_urls(self) -> list[Any]:
-        return [self.build_action_route("stop", self._stop), *super().get_urls()]
+class ControlsAdmin(EmergencyStopAdmin):
+    """This admin's table has one row, so its list leads straight to that row's page."""
 
-    def _stop(self, request: HttpRequest, row: Any) -> HttpResponse:
-        set_stopped(row, "resume" not in request.POST, by=get_actor(request))
-        text = (
-            _("%(name)s is stopped, and its pending requests are ended.") if row.stopped else _("%(name)s works again.")
-        )
-        messages.warning(request, text % {"name": row})
-        return redirect("admin:index" if isinstance(row, Controls) else get_page_url(row))
-
-
-class ControlsAdmin(StoppableAdmin):
     fields = ["max_pending"]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -40,8 +28,3 @@ class ControlsAdmin(StoppableAdmin):
     def _confirm_restore(self, request: HttpRequest, controls: Controls) -> HttpResponse:
         confirm_restore(by=get_actor(request))
         return redirect("admin:index")
-
-
-class TermsAdmin(CenterAdmin):
-    previews_changes = True
-    list_display = fields = ["grade", "approvals", "minutes_to_decide", "minutes_to_run", "requester_confirms"]

@@ -11,7 +11,9 @@ from django.utils.translation import gettext as _
 
 from mcpcenter.channels.base import ChannelKind
 from mcpcenter.channels.registry import CHANNEL_KINDS
-from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor, get_page_url
+from mcpcenter.console.actor import get_actor
+from mcpcenter.console.admin_base.model_admin import CenterAdmin
+from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Channel, Delivery
 from mcpcenter.notify import outbox
 

@@ -1,4 +1,4 @@
-"""Roles, with their members, grants and rights to approve on one page."""
+"""This module edits a role with its members, its grants and its rights to approve, all on one page."""
 
 from typing import Any
 
@@ -9,8 +9,10 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
-from mcpcenter.console.admin_base.model_admin import CenterAdmin, Inline, get_actor
-from mcpcenter.console.forms.fields import LongSelect
+from mcpcenter.console.actor import get_actor
+from mcpcenter.console.admin_base.inlines import CenterInline
+from mcpcenter.console.admin_base.model_admin import CenterAdmin
+from mcpcenter.console.forms.fields import FastSelect
 from mcpcenter.hosts.size_limits import MAX_ADVISED_TOOLS, ListSize
 from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Approver, Grant, Membership, Role, Server
@@ -21,25 +23,30 @@ from mcpcenter.queries.policy.prefetching import prefetch_with_related
 
 
 class ServerOrAllField(forms.TypedChoiceField):
-    """All servers must be chosen: a forgotten choice must not grant everything."""
+    """This field picks one server or all. "All" must be picked, so a forgotten choice does not grant everything."""
 
     def __init__(self, servers: QuerySet[Server]) -> None:
-        by_id = {str(server.pk): server for server in servers}
-        choices = [("", "–"), *((pk, server.slug) for pk, server in by_id.items()), (ALL_SERVERS, _("All servers"))]
-        super().__init__(label=_("Server"), choices=choices, coerce=by_id.get, widget=LongSelect)
+        servers_by_id = {str(server.pk): server for server in servers}
+        server_choices = [(server_id, server.slug) for server_id, server in servers_by_id.items()]
+        choices = [("", "–"), *server_choices, (ALL_SERVERS, _("All servers"))]
+        super().__init__(label=_("Server"), choices=choices, coerce=servers_by_id.get, widget=FastSelect)
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return str(initial or "") != (data or "")
 
 
 class ServerOrAllForm(forms.ModelForm[Any]):
+    """This form shows a stored row that has no server as being for all servers."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.instance.pk and self.instance.server_id is None:
             self.initial["server"] = ALL_SERVERS
 
 
-class ServerInline(Inline):
+class ServerOrAllInline(CenterInline):
+    """This is the base of the inlines whose rows apply to one server or to all."""
+
     form = ServerOrAllForm
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
@@ -51,29 +58,37 @@ class ServerInline(Inline):
         return super().get_queryset(request).select_related("role", "server")
 
 
-class GrantInline(ServerInline):
+class GrantInline(ServerOrAllInline):
+    """This inline edits what a role is granted or denied."""
+
     model = Grant
-    offered_by = "server"
+    prefill_field = "server"
     fields = ["server", "up_to", "tools", "resources", "prompts", "skills", "deny", "approvals"]
 
 
-class ApproverInline(ServerInline):
+class ApproverInline(ServerOrAllInline):
+    """This inline edits which calls a role's members approve."""
+
     model = Approver
     fields = ["server", "tools"]
 
 
 class MembershipForm(forms.ModelForm[Membership]):
-    """A stored membership is removed, and never turned into another, so it offers no others to choose from."""
+    """This form offers a stored membership no other role or member: it can be removed, but not turned into another."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for name, field in self.fields.items() if self.instance.pk else ():
-            if name in ("role", "member"):
-                row = getattr(self.instance, name)
-                field.widget = UnfoldAdminSelectWidget({"aria-label": field.label}, [(row.pk, str(row))])
+        if not self.instance.pk:
+            return
+        for name in self.fields.keys() & {"role", "member"}:
+            field = self.fields[name]
+            row = getattr(self.instance, name)
+            field.widget = UnfoldAdminSelectWidget({"aria-label": field.label}, [(row.pk, str(row))])
 
 
-class MembershipInline(Inline):
+class MembershipInline(CenterInline):
+    """This is the base of the inlines for a role's members and for a user's roles."""
+
     model = Membership
     form = MembershipForm
     per_page = 25
@@ -83,13 +98,17 @@ class MembershipInline(Inline):
 
 
 class MemberInline(MembershipInline):
-    offered_by = "member"
+    """This inline edits who is in a role."""
+
+    prefill_field = "member"
     fields = ["member"]
     autocomplete_fields = ["member"]
 
 
 class RoleAdmin(CenterAdmin):
-    list_display = ["name", "description", "member_count", "granted"]
+    """This admin edits a role, and shows whether its tool list fits each host's limits."""
+
+    list_display = ["name", "description", "member_count", "grant_summary"]
     search_fields = ["name"]
     ordering = ["name"]
     fields = ["name", "description", "search", "pinned"]
@@ -100,23 +119,19 @@ class RoleAdmin(CenterAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Role]:
         roles: QuerySet[Role] = super().get_queryset(request)
-        return roles.annotate(members=Count("memberships")).prefetch_related(
-            prefetch_with_related(Grant, "grants", "server")
-        )
+        grants = prefetch_with_related(Grant, "grants", "server")
+        return roles.annotate(members=Count("memberships")).prefetch_related(grants)
 
     def get_formset_kwargs(self, request: HttpRequest, obj: Any, inline: Any, prefix: str) -> dict[str, Any]:
-        offered = {"initial": [row | {"up_to": "low"} for row in inline.offered_rows(request)]}
-        return {**super().get_formset_kwargs(request, obj, inline, prefix), **offered}
+        initial = [row | {"up_to": "low"} for row in inline.list_prefilled_rows(request)]
+        return {**super().get_formset_kwargs(request, obj, inline, prefix), "initial": initial}
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         if role := context["original"]:
             size = measure_tool_list(role.name)
-            limits = [
-                (each.title, each.list_limit, size.exceeds(each.list_limit))
-                for each in HOSTS.values()
-                if each.list_limit != ListSize()
-            ]
-            context |= {"size": size, "advised": MAX_ADVISED_TOOLS, "host_limits": limits}
+            limited_hosts = [host for host in HOSTS.values() if host.list_limit != ListSize()]
+            host_limits = [(host.title, host.list_limit, size.exceeds(host.list_limit)) for host in limited_hosts]
+            context |= {"size": size, "advised": MAX_ADVISED_TOOLS, "host_limits": host_limits}
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description=_("members"))
@@ -124,5 +139,5 @@ class RoleAdmin(CenterAdmin):
         return int(role.members)
 
     @admin.display(description=_("grants"))
-    def granted(self, role: Role) -> str:
+    def grant_summary(self, role: Role) -> str:
         return "; ".join(grant.extent for grant in role.grants.all())[:200]

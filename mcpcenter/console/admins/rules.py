@@ -14,7 +14,8 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from unfold import widgets
 
-from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor
+from mcpcenter.console.actor import get_actor
+from mcpcenter.console.admin_base.model_admin import CenterAdmin
 from mcpcenter.console.forms.fields import LinesField
 from mcpcenter.models import Limit, Rule
 from mcpcenter.models.rules import build_check_or_reject

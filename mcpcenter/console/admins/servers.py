@@ -1,4 +1,4 @@
-"""Servers."""
+"""This module registers and edits servers, and shows the status of each above its form."""
 
 from typing import Any
 
@@ -16,14 +16,15 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from mcpcenter.actions import edits
 from mcpcenter.calls.discovery.discover import discover_servers
-from mcpcenter.console.admin_base.file_deletion import DeletesFiles
-from mcpcenter.console.admin_base.model_admin import get_actor, get_page_url
-from mcpcenter.console.admins.center_settings import StoppableAdmin
-from mcpcenter.console.admins.skills import run_and_tell
-from mcpcenter.console.display.template_filters import badge
+from mcpcenter.console.actor import get_actor
+from mcpcenter.console.admin_base.emergency_stop import EmergencyStopAdmin
+from mcpcenter.console.admin_base.file_deletion import FileDeletionAdmin
+from mcpcenter.console.admins.checks import run_check_and_report
+from mcpcenter.console.display.server_status import build_server_status
+from mcpcenter.console.display.template_filters import format_badge
 from mcpcenter.console.forms.credential_verdicts import ConnectionForm, ServerForm, VerdictsField
 from mcpcenter.console.forms.fields import CommandField
-from mcpcenter.console.pages.my_credentials import callback_of
+from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Check, Server
 from mcpcenter.models.servers import (
     ADDRESS_FIELDS,
@@ -33,39 +34,36 @@ from mcpcenter.models.servers import (
     NETWORK_FIELDS,
     OAUTH_FIELDS,
     SANDBOX_FIELDS,
-    ServerAuth,
 )
 from mcpcenter.queries.auth.permissions import Verb, can_set_field, has_permission, require_permission
-from mcpcenter.queries.checks import format_check_result, list_check_histories, select_server_checks
-from mcpcenter.queries.credentials.exposures import format_rotation_advice, select_open_exposures
-from mcpcenter.queries.credentials.member_credentials import iter_refused_credentials
-from mcpcenter.queries.servers.health import list_step_results
+from mcpcenter.queries.checks import select_server_checks
 from mcpcenter.queries.servers.status import annotate_status
 from mcpcenter.queries.servers.tool_review import select_needing_review
 from mcpcenter.upstream.diagnosis_steps import is_down
-from mcpcenter.upstream.errors import is_expired_credential
 
-PERSONAL = {
+PERSONAL_DATA_LABELS = {
     "phone": _("phone numbers"),
     "id_card": _("ID-card numbers"),
     "bank_card": _("bank-card numbers"),
     "email": _("e-mail addresses"),
 }
-SHOWN_CHECKS = 90
 CONNECTION_HELP = _(
     "Give a URL or a command. Write ${secret:NAME} for a stored secret. "
     "A credential that you type here is moved to the secret store when you save."
 )
 
 
-class ServerAdmin(DeletesFiles, StoppableAdmin):
+class ServerAdmin(FileDeletionAdmin, EmergencyStopAdmin):
+    """This admin discovers a server's tools after each save, and leads to their review if any are new."""
+
     form = ServerForm
     list_display = ["slug", "title", "owner", "highest_grade", "tool_count", "status"]
     search_fields = ["slug", "title"]
     ordering = ["slug"]
     autocomplete_fields = ["owner"]
-    conditional_fields = dict.fromkeys(OAUTH_FIELDS, "auth == 'oauth' || auth == 'client_credentials'") | {
-        "oauth_authorize_url": "auth == 'oauth'"
+    conditional_fields = {
+        **dict.fromkeys(OAUTH_FIELDS, "auth == 'oauth' || auth == 'client_credentials'"),
+        "oauth_authorize_url": "auth == 'oauth'",
     }
     change_form_outer_before_template = "console/server_status.html"
 
@@ -73,11 +71,11 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
         return annotate_status(super().get_queryset(request))
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        about = (None, {"fields": ["slug", "title", "description", "docs", "owner"]})
+        general = (None, {"fields": ["slug", "title", "description", "docs", "owner"]})
         if obj and not has_permission(get_actor(request), Verb.INSPECT, obj):
-            return [about]
+            return [general]
         return [
-            about,
+            general,
             (_("Connection"), {"fields": [*ADDRESS_FIELDS, "treat_as"], "description": CONNECTION_HELP}),
             (_("Credential"), {"fields": AUTH_FIELDS}),
             (_("Sandbox, for a command"), {"fields": SANDBOX_FIELDS}),
@@ -87,12 +85,9 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        kept = [
-            field.name
-            for field in Server._meta.fields
-            if obj and not can_set_field(get_actor(request), obj, field.name)
-        ]
-        return [*super().get_readonly_fields(request, obj), *kept]
+        actor = get_actor(request)
+        forbidden = [field.name for field in Server._meta.fields if obj and not can_set_field(actor, obj, field.name)]
+        return [*super().get_readonly_fields(request, obj), *forbidden]
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "command":
@@ -100,9 +95,11 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
         if db_field.name == "treat_as":
             return VerdictsField(label=capfirst(db_field.verbose_name))
         if db_field.name == "mask":
-            widget = UnfoldAdminCheckboxSelectMultipleWidget
             return forms.MultipleChoiceField(
-                label=_("Personal data to mask"), choices=PERSONAL, required=False, widget=widget
+                label=_("Personal data to mask"),
+                choices=PERSONAL_DATA_LABELS,
+                required=False,
+                widget=UnfoldAdminCheckboxSelectMultipleWidget,
             )
         field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if db_field.name == "transport":
@@ -112,74 +109,55 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
         return field
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
-        if (server := context["original"]) and has_permission(get_actor(request), Verb.INSPECT, server):
-            history = list(server.checks.order_by("-pk")[:SHOWN_CHECKS])[::-1]
-            sessions = server.activity.sessions if hasattr(server, "activity") else 0
-            context["status"] = {
-                "health": history and history[-1],
-                "steps": history and list(list_step_results(history[-1])),
-                "history": history,
-                "checks": [
-                    (subject, results[::-1], results and format_check_result(results[0], get_actor(request)))
-                    for subject, results in (() if server.local else list_check_histories(server))
-                ],
-                "is_expired": history and is_expired_credential(history[-1].cause, history[-1].detail),
-                "expired_members": [
-                    name for _server, name in iter_refused_credentials(Server.objects.filter(pk=server.pk))
-                ],
-                "callback": server.auth == ServerAuth.OAUTH and callback_of(server),
-                "is_near_cap": not server.shared and sessions >= 0.75 * server.session_cap,
-                "to_rotate": list(
-                    map(
-                        format_rotation_advice,
-                        select_open_exposures(get_actor(request)).filter(server_name=server.slug),
-                    )
-                ),
-                "may_review": has_permission(get_actor(request), Verb.REVIEW, server),
-            }
+        server = context["original"]
+        actor = get_actor(request)
+        if server and has_permission(actor, Verb.INSPECT, server):
+            context["status"] = build_server_status(server, actor)
         return super().render_change_form(request, context, *args, **kwargs)
 
+    def respond_after_save(self, request: HttpRequest, row: Server, response: HttpResponse) -> HttpResponse:
+        actor = get_actor(request)
+        if not has_permission(actor, Verb.DISCOVER, row):
+            return response
+        has_failed = any(health.is_down for health in discover_servers([row], by=actor))
+        if not has_failed and select_needing_review(row.tools.all()).exists():
+            return redirect("admin:review", row.slug)
+        return redirect(get_page_url(row))
+
     def get_urls(self) -> list[Any]:
+        verdicts_view = self.admin_site.admin_view(require_POST(self._render_verdicts))
         return [
             self.build_action_route("discover", self._discover),
-            self.build_action_route("share", self._share),
-            self.build_action_route("check", self._check),
-            path("verdicts/", self.admin_site.admin_view(require_POST(self._verdicts)), name="server_verdicts"),
+            self.build_action_route("share", self._share_one_session),
+            self.build_action_route("check", self._run_checks),
+            path("verdicts/", verdicts_view, name="server_verdicts"),
             *super().get_urls(),
         ]
 
-    def _verdicts(self, request: HttpRequest) -> HttpResponse:
+    def _render_verdicts(self, request: HttpRequest) -> HttpResponse:
         """Show how the values that are typed into the form so far would be stored."""
         require_permission(get_actor(request), Verb.ADD, Server)
-        rows = ConnectionForm(request.POST).rows()
+        rows = ConnectionForm(request.POST).build_rows()
         return render(request, "console/verdicts.html", {"rows": rows, "may_choose": True})
-
-    def _check(self, request: HttpRequest, server: Server) -> HttpResponse:
-        subjects: list[Check | Server] = [server, *select_server_checks(server)]
-        for subject in subjects:
-            run_and_tell(request, subject)
-        return redirect(get_page_url(server))
-
-    def _share(self, request: HttpRequest, server: Server) -> HttpResponse:
-        server.shared = True
-        edits.save(server, by=get_actor(request))
-        return redirect(get_page_url(server))
-
-    def respond_after_save(self, request: HttpRequest, row: Server, response: HttpResponse) -> HttpResponse:
-        if not has_permission(get_actor(request), Verb.DISCOVER, row):
-            return response
-        failed = any(health.is_down for health in discover_servers([row], by=get_actor(request)))
-        if not failed and select_needing_review(row.tools.all()).exists():
-            return redirect("admin:review", row.slug)
-        return redirect(get_page_url(row))
 
     def _discover(self, request: HttpRequest, server: Server) -> HttpResponse:
         discover_servers([server], by=get_actor(request))
         return redirect(get_page_url(server))
 
+    def _share_one_session(self, request: HttpRequest, server: Server) -> HttpResponse:
+        server.shared = True
+        edits.save(server, by=get_actor(request))
+        return redirect(get_page_url(server))
+
+    def _run_checks(self, request: HttpRequest, server: Server) -> HttpResponse:
+        subjects: list[Check | Server] = [server, *select_server_checks(server)]
+        for subject in subjects:
+            run_check_and_report(request, subject)
+        return redirect(get_page_url(server))
+
     @admin.display(description=_("grade"))
     def highest_grade(self, server: Any) -> str:
-        return badge(server.grade)
+        return format_badge(server.grade)
 
     @admin.display(description=_("tools"))
     def tool_count(self, server: Any) -> str:
@@ -189,5 +167,7 @@ class ServerAdmin(DeletesFiles, StoppableAdmin):
     @admin.display(description=_("status"))
     def status(self, server: Any) -> str:
         if not server.enabled:
-            return badge(str(_("stopped")))
-        return badge("failed" if is_down(server.last_cause) else "unreviewed" if server.unreviewed else "ok")
+            return format_badge(str(_("stopped")))
+        if is_down(server.last_cause):
+            return format_badge("failed")
+        return format_badge("unreviewed" if server.unreviewed else "ok")

@@ -1,4 +1,4 @@
-"""Sign-in providers."""
+"""This module edits the providers with which people sign in, such as OpenID Connect, Feishu and DingTalk."""
 
 from typing import Any
 
@@ -7,11 +7,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_page_url
+from mcpcenter.console.admin_base.model_admin import CenterAdmin
+from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Provider
 
 
 class ProviderAdmin(CenterAdmin):
+    """This admin stays on a provider's page after a save, because that page shows the redirect URI to register."""
+
     list_display = ["name", "title", "kind", "url"]
     fields = [
         *("name", "title", "kind", "url", "client_id", "client_secret", "redirect_uri"),

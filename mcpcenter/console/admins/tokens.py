@@ -1,4 +1,4 @@
-"""Tokens, which members make and revoke themselves."""
+"""This module lets members make, list and revoke their tokens."""
 
 from datetime import timedelta
 from typing import Any
@@ -13,10 +13,12 @@ from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminIntegerFieldWidget
 
-from mcpcenter.actions.people import tokens
+from mcpcenter.actions.people.tokens import issue_token, revoke_token
+from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.list_filters import MemberFilter
-from mcpcenter.console.admin_base.model_admin import CenterAdmin, get_actor, get_page_url
-from mcpcenter.console.display.template_filters import badge
+from mcpcenter.console.admin_base.model_admin import CenterAdmin
+from mcpcenter.console.display.template_filters import format_badge
+from mcpcenter.console.links import get_page_url
 from mcpcenter.hosts.config_format import TOKEN_VARIABLE
 from mcpcenter.models import Role, Server, Token
 from mcpcenter.models.tokens import DEFAULT_TOKEN_LIFETIME
@@ -25,6 +27,8 @@ from mcpcenter.queries.auth.visibility import select_visible
 
 
 class TokenForm(forms.ModelForm[Token]):
+    """This form asks for a new token's lifetime in days, in place of a date."""
+
     days = forms.IntegerField(
         label=_("Days until it expires"),
         min_value=1,
@@ -34,7 +38,19 @@ class TokenForm(forms.ModelForm[Token]):
     )
 
 
+def _build_names_field(db_field: Any, rows: QuerySet[Any]) -> forms.Field:
+    """Return a field in which any of these rows can be ticked. Its value is a list of their names."""
+    return forms.MultipleChoiceField(
+        label=db_field.verbose_name.capitalize(),
+        choices=[(str(row), str(row)) for row in rows],
+        required=False,
+        widget=UnfoldAdminCheckboxSelectMultipleWidget,
+    )
+
+
 class TokenAdmin(CenterAdmin):
+    """This admin shows a new token once. A stored token cannot be edited, only revoked."""
+
     form = TokenForm
     list_display = ["label", "member", "kind", "status", "last_used_at", "expires_at"]
     list_filter = ["kind", MemberFilter]
@@ -46,17 +62,8 @@ class TokenAdmin(CenterAdmin):
         (_("Narrowing (optional)"), {"fields": ["roles", "servers", "tools", "search", "pinned"]}),
     )
     fields = [
-        "member",
-        "kind",
-        "host",
-        "name",
-        "hint",
-        "narrowing",
-        "search",
-        "wait_seconds",
-        "created_at",
-        "expires_at",
-        "last_used_at",
+        *("member", "kind", "host", "name", "hint", "narrowing", "search", "wait_seconds"),
+        *("created_at", "expires_at", "last_used_at"),
     ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
@@ -66,20 +73,11 @@ class TokenAdmin(CenterAdmin):
         return self.fields if obj else []
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        if db_field.name not in ("roles", "servers"):
-            return super().formfield_for_dbfield(db_field, request, **kwargs)
-        actor = get_actor(request)
-        rows = (
-            Role.objects.filter(memberships__member=actor.user)
-            if db_field.name == "roles"
-            else select_visible(actor, Server)
-        )
-        return forms.MultipleChoiceField(
-            label=db_field.verbose_name.capitalize(),
-            choices=[(str(row), str(row)) for row in rows],
-            required=False,
-            widget=UnfoldAdminCheckboxSelectMultipleWidget,
-        )
+        if db_field.name == "roles":
+            return _build_names_field(db_field, Role.objects.filter(memberships__member=get_actor(request).user))
+        if db_field.name == "servers":
+            return _build_names_field(db_field, select_visible(get_actor(request), Server))
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         token = context["original"]
@@ -88,25 +86,26 @@ class TokenAdmin(CenterAdmin):
         )
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def write(self, request: HttpRequest, row: Any, form: TokenForm) -> None:
-        row.member, row.expires_at = get_actor(request).user, now() + timedelta(days=form.cleaned_data["days"])
-        row.text = tokens.issue_token(row, by=get_actor(request))
+    def save_row(self, request: HttpRequest, row: Any, form: TokenForm) -> None:
+        actor = get_actor(request)
+        row.member = actor.user
+        row.expires_at = now() + timedelta(days=form.cleaned_data["days"])
+        row.plain_text = issue_token(row, by=actor)  # It is never stored. `response_add` shows it.
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> HttpResponse:
-        if not obj.is_host:
-            return self.show_once(
-                request, _("Your new token"), obj.text, _("Send it as a bearer token."), get_page_url(obj)
-            )
-        advice = _("Set the environment variable %(name)s to it where the host runs.") % {"name": TOKEN_VARIABLE}
-        return self.show_once(
-            request, _("Your new token"), obj.text, advice, f"{reverse('admin:connect')}?host={obj.host}"
-        )
+        if obj.is_host:
+            advice = _("Set the environment variable %(name)s to it where the host runs.") % {"name": TOKEN_VARIABLE}
+            next_page = f"{reverse('admin:connect')}?host={obj.host}"
+        else:
+            advice = str(_("Send it as a bearer token."))
+            next_page = get_page_url(obj)
+        return self.render_secret_once(request, _("Your new token"), obj.plain_text, advice, next_page)
 
     def get_urls(self) -> list[Any]:
         return [self.build_action_route("revoke", self._revoke), *super().get_urls()]
 
     def _revoke(self, request: HttpRequest, token: Token) -> HttpResponse:
-        tokens.revoke_token(token, by=get_actor(request))
+        revoke_token(token, by=get_actor(request))
         messages.success(request, _("%(token)s is revoked.") % {"token": token})
         return redirect("admin:mcpcenter_token_changelist")
 
@@ -116,7 +115,7 @@ class TokenAdmin(CenterAdmin):
 
     @admin.display(description=_("state"))
     def status(self, token: Token) -> str:
-        return badge(token.state)
+        return format_badge(token.state)
 
     @admin.display(description=_("narrowed to"))
     def narrowing(self, token: Token) -> str:

@@ -1,6 +1,7 @@
-"""Bars over time, as values for a template."""
+"""This module turns call statistics into the bar charts of the overview page."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,21 +10,43 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.policy.call_stats import CallStats
 from mcpcenter.queries.audit_log.call_stats import StatsSeries
 
-CHARTS: dict[Any, tuple[Callable[[CallStats], float | None], Callable[[CallStats], bool]]] = {
-    _("Calls"): (lambda figures: figures.rated_calls, lambda figures: False),
-    _("Success (%)"): (lambda figures: figures.success, lambda figures: figures.failures * 100 > figures.rated_calls),
-    _("p95 (ms)"): (lambda figures: figures.p95_ms, lambda figures: figures.is_slow),
-    _("Result tokens a session"): (lambda figures: figures.tokens_per_session, lambda figures: False),
-}
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """A chart says which value of the statistics it plots, and when that value is shown as a problem."""
+
+    title: Any
+    get_value: Callable[[CallStats], float | None]
+    is_bad: Callable[[CallStats], bool] = lambda stats: False
+
+
+CHARTS = [
+    Chart(_("Calls"), lambda stats: stats.rated_calls),
+    Chart(_("Success (%)"), lambda stats: stats.success, lambda stats: stats.failures * 100 > stats.rated_calls),
+    Chart(_("p95 (ms)"), lambda stats: stats.p95_ms, lambda stats: stats.is_slow),
+    Chart(_("Result tokens a session"), lambda stats: stats.tokens_per_session),
+]
 
 
 def build_charts(series: StatsSeries) -> list[dict[str, Any]]:
-    made = []
-    for title, (value_of, is_bad) in CHARTS.items():
-        top = max(value_of(figures) or 0 for figures in series.periods.values()) or 1
-        bars = [
-            (datetime.fromtimestamp(start, UTC), value_of(each), round((value_of(each) or 0) / top * 100), is_bad(each))
-            for start, each in series.periods.items()
-        ]
-        made.append({"title": title, "value": value_of(series.total), "is_bad": is_bad(series.total), "bars": bars})
-    return made
+    """Return, for the template, each chart's title, its value over the whole series, and its bars."""
+    return [
+        {
+            "title": chart.title,
+            "value": chart.get_value(series.total),
+            "is_bad": chart.is_bad(series.total),
+            "bars": _build_bars(chart, series),
+        }
+        for chart in CHARTS
+    ]
+
+
+def _build_bars(chart: Chart, series: StatsSeries) -> list[tuple[datetime, float | None, int, bool]]:
+    """Return each period's start, its value, its height in percent of the highest, and whether it is a problem."""
+    highest = max(chart.get_value(stats) or 0 for stats in series.periods.values()) or 1
+    bars = []
+    for start, stats in series.periods.items():
+        value = chart.get_value(stats)
+        height = round((value or 0) / highest * 100)
+        bars.append((datetime.fromtimestamp(start, UTC), value, height, chart.is_bad(stats)))
+    return bars

@@ -1,8 +1,8 @@
-"""What an empty table says: what it is for, and how it gets its first row."""
+"""This module holds the text of each empty list, which says what the table is for and how it gets its first row."""
 
 from django.utils.translation import gettext_lazy as _
 
-ADVICE = {
+EMPTY_LIST_TEXTS = {
     "server": _("An administrator registers each MCP server here. Yours appear once they are granted to you."),
     "tool": _("Tools appear when a server is registered. The catalogue has those that you can ask for."),
     "skill": _("A skill is a saved sequence of calls that a model uses as one tool. A session can be saved as one."),

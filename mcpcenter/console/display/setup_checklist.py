@@ -1,4 +1,4 @@
-"""The way from an empty center to its first call, which administrators see on every page until then."""
+"""This module lists the steps from an empty center to its first call. Administrators see them on every page."""
 
 from dataclasses import dataclass
 
@@ -7,49 +7,52 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 
 from audit.models import Event
-from mcpcenter.console.admin_base.model_admin import get_page_url
+from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Grant, Server, Tool
 from mcpcenter.queries.auth.actor import Actor
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class ChecklistStep:
+    """A step says what to do next, and links to the pages where it is done."""
+
     title: str
     is_done: bool
     advice: str
-    links: dict[str, str]
+    links: dict[str, str]  # URLs by their buttons' titles.
 
 
-def checklist(actor: Actor) -> list[Step]:
+def build_checklist(actor: Actor) -> list[ChecklistStep]:
+    """Return the steps, or none if the actor is not an administrator or the first call has been made."""
     if not (actor.is_admin and actor.member) or Event.objects.filter(closes__isnull=False).exists():
         return []
-    found = Tool.objects.exclude(seen=None).select_related("server").order_by("-grade").first()
-    server = found.server if found else Server.objects.first()
-    registering = {
+    tool = Tool.objects.exclude(seen=None).select_related("server").order_by("-grade").first()
+    server = tool.server if tool else Server.objects.first()
+    registration_links = {
         _("Register a server"): reverse("admin:mcpcenter_server_add"),
         _("Import servers"): reverse("admin:import"),
     }
-    role = urlencode({"server": server.pk if server else "", "member": actor.member.pk})
+    role_query = urlencode({"server": server.pk if server else "", "member": actor.member.pk})
     return [
-        Step(
+        ChecklistStep(
             _("Register"),
-            bool(found),
+            bool(tool),
             _("Give an MCP server's URL or command, and the center finds its tools."),
-            {_("See why it has no tools"): get_page_url(server)} if server else registering,
+            {_("See why it has no tools"): get_page_url(server)} if server else registration_links,
         ),
-        Step(
+        ChecklistStep(
             _("Grade"),
-            bool(found and found.grade),
+            bool(tool and tool.grade),
             _("Say how risky each tool is. The center suggests a grade."),
             {_("Grade the tools"): reverse("admin:review", args=[server.slug])} if server else {},
         ),
-        Step(
+        ChecklistStep(
             _("Grant"),
             Grant.objects.exists(),
             _("Nobody may call a tool until it is granted, not even you."),
-            {_("Make a role"): f"{reverse('admin:mcpcenter_role_add')}?{role}"},
+            {_("Make a role"): f"{reverse('admin:mcpcenter_role_add')}?{role_query}"},
         ),
-        Step(
+        ChecklistStep(
             _("First call"),
             False,
             _("Call a tool from your AI host, or from here. It is checked and recorded either way."),

@@ -1,4 +1,4 @@
-"""The sidebar, by job."""
+"""This module builds the sidebar, whose links are grouped by the job that they serve."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from audit.models import Event
-from mcpcenter.console.admin_base.model_admin import get_actor
+from mcpcenter.console.actor import get_actor
 from mcpcenter.models import (
     Call,
     Change,
@@ -35,7 +35,8 @@ from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, has_permission
 
 
-def count_badge(actor: Actor) -> str:
+def format_pending_count(actor: Actor) -> str:
+    """Return the badge with the number of the actor's pending approvals. It refreshes itself."""
     return format_html(
         '<span id="pending-count" class="mc-count" hx-get="{}" hx-trigger="every 5s" hx-select="#pending-count" '
         'hx-swap="outerHTML">{}</span>',
@@ -44,56 +45,54 @@ def count_badge(actor: Actor) -> str:
     )
 
 
+def _link_page(title: str, icon: str, url_name: str, is_shown: bool = True) -> dict[str, Any]:
+    return {"title": title, "icon": icon, "link": reverse(f"admin:{url_name}"), "permission": lambda request: is_shown}
+
+
 def build_sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    """Return the groups of links in the form that Unfold takes. Links that the user may not follow are hidden."""
     actor = get_actor(request)
 
-    def page(title: str, icon: str, name: str, shown: bool = True) -> dict[str, Any]:
-        return {"title": title, "icon": icon, "link": reverse(f"admin:{name}"), "permission": lambda request: shown}
+    def link_list(title: str, icon: str, model: type[Model]) -> dict[str, Any]:
+        url_name = f"{model._meta.app_label}_{model._meta.model_name}_changelist"
+        return _link_page(title, icon, url_name, has_permission(actor, Verb.LIST, model))
 
-    def table(title: str, icon: str, model: type[Model]) -> dict[str, Any]:
-        return page(
-            title,
-            icon,
-            f"{model._meta.app_label}_{model._meta.model_name}_changelist",
-            has_permission(actor, Verb.LIST, model),
-        )
-
-    approvals = page(format_html("{}{}", _("Approvals"), count_badge(actor)), "approval", "queue")
+    approvals_title = format_html("{}{}", _("Approvals"), format_pending_count(actor))
     groups = {
-        "": [page(_("Overview"), "home", "index"), approvals],
+        "": [_link_page(_("Overview"), "home", "index"), _link_page(approvals_title, "approval", "queue")],
         _("Use"): [
-            page(_("Catalogue"), "storefront", "catalogue"),
-            page(_("Connect"), "cable", "connect"),
-            page(_("Try it"), "play_circle", "try"),
-            table(_("Tokens"), "key", Token),
-            page(_("My credentials"), "badge", "credentials"),
+            _link_page(_("Catalogue"), "storefront", "catalogue"),
+            _link_page(_("Connect"), "cable", "connect"),
+            _link_page(_("Try it"), "play_circle", "try"),
+            link_list(_("Tokens"), "key", Token),
+            _link_page(_("My credentials"), "badge", "credentials"),
         ],
         _("Govern"): [
-            table(_("Servers"), "dns", Server),
-            page(_("Import"), "upload_file", "import", has_permission(actor, Verb.ADD, Server)),
-            table(_("Tools"), "build", Tool),
-            table(_("Skills"), "account_tree", Skill),
-            table(_("Checks"), "fact_check", Check),
-            table(_("Roles"), "groups", Role),
-            table(_("Rules"), "rule", Rule),
-            table(_("Limits"), "speed", Limit),
-            table(_("Users"), "person", User),
-            table(_("Secrets"), "lock", Secret),
+            link_list(_("Servers"), "dns", Server),
+            _link_page(_("Import"), "upload_file", "import", has_permission(actor, Verb.ADD, Server)),
+            link_list(_("Tools"), "build", Tool),
+            link_list(_("Skills"), "account_tree", Skill),
+            link_list(_("Checks"), "fact_check", Check),
+            link_list(_("Roles"), "groups", Role),
+            link_list(_("Rules"), "rule", Rule),
+            link_list(_("Limits"), "speed", Limit),
+            link_list(_("Users"), "person", User),
+            link_list(_("Secrets"), "lock", Secret),
         ],
         _("Audit"): [
-            page(_("Explain"), "help", "explain"),
-            page(_("Matrix"), "grid_on", "matrix", has_permission(actor, Verb.INSPECT, Role)),
-            table(_("Calls"), "receipt_long", Call),
-            table(_("Sessions"), "timeline", Session),
-            table(_("Changes"), "difference", Change),
-            table(_("Events"), "history", Event),
+            _link_page(_("Explain"), "help", "explain"),
+            _link_page(_("Matrix"), "grid_on", "matrix", has_permission(actor, Verb.INSPECT, Role)),
+            link_list(_("Calls"), "receipt_long", Call),
+            link_list(_("Sessions"), "timeline", Session),
+            link_list(_("Changes"), "difference", Change),
+            link_list(_("Events"), "history", Event),
         ],
         _("Settings"): [
-            table(_("Approval terms"), "gavel", GradeTerms),
-            table(_("Sign-in providers"), "login", Provider),
-            table(_("Channels"), "notifications", Channel),
-            table(_("Deliveries"), "outbox", Delivery),
-            table(_("Center"), "tune", Controls),
+            link_list(_("Approval terms"), "gavel", GradeTerms),
+            link_list(_("Sign-in providers"), "login", Provider),
+            link_list(_("Channels"), "notifications", Channel),
+            link_list(_("Deliveries"), "outbox", Delivery),
+            link_list(_("Center"), "tune", Controls),
         ],
     }
     return [{"title": title, "items": items} for title, items in groups.items()]

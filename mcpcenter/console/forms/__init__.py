@@ -1,0 +1,1 @@
+"""This package holds the form fields and forms that turn typed text into values, and values back into text."""

@@ -1,4 +1,4 @@
-"""The table of a server's values with their verdicts, in which a person ticks those that are wrong."""
+"""This module shows whether each value of a server is stored as a secret or a setting, and reads the corrections."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -12,6 +12,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from mcpcenter.console.forms.fields import CommandField, PairLinesField
+from mcpcenter.console.forms.posted_values import normalize_newlines
 from mcpcenter.models import Server
 from mcpcenter.policy.credentials.connection_settings import (
     CONNECTION_FIELDS,
@@ -21,46 +22,51 @@ from mcpcenter.policy.credentials.connection_settings import (
     find_values,
 )
 
-INPUT = "treat_as"
-SHOWN = "treat_as_shown"
+CHOICES_FIELD = "treat_as"
+TABLE_SHOWN_FIELD = "treat_as_shown"
+OPPOSITE_VERDICTS = {ValueVerdict.SECRET: ValueVerdict.SETTING, ValueVerdict.SETTING: ValueVerdict.SECRET}
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class VerdictRow:
+    """This is one value in the table, with the box that a person ticks if its verdict is wrong."""
+
     value: SettingValue
-    other: ValueVerdict | None  # What ticking it makes of the value.
-    choice: str  # What is posted when it is ticked.
+    opposite_verdict: ValueVerdict | None  # What ticking the box makes of the value.
+    choice: str  # What is posted when the box is ticked.
     is_ticked: bool
-    kept: str  # An earlier choice that changes nothing just now. It is posted again unseen, so that it lasts.
+    hidden_choice: str  # An earlier choice that changes nothing just now. It is posted again, so that it lasts.
 
     @property
-    def action(self) -> str:
-        return _("Treat as a secret") if self.other is ValueVerdict.SECRET else _("Treat as a setting")
+    def label(self) -> str:
+        return _("Treat as a secret") if self.opposite_verdict is ValueVerdict.SECRET else _("Treat as a setting")
 
 
-def _choice(server_name: str, place: str, verdict: str) -> str:
+def _encode_choice(server_name: str, place: str, verdict: str) -> str:
     return json.dumps([server_name, place, verdict])
 
 
-def rows_of(
-    values: Iterable[SettingValue], server_name: str = "", chosen: Mapping[str, str] | None = None
-) -> list[Row]:
+def build_verdict_rows(
+    values: Iterable[SettingValue], server_name: str = "", choices: Mapping[str, str] | None = None
+) -> list[VerdictRow]:
+    """Return the table's row for each value, given the verdicts that were chosen so far, by place."""
     rows = []
     for value in values:
-        other = {ValueVerdict.SECRET: ValueVerdict.SETTING, ValueVerdict.SETTING: ValueVerdict.SECRET}.get(
-            value.detected
-        )
-        verdict = (chosen or {}).get(value.place)
+        opposite_verdict = OPPOSITE_VERDICTS.get(value.detected)
+        choice = _encode_choice(server_name, value.place, opposite_verdict or "")
         is_ticked = value.verdict is not value.detected
-        kept = "" if is_ticked or not verdict else _choice(server_name, value.place, verdict)
-        rows.append(Row(value, other, _choice(server_name, value.place, other or ""), is_ticked, kept))
+        chosen_verdict = (choices or {}).get(value.place)
+        hidden_choice = ""
+        if chosen_verdict and not is_ticked:
+            hidden_choice = _encode_choice(server_name, value.place, chosen_verdict)
+        rows.append(VerdictRow(value, opposite_verdict, choice, is_ticked, hidden_choice))
     return rows
 
 
-def ticked(posted: Any) -> dict[str, dict[str, str]]:
+def parse_posted_verdicts(posted: Any) -> dict[str, dict[str, str]]:
     """Return the posted verdicts, by the server's name and then by place."""
     choices: dict[str, dict[str, str]] = {}
-    for text in posted.getlist(INPUT):
+    for text in posted.getlist(CHOICES_FIELD):
         try:
             server_name, place, verdict = json.loads(text)
             choices.setdefault(server_name, {})[str(place)] = str(verdict)
@@ -70,26 +76,28 @@ def ticked(posted: Any) -> dict[str, dict[str, str]]:
 
 
 class VerdictsWidget(forms.Widget):
-    """Holds the choices so far, and has the browser fetch the table for what is typed."""
+    """This widget holds the choices so far, and has the browser fetch the table for what is typed."""
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        choices = [_choice("", place, verdict) for place, verdict in (value or {}).items()]
+        choices = [_encode_choice("", place, verdict) for place, verdict in (value or {}).items()]
         return render_to_string("console/verdicts_field.html", {"choices": choices, "fields": CONNECTION_FIELDS})
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> dict[str, str]:
-        return ticked(data).get("", {})
+        return parse_posted_verdicts(data).get("", {})
 
     def id_for_label(self, id_: str) -> str:
         return ""
 
 
 class VerdictsField(forms.Field):
+    """This field holds the verdicts that a person chose for one server's values, by place."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(required=False, widget=VerdictsWidget, **options)
 
 
 class ConnectionForm(forms.Form):
-    """The fields of the server form that can hold credentials. One that does not parse yet is left out."""
+    """This form reads the fields of an unsaved server form that can hold credentials."""
 
     url = forms.CharField(required=False)
     proxy = forms.CharField(required=False)
@@ -98,27 +106,31 @@ class ConnectionForm(forms.Form):
     env = PairLinesField()
     treat_as = VerdictsField()
 
-    def rows(self) -> list[Row]:
+    def build_rows(self) -> list[VerdictRow]:
+        """Return the table's rows for what is typed. A field that does not parse yet is left out."""
         self.is_valid()
-        chosen = self.cleaned_data[INPUT]
-        values = find_values(self.cleaned_data, chosen)
-        return rows_of(values, chosen=filter_valid_choices(chosen, values))
+        choices = self.cleaned_data[CHOICES_FIELD]
+        values = find_values(self.cleaned_data, choices)
+        return build_verdict_rows(values, choices=filter_valid_choices(choices, values))
 
 
 class ServerForm(forms.ModelForm[Server]):
+    """This form edits a server, and keeps its chosen verdicts in step with its values."""
+
     def clean_description(self) -> str:
-        """Undo the browser's change of each line break to CR LF."""
-        typed: str = self.cleaned_data["description"].replace("\r\n", "\n")
+        """Keep the stored description if the posted one differs only by what the browser and the form do to it."""
+        typed = normalize_newlines(self.cleaned_data["description"])
         stored = self.instance.description
-        return stored if typed == stored.replace("\r\n", "\n").strip() else typed
+        return stored if typed == normalize_newlines(stored).strip() else typed
 
     def clean(self) -> dict[str, Any]:
         """Drop the choices about values that were removed from the form, and change those that were unticked."""
         super().clean()
-        if INPUT in self.cleaned_data:
-            chosen = self.cleaned_data[INPUT] if SHOWN in self.data else self.instance.treat_as
+        if CHOICES_FIELD in self.cleaned_data:
+            stored_choices = self.instance.treat_as
+            choices = self.cleaned_data[CHOICES_FIELD] if TABLE_SHOWN_FIELD in self.data else stored_choices
             values = find_values(self.cleaned_data)
-            unticked = {each.place: each.detected.value for each in values if each.place in self.instance.treat_as}
-            self.instance.treat_as = filter_valid_choices(unticked | chosen, values)
-            self.cleaned_data[INPUT] = self.instance.treat_as
+            unticked = {value.place: value.detected.value for value in values if value.place in stored_choices}
+            self.instance.treat_as = filter_valid_choices(unticked | choices, values)
+            self.cleaned_data[CHOICES_FIELD] = self.instance.treat_as
         return self.cleaned_data

@@ -1,4 +1,4 @@
-"""What the workflow pages have in common."""
+"""This module holds the base class of the console's task pages."""
 
 import time
 from hashlib import sha256
@@ -9,11 +9,14 @@ from django.http import HttpResponse
 from django.template.response import TemplateResponse
 from django.views import View
 
-from mcpcenter.console.admin_base.model_admin import get_actor
+from mcpcenter.console.actor import get_actor
+from mcpcenter.console.forms.posted_values import normalize_newlines, remove_nul
 from mcpcenter.queries.auth.actor import Actor
 
 
 class ConsolePage(View):
+    """This view renders its `template` inside the admin site's frame."""
+
     site: AdminSite | None = None
     template: str
 
@@ -23,16 +26,16 @@ class ConsolePage(View):
 
     def render(self, title: Any, **context: Any) -> HttpResponse:
         assert self.site
-        return TemplateResponse(
-            self.request, self.template, self.site.each_context(self.request) | context | {"title": title}
-        )
+        site_context = self.site.each_context(self.request)
+        return TemplateResponse(self.request, self.template, site_context | context | {"title": title})
 
-    def render_live(self, title: Any, gist: object, **context: Any) -> HttpResponse:
-        """For a page that asks again and again. It is sent anew when its gist changes, and once a minute."""
-        seen = sha256(repr((gist, time.time() // 60)).encode()).hexdigest()[:16]
-        if self.request.GET.get("seen") == seen and "HX-Request" in self.request.headers:
+    def render_live(self, title: Any, state: object, **context: Any) -> HttpResponse:
+        """Render a page that polls for updates. A poll is answered with 204 until `state` or the minute changes."""
+        fingerprint = sha256(repr((state, time.time() // 60)).encode()).hexdigest()[:16]
+        if self.request.GET.get("seen") == fingerprint and "HX-Request" in self.request.headers:
             return HttpResponse(status=204)
-        return self.render(title, seen=seen, **context)
+        return self.render(title, seen=fingerprint, **context)
 
     def get_posted_text(self, name: str) -> str:
-        return self.request.POST.get(name, "").replace("\0", "").replace("\r\n", "\n").strip()
+        """Return a posted field's text, trimmed and safe to store. It is empty if the field is missing."""
+        return normalize_newlines(remove_nul(self.request.POST.get(name, ""))).strip()

@@ -1,4 +1,4 @@
-"""What there is, and asking for it."""
+"""This module shows the catalogue of servers, tools, skills and roles, and takes requests for access to them."""
 
 from collections import defaultdict
 
@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
 
-from mcpcenter.actions import access_requests
+from mcpcenter.actions.access_requests import request_access
 from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.models import Role, Server
 from mcpcenter.models.approvals import MAX_NOTE_LENGTH
@@ -18,60 +18,68 @@ from mcpcenter.policy.snapshot import Tool
 from mcpcenter.queries.policy.catalogue import build_catalogue_entry, find_role_or_tool, is_in_catalogue, matches_search
 from mcpcenter.queries.policy_snapshot import snapshot
 
-DURATIONS = {1: _("1 hour"), 8: _("8 hours"), 24: _("1 day"), 168: _("7 days"), 720: _("30 days")}
+DURATION_LABELS_BY_HOURS = {1: _("1 hour"), 8: _("8 hours"), 24: _("1 day"), 168: _("7 days"), 720: _("30 days")}
 
 
-class Catalogue(ConsolePage):
+class CataloguePage(ConsolePage):
+    """This page searches the servers and skills. With `?server=NAME` it lists that server's tools."""
+
     template = "console/catalogue.html"
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        assert self.actor.member
-        policy, member_id, chosen = snapshot.get_snapshot(), self.actor.member.pk, request.GET.get("server")
-        wanted, tools = request.GET.get("q", "").strip(), defaultdict[str, list[Tool]](list)
+        member = self.actor.member
+        assert member
+        policy = snapshot.get_snapshot()
+        chosen_slug = request.GET.get("server")
+        query = request.GET.get("q", "").strip()
+        tools_by_slug = defaultdict[str, list[Tool]](list)
         for tool in filter(is_in_catalogue, policy.tools):
-            tools[tool.server.slug].append(tool)
-        servers = [
-            (row, len(tools[row.slug]))
-            for row in Server.objects.select_related("owner")
-            if tools[row.slug]
-            and chosen in (None, row.slug)
-            and (not wanted or matches_search(wanted, tools[row.slug], row.slug, row.title, row.description))
-        ]
-        skills = () if chosen else policy.tools_by_server[SKILLS_SERVER].tools
-        held = self.actor.member.memberships.filter(expires_at=None).values("role")
+            tools_by_slug[tool.server.slug].append(tool)
+        servers = []
+        for server in Server.objects.select_related("owner"):
+            tools = tools_by_slug[server.slug]
+            if not tools or chosen_slug not in (None, server.slug):
+                continue
+            if not query or matches_search(query, tools, server.slug, server.title, server.description):
+                servers.append((server, len(tools)))
+        all_skills = () if chosen_slug else policy.tools_by_server[SKILLS_SERVER].tools
+        skills = [skill for skill in all_skills if matches_search(query, [skill])]
+        permanent_roles = member.memberships.filter(expires_at=None).values("role")
         return self.render(
             _("Catalogue"),
-            wanted=wanted,
+            query=query,
             servers=servers,
-            offers=[build_catalogue_entry(policy, member_id, tool) for tool in tools[chosen or ""]],
-            skills=[
-                build_catalogue_entry(policy, member_id, skill) for skill in skills if matches_search(wanted, [skill])
-            ],
-            roles=() if chosen or wanted else Role.objects.exclude(pk__in=held),
+            offers=[build_catalogue_entry(policy, member.pk, tool) for tool in tools_by_slug[chosen_slug or ""]],
+            skills=[build_catalogue_entry(policy, member.pk, skill) for skill in skills],
+            roles=() if chosen_slug or query else Role.objects.exclude(pk__in=permanent_roles),
         )
 
 
-class AccessForm(forms.Form):
+class AccessRequestForm(forms.Form):
+    """This form asks for how long access is wanted, and why."""
+
     hours = forms.TypedChoiceField(
-        label=_("For how long"), choices=DURATIONS, coerce=int, initial=8, widget=UnfoldAdminSelectWidget
+        label=_("For how long"), choices=DURATION_LABELS_BY_HOURS, coerce=int, initial=8, widget=UnfoldAdminSelectWidget
     )
     reason = forms.CharField(label=_("Why"), max_length=MAX_NOTE_LENGTH, widget=UnfoldAdminTextareaWidget({"rows": 3}))
 
 
-class AskForAccess(ConsolePage):
+class AccessRequestPage(ConsolePage):
+    """This page asks for the role or the tool that its URL names."""
+
     template = "console/ask.html"
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        if (wanted := find_role_or_tool(request.GET.get("role"), request.GET.get("tool"))) is None:
+        role_or_tool = find_role_or_tool(request.GET.get("role"), request.GET.get("tool"))
+        if role_or_tool is None:
             raise Http404
-        form = AccessForm(request.POST or None)
+        form = AccessRequestForm(request.POST or None)
         if form.is_valid():
             try:
-                return redirect(
-                    "admin:approval", access_requests.request_access(wanted, **form.cleaned_data, by=self.actor).pk
-                )
-            except ValidationError as refusal:
-                form.add_error(None, refusal)
-        return self.render(_("Ask for %(name)s") % {"name": wanted}, form=form)
+                approval = request_access(role_or_tool, **form.cleaned_data, by=self.actor)
+                return redirect("admin:approval", approval.pk)
+            except ValidationError as error:
+                form.add_error(None, error)
+        return self.render(_("Ask for %(name)s") % {"name": role_or_tool}, form=form)
 
     post = get

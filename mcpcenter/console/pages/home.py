@@ -13,9 +13,9 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
-from mcpcenter.console.admin_base.model_admin import get_page_url
 from mcpcenter.console.display.charts import build_charts
 from mcpcenter.console.editing.name_confirmation import build_flag_rows, confirm_posted_names
+from mcpcenter.console.links import get_page_url
 from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.models import Alert, Controls, Server, Skill, Token, Tool, Verification
 from mcpcenter.models.rollups import DAY_SECONDS, HOUR_SECONDS

@@ -1,17 +1,15 @@
-"""A member's own credentials for servers: values that they enter, and accounts that they connect."""
+"""This module takes a member's own credentials for servers: values that they enter, and accounts that they connect."""
 
 import asyncio
 from collections.abc import Callable, Iterable
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.db import connection
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
 from django.utils.crypto import get_random_string
 from django.utils.translation import gettext as _
 from mcp.client.auth import PKCEParameters
@@ -20,8 +18,11 @@ from msgspec.structs import replace
 
 from audit import keyring
 from audit.models import Key
-from mcpcenter.actions.credentials import secrets, server_accounts
+from mcpcenter.actions.credentials.secrets import store_member_credential
+from mcpcenter.actions.credentials.server_accounts import connect_account, disconnect_account
 from mcpcenter.calls.discovery.discover import discover_servers
+from mcpcenter.console.display.errors import show_error
+from mcpcenter.console.links import get_oauth_callback_url
 from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.models import Server
 from mcpcenter.queries.auth.permissions import Verb, has_permission
@@ -33,41 +34,52 @@ from mcpcenter.upstream.networking import oauth
 from mcpcenter.upstream.networking.oauth_types import OAuthClient
 
 
-class _Begun(msgspec.Struct):
+class _PendingAuthorization(msgspec.Struct):
+    """The session holds this, sealed, while the member signs in at a server's authorization server."""
+
     address: str
     client: OAuthClient
     verifier: str
 
 
-def callback_of(server: Server) -> str:
-    """One for each server, so that no authorization server can pass for another."""
-    return settings.PUBLIC_URL + reverse("admin:account_callback", args=[server.slug])
+def _build_session_key(server: Server) -> str:
+    return f"connecting {server}"
 
 
-class _AccountPage(ConsolePage):
-    def server(self, slug: str) -> Server:
+def _build_seal_purpose(state: str | None) -> str:
+    """Return what a pending authorization is sealed for, so that only the callback with its `state` can open it."""
+    return f"connecting:{state}"
+
+
+class _CredentialsPage(ConsolePage):
+    """This is the base of the pages that change a member's credentials."""
+
+    def get_oauth_server(self, slug: str) -> Server:
+        """Return a server for which the member can connect an account, or raise Http404."""
         for need in list_required_credentials(self.actor):
             if need.server.slug == slug and not need.name:
                 return need.server
         raise Http404
 
-    def attempt(self, work: Callable[[], HttpResponse | None]) -> HttpResponse:
+    def run_and_redirect(self, action: Callable[[], HttpResponse | None]) -> HttpResponse:
+        """Run the action. Unless it gives a response, go to the list of credentials, with any error shown there."""
         try:
-            return work() or redirect("admin:credentials")
-        except ValidationError as refusal:
-            messages.error(self.request, " ".join(refusal.messages))
-        except UpstreamError as failure:
-            messages.error(self.request, format_failure(failure.cause, failure.detail))
+            return action() or redirect("admin:credentials")
+        except ValidationError as error:
+            show_error(self.request, error)
+        except UpstreamError as error:
+            messages.error(self.request, format_failure(error.cause, error.detail))
         return redirect("admin:credentials")
 
-    def list_with_it(self, servers: Iterable[Server]) -> None:
-        """A server's tools are listed with its owner's credential, so there may be some to review now."""
-        discover_servers(
-            [server for server in servers if has_permission(self.actor, Verb.DISCOVER, server)], by=self.actor
-        )
+    def discover_managed(self, servers: Iterable[Server]) -> None:
+        """Discover those of the servers that the member manages, since tools are listed with the owner's credential."""
+        managed = [server for server in servers if has_permission(self.actor, Verb.DISCOVER, server)]
+        discover_servers(managed, by=self.actor)
 
 
-class Credentials(_AccountPage):
+class MyCredentialsPage(_CredentialsPage):
+    """This page lists the credentials that the member's servers need, and stores, connects or removes one."""
+
     template = "console/credentials.html"
 
     def get(self, request: HttpRequest) -> HttpResponse:
@@ -75,47 +87,63 @@ class Credentials(_AccountPage):
 
     def post(self, request: HttpRequest) -> HttpResponse:
         if slug := self.get_posted_text("connect"):
-            return self.attempt(lambda: self._begin(self.server(slug)))
+            return self.run_and_redirect(lambda: self._start_authorization(self.get_oauth_server(slug)))
         if slug := self.get_posted_text("disconnect"):
-            return self.attempt(lambda: server_accounts.disconnect_account(self.server(slug), by=self.actor))
-        return self.attempt(lambda: self._store(self.get_posted_text("credential") or self.get_posted_text("remove")))
+            return self.run_and_redirect(lambda: disconnect_account(self.get_oauth_server(slug), by=self.actor))
+        return self.run_and_redirect(self._store_value)
 
-    def _store(self, name: str) -> None:
-        if "remove" not in self.request.POST and not self.get_posted_text("value"):
+    def _store_value(self) -> None:
+        name = self.get_posted_text("credential") or self.get_posted_text("remove")
+        is_removal = "remove" in self.request.POST
+        value = "" if is_removal else self.get_posted_text("value")
+        if not (value or is_removal):
             raise ValidationError(_("Enter a value."))
-        value = "" if "remove" in self.request.POST else self.get_posted_text("value")
-        secrets.store_member_credential(name, value, by=self.actor)
-        self.list_with_it(need.server for need in list_required_credentials(self.actor) if value and need.name == name)
+        store_member_credential(name, value, by=self.actor)
+        if value:
+            self.discover_managed(need.server for need in list_required_credentials(self.actor) if need.name == name)
 
-    def _begin(self, server: Server) -> HttpResponse:
-        way, client = build_oauth_settings(server)
-        connection.close()
-        client = client or asyncio.run(oauth.register_client(way, callback_of(server), server.oauth_scope))
-        pkce, state = PKCEParameters.generate(), get_random_string(32)
-        begun = msgspec.json.encode(_Begun(server.address, client, pkce.code_verifier))
-        self.request.session[f"connecting {server}"] = keyring.seal(begun, f"connecting:{state}").hex()
-        return redirect(client.build_authorization_url(callback_of(server), state, pkce.code_challenge))
+    def _start_authorization(self, server: Server) -> HttpResponse:
+        """Send the member to the server's authorization server, with which the center first registers if it must."""
+        oauth_settings, client = build_oauth_settings(server)
+        callback_url = get_oauth_callback_url(server)
+        connection.close()  # No database connection is held while another party answers.
+        client = client or asyncio.run(oauth.register_client(oauth_settings, callback_url, server.oauth_scope))
+        pkce = PKCEParameters.generate()
+        state = get_random_string(32)
+        pending = msgspec.json.encode(_PendingAuthorization(server.address, client, pkce.code_verifier))
+        self.request.session[_build_session_key(server)] = keyring.seal(pending, _build_seal_purpose(state)).hex()
+        return redirect(client.build_authorization_url(callback_url, state, pkce.code_challenge))
 
 
-class Callback(_AccountPage):
+class OAuthCallbackPage(_CredentialsPage):
+    """This page takes the member back from an authorization server, and stores their account's tokens."""
+
     def get(self, request: HttpRequest, slug: str) -> HttpResponse:
-        return self.attempt(lambda: self._finish(self.server(slug)))
+        return self.run_and_redirect(lambda: self._finish_authorization(self.get_oauth_server(slug)))
 
-    def _finish(self, server: Server) -> None:
-        told, sealed = self.request.GET, self.request.session.pop(f"connecting {server}", "")
+    def _pop_pending_authorization(self, server: Server) -> _PendingAuthorization:
+        sealed = bytes.fromhex(self.request.session.pop(_build_session_key(server), ""))
         try:
-            begun = msgspec.json.decode(
-                keyring.unseal(bytes.fromhex(sealed), f"connecting:{told.get('state')}"), type=_Begun
-            )
+            encoded = keyring.unseal(sealed, _build_seal_purpose(self.request.GET.get("state")))
         except (InvalidTag, Key.DoesNotExist):
             raise ValidationError(_("This sign-in has expired. Start it again.")) from None
-        client = begun.client
-        is_from_issuer = not client.issuer or issuers_match(told.get("iss", client.issuer), client.issuer)
-        if "code" not in told or not is_from_issuer or begun.address != server.address:
-            raise ValidationError(_("The account was not connected (%(why)s).") % {"why": told.get("error", "-")[:80]})
-        grant = {"grant_type": "authorization_code", "code": told["code"], "code_verifier": begun.verifier}
-        way, configured = build_oauth_settings(server)
-        connection.close()
-        tokens = asyncio.run(oauth.fetch_tokens(way, client, grant | {"redirect_uri": callback_of(server)}))
-        server_accounts.connect_account(server, replace(tokens, client=None if configured else client), by=self.actor)
-        self.list_with_it([server])
+        return msgspec.json.decode(encoded, type=_PendingAuthorization)
+
+    def _finish_authorization(self, server: Server) -> None:
+        query = self.request.GET
+        pending = self._pop_pending_authorization(server)
+        client = pending.client
+        is_from_issuer = not client.issuer or issuers_match(query.get("iss", client.issuer), client.issuer)
+        if "code" not in query or not is_from_issuer or pending.address != server.address:
+            raise ValidationError(_("The account was not connected (%(why)s).") % {"why": query.get("error", "-")[:80]})
+        grant = {
+            "grant_type": "authorization_code",
+            "code": query["code"],
+            "code_verifier": pending.verifier,
+            "redirect_uri": get_oauth_callback_url(server),
+        }
+        oauth_settings, configured_client = build_oauth_settings(server)
+        connection.close()  # No database connection is held while another party answers.
+        tokens = asyncio.run(oauth.fetch_tokens(oauth_settings, client, grant))
+        connect_account(server, replace(tokens, client=None if configured_client else client), by=self.actor)
+        self.discover_managed([server])

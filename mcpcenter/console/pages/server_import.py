@@ -1,4 +1,4 @@
-"""Pasting a host's config, to register its servers."""
+"""This module registers the servers of a host's config file, which an administrator pastes."""
 
 from cryptography.exceptions import InvalidTag
 from django.core.exceptions import BadRequest, ValidationError
@@ -7,15 +7,19 @@ from django.utils.translation import gettext as _
 
 from audit import keyring
 from mcpcenter.actions.servers.host_import import import_entries, parse_entries
-from mcpcenter.console.forms.credential_verdicts import rows_of, ticked
+from mcpcenter.console.display.errors import format_error
+from mcpcenter.console.forms.credential_verdicts import build_verdict_rows, parse_posted_verdicts
 from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.hosts.config_parsing import ConfigParseError
 from mcpcenter.models import Server
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
-class Import(ConsolePage):
-    """What was pasted holds secrets, so no page repeats it: the preview carries it sealed, and errors come in place."""
+class ServerImportPage(ConsolePage):
+    """This page previews an import, and makes it when the preview is posted back.
+
+    What was pasted holds secrets, so no page repeats it: the preview carries it sealed, and errors appear in place.
+    """
 
     template = "console/import.html"
 
@@ -25,18 +29,23 @@ class Import(ConsolePage):
 
     def post(self, request: HttpRequest) -> HttpResponse:
         require_permission(self.actor, Verb.ADD, Server)
-        purpose, sealed = f"import:{request.user.pk}", request.POST.get("sealed")
+        purpose = f"import:{request.user.pk}"
+        sealed = request.POST.get("sealed")
+        is_preview = not sealed
         try:
             text = keyring.unseal(bytes.fromhex(sealed), purpose).decode() if sealed else request.POST.get("text", "")
-            imported = import_entries(
-                parse_entries(text), dry_run=not sealed, by=self.actor, treat_as=ticked(request.POST)
-            )
+            entries = parse_entries(text)
+            verdicts = parse_posted_verdicts(request.POST)
+            results = import_entries(entries, dry_run=is_preview, by=self.actor, treat_as=verdicts)
         except ConfigParseError as error:
             return self.render(_("Import servers"), error=error)
         except ValidationError as error:
-            return self.render(_("Import servers"), error=" ".join(error.messages))
+            return self.render(_("Import servers"), error=format_error(error))
         except (ValueError, InvalidTag):
             raise BadRequest from None
-        again = None if sealed else keyring.seal(text.encode(), purpose).hex()
-        tables = [(each, rows_of(each.values, each.entry.name) if each.is_new else []) for each in imported]
-        return self.render(_("Import servers"), imported=tables, sealed=again)
+        tables = [
+            (result, build_verdict_rows(result.values, result.entry.name) if result.is_new else [])
+            for result in results
+        ]
+        sealed_text = keyring.seal(text.encode(), purpose).hex() if is_preview else None
+        return self.render(_("Import servers"), imported=tables, sealed=sealed_text)

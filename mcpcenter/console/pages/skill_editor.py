@@ -1,9 +1,5 @@
-"""Writing a skill, step by step. The whole draft travels with the form, so nothing is saved until Save."""
+"""This module edits a skill step by step. The whole draft travels with the form, so nothing is stored until Save."""
 
-from collections.abc import Iterator
-from typing import Any
-
-import msgspec
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
@@ -12,12 +8,15 @@ from django.utils.translation import gettext as _
 
 from mcpcenter.actions import edits
 from mcpcenter.actions.rows import Conflict
-from mcpcenter.console.admin_base.model_admin import get_page_url
+from mcpcenter.console.display.errors import format_error, show_error
 from mcpcenter.console.display.template_filters import can_run_again
+from mcpcenter.console.forms import skill_draft
+from mcpcenter.console.forms.posted_values import parse_number
+from mcpcenter.console.links import get_page_url
 from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.models import Session, Skill
 from mcpcenter.models.skills import MAX_STEPS
-from mcpcenter.policy.skill_expressions import FROM_KEY, INPUT_TYPES, SKILLS_SERVER, escape_literal, parse_typed_value
+from mcpcenter.policy.skill_expressions import INPUT_TYPES, SKILLS_SERVER, escape_literal
 from mcpcenter.policy.tools.exposed_names import find_free_name, split_words
 from mcpcenter.policy.types import Json, Outcome, ToolKind
 from mcpcenter.queries.audit_log.session_timeline import load_timeline
@@ -29,147 +28,105 @@ from mcpcenter.queries.policy_snapshot import snapshot
 from mcpcenter.queries.skills import list_skill_problems
 
 
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+class SkillEditorPage(ConsolePage):
+    """This page edits a new or a stored skill. With `?session=ID`, a new one starts from that session's calls."""
 
-
-class SkillEditor(ConsolePage):
     template = "console/skill.html"
 
     def get(self, request: HttpRequest, skill: Skill) -> HttpResponse:
         if not skill.pk:
             require_permission(self.actor, Verb.ADD, Skill)
-            if request.method == "GET" and (session := request.GET.get("session", "")).isdecimal():
-                self._take_session(skill, get_object_or_404(select_visible(self.actor, Session), pk=session[:18]))
+            session_id = parse_number(request.GET.get("session", ""))
+            if request.method == "GET" and session_id is not None:
+                _add_session_steps(skill, get_object_or_404(select_visible(self.actor, Session), pk=session_id))
         policy = snapshot.get_snapshot()
-        names = [tool.exposed_name for tool in policy.tools if is_in_catalogue(tool) and not tool.server.local]
+        may_edit = has_permission(self.actor, Verb.CHANGE, skill)
+        tool_names = [tool.exposed_name for tool in policy.tools if is_in_catalogue(tool) and not tool.server.local]
         return self.render(
             skill.name or _("New skill"),
             skill=skill,
-            may_edit=(may_edit := has_permission(self.actor, Verb.CHANGE, skill)),
-            flaws=list_skill_problems(skill, policy) if skill.pk else (),
-            inputs=[
-                (name, form, _shown(form.get("default", ""))) for name, form in {**skill.inputs, "": Json()}.items()
-            ],
-            steps=[self._step(step, policy) for step in skill.steps],
-            tools=sorted(names) if may_edit else (),
+            may_edit=may_edit,
+            problems=list_skill_problems(skill, policy) if skill.pk else (),
+            inputs=skill_draft.build_input_rows(skill.inputs),
+            steps=[skill_draft.build_step_context(step, policy) for step in skill.steps],
+            tools=sorted(tool_names) if may_edit else (),
             types=INPUT_TYPES,
             checks=skill.checks.all() if skill.pk else (),
         )
 
-    def _take_session(self, skill: Skill, session: Session) -> None:
-        for event in load_timeline(session, 0):
-            if (
-                event.outcome == Outcome.OK
-                and event.record.get("type") == ToolKind.TOOL
-                and event.server != SKILLS_SERVER
-            ):
-                arguments = event.record["arguments"] if can_run_again(event.record) else {}
-                self._add_step(skill, event.server or "", event.tool or "", arguments)
-
-    @staticmethod
-    def _add_step(skill: Skill, server: str, tool: str, arguments: Json) -> None:
-        stem, taken = (
-            "_".join(split_words(tool))[:40].lstrip("0123456789_") or "step",
-            {step["id"] for step in skill.steps},
-        )
-        its_id = find_free_name(stem, lambda name: name in taken, separator="_")
-        written = {name: escape_literal(value) for name, value in arguments.items()}
-        skill.steps = [*skill.steps, {"id": its_id, "server": server, "tool": tool, "arguments": written}][:MAX_STEPS]
-
-    @staticmethod
-    def _step(step: Json, policy: snapshot.CenterSnapshot) -> Json:
-        tool, rows = policy.find_tool(ToolKind.TOOL, step["tool"], step["server"]), []
-        properties = tool.definition.schema.properties if tool else {}
-        for name in properties | step["arguments"]:
-            form = form if isinstance(form := properties.get(name), dict) else {}
-            value = step["arguments"].get(name, "")
-            if isinstance(value, dict) and value.keys() == {FROM_KEY}:
-                mode, text = FROM_KEY, _shown(value[FROM_KEY])
-            elif name not in step["arguments"]:
-                mode, text = "text" if form.get("type") == "string" else "json", ""
-            else:  # An empty field leaves the argument out, so an empty text is shown in quotes.
-                mode, text = (
-                    ("text", value)
-                    if value and isinstance(value, str)
-                    else ("json", msgspec.json.encode(value).decode())
-                )
-            is_required = bool(tool and name in tool.definition.body.get("inputSchema", {}).get("required", ()))
-            rows.append(
-                {
-                    "name": name,
-                    "mode": mode,
-                    "text": text,
-                    "is_required": is_required,
-                    "about": form.get("description", ""),
-                }
-            )
-        return step | {"rows": rows, "grade": tool and tool.grade}
-
     def post(self, request: HttpRequest, skill: Skill) -> HttpResponse:
         require_permission(self.actor, Verb.CHANGE if skill.pk else Verb.ADD, skill)
-        self._read(skill)
-        if (removed := self.get_posted_text("remove")).isdecimal():
-            skill.steps = [step for number, step in enumerate(skill.steps) if number != int(removed)]
-        elif (raised := self.get_posted_text("raise")).isdecimal() and 0 < (at := int(raised)) < len(skill.steps):
-            skill.steps.insert(at - 1, skill.steps.pop(at))
-        elif "add" in request.POST and (name := self.get_posted_text("tool")):
-            self._add_named(skill, name)
+        self._read_draft(skill)
+        index_to_remove = parse_number(self.get_posted_text("remove"))
+        index_to_move_up = parse_number(self.get_posted_text("raise"))
+        tool_name = self.get_posted_text("tool")
+        if index_to_remove is not None:
+            skill.steps = [step for index, step in enumerate(skill.steps) if index != index_to_remove]
+        elif index_to_move_up and index_to_move_up < len(skill.steps):
+            skill.steps.insert(index_to_move_up - 1, skill.steps.pop(index_to_move_up))
+        elif "add" in request.POST and tool_name:
+            self._add_tool_step(skill, tool_name)
         elif "save" in request.POST:
-            try:
-                skill.changed_tools = []
-                edits.save(skill, by=self.actor)
-                messages.success(request, _("The skill is saved. Grant it to a role, like a tool."))
-                return redirect(get_page_url(skill))
-            except ValidationError as refusal:
-                if isinstance(refusal, Conflict):  # The draft keeps its revision, so it can never replace theirs.
-                    advice = _("This draft cannot be saved over theirs. Open the skill again, and repeat your changes.")
-                    messages.error(request, advice)
-                for field, texts in refusal.update_error_dict({}).items():
-                    label = "".join(f"{each.verbose_name}: " for each in Skill._meta.fields if each.name == field)
-                    messages.error(request, label + " ".join(ValidationError(texts).messages))
+            return self._save(skill)
         return self.get(request, skill)
 
-    def _add_named(self, skill: Skill, name: str) -> None:
+    def _read_draft(self, skill: Skill) -> None:
+        """Set the skill's fields to the posted ones, without saving it. A stored skill keeps its name."""
+        skill.name = skill.name or self.get_posted_text("name")
+        skill.description = self.get_posted_text("description")
+        skill.output = self.get_posted_text("output")
+        skill.revision = parse_number(self.get_posted_text("revision"), max_digits=9) or 0
+        skill.inputs = skill_draft.parse_inputs(self.request.POST, skill.inputs)
+        skill.steps = skill_draft.parse_steps(self.request.POST)
+
+    def _add_tool_step(self, skill: Skill, tool_name: str) -> None:
         policy = snapshot.get_snapshot()
         try:
-            tool = find_tool_by_either_name(policy, name, filter(is_in_catalogue, policy.tools))
-            if tool is None or tool.skill:
-                raise ValidationError(_('"%(name)s" does not exist.') % {"name": name})
-        except ValidationError as refusal:
-            messages.error(self.request, " ".join(refusal.messages))
+            tool = find_tool_by_either_name(policy, tool_name, filter(is_in_catalogue, policy.tools))
+        except ValidationError as error:
+            show_error(self.request, error)
+            return
+        if tool is None or tool.skill:
+            messages.error(self.request, _('"%(name)s" does not exist.') % {"name": tool_name})
         else:
-            self._add_step(skill, tool.server.slug, tool.name, {})
+            _add_step(skill, tool.server.slug, tool.name, {})
 
-    def _read(self, skill: Skill) -> None:
-        def rows(*names: str) -> Iterator[tuple[str, ...]]:
-            columns = (self.request.POST.getlist(name) for name in names)
-            return (tuple(cell.replace("\r\n", "\n") for cell in row) for row in zip(*columns, strict=False))
+    def _save(self, skill: Skill) -> HttpResponse:
+        skill.changed_tools = []  # A save accepts the changes to its tools.
+        try:
+            edits.save(skill, by=self.actor)
+        except ValidationError as error:
+            self._show_save_errors(error)
+            return self.get(self.request, skill)
+        messages.success(self.request, _("The skill is saved. Grant it to a role, like a tool."))
+        return redirect(get_page_url(skill))
 
-        skill.name, skill.description, skill.output = (
-            skill.name or self.get_posted_text("name"),
-            self.get_posted_text("description"),
-            self.get_posted_text("output"),
-        )
-        skill.revision = int(revision) if (revision := self.get_posted_text("revision")[:9]).isdecimal() else 0
-        stored, skill.inputs, skill.steps = skill.inputs, {}, []
-        for name, kind, about, default in rows("input", "input_type", "input_about", "input_default"):
-            if name := name.strip():
-                more = {
-                    key: value for key, value in stored.get(name, {}).items() if key not in ("description", "default")
-                }
-                form = skill.inputs[name] = more | {"type": kind} | ({"description": about} if about else {})
-                if default or stored.get(name, {}).get("default") == "":
-                    form["default"] = parse_typed_value(default, kind)
-        for number, (its_id, server, tool) in enumerate(rows("step", "step_server", "step_tool")):
-            given = rows(f"argument_{number}", f"mode_{number}", f"value_{number}")
-            arguments = {
-                name: {FROM_KEY: text.strip()}
-                if mode == FROM_KEY
-                else text
-                if mode == "text"
-                else parse_typed_value(text)
-                for name, mode, text in given
-                if text
-            }
-            skill.steps.append({"id": its_id.strip(), "server": server, "tool": tool, "arguments": arguments})
+    def _show_save_errors(self, error: ValidationError) -> None:
+        if isinstance(error, Conflict):  # The draft keeps its revision, so it can never replace theirs.
+            advice = _("This draft cannot be saved over theirs. Open the skill again, and repeat your changes.")
+            messages.error(self.request, advice)
+        labels = {field.name: f"{field.verbose_name}: " for field in Skill._meta.fields}
+        for field_name, field_errors in error.update_error_dict({}).items():
+            messages.error(self.request, labels.get(field_name, "") + format_error(ValidationError(field_errors)))
+
+
+def _add_session_steps(skill: Skill, session: Session) -> None:
+    """Add a step for each tool call of the session that succeeded, with its arguments if they were recorded in full."""
+    for event in load_timeline(session, 0):
+        is_tool_call = event.record.get("type") == ToolKind.TOOL and event.server != SKILLS_SERVER
+        if is_tool_call and event.outcome == Outcome.OK:
+            arguments = event.record["arguments"] if can_run_again(event.record) else {}
+            _add_step(skill, event.server or "", event.tool or "", arguments)
+
+
+def _add_step(skill: Skill, server: str, tool: str, arguments: Json) -> None:
+    """Append a step whose id is made from its tool's name, unless the skill has the most steps that it may have."""
+    stem = "_".join(split_words(tool))[:40].lstrip("0123456789_") or "step"
+    taken_ids = {step["id"] for step in skill.steps}
+    new_step = {
+        "id": find_free_name(stem, lambda name: name in taken_ids, separator="_"),
+        "server": server,
+        "tool": tool,
+        "arguments": {name: escape_literal(value) for name, value in arguments.items()},
+    }
+    skill.steps = [*skill.steps, new_step][:MAX_STEPS]

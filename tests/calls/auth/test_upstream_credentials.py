@@ -9,7 +9,7 @@ import pytest
 
 from bench.ports import free_port
 from mcpcenter.actions.credentials.secrets import store_secret
-from mcpcenter.console.admin_base.model_admin import get_page_url
+from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Account, Channel, Delivery, Server
 from mcpcenter.notify import alerts
 from mcpcenter.notify.messages import build_message

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from django.utils.timezone import now
 
 from mcpcenter import tasks
-from mcpcenter.console.admin_base.model_admin import get_page_url
+from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Channel, CheckResult, Delivery, Progress, Server
 from mcpcenter.notify import alerts
 from mcpcenter.notify.messages import build_message

@@ -10,8 +10,21 @@ from mcpcenter.actions.changes import record_change
 from mcpcenter.actions.credentials import server_accounts
 from mcpcenter.actions.credentials.typed_credentials import extract_credentials
 from mcpcenter.actions.people import sign_in_providers, tokens, users
+from mcpcenter.actions.row_locks import lock_row
 from mcpcenter.actions.rows import write_row
-from mcpcenter.models import Approval, AuditedModel, Channel, Controls, Provider, Role, Secret, Server, Tool, User
+from mcpcenter.models import (
+    Approval,
+    AuditedModel,
+    Channel,
+    Check,
+    Controls,
+    Provider,
+    Role,
+    Secret,
+    Server,
+    Tool,
+    User,
+)
 from mcpcenter.models.servers import AUTH_FIELDS
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.queries.auth.actor import Actor
@@ -74,6 +87,8 @@ def delete(row: AuditedModel, *, by: Actor) -> None:
         if isinstance(row, Role):
             name_references.detach_role_names({row.name}, by=by)
         for gone in [*list_dependents(row), row]:
+            if isinstance(gone, Server | Check):
+                lock_row(gone)  # The results of checks are stored without the log's lock.
             record_change("deleted", gone, gone.get_recorded_state(), None, by=by)
         row.delete()
 

@@ -5,7 +5,19 @@ from typing import Any
 
 from audit.models import Event
 from mcpcenter.actions.changes import delete_rows, recorded_change
-from mcpcenter.models import AuditedModel, Channel, CheckResult, Credential, Provider, Server, Skill, Tally, Token, Tool
+from mcpcenter.models import (
+    AuditedModel,
+    Channel,
+    CheckResult,
+    Credential,
+    Progress,
+    Provider,
+    Server,
+    Skill,
+    Tally,
+    Token,
+    Tool,
+)
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.tools.name_matching import format_exposed_prefix
 from mcpcenter.queries.auth.actor import Actor
@@ -51,6 +63,8 @@ def detach_role_names(names: Collection[str], *, by: Actor) -> None:
 
 def clear_reused_name(server: Server, *, by: Actor) -> None:
     """Remove what an earlier server has left under the names that a new one uses."""
+    # A rollup locks this row too. So it either ends before this, or sees the new server and removes what it stored.
+    Progress.objects.select_for_update().get_or_create(name="figures")
     Tally.objects.filter(server=server.slug).delete()
     _remove_credentials(server, by)
 

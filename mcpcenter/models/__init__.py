@@ -8,6 +8,7 @@ from mcpcenter.models.checks import Check, CheckResult
 from mcpcenter.models.controls import Controls
 from mcpcenter.models.credentials import Account, Credential
 from mcpcenter.models.events import Call, Change
+from mcpcenter.models.job_status import JobStatus
 from mcpcenter.models.kept_results import KeptResult
 from mcpcenter.models.leases import Lease
 from mcpcenter.models.log_verifications import Verification
@@ -48,6 +49,7 @@ __all__ = [
     "Grant",
     "Health",
     "Identity",
+    "JobStatus",
     "KeptResult",
     "Lease",
     "Limit",

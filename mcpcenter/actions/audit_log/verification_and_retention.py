@@ -1,4 +1,4 @@
-"""Verifying the log, and archiving its old events."""
+"""This module verifies the audit log, and moves its old events to the archive."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -20,21 +20,21 @@ VERIFICATION_INTERVAL = timedelta(days=1)
 
 
 def verify_log(
-    advance: ProgressCallback = lambda done, total: None, more_checkpoints: Iterable[Path] = ()
+    on_progress: ProgressCallback = lambda done, total: None, more_checkpoints: Iterable[Path] = ()
 ) -> Verification:
+    """Check the log and its archive against the chain and the checkpoints, and store and return the result."""
     events = Head.objects.get().seq
-    found = "\n".join(
-        fault.text for fault in islice(find_integrity_problems(advance, more_checkpoints), MAX_REPORTED_ERRORS)
-    )
-    return Verification.objects.create(events=events, fault=found)
+    problems = islice(find_integrity_problems(on_progress, more_checkpoints), MAX_REPORTED_ERRORS)
+    return Verification.objects.create(events=events, fault="\n".join(problem.text for problem in problems))
 
 
 def verify_and_archive_if_due() -> None:
+    """Verify the log once a day and, if it is intact, archive the events that are past their retention."""
     if Verification.objects.filter(at__gt=now() - VERIFICATION_INTERVAL, is_scheduled=True).exists():
         return
     verification = verify_log()
     Verification.objects.filter(pk=verification.pk).update(is_scheduled=True)
     if settings.RETENTION_DAYS and not verification.fault:
-        before = now() - timedelta(days=settings.RETENTION_DAYS)
-        while moved := retention.archive_before(before, below_seq=Progress.get_position("figures")):
-            record_event("log.archived", by=CENTER_ACTOR, events=moved)
+        cutoff = now() - timedelta(days=settings.RETENTION_DAYS)
+        while archived := retention.archive_before(cutoff, below_seq=Progress.get_position("figures")):
+            record_event("log.archived", by=CENTER_ACTOR, events=archived)

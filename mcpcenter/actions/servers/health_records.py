@@ -1,6 +1,12 @@
-"""Keeping what was heard from a server. This is observation, not change, so it is not in the log."""
+"""This module stores the results of checks, and servers' activity.
 
-from audit.log import log_transaction
+These are observations and not changes, so they are not in the audit log and do not take its lock. Each locks the row
+that it is about instead, which keeps that row from being deleted meanwhile.
+"""
+
+from django.db import transaction
+
+from mcpcenter.actions.row_locks import lock_row
 from mcpcenter.actions.trimming import delete_all_but_latest
 from mcpcenter.models import Activity, CheckResult, Health, Server
 from mcpcenter.queries.checks import select_results
@@ -10,28 +16,33 @@ MAX_DETAIL_LENGTH = 2000
 
 
 def save_health(result: Health) -> Health:
+    """Store a health check's result, unless its server has been deleted, and return it."""
     result.detail = result.detail[-MAX_DETAIL_LENGTH:].replace("\0", "")
-
-    with log_transaction():
-        if Server.objects.filter(pk=result.server_id).exists():
+    with transaction.atomic():
+        if lock_row(result.server):
             result.save()
             delete_all_but_latest(Health.objects.filter(server=result.server), MAX_RESULTS_KEPT)
     return result
 
 
 def save_check_result(result: CheckResult) -> CheckResult:
+    """Store a check's result, unless its check or server has been deleted, and return it."""
     result.detail = result.detail[:MAX_DETAIL_LENGTH].replace("\0", "")
     subject = result.of or result.server
     assert subject
-    with log_transaction():
-        if type(subject).objects.filter(pk=subject.pk).exists():
+    with transaction.atomic():
+        if all(lock_row(row) for row in (result.server, result.of) if row):
             result.save()
             delete_all_but_latest(select_results(subject), MAX_RESULTS_KEPT)
     return result
 
 
 def save_activity(slug: str, sessions: int, output: str) -> None:
-    with log_transaction():
-        if server := Server.objects.filter(slug=slug).first():
-            seen = {"sessions": sessions} | ({"output": output} if output else {})
-            Activity.objects.update_or_create(server=server, defaults=seen)
+    """Store a server's number of open sessions, and its latest output if it has any."""
+    fields: dict[str, int | str] = {"sessions": sessions}
+    if output:
+        fields["output"] = output
+    with transaction.atomic():
+        server = Server.objects.filter(slug=slug).first()
+        if server and lock_row(server):
+            Activity.objects.update_or_create(server=server, defaults=fields)

@@ -1,4 +1,4 @@
-"""Readiness and metrics."""
+"""This module serves `/healthz` for load balancers, and `/metrics` for Prometheus."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,9 +18,11 @@ from mcpcenter.calls.service import CallService
 from mcpcenter.models import Alert, Approval, Server
 from mcpcenter.queries.audit_log.call_stats import sum_recent_stats
 from mcpcenter.queries.auth.permissions import Verb, require_permission
+from mcpcenter.queries.worker_status import load_worker_status
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
+    """Answer with 200 if the database can be read, and with 503 if not."""
     try:
         Head.objects.get()
     except Error:
@@ -29,28 +31,59 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 
 class MetricsCollector(Collector):
+    """This collector works out every metric when Prometheus asks for it."""
+
     def collect(self) -> Iterator[Metric]:
-        calls = CounterMetricFamily(
-            "mcpcenter_calls", "Calls since this process started.", labels=["server", "outcome"]
-        )
-        for labels, count in (CallService.serving.outcome_counts if CallService.serving else {}).items():
-            calls.add_metric(labels, count)
-        yield calls
-        recent = sum_recent_stats()
-        for name, figure in (("p95_milliseconds", "p95_ms"), ("success_percent", "success")):
-            gauge = GaugeMetricFamily(
-                f"mcpcenter_{name}", "Of all processes' last 10 to 15 minutes.", labels=["server"]
-            )
-            for server, figures in recent.items():
-                if server and (value := getattr(figures, figure)) is not None:
-                    gauge.add_metric([server], value)
-            yield gauge
-        alerts = GaugeMetricFamily("mcpcenter_alert", "Conditions that hold.", labels=["condition", "about"])
-        for alert in Alert.objects.all():
-            alerts.add_metric([alert.condition, alert.about], 1)
-        yield alerts
+        yield _collect_call_counts()
+        yield from _collect_recent_stats()
+        yield _collect_alerts()
         pending = Approval.objects.filter(state=Approval.State.PENDING).count()
         yield GaugeMetricFamily("mcpcenter_pending_approvals", "Requests that wait for approvers.", pending)
+        yield from _collect_worker_status()
+
+
+def _collect_call_counts() -> Metric:
+    calls = CounterMetricFamily("mcpcenter_calls", "Calls since this process started.", labels=["server", "outcome"])
+    if CallService.serving:
+        for labels, count in CallService.serving.outcome_counts.items():
+            calls.add_metric(labels, count)
+    return calls
+
+
+def _collect_recent_stats() -> list[Metric]:
+    description = "Of all processes' last 10 to 15 minutes."
+    p95 = GaugeMetricFamily("mcpcenter_p95_milliseconds", description, labels=["server"])
+    success = GaugeMetricFamily("mcpcenter_success_percent", description, labels=["server"])
+    for server, stats in sum_recent_stats().items():
+        if server and stats.p95_ms is not None:
+            p95.add_metric([server], stats.p95_ms)
+        if server and stats.success is not None:
+            success.add_metric([server], stats.success)
+    return [p95, success]
+
+
+def _collect_alerts() -> Metric:
+    alerts = GaugeMetricFamily("mcpcenter_alert", "Conditions that hold.", labels=["condition", "about"])
+    for alert in Alert.objects.all():
+        alerts.add_metric([alert.condition, alert.about], 1)
+    return alerts
+
+
+def _collect_worker_status() -> Iterator[Metric]:
+    worker = load_worker_status()
+    yield GaugeMetricFamily("mcpcenter_worker_up", "Whether any background worker runs jobs.", int(worker.is_running))
+    yield GaugeMetricFamily(
+        "mcpcenter_worker_last_heartbeat_timestamp_seconds",
+        "When a background worker last reported, or 0.",
+        worker.last_heartbeat.timestamp() if worker.last_heartbeat else 0,
+    )
+    yield CounterMetricFamily(
+        "mcpcenter_worker_restarts", "Workers replaced after they ended or hung.", worker.restarts
+    )
+    failures = CounterMetricFamily("mcpcenter_job_failures", "Failed runs of background jobs.", labels=["name"])
+    for job in worker.jobs:
+        failures.add_metric([job.name], job.failures)
+    yield failures
 
 
 class Metrics(StrictQueryView):

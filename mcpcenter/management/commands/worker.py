@@ -1,14 +1,37 @@
+"""The `worker` command runs the background worker without the web server."""
+
 import os
+import signal
+from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
+from django.conf import settings
 from django.utils.module_loading import import_string
 
 from mcpcenter.management.base import CenterCommand
+from mcpcenter.management.worker_supervisor import prepare_to_fork, supervise
 
 
 class Command(CenterCommand):
     help = "Run the Celery worker and its schedule. `serve` starts one by itself."
 
-    def handle(self, *args: Any, **options: Any) -> None:
-        os.nice(5)  # Calls come first.
-        import_string("mcpcenter.tasks.work")()
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        # The supervisor passes this to the child process that does the work.
+        parser.add_argument("--supervised", choices=["first", "replacement"], help=SUPPRESS)
+
+    def handle(self, *args: Any, supervised: str | None, **options: Any) -> None:
+        if supervised:
+            os.nice(5)  # Calls come first.
+            # Celery is imported only here, so that `serve` and the supervisor do not carry it.
+            import_string("mcpcenter.tasks.worker.run_worker")(is_replacement=supervised == "replacement")
+        else:
+            prepare_to_fork()
+            supervise(_open_stop_pipe(), grace_seconds=settings.STOP_SECONDS)
+
+
+def _open_stop_pipe() -> int:
+    """Return a file descriptor that becomes readable when this process gets a stop signal."""
+    read_fd, write_fd = os.pipe()
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, lambda *_: os.write(write_fd, b"\0"))
+    return read_fd

@@ -11,9 +11,9 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from mcpcenter import tasks
 from mcpcenter.actions.operations.database_copy import use_data_folder
 from mcpcenter.actions.operations.installation import migrate, prepare_installation
+from mcpcenter.tasks import jobs
 from tests.support import make_sample
 from tests.support.hosts import get_text
 from tests.support.installation import POSTGRESQL_URL
@@ -108,7 +108,7 @@ def test_scheduled_work_runs_once_however_many_are_sent_it(database, monkeypatch
     runs = []
     monkeypatch.setattr("mcpcenter.notify.alerts.update_alerts", lambda: runs.append(1))
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda _: tasks.watch(), range(8)))
+        list(threads.map(lambda _: jobs.update_alerts(), range(8)))
     assert runs == [1]
 
 

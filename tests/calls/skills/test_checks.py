@@ -8,19 +8,20 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils.timezone import now
 
-from mcpcenter import tasks
 from mcpcenter.console.links import get_page_url
-from mcpcenter.models import Channel, CheckResult, Delivery, Progress, Server
+from mcpcenter.models import Channel, CheckResult, Delivery, Server
 from mcpcenter.notify import alerts
 from mcpcenter.notify.messages import build_message
 from mcpcenter.policyfile.export import export_policy
 from mcpcenter.policyfile.yaml_nodes import PolicyError
 from mcpcenter.queries.checks import iter_due_checks
+from mcpcenter.tasks import jobs
 from tests.calls.skills.test_skills import skill, step
 from tests.servers.oauth_shop import OAuthShop
 from tests.servers.shop import text_result
 from tests.support.asgi_server import AsgiServer
 from tests.support.center import apply_policy, make_browser, wait_for_event
+from tests.support.jobs import run_job
 from tests.support.waiting import wait_until
 
 
@@ -38,8 +39,7 @@ def checked(shop, *steps, **check):
 
 
 def sweep():
-    Progress.objects.filter(name="run_checks").delete()
-    tasks.run_checks()
+    run_job(jobs.start_checks)
 
 
 def test_a_check_fails_naming_the_step_when_an_answer_changes_and_its_owner_is_told(

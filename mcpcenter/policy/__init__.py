@@ -1,1 +1,1 @@
-"""Decisions, as pure functions of a snapshot of the policy."""
+"""This package makes every policy decision, as pure functions of a snapshot. It needs neither Django nor a database."""

@@ -1,4 +1,4 @@
-"""Who may approve a tool's calls, and where too few can."""
+"""This module finds who may approve a tool's calls, and the tools that have too few approvers."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,6 +13,8 @@ from mcpcenter.policy.types import Verdict
 
 @dataclass(frozen=True, slots=True)
 class ApproverShortage:
+    """This names a tool that a member is granted, but whose calls too few others could approve."""
+
     tool: Tool
     member: str
     needed: int
@@ -20,25 +22,30 @@ class ApproverShortage:
 
 
 def find_approving_roles(snapshot: Snapshot, tool: Tool) -> frozenset[str]:
-    """Those who name the tool take it over from those who approve its whole server."""
-    of_server = [approver for approver in snapshot.approvers if approver.server in (None, tool.server.slug)]
-    naming = [each for each in of_server if each.tools.covers(tool.server.slug, tool.name, tool.exposed_name)]
-    return frozenset(approver.role for approver in naming or of_server if naming or not approver.tools)
+    """Return the roles that approve the tool. Those that name it replace those that approve its whole server."""
+    approvers = [approver for approver in snapshot.approvers if approver.server in (None, tool.server.slug)]
+    names = (tool.server.slug, tool.name, tool.exposed_name)
+    naming_roles = frozenset(approver.role for approver in approvers if approver.tools.covers(*names))
+    return naming_roles or frozenset(approver.role for approver in approvers if not approver.tools)
 
 
 def can_approve_as(member: Member, roles: frozenset[str], facts: Facts) -> bool:
+    """Return whether the member may review requests and currently has one of the roles."""
     return member.can_review and any(facts.now < member.roles.get(role, 0) for role in roles)
 
 
 def _find_role_holders(members: Iterable[Member], roles: frozenset[str], facts: Facts) -> set[int]:
-    return {one.id for one in members if not roles.isdisjoint(one.roles) and can_approve_as(one, roles, facts)}
+    candidates = (member for member in members if not roles.isdisjoint(member.roles))
+    return {member.id for member in candidates if can_approve_as(member, roles, facts)}
 
 
 def _adjust_for_requester(requester: Member, holders: set[int], confirms: bool) -> set[int]:
+    """Leave the requester out of the approvers, or add them if the terms let requesters confirm."""
     return holders | {requester.id} if confirms and requester.can_review else holders - {requester.id}
 
 
 def find_approver_ids(snapshot: Snapshot, tool: Tool, requester_id: int, facts: Facts) -> set[int]:
+    """Return the ids of the members who may approve this requester's call to the tool."""
     holders = _find_role_holders(snapshot.members.values(), find_approving_roles(snapshot, tool), facts)
     return _adjust_for_requester(
         snapshot.members[requester_id], holders, snapshot.get_approval_terms(tool).requester_confirms
@@ -46,26 +53,44 @@ def find_approver_ids(snapshot: Snapshot, tool: Tool, requester_id: int, facts: 
 
 
 def find_approver_shortages(snapshot: Snapshot, facts: Facts) -> Iterator[ApproverShortage]:
-    """Each tool that some member is granted, and could not get approved."""
-    in_role, alike = defaultdict[str, list[Member]](list), {}
-    for one in snapshot.members.values():
-        if one.active and not one.stopped:
-            alike[tuple(one.grants), one.is_person, frozenset(one.roles.items())] = one
-            for role in one.roles:
-                in_role[role].append(one)
-    holders_of = cache(lambda roles: _find_role_holders((one for role in roles for one in in_role[role]), roles, facts))
-    grants = (grant for one in alike.values() for grant in snapshot.list_grants(one, facts.now))
-    most_by_grants = max((grant.approvals or 0 for grant in grants), default=0)
+    """Yield each tool that some member is granted and could not get approved."""
+    members_by_role = defaultdict[str, list[Member]](list)
+    # Members with the same grants and roles get the same decisions, so one of them stands for all.
+    representatives = {}
+    for member in snapshot.members.values():
+        if member.active and not member.stopped:
+            representatives[tuple(member.grants), member.is_person, frozenset(member.roles.items())] = member
+            for role in member.roles:
+                members_by_role[role].append(member)
+
+    @cache
+    def find_holders(roles: frozenset[str]) -> set[int]:
+        return _find_role_holders((member for role in roles for member in members_by_role[role]), roles, facts)
+
+    grants = (grant for member in representatives.values() for grant in snapshot.list_grants(member, facts.now))
+    max_grant_approvals = max((grant.approvals or 0 for grant in grants), default=0)
     for tool in snapshot.tools:
-        terms = snapshot.get_approval_terms(tool)
-        most = max([terms.approvals, most_by_grants, *(rule.approvals or 0 for rule in tool.rules)])
-        if not most or len(holders := holders_of(find_approving_roles(snapshot, tool))) > most:
+        grade_approvals = snapshot.get_approval_terms(tool).approvals
+        max_approvals = max(grade_approvals, max_grant_approvals, *(rule.approvals or 0 for rule in tool.rules))
+        if not max_approvals:
             continue
-        for member in alike.values():
-            decision = decide(snapshot, DecisionRequest(Caller(member.id), tool), facts)
-            by_rules = (rule.approvals or 0 for rule in tool.rules if rule.role in (None, *member.roles))
-            needed = max([decision.approvals, *by_rules])
-            approvers = len(_adjust_for_requester(member, holders, terms.requester_confirms))
-            if decision.verdict is not Verdict.DENY and approvers < needed:
-                yield ApproverShortage(tool, member.name, needed, approvers)
+        holders = find_holders(find_approving_roles(snapshot, tool))
+        if len(holders) > max_approvals:  # There are enough even if the requester is one of them.
+            continue
+        for member in representatives.values():
+            if shortage := _find_shortage(snapshot, tool, member, holders, facts):
+                yield shortage
                 break
+
+
+def _find_shortage(
+    snapshot: Snapshot, tool: Tool, member: Member, holders: set[int], facts: Facts
+) -> ApproverShortage | None:
+    """Return the shortage if the member is granted the tool and a call could need more approvers than they have."""
+    decision = decide(snapshot, DecisionRequest(Caller(member.id), tool), facts)
+    if decision.verdict is Verdict.DENY:
+        return None
+    rule_approvals = (rule.approvals or 0 for rule in tool.rules if rule.role in (None, *member.roles))
+    needed = max([decision.approvals, *rule_approvals])
+    approvers = _adjust_for_requester(member, holders, snapshot.get_approval_terms(tool).requester_confirms)
+    return ApproverShortage(tool, member.name, needed, len(approvers)) if len(approvers) < needed else None

@@ -1,4 +1,4 @@
-"""The one function that makes every decision."""
+"""`decide` makes every decision about what a caller may see or call. Whatever no grant allows is denied."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -23,6 +23,7 @@ MAX_CACHED_VISIBILITY_KEYS = 256
 
 
 def decide(snapshot: Snapshot, request: DecisionRequest, facts: Facts) -> Decision:
+    """Return whether the request is allowed, held for approval or denied, and why."""
     decision = _decide(snapshot, request, facts)
     if request.caller.is_unattended and decision.verdict is not Verdict.DENY:
         assert request.tool
@@ -32,19 +33,23 @@ def decide(snapshot: Snapshot, request: DecisionRequest, facts: Facts) -> Decisi
 
 
 def _decide_by_steps(snapshot: Snapshot, caller: Caller, skill: Skill, granted: Decision, facts: Facts) -> Decision:
-    """It does not start what it could not finish. Approvals are for its steps, each with its exact arguments."""
+    """Deny a skill if any step would be denied, so that it never starts what it cannot finish.
+
+    The skill itself is never held. Each step is approved by itself, with its exact arguments.
+    """
     for step in skill.steps:
-        if (decision := decide(snapshot, DecisionRequest(caller, step.tool), facts)).verdict is Verdict.DENY:
-            about = {"step": step.id, "tool": step.label, "cause": decision.reason.code}
-            return build_denial(ReasonCode.STEP_REFUSED, decision.source, **decision.reason.details, **about)
+        decision = decide(snapshot, DecisionRequest(caller, step.tool), facts)
+        if decision.verdict is Verdict.DENY:
+            step_details = {"step": step.id, "tool": step.label, "cause": decision.reason.code}
+            return build_denial(ReasonCode.STEP_REFUSED, decision.source, **decision.reason.details, **step_details)
     return Decision(Verdict.ALLOW, GRANTED, granted.source)
 
 
 def _decide(snapshot: Snapshot, request: DecisionRequest, facts: Facts) -> Decision:
-    caller, tool = request.caller, request.tool
-    if code := find_caller_error(snapshot, caller, facts) or find_stop_reason(
-        snapshot, snapshot.members[caller.member_id]
-    ):
+    """Check the caller, the grants, the tool and then the call. The first denial is the answer."""
+    caller = request.caller
+    tool = request.tool
+    if code := _find_caller_block(snapshot, caller, facts):
         return build_denial(code, role=caller.role)
     if tool is None:
         return build_denial(ReasonCode.NO_SUCH_TOOL)
@@ -62,63 +67,75 @@ def _decide(snapshot: Snapshot, request: DecisionRequest, facts: Facts) -> Decis
         return build_denial(code, server=tool.server.slug)
     if request.arguments is None:
         return decision
-    if problems := tool.definition.schema.list_errors(request.arguments):
-        return build_denial(ReasonCode.BAD_ARGUMENTS, problems="; ".join(problems))
-    if code := _find_write_back_error(request.arguments):
+    return _decide_call(snapshot, caller, tool, request.arguments, decision, facts)
+
+
+def _decide_call(
+    snapshot: Snapshot, caller: Caller, tool: Tool, arguments: Json, decision: Decision, facts: Facts
+) -> Decision:
+    """Check one call to a granted tool against its schema, its rules, the member's credentials and the limits."""
+    if errors := tool.definition.schema.list_errors(arguments):
+        return build_denial(ReasonCode.BAD_ARGUMENTS, problems="; ".join(errors))
+    if code := _find_write_back_error(arguments):
         return build_denial(code)
+    member = snapshot.members[caller.member_id]
     if tool.rules:
-        decision = _decide_by_rules(decision, tool, request.arguments, snapshot.members[caller.member_id], facts)
-    if (
-        decision.verdict is not Verdict.DENY
-        and not tool.server.required_credentials <= snapshot.members[caller.member_id].credential_names
-    ):
+        decision = _decide_by_rules(decision, tool, arguments, member, facts)
+        if decision.verdict is Verdict.DENY:
+            return decision
+    if not tool.server.required_credentials <= member.credential_names:
         return build_denial(ReasonCode.NO_CREDENTIAL, server=tool.server.slug)
-    if facts.usage and decision.verdict is not Verdict.DENY:
-        for limit in list_applicable_limits(snapshot, caller, tool, facts):
-            used = facts.usage.get(limit.build_counter_key(caller.member_id, caller.token_id))
-            if used and used.amount >= limit.max_amount and facts.now < used.window_end:
-                code = ReasonCode.OVER_BUDGET if limit.is_budget else ReasonCode.RATE_LIMITED
-                return build_denial(
-                    code,
-                    limit,
-                    most=limit.max_amount,
-                    seconds=limit.seconds,
-                    retry_after=ceil(used.window_end - facts.now),
-                )
-    return decision
+    return _find_limit_denial(snapshot, caller, tool, facts) or decision
+
+
+def _find_limit_denial(snapshot: Snapshot, caller: Caller, tool: Tool, facts: Facts) -> Decision | None:
+    """Return a denial if the caller has used up one of the tool's limits."""
+    if not facts.usage:
+        return None
+    for limit in list_applicable_limits(snapshot, caller, tool, facts):
+        usage = facts.usage.get(limit.build_counter_key(caller.member_id, caller.token_id))
+        if usage and usage.amount >= limit.max_amount and facts.now < usage.window_end:
+            code = ReasonCode.OVER_BUDGET if limit.is_budget else ReasonCode.RATE_LIMITED
+            retry_after = ceil(usage.window_end - facts.now)
+            return build_denial(code, limit, most=limit.max_amount, seconds=limit.seconds, retry_after=retry_after)
+    return None
 
 
 def _find_write_back_error(arguments: Json) -> ReasonCode | None:
-    """Writing back a result that the center masked or cut would destroy what the model has not seen."""
+    """Refuse arguments that hold a masked or paged result.
+
+    Writing one back would destroy what the model has not seen.
+    """
     encoded = msgspec.json.encode(arguments)
     if MASKED_FILE.encode() in encoded:
         return ReasonCode.HOLDS_A_MASK
     if b"MCP Center" not in encoded:
         return None
     text = encoded.decode()
-    return ReasonCode.HOLDS_A_MASK if MASK in text else ReasonCode.HOLDS_A_PAGE if PAGE_NOTICE.search(text) else None
+    if MASK in text:
+        return ReasonCode.HOLDS_A_MASK
+    return ReasonCode.HOLDS_A_PAGE if PAGE_NOTICE.search(text) else None
 
 
 def list_applicable_limits(snapshot: Snapshot, caller: Caller, tool: Tool, facts: Facts) -> list[Limit]:
+    """Return the tool's limits that are for everyone or for one of the caller's roles."""
     return [limit for limit in tool.limits if _applies_to_member(limit.role, snapshot.members[caller.member_id], facts)]
 
 
 def _applies_to_member(role: str | None, member: Member, facts: Facts) -> bool:
-    """Like a deny, a role's rules and limits hold for its members at every address."""
+    """Return whether a rule or limit for this role applies. Like a deny, it does so at every address."""
     return role is None or facts.now < member.roles.get(role, 0)
 
 
 def _decide_by_rules(decision: Decision, tool: Tool, arguments: Json, member: Member, facts: Facts) -> Decision:
+    """Tighten the decision by each rule that fails. A rule never lowers the approvals that are needed."""
     for rule in tool.rules:
         can_matter = rule.approvals is None or rule.approvals > decision.approvals or isinstance(decision.source, Grant)
-        if (
-            can_matter
-            and _applies_to_member(rule.role, member, facts)
-            and (miss := _find_violation(rule, tool, arguments))
-        ):
-            reason = Reason(
-                ReasonCode.RULE_FAILED, {"argument": rule.argument, "fault": miss.code, "detail": miss.detail}
-            )
+        if not can_matter or not _applies_to_member(rule.role, member, facts):
+            continue
+        if violation := _find_violation(rule, tool, arguments):
+            details = {"argument": rule.argument, "fault": violation.code, "detail": violation.detail}
+            reason = Reason(ReasonCode.RULE_FAILED, details)
             if rule.approvals is None:
                 return Decision(Verdict.DENY, reason, rule)
             decision = Decision(Verdict.HOLD, reason, rule, max(rule.approvals, decision.approvals))
@@ -126,36 +143,49 @@ def _decide_by_rules(decision: Decision, tool: Tool, arguments: Json, member: Me
 
 
 def _find_violation(rule: Rule, tool: Tool, arguments: Json) -> Violation | None:
+    """Return why the rule's argument fails it, or None if every value at its path passes."""
     values = find_argument_values(arguments, rule.steps, tool.definition.body["inputSchema"])
     if isinstance(values, Violation):
         return values
     for value in values:
-        if miss := (None if rule.if_present else Violation(ABSENT)) if value is None else rule.check(value):
-            return miss
+        if value is None:
+            if not rule.if_present:
+                return Violation(ABSENT)
+        elif violation := rule.check(value):
+            return violation
     return None
 
 
 def list_usable_tools(snapshot: Snapshot, caller: Caller, facts: Facts) -> Iterator[tuple[Tool, Decision]]:
-    """Each shelf remembers `decide`'s answers, for all who have the same grants on it."""
-    if isinstance(standing := build_visibility_key(snapshot, caller, facts), ReasonCode):
+    """Yield each tool that the caller may see, with its decision.
+
+    The answers are cached for each server, and shared by all callers who have the same grants on it.
+    """
+    visibility = build_visibility_key(snapshot, caller, facts)
+    if isinstance(visibility, ReasonCode):
         return
-    by_server = defaultdict[str | None, list[Grant]](list)
-    for grant in standing.grants:
-        by_server[grant.server].append(grant)
-    for slug, shelf in snapshot.tools_by_server.items():
-        if grants := by_server.get(slug, []) + by_server[None]:
-            key = standing if slug == SKILLS_SERVER else standing._replace(grants=tuple(grants))
-            if (usable := shelf.usable_by_visibility.get(key)) is None:
-                decided = ((tool, decide(snapshot, DecisionRequest(caller, tool), facts)) for tool in shelf.tools)
-                usable = [(tool, decision) for tool, decision in decided if decision.verdict is not Verdict.DENY]
-                if len(shelf.usable_by_visibility) >= MAX_CACHED_VISIBILITY_KEYS:
-                    shelf.usable_by_visibility.clear()
-                shelf.usable_by_visibility[key] = usable
-            yield from usable
+    grants_by_server = defaultdict[str | None, list[Grant]](list)
+    for grant in visibility.grants:
+        grants_by_server[grant.server].append(grant)
+    for slug, server_tools in snapshot.tools_by_server.items():
+        grants = grants_by_server.get(slug, []) + grants_by_server[None]
+        if not grants:
+            continue
+        # A skill's steps call other servers, so all of the caller's grants matter for it.
+        key = visibility if slug == SKILLS_SERVER else visibility._replace(grants=tuple(grants))
+        cache = server_tools.usable_by_visibility
+        usable = cache.get(key)
+        if usable is None:
+            decisions = ((tool, decide(snapshot, DecisionRequest(caller, tool), facts)) for tool in server_tools.tools)
+            usable = [(tool, decision) for tool, decision in decisions if decision.verdict is not Verdict.DENY]
+            if len(cache) >= MAX_CACHED_VISIBILITY_KEYS:
+                cache.clear()
+            cache[key] = usable
+        yield from usable
 
 
 class VisibilityKey(NamedTuple):
-    """All that `decide` reads of a caller: two with the same standing may see the same tools."""
+    """This holds all that `decide` reads of a caller. Callers with equal keys may see the same tools."""
 
     grants: tuple[Grant, ...]
     role: str | None
@@ -165,24 +195,36 @@ class VisibilityKey(NamedTuple):
 
 
 def build_visibility_key(snapshot: Snapshot, caller: Caller, facts: Facts) -> VisibilityKey | ReasonCode:
-    if code := find_caller_error(snapshot, caller, facts) or find_stop_reason(
-        snapshot, snapshot.members[caller.member_id]
-    ):
+    """Return the caller's key, or the reason why they may see no tools at all."""
+    if code := _find_caller_block(snapshot, caller, facts):
         return code
     token = snapshot.tokens.get(caller.token_id or 0)
-    narrowing = token and any(limits := (token.roles, token.servers, token.tools)) and limits
+    narrowing = None
+    if token and (token.roles or token.servers or token.tools):
+        narrowing = (token.roles, token.servers, token.tools)
     grants = tuple(snapshot.list_grants(snapshot.members[caller.member_id], facts.now))
-    return VisibilityKey(grants, caller.role, caller.is_local, caller.is_unattended, narrowing or None)
+    return VisibilityKey(grants, caller.role, caller.is_local, caller.is_unattended, narrowing)
+
+
+def _find_caller_block(snapshot: Snapshot, caller: Caller, facts: Facts) -> ReasonCode | None:
+    """Return the error or the stop that keeps this caller from every tool."""
+    return find_caller_error(snapshot, caller, facts) or find_stop_reason(snapshot, snapshot.members[caller.member_id])
 
 
 def find_stop_reason(snapshot: Snapshot, member: Member) -> ReasonCode | None:
-    """Unlike a caller's fault, a stop leaves hosts connected, so that they work again when it is lifted."""
+    """Return the emergency stop or unconfirmed restore that blocks the member's calls.
+
+    Unlike a caller's error, a stop leaves hosts connected, so that they work again when it is lifted.
+    """
     if snapshot.is_restored:
         return ReasonCode.RESTORED
-    return ReasonCode.CENTER_STOPPED if snapshot.stopped else ReasonCode.MEMBER_STOPPED if member.stopped else None
+    if snapshot.stopped:
+        return ReasonCode.CENTER_STOPPED
+    return ReasonCode.MEMBER_STOPPED if member.stopped else None
 
 
 def find_token_error(snapshot: Snapshot, token: Token | None, facts: Facts) -> ReasonCode | None:
+    """Return why the token cannot be used, or None if it can."""
     if token is None:
         return ReasonCode.TOKEN_UNKNOWN
     if not snapshot.members[token.member_id].active:
@@ -197,7 +239,7 @@ def find_token_error(snapshot: Snapshot, token: Token | None, facts: Facts) -> R
 
 
 def find_caller_error(snapshot: Snapshot, caller: Caller, facts: Facts) -> ReasonCode | None:
-    """Why this caller may use no tool at all."""
+    """Return what is wrong with the caller's token, account or role, or None if nothing is."""
     if caller.token_id is not None:
         if code := find_token_error(snapshot, snapshot.tokens.get(caller.token_id), facts):
             return code
@@ -214,8 +256,11 @@ def find_caller_error(snapshot: Snapshot, caller: Caller, facts: Facts) -> Reaso
 def _decide_by_grants(
     snapshot: Snapshot, caller: Caller, tool: Tool, grade: Grade, uri: str | None, facts: Facts
 ) -> Decision:
+    """Decide by the grant that needs the fewest approvals. A deny wins over every allow."""
     token = None if caller.token_id is None else snapshot.tokens[caller.token_id]
-    best, fewest, narrowed = None, 0, False
+    best_grant = None
+    fewest_approvals = 0
+    is_narrowed = False
     for grant in snapshot.list_grants(snapshot.members[caller.member_id], facts.now):
         if not _grant_covers(grant, tool, grade, uri):
             continue
@@ -224,19 +269,21 @@ def _decide_by_grants(
         if caller.role is not None and grant.role != caller.role:
             continue
         if token and not _is_within_token_scope(token, grant, tool):
-            narrowed = True
+            is_narrowed = True
             continue
         approvals = snapshot.terms[grade].approvals if grant.approvals is None else grant.approvals
-        if best is None or approvals < fewest:
-            best, fewest = grant, approvals
-    if best is None:
-        return build_denial(ReasonCode.TOKEN_NARROWED if narrowed else ReasonCode.NOT_GRANTED)
-    if fewest:
-        return Decision(Verdict.HOLD, Reason(ReasonCode.NEEDS_APPROVAL, {"grade": grade}), best, fewest)
-    return Decision(Verdict.ALLOW, GRANTED, best)
+        if best_grant is None or approvals < fewest_approvals:
+            best_grant = grant
+            fewest_approvals = approvals
+    if best_grant is None:
+        return build_denial(ReasonCode.TOKEN_NARROWED if is_narrowed else ReasonCode.NOT_GRANTED)
+    if fewest_approvals:
+        return Decision(Verdict.HOLD, Reason(ReasonCode.NEEDS_APPROVAL, {"grade": grade}), best_grant, fewest_approvals)
+    return Decision(Verdict.ALLOW, GRANTED, best_grant)
 
 
 def _grant_covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bool:
+    """Return whether the grant is about this tool. A server's instructions come with anything else of it."""
     if grant.server is not None and grant.server != tool.server.slug:
         return False
     if grant.up_to is not None and GRADE_RANKS[grade] > GRADE_RANKS[grant.up_to]:
@@ -250,6 +297,7 @@ def _grant_covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bo
 
 
 def _is_within_token_scope(token: Token, grant: Grant, tool: Tool) -> bool:
+    """Return whether the roles, servers and tools to which the token is narrowed let it use this grant."""
     return (
         (not token.roles or grant.role in token.roles)
         and (not token.servers or tool.server.slug in token.servers or tool.skill is not None)
@@ -262,6 +310,7 @@ def _is_within_token_scope(token: Token, grant: Grant, tool: Tool) -> bool:
 
 
 def _find_tool_error(tool: Tool, caller: Caller) -> ReasonCode | None:
+    """Return why a granted tool cannot be used now, or None if it can."""
     if not tool.server.enabled:
         return ReasonCode.SERVER_STOPPED
     if tool.server.load_error:

@@ -1,4 +1,4 @@
-"""What `decide` is asked, and what it answers."""
+"""These types are the question that `decide` is asked and the answer that it gives."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from mcpcenter.policy.types import Json, Verdict
 
 
 class ReasonCode(StrEnum):
+    """A code says why a call was allowed, held or refused. Hosts and the audit log see its value."""
+
     GRANTED = auto()
     NEEDS_APPROVAL = auto()
 
@@ -78,23 +80,27 @@ UNAUTHENTICATED_CODES = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Reason:
+    """A reason is a code with the details that its message shows."""
+
     code: ReasonCode
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """A member, through a token or in the console, perhaps in one role only."""
+    """A caller is a member who acts through a token or in the console, perhaps in one role only."""
 
     member_id: int
     token_id: int | None = None
     role: str | None = None
     is_local: bool | None = None  # Whether it comes through the client, for a local server. None asks about either.
-    is_unattended: bool = False  # A check that nobody watches.
+    is_unattended: bool = False  # Whether it is a scheduled check, which nobody watches.
 
 
 @dataclass(frozen=True, slots=True)
 class DecisionRequest:
+    """This asks whether a caller may call a tool with these arguments."""
+
     caller: Caller
     tool: Tool | None
     arguments: Json | None = None  # None asks whether the tool may be seen at all.
@@ -102,12 +108,16 @@ class DecisionRequest:
 
 @dataclass(frozen=True, slots=True)
 class Facts:
+    """Facts are what a decision depends on besides the policy. Passing them in keeps `decide` pure."""
+
     now: float
-    usage: UsageByCounter | None = None  # Without it, limits are not asked.
+    usage: UsageByCounter | None = None  # Without it, limits are not checked.
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """A decision is a verdict with its reason, the grant, rule or limit behind it, and the approvals it needs."""
+
     verdict: Verdict
     reason: Reason
     source: Grant | Rule | Limit | None = None

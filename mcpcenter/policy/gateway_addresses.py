@@ -1,4 +1,4 @@
-"""The gateway's addresses."""
+"""The gateway answers at `/mcp`, and at narrower addresses for one role, one server or one local server."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Name patterns, in which `*` stands for any text and everything else for itself."""
+"""In a name pattern, `*` stands for any text and every other character for itself."""
 
 import fnmatch
 import re
@@ -11,7 +11,7 @@ import re2
 
 
 def compile_re2(pattern: str) -> Any:
-    """An RE2 expression over UTF-8 bytes, which no text can make slow. Raises ValueError for a bad one."""
+    """Compile an RE2 expression over UTF-8 bytes, which no text can make slow. Raise ValueError for a bad one."""
     options = re2.Options()
     options.log_errors = False
     try:
@@ -25,12 +25,14 @@ def is_pattern(name: str) -> bool:
 
 
 def normalize_uri(uri: str) -> str:
-    """One form for the spellings that a server is likely to take as the same."""
+    """Return one form for all the spellings of a URI that a server is likely to treat as the same."""
     scheme, slashes, rest = unquote(re.split(r"[?#]", uri)[0]).replace("\\", "/").partition("://")
     return (scheme + slashes + re.sub(r"/+", "/", rest).strip("/")).casefold()
 
 
 class Patterns:
+    """This is a set of names and patterns. `name in patterns` says whether any of them matches."""
+
     __slots__ = ("_expressions", "_names", "texts")
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
@@ -51,11 +53,11 @@ class Patterns:
         return bool(self.texts)
 
     def matches_normalized_uri(self, uri: str) -> bool:
-        """For a deny, which must hold for every spelling."""
+        """Return whether any spelling of the URI matches. A deny must hold for all of them."""
         return normalize_uri(uri) in _build_normalized_patterns(self.texts)
 
     def covers(self, server: str, name: str, exposed_name: str) -> bool:
-        """Return whether a tool is named. Plain patterns know only the server's own name."""
+        """Return whether a tool is matched. Plain patterns compare only the server's own name for it."""
         return name in self
 
     def __contains__(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The policy at one version, as plain values. Times are seconds since the epoch."""
+"""A snapshot is the policy at one version, as plain values. Times are seconds since the epoch."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -19,6 +19,8 @@ ABSENT_STATES = (ToolState.EXPECTED, ToolState.GONE)
 
 @dataclass(frozen=True, slots=True)
 class ApprovalTerms:
+    """These terms say how many approvals a grade's calls need, and how long a request stays valid."""
+
     approvals: int = 0
     minutes_to_decide: int = 240
     minutes_to_run: int = 60
@@ -35,6 +37,8 @@ DEFAULT_APPROVAL_TERMS = {
 
 @dataclass(frozen=True, slots=True)
 class Server:
+    """This holds the settings of a server that decisions and result guards read."""
+
     slug: str
     enabled: bool = True
     local: bool = False
@@ -48,18 +52,22 @@ class Server:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A rule checks one argument, and refuses or holds a call whose value fails."""
+
     id: int
     argument: str
     steps: tuple[PathStep, ...]
     check: RuleCheck
     role: str | None = None
     if_present: bool = False
-    approvals: int | None = None  # None refuses.
+    approvals: int | None = None  # What a call that fails needs. None means that it is refused.
     is_slow: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """This is a tool, resource, prompt or skill, together with all the policy that is attached to it."""
+
     id: int
     server: Server
     kind: ToolKind
@@ -70,25 +78,25 @@ class Tool:
     definition: Definition
     rules: Sequence[Rule] = ()
     limits: Sequence[Limit] = ()
-    description: str = ""  # A reviewer's, in place of the server's.
+    description: str = ""  # A reviewer's text, which replaces the server's.
     max_result_chars: int = 0
     run_when_approved: bool = False
     skill: "Skill | None" = None
-    secret_arguments: Sequence[tuple[PathStep, ...]] = ()  # Never recorded.
+    secret_arguments: Sequence[tuple[PathStep, ...]] = ()  # The paths of the arguments that are never recorded.
 
     @property
     def section(self) -> str:
-        """The key under which a grant names it."""
+        """Return the key under which a grant names this tool."""
         return "skills" if self.skill else SECTION_BY_KIND[self.kind]
 
     @property
     def lists_output_schema(self) -> bool:
-        """Whether hosts are promised a structure. They are not if a result may come as pages of text."""
+        """Return whether hosts are promised a structured result. They are not if it may be paged as text."""
         return not self.max_result_chars and bool(self.definition.body.get("outputSchema"))
 
     @property
     def listed_definition(self) -> Json:
-        """The definition as hosts see it."""
+        """Return the definition as hosts see it."""
         body = self.definition.body
         if self.kind is ToolKind.TOOL and self.max_result_chars and "outputSchema" in body:
             body = {key: value for key, value in body.items() if key != "outputSchema"}
@@ -97,6 +105,8 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class SkillStep:
+    """A step calls one tool. Its `tool` is None if that tool no longer exists."""
+
     id: str
     label: str
     tool: Tool | None
@@ -105,6 +115,8 @@ class SkillStep:
 
 @dataclass(frozen=True, slots=True)
 class Skill:
+    """A skill is a fixed sequence of tool calls that hosts see as one tool."""
+
     steps: Sequence[SkillStep]
     output: str
     defaults: Json
@@ -113,6 +125,8 @@ class Skill:
 
 @dataclass(frozen=True, slots=True)
 class Grant:
+    """A grant allows or denies tools to a role or, if `role` is None, to one member."""
+
     id: int
     role: str | None
     server: str | None
@@ -125,6 +139,8 @@ class Grant:
 
 @dataclass(frozen=True, slots=True)
 class Approver:
+    """This lets a role approve calls: to some tools, to one server, or to all servers if `server` is None."""
+
     role: str
     server: str | None
     tools: Patterns
@@ -132,6 +148,8 @@ class Approver:
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """A member is a person or a service account, with their roles and their own grants."""
+
     id: int
     name: str
     active: bool = True
@@ -139,7 +157,7 @@ class Member:
     roles: Mapping[str, float] = field(default_factory=dict)  # Each with the membership's expiry.
     grants: Sequence[Grant] = ()
     stopped: bool = False
-    vouched_until: float = inf  # By their sign-in provider.
+    vouched_until: float = inf  # Their tokens pause then, unless they sign in at their provider again.
     credential_names: frozenset[str] = frozenset()  # The names of their own credentials.
     language: str = ""
 
@@ -150,6 +168,8 @@ class Member:
 
 @dataclass(frozen=True, slots=True)
 class Token:
+    """A token authenticates a member. Its roles, servers and tools, if any are set, narrow what it may use."""
+
     id: int
     member_id: int
     label: str = ""
@@ -165,7 +185,7 @@ class Token:
 
 
 class ServerTools:
-    """One server's tools. It outlasts every change that is not to that server."""
+    """This indexes one server's tools. Later snapshots reuse it, and its cache, until that server changes."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.tools = tools
@@ -176,13 +196,15 @@ class ServerTools:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A snapshot holds all that `decide` reads of the policy. It never changes once it is built."""
+
     version: int
     tools_by_server: Mapping[str, ServerTools]  # By server.
     members: Mapping[int, Member]
     tokens: Mapping[int, Token]
     grants: Mapping[str, Sequence[Grant]]  # By role; every role has an entry.
     approvers: Sequence[Approver]
-    pins: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)  # Of the roles in search mode.
+    pins: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)  # By role, if in search mode.
     terms: Mapping[Grade, ApprovalTerms] = field(default_factory=DEFAULT_APPROVAL_TERMS.copy, kw_only=True)
     stopped: bool = field(default=False, kw_only=True)
     is_restored: bool = field(default=False, kw_only=True)
@@ -192,22 +214,22 @@ class Snapshot:
 
     @cached_property
     def tools(self) -> list[Tool]:
-        return [tool for shelf in self.tools_by_server.values() for tool in shelf.tools]
+        return [tool for server_tools in self.tools_by_server.values() for tool in server_tools.tools]
 
     @cached_property
-    def _by_first_word(self) -> dict[str, list[ServerTools]]:
-        """An exposed name begins as its server's does."""
-        shelves = defaultdict(list)
-        for slug, shelf in self.tools_by_server.items():
-            shelves[slug.replace("-", "_").partition("_")[0]].append(shelf)
-        return shelves
+    def _servers_by_first_word(self) -> dict[str, list[ServerTools]]:
+        """Index the servers by the first word of their names, with which their tools' exposed names begin."""
+        servers = defaultdict(list)
+        for slug, server_tools in self.tools_by_server.items():
+            servers[slug.replace("-", "_").partition("_")[0]].append(server_tools)
+        return servers
 
     def find_tool(self, kind: ToolKind, name: str, server: str | None = None) -> Tool | None:
-        """By its exposed name or, given a server, by the server's own."""
+        """Find a tool by its exposed name or, if a server is given, by that server's own name for it."""
         if server is not None:
             return self.tools_by_server[server].by_name.get((kind, name)) if server in self.tools_by_server else None
-        for shelf in self._by_first_word.get(name.partition("_")[0], ()):
-            if tool := shelf.by_exposed_name.get((kind, name)):
+        for server_tools in self._servers_by_first_word.get(name.partition("_")[0], ()):
+            if tool := server_tools.by_exposed_name.get((kind, name)):
                 return tool
         return None
 
@@ -216,7 +238,7 @@ class Snapshot:
         return [tool for tool in self.tools if tool.kind is ToolKind.TEMPLATE and tool.state not in ABSENT_STATES]
 
     @cached_property
-    def _resources(self) -> dict[str, list[Tool]]:
+    def _resources_by_uri(self) -> dict[str, list[Tool]]:
         by_uri = defaultdict(list)
         for tool in self.tools:
             if tool.kind is ToolKind.RESOURCE and tool.state not in ABSENT_STATES:
@@ -224,11 +246,16 @@ class Snapshot:
         return by_uri
 
     def find_resources(self, uri: str) -> list[Tool]:
-        """However the URI is spelled, so that a listed resource cannot be had more cheaply through a template."""
-        return self._resources.get(normalize_uri(uri), [])
+        """Return the listed resources at any spelling of the URI.
+
+        Otherwise another spelling would reach a listed resource through a template that has a lower grade.
+        """
+        return self._resources_by_uri.get(normalize_uri(uri), [])
 
     def list_grants(self, member: Member, now: float) -> Iterator[Grant]:
-        for grants in (member.grants, *(self.grants[role] for role, until in member.roles.items() if now < until)):
+        """Yield the member's own grants and those of their roles, except what has expired."""
+        role_grants = [self.grants[role] for role, expires in member.roles.items() if now < expires]
+        for grants in (member.grants, *role_grants):
             for grant in grants:
                 if now < grant.expires:
                     yield grant

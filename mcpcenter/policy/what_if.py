@@ -1,4 +1,4 @@
-"""What a change of policy does, found by asking `decide` before and after."""
+"""This module shows what a change of policy would do, by asking `decide` before and after the change."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ ToolKey = tuple[ToolKind, str, str]  # Its kind, its server and its name there.
 
 @dataclass(slots=True)
 class AccessChange:
-    """What changes for some members, all alike."""
+    """This lists the tools whose decision changes for a group of members. The API shows its field names."""
 
     members: list[str]
     gained: list[str] = field(default_factory=list)
@@ -25,14 +25,19 @@ class AccessChange:
     more_approvals: list[str] = field(default_factory=list)
     fewer_approvals: list[str] = field(default_factory=list)
 
-    def choose_list(self, was: int | None, now: int | None) -> list[str]:
-        if was is None or now is None:
-            return self.gained if was is None else self.lost
-        return self.more_approvals if now > was else self.fewer_approvals
+    def choose_list(self, approvals_before: int | None, approvals_after: int | None) -> list[str]:
+        """Return the list for a tool whose needed approvals change in this way. None means that it is denied."""
+        if approvals_before is None:
+            return self.gained
+        if approvals_after is None:
+            return self.lost
+        return self.more_approvals if approvals_after > approvals_before else self.fewer_approvals
 
 
 @dataclass(frozen=True, slots=True)
 class PastCall:
+    """This is a call from the audit log, which stands for `times` identical calls."""
+
     seq: int
     caller: Caller
     tool: ToolKey
@@ -42,6 +47,8 @@ class PastCall:
 
 @dataclass(frozen=True, slots=True)
 class ReplayExample:
+    """This is one past call that the changed policy would decide differently."""
+
     seq: int
     member: str
     tool: str
@@ -51,6 +58,8 @@ class ReplayExample:
 
 @dataclass(slots=True)
 class ReplayResult:
+    """This counts the past calls that were replayed, and those whose decision would change."""
+
     calls: int = 0
     different: int = 0
     undecidable: int = 0
@@ -58,11 +67,12 @@ class ReplayResult:
 
 
 def build_role_preview(snapshot: Snapshot, role: str) -> tuple[Snapshot, Caller]:
-    """A member who has that role and nothing else."""
+    """Return a snapshot with one imaginary member, who has only this role, and that member as a caller."""
     return replace(snapshot, members={0: Member(0, role, roles={role: inf})}), Caller(0)
 
 
 def _get_approvals_needed(decision: Decision) -> int | None:
+    """Return the approvals that the decision asks for, or None for a denial."""
     return None if decision.verdict is Verdict.DENY else decision.approvals
 
 
@@ -76,68 +86,76 @@ def _collect_grants(snapshot: Snapshot, member_id: int, facts: Facts) -> frozens
 
 
 def find_access_changes(before: Snapshot, after: Snapshot, facts: Facts) -> Iterator[AccessChange]:
-    old, new = _index_tools(before), _index_tools(after)
-    keys = sorted(old.keys() | new.keys())
-    changed = {key for key in keys if _summarize_tool(before, old.get(key)) != _summarize_tool(after, new.get(key))}
-    groups: dict[tuple[frozenset[Grant], frozenset[Grant]], list[Member]] = defaultdict(list)
+    """Return who gains and loses which tools. Members for whom the same things change share one entry."""
+    old_tools = _index_tools(before)
+    new_tools = _index_tools(after)
+    keys = old_tools.keys() | new_tools.keys()
+    changed_keys = {
+        key for key in keys if _summarize_tool(before, old_tools.get(key)) != _summarize_tool(after, new_tools.get(key))
+    }
+    members_by_grants: dict[tuple[frozenset[Grant], frozenset[Grant]], list[Member]] = defaultdict(list)
     for member in {**before.members, **after.members}.values():
-        groups[_collect_grants(before, member.id, facts), _collect_grants(after, member.id, facts)].append(member)
+        grants = (_collect_grants(before, member.id, facts), _collect_grants(after, member.id, facts))
+        members_by_grants[grants].append(member)
     merged: dict[str, AccessChange] = {}
-    for (had, has), members in groups.items():
-        servers, caller, shift = {grant.server for grant in had ^ has}, Caller(members[0].id), AccessChange([])
-        regranted = (
-            {key for key in keys if None in servers or key[1] in (*servers, SKILLS_SERVER)} if servers else set()
-        )
-        for key in sorted(changed | regranted):
-            was, now = (
-                _get_approvals_needed(decide(policy, DecisionRequest(caller, tools.get(key)), facts))
-                for policy, tools in ((before, old), (after, new))
-            )
-            if was != now:
-                shift.choose_list(was, now).append((new.get(key) or old[key]).exposed_name)
-        if shift != AccessChange([]):
-            merged.setdefault(repr(shift), shift).members.extend(member.name for member in members)
+    for (old_grants, new_grants), members in members_by_grants.items():
+        caller = Caller(members[0].id)
+        change = AccessChange([])
+        for key in sorted(changed_keys | _find_affected_tools(keys, old_grants ^ new_grants)):
+            old = _get_approvals_needed(decide(before, DecisionRequest(caller, old_tools.get(key)), facts))
+            new = _get_approvals_needed(decide(after, DecisionRequest(caller, new_tools.get(key)), facts))
+            if old != new:
+                tool = new_tools.get(key) or old_tools[key]
+                change.choose_list(old, new).append(tool.exposed_name)
+        if change != AccessChange([]):
+            merged.setdefault(repr(change), change).members.extend(member.name for member in members)
     return iter(merged.values())
 
 
+def _find_affected_tools(keys: set[ToolKey], changed_grants: frozenset[Grant]) -> set[ToolKey]:
+    """Return the tools whose decision these grants can change. Any grant can change a skill's, through its steps."""
+    if not changed_grants:
+        return set()
+    servers = {SKILLS_SERVER, *(grant.server for grant in changed_grants)}
+    return keys if None in servers else {key for key in keys if key[1] in servers}
+
+
 def _summarize_tool(snapshot: Snapshot, tool: Tool | None) -> object:
-    return tool and (
-        tool.grade,
-        snapshot.get_approval_terms(tool),
-        tool.state,
-        tool.server,
-        tool.definition.fingerprint,
-    )
+    """Return all besides the grants that decides whether a tool may be seen and what approvals it needs."""
+    if tool is None:
+        return None
+    return tool.grade, snapshot.get_approval_terms(tool), tool.state, tool.server, tool.definition.fingerprint
 
 
 def replay_calls(before: Snapshot, after: Snapshot, calls: Iterable[PastCall], facts: Facts) -> ReplayResult:
-    """Each past call, as if it were made now with a live token, under either policy."""
-    policies = [(_with_live_tokens(policy), _index_tools(policy)) for policy in (before, after)]
-    found, shown = ReplayResult(), set[object]()
+    """Decide each past call under both policies, as if it were made now with a valid token."""
+    old_tools = _index_tools(before)
+    new_tools = _index_tools(after)
+    old_policy = _make_tokens_valid(before)
+    new_policy = _make_tokens_valid(after)
+    result = ReplayResult()
+    example_keys = set[object]()
     for call in calls:
-        found.calls += call.times
+        result.calls += call.times
         if call.arguments is None:
-            found.undecidable += call.times
+            result.undecidable += call.times
             continue
-        was, now = (
-            decide(policy, DecisionRequest(call.caller, tools.get(call.tool), call.arguments), facts)
-            for policy, tools in policies
-        )
-        if _get_approvals_needed(was) != _get_approvals_needed(now):
-            found.different += call.times
-            if len(shown) < MAX_EXAMPLES and (sort := (call.tool, call.caller.member_id, now.reason.code)) not in shown:
-                shown.add(sort)
-                name = (policies[0][1].get(call.tool) or policies[1][1][call.tool]).exposed_name
-                found.examples.append(
-                    ReplayExample(call.seq, before.members[call.caller.member_id].name, name, was, now)
-                )
-    return found
+        old = decide(old_policy, DecisionRequest(call.caller, old_tools.get(call.tool), call.arguments), facts)
+        new = decide(new_policy, DecisionRequest(call.caller, new_tools.get(call.tool), call.arguments), facts)
+        if _get_approvals_needed(old) == _get_approvals_needed(new):
+            continue
+        result.different += call.times
+        example_key = (call.tool, call.caller.member_id, new.reason.code)
+        if len(example_keys) < MAX_EXAMPLES and example_key not in example_keys:
+            example_keys.add(example_key)
+            tool = old_tools.get(call.tool) or new_tools[call.tool]
+            member = before.members[call.caller.member_id]
+            result.examples.append(ReplayExample(call.seq, member.name, tool.exposed_name, old, new))
+    return result
 
 
-def _with_live_tokens(snapshot: Snapshot) -> Snapshot:
+def _make_tokens_valid(snapshot: Snapshot) -> Snapshot:
+    """Return a copy of the snapshot in which no token is revoked, expired or paused."""
     members = {key: replace(member, vouched_until=inf) for key, member in snapshot.members.items()}
-    return replace(
-        snapshot,
-        members=members,
-        tokens={key: replace(token, revoked=False, expires=inf) for key, token in snapshot.tokens.items()},
-    )
+    tokens = {key: replace(token, revoked=False, expires=inf) for key, token in snapshot.tokens.items()}
+    return replace(snapshot, members=members, tokens=tokens)

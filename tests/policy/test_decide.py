@@ -1,3 +1,5 @@
+"""These tests give `decide` small snapshots, and check what it answers."""
+
 from dataclasses import replace
 from math import inf
 
@@ -27,11 +29,11 @@ REFUND = Tool(
 )
 
 
-def grant(server="shop", tools=None, **fields):
+def make_grant(server="shop", tools=None, **fields):
     return Grant(1, "role", server, names={"tools": Patterns(tools)} if tools else {}, **fields)
 
 
-def decision(grants, tool=REFUND, arguments=None):
+def decide_with(grants, tool=REFUND, arguments=None):
     snapshot = Snapshot(1, {}, {1: Member(1, "me", roles={"role": inf})}, {}, {"role": grants}, [])
     return decide(snapshot, DecisionRequest(Caller(1, is_local=False), tool, arguments), NOW)
 
@@ -40,23 +42,23 @@ def decision(grants, tool=REFUND, arguments=None):
     ("grants", "code", "approvals"),
     [
         ([], "not_granted", 0),
-        ([grant(up_to=Grade.MEDIUM)], "not_granted", 0),
-        ([grant(up_to=Grade.HIGH)], "needs_approval", 1),
-        ([grant(None, up_to=Grade.CRITICAL)], "needs_approval", 1),
-        ([grant("other", up_to=Grade.CRITICAL)], "not_granted", 0),
-        ([grant(tools=["ref*"])], "needs_approval", 1),
-        ([grant(tools=["ref?nd", "Refund", "[r]*"])], "not_granted", 0),
-        ([grant(tools=["refund"], up_to=Grade.LOW)], "not_granted", 0),
-        ([grant(tools=["refund"], expires=100)], "not_granted", 0),
-        ([grant(up_to=Grade.HIGH, approvals=3)], "needs_approval", 3),
-        ([grant(up_to=Grade.HIGH), grant(tools=["refund"], approvals=0)], "granted", 0),
-        ([grant(up_to=Grade.HIGH, approvals=0), grant(tools=["*"], deny=True)], "denied", 0),
-        ([grant(None, deny=True), grant(tools=["refund"])], "denied", 0),
+        ([make_grant(up_to=Grade.MEDIUM)], "not_granted", 0),
+        ([make_grant(up_to=Grade.HIGH)], "needs_approval", 1),
+        ([make_grant(None, up_to=Grade.CRITICAL)], "needs_approval", 1),
+        ([make_grant("other", up_to=Grade.CRITICAL)], "not_granted", 0),
+        ([make_grant(tools=["ref*"])], "needs_approval", 1),
+        ([make_grant(tools=["ref?nd", "Refund", "[r]*"])], "not_granted", 0),
+        ([make_grant(tools=["refund"], up_to=Grade.LOW)], "not_granted", 0),
+        ([make_grant(tools=["refund"], expires=100)], "not_granted", 0),
+        ([make_grant(up_to=Grade.HIGH, approvals=3)], "needs_approval", 3),
+        ([make_grant(up_to=Grade.HIGH), make_grant(tools=["refund"], approvals=0)], "granted", 0),
+        ([make_grant(up_to=Grade.HIGH, approvals=0), make_grant(tools=["*"], deny=True)], "denied", 0),
+        ([make_grant(None, deny=True), make_grant(tools=["refund"])], "denied", 0),
     ],
 )
-def test_grants(grants, code, approvals):
-    found = decision(grants)
-    assert (found.reason.code, found.approvals) == (code, approvals)
+def test_a_call_is_decided_by_the_grants_that_cover_its_tool(grants, code, approvals):
+    decision = decide_with(grants)
+    assert (decision.reason.code, decision.approvals) == (code, approvals)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +74,8 @@ def test_grants(grants, code, approvals):
         ({"definition": Definition({"inputSchema": {"$ref": "file:///nowhere.json"}})}, "bad_schema"),
     ],
 )
-def test_the_tools_own_state(change, code):
-    assert decision([grant(tools=["*"])], replace(REFUND, **change)).reason.code == code
+def test_a_granted_tool_is_still_decided_by_its_own_state(change, code):
+    assert decide_with([make_grant(tools=["*"])], replace(REFUND, **change)).reason.code == code
 
 
 @pytest.mark.parametrize(
@@ -85,11 +87,11 @@ def test_the_tools_own_state(change, code):
     ],
 )
 def test_bad_arguments_are_explained(arguments, problem):
-    assert decision([grant(tools=["*"])], arguments=arguments).reason.details == {"problems": problem}
+    assert decide_with([make_grant(tools=["*"])], arguments=arguments).reason.details == {"problems": problem}
 
 
 ALLOWS = st.builds(
-    grant,
+    make_grant,
     server=st.sampled_from(["shop", "other", None]),
     tools=st.sampled_from([None, ["refund"], ["*"], ["x"]]),
     up_to=st.sampled_from(list(Grade)),
@@ -99,14 +101,14 @@ ALLOWS = st.builds(
 
 @given(st.lists(ALLOWS, max_size=6), st.randoms())
 def test_the_order_of_grants_never_matters_and_a_deny_always_wins(grants, random):
-    before = decision(grants)
+    before = decide_with(grants)
     random.shuffle(grants)
-    assert (decision(grants).verdict, decision(grants).approvals) == (before.verdict, before.approvals)
-    grants.insert(random.randint(0, len(grants)), grant(tools=["refund"], deny=True))
-    assert decision(grants).verdict == "deny"
+    assert (decide_with(grants).verdict, decide_with(grants).approvals) == (before.verdict, before.approvals)
+    grants.insert(random.randint(0, len(grants)), make_grant(tools=["refund"], deny=True))
+    assert decide_with(grants).verdict == "deny"
 
 
-def test_those_who_name_a_tool_take_it_over():
+def test_approvers_who_name_a_tool_replace_those_of_its_server():
     members = {
         1: Member(1, "ops", roles={"ops": inf}),
         2: Member(2, "fin", roles={"finance": inf}),

@@ -1,4 +1,4 @@
-"""Finding tools by a few words, in English or Chinese."""
+"""In search mode, `center_find` ranks tools by a few words in English or Chinese."""
 
 import math
 import re
@@ -45,22 +45,17 @@ KNOWN_CHINESE = re.compile(
 
 
 def _extract_terms(text: str) -> list[str]:
-    """Chinese has no spaces, so each pair of characters counts as a word."""
+    """Return the text's word stems and synonym groups. Chinese has no spaces, so each pair of characters is a word."""
     stems = [_stem(word) for word in split_words(text) if word not in STOP_WORDS]
     pairs = [first + second for run in CHINESE.findall(text) for first, second in pairwise(run)]
-    return (
-        stems
-        + pairs
-        + [
-            f"={SYNONYM_GROUP_BY_STEM[word]}"
-            for word in (*stems, *KNOWN_CHINESE.findall(text))
-            if word in SYNONYM_GROUP_BY_STEM
-        ]
-    )
+    words = [*stems, *KNOWN_CHINESE.findall(text)]
+    groups = [f"={SYNONYM_GROUP_BY_STEM[word]}" for word in words if word in SYNONYM_GROUP_BY_STEM]
+    return stems + pairs + groups
 
 
 @lru_cache(maxsize=20_000)
 def _count_terms(name: str, definition: Definition) -> tuple[Counter[str], int]:
+    """Return how often each term occurs in a tool's name and definition, and how many terms there are."""
     text = " ".join(
         [str(definition.body.get("title", "")), definition.description[:2000], *definition.schema.properties]
     )
@@ -69,16 +64,17 @@ def _count_terms(name: str, definition: Definition) -> tuple[Counter[str], int]:
 
 
 def rank_tools(query: str, tools: Sequence[Tool]) -> list[Tool]:
-    """By BM25, best first, and without those that share no word with the query."""
+    """Return the tools that share a term with the query, best first by BM25. An exact name comes before all."""
     documents = [_count_terms(f"{tool.server.slug} {tool.name}", tool.definition) for tool in tools]
-    usual_length = sum(length for _, length in documents) / (len(documents) or 1)
-    scores: dict[int, float] = {
-        index: math.inf for index, tool in enumerate(tools) if query in (tool.name, tool.exposed_name)
-    }
+    average_length = sum(length for _, length in documents) / (len(documents) or 1)
+    scores = {index: math.inf for index, tool in enumerate(tools) if query in (tool.name, tool.exposed_name)}
     for term in set(_extract_terms(query[:500])):
-        holders = [index for index, (counts, _) in enumerate(documents) if term in counts]
-        rarity = math.log(1 + (len(documents) - len(holders) + 0.5) / (len(holders) + 0.5))
-        for index in holders:
-            count, length = documents[index][0][term], documents[index][1]
-            scores[index] = scores.get(index, 0) + rarity * count / (count + 0.3 + 0.9 * length / usual_length)
-    return [tools[index] for index in sorted(scores, key=lambda index: (-round(min(scores[index], 1e9), 9), index))]
+        matching = [index for index, (counts, _) in enumerate(documents) if term in counts]
+        rarity = math.log(1 + (len(documents) - len(matching) + 0.5) / (len(matching) + 0.5))
+        for index in matching:
+            counts, length = documents[index]
+            count = counts[term]
+            scores[index] = scores.get(index, 0) + rarity * count / (count + 0.3 + 0.9 * length / average_length)
+    # Rounding keeps ties in the tools' order, although the terms are added up in no fixed order.
+    ranked = sorted(scores, key=lambda index: (-round(min(scores[index], 1e9), 9), index))
+    return [tools[index] for index in ranked]

@@ -1,4 +1,4 @@
-"""Telling what an MCP message carries from the protocol's own keys and words around it."""
+"""This module separates what an MCP message carries from the protocol's own keys and values around it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,6 +21,8 @@ PROTOCOL_META = "io.modelcontextprotocol/"
 
 
 class PartTransforms(NamedTuple):
+    """This holds one function for each sort of part in a message."""
+
     payload: Callable[[Any], Any]
     descriptor: Callable[[str], str]  # For a text among the protocol's own fields, and for a key that it does not know.
     binary: Callable[[str], str]
@@ -28,39 +30,46 @@ class PartTransforms(NamedTuple):
 
 def find_binary_key(value: Json) -> str | None:
     """Return the key of an image's, a sound's or a file's base64, if the object is one of those."""
-    key = "data" if value.get("type") in ("image", "audio") else "blob" if "uri" in value else None
-    return key if isinstance(value.get(key or ""), str) else None
+    if value.get("type") in ("image", "audio"):
+        key = "data"
+    elif "uri" in value:
+        key = "blob"
+    else:
+        return None
+    return key if isinstance(value.get(key), str) else None
 
 
-def map_payloads(value: Any, changes: PartTransforms) -> Any:
-    """Return a copy of a message in which each part has had the change for its sort."""
+def map_payloads(value: Any, transforms: PartTransforms) -> Any:
+    """Return a copy of a message in which each part has been through the transform for its sort."""
     if isinstance(value, list):
-        return [map_payloads(item, changes) for item in value]
+        return [map_payloads(item, transforms) for item in value]
     if not isinstance(value, dict):
-        return changes.payload(value)
+        return transforms.payload(value)
     binary = find_binary_key(value)
     changed = {}
     for key, item in value.items():
         if key == binary:
-            changed[key] = changes.binary(item)
+            changed[key] = transforms.binary(item)
         elif key in CONTAINERS:
-            changed[key] = map_payloads(item, changes)
+            changed[key] = map_payloads(item, transforms)
         elif key in DESCRIPTORS:
-            changed[key] = _map_descriptor(item, changes)
+            changed[key] = _map_descriptor(item, transforms)
         elif key == "_meta" and isinstance(item, dict):
             own = {name: entry for name, entry in item.items() if name.startswith(PROTOCOL_META)}
             others = {name: entry for name, entry in item.items() if name not in own}
-            changed[key] = _map_descriptor(own, changes) | changes.payload(others)
+            changed[key] = _map_descriptor(own, transforms) | transforms.payload(others)
         elif key in PAYLOADS:
-            changed[key] = changes.payload(item)
+            changed[key] = transforms.payload(item)
         else:
-            [changed[changes.descriptor(key)]] = changes.payload({key: item}).values()  # Its name may mark a password.
+            # The key goes along, because a name such as `password` marks its value as secret.
+            [payload] = transforms.payload({key: item}).values()
+            changed[transforms.descriptor(key)] = payload
     return changed
 
 
-def _map_descriptor(value: Any, changes: PartTransforms) -> Any:
+def _map_descriptor(value: Any, transforms: PartTransforms) -> Any:
     if isinstance(value, list):
-        return [_map_descriptor(item, changes) for item in value]
+        return [_map_descriptor(item, transforms) for item in value]
     if isinstance(value, dict):
-        return {changes.descriptor(key): _map_descriptor(item, changes) for key, item in value.items()}
-    return changes.descriptor(value) if isinstance(value, str) else value
+        return {transforms.descriptor(key): _map_descriptor(item, transforms) for key, item in value.items()}
+    return transforms.descriptor(value) if isinstance(value, str) else value

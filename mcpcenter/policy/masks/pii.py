@@ -1,4 +1,4 @@
-"""Personal data that a server's results and records can be rid of."""
+"""This module finds the personal data that can be masked in a server's results and records."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,7 +7,8 @@ from functools import partial
 from mcpcenter.policy.patterns import compile_re2
 
 # Python's \b and \w count Chinese as letters, and Chinese is written with no space before a number.
-BEFORE, AFTER = r"(?<![0-9A-Za-z])(?<![0-9]\.)", r"(?![0-9A-Za-z]|\.[0-9])"
+BEFORE = r"(?<![0-9A-Za-z])(?<![0-9]\.)"
+AFTER = r"(?![0-9A-Za-z]|\.[0-9])"
 # None of these is a top-level domain.
 FILE_ENDINGS = frozenset(
     {"png", "jpg", "jpeg", "gif", "svg", "webp", "avif", "ico", "bmp", "tif", "tiff", "heic", "pdf", "psd", "css"}
@@ -18,13 +19,16 @@ REMOTE_USERS = frozenset({"git", "hg", "svn"})
 
 
 def _is_id_number(text: str) -> bool:
+    """Return whether the check digit of a Chinese resident ID number is right."""
     total = sum(int(digit) * 2 ** (17 - place) for place, digit in enumerate(text[:17]))
     return "10X98765432"[total % 11] == text[17].upper()
 
 
 def _passes_luhn(text: str) -> bool:
+    """Return whether the check digit of a card number is right."""
     digits = [int(char) for char in reversed(text) if char.isdecimal()]
-    return (sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])) % 10 == 0
+    doubled = [sum(divmod(digit * 2, 10)) for digit in digits[1::2]]
+    return (sum(digits[::2]) + sum(doubled)) % 10 == 0
 
 
 def _is_email(text: str) -> bool:
@@ -36,6 +40,7 @@ def _is_email(text: str) -> bool:
     return user not in REMOTE_USERS and len(labels) > 1 and labels[-1].isalpha()
 
 
+# For each kind, an expression that finds candidates and a test that confirms one.
 PII_KINDS: dict[str, tuple[str, Callable[[str], bool]]] = {
     "id_card": (rf"{BEFORE}[1-9][0-9]{{5}}(?:19|20)[0-9]{{9}}[0-9Xx]{AFTER}", _is_id_number),
     "bank_card": (
@@ -52,17 +57,22 @@ PII_KINDS: dict[str, tuple[str, Callable[[str], bool]]] = {
 
 
 def build_pii_replacers(kinds: Sequence[str], patterns: Sequence[str], mask: str) -> list[Callable[[str], str]]:
-    def known(kind: str) -> Callable[[str], str]:
-        expression, is_real = PII_KINDS[kind]
-        return partial(re.compile(expression).sub, lambda found: mask if is_real(found[0]) else found[0])
+    """Return a function that masks text for each of a server's own patterns, and then for each built-in kind."""
+    custom = [_build_pattern_replacer(pattern, mask) for pattern in patterns]
+    built_in = [_build_kind_replacer(kind, mask) for kind in PII_KINDS if kind in kinds]
+    return custom + built_in
 
-    def own(pattern: str) -> Callable[[str], str]:
-        expression = compile_re2(pattern)
 
-        def replace(text: str) -> str:
-            masked: bytes = expression.sub(lambda found: found[0] and mask.encode(), text.encode())
-            return masked.decode(errors="replace")  # `\C` matches a single byte of a character.
+def _build_kind_replacer(kind: str, mask: str) -> Callable[[str], str]:
+    expression, is_real = PII_KINDS[kind]
+    return partial(re.compile(expression).sub, lambda match: mask if is_real(match[0]) else match[0])
 
-        return replace
 
-    return [*map(own, patterns), *(known(kind) for kind in PII_KINDS if kind in kinds)]
+def _build_pattern_replacer(pattern: str, mask: str) -> Callable[[str], str]:
+    expression = compile_re2(pattern)
+
+    def replace(text: str) -> str:
+        masked: bytes = expression.sub(lambda match: mask.encode() if match[0] else b"", text.encode())
+        return masked.decode(errors="replace")  # `\C` matches a single byte of a character.
+
+    return replace

@@ -1,4 +1,4 @@
-"""The arguments of a call that are never recorded."""
+"""This module masks the arguments of a call that must never be recorded."""
 
 import re
 from collections.abc import Sequence
@@ -45,10 +45,12 @@ def mask_secret_arguments(arguments: Json, tool: Tool | None) -> tuple[Json, lis
 
 
 def _mask_at_path(value: Any, path: Sequence[PathStep], hidden: list[Any]) -> Any:
+    """Return a copy with the values at the path masked, and add those values to `hidden`."""
     if not path or isinstance(value, str):  # A host may send a list or an object as JSON text.
         hidden.append(value)
         return MASK
-    step, rest = path[0], path[1:]
+    step = path[0]
+    rest = path[1:]
     if isinstance(value, list):
         return [_mask_at_path(item, rest if step is None else path, hidden) for item in value]
     if isinstance(value, dict):
@@ -84,7 +86,8 @@ def _mask_by_name(value: Any, hidden: list[Any]) -> Any:
 
 def _may_be_secret_field(arguments: Json) -> bool:
     """Return whether the field's label says so, or it is given only by its number and so could be any field."""
-    texts = {key: text for key in LABEL_KEYS | NUMBER_KEYS if isinstance(text := arguments.get(key), str) and text}
+    given = {key: arguments.get(key) for key in LABEL_KEYS | NUMBER_KEYS}
+    texts = {key: text for key, text in given.items() if isinstance(text, str) and text}
     labels = [text for key, text in texts.items() if not (key in NUMBER_KEYS and ELEMENT_NUMBER.fullmatch(text))]
     if labels:
         return any(SECRET_LABEL.search(label[:MAX_LABEL_LENGTH]) for label in labels)
@@ -92,7 +95,7 @@ def _may_be_secret_field(arguments: Json) -> bool:
 
 
 def _mask_in_json_text(text: str, hidden: list[Any]) -> str:
-    """Some hosts send a list or an object as JSON text."""
+    """Mask secret arguments inside JSON text, in which some hosts send a list or an object."""
     if len(text) <= MAX_EMBEDDED_JSON:
         with suppress(ValueError, RecursionError):
             count = len(hidden)
@@ -108,14 +111,14 @@ def mask_password_fields(text: str) -> str:
 
 
 def _mask_skill_inputs(inputs: Json, skill: Skill, hidden: list[Any]) -> Json:
-    """A skill's input is secret if a step passes it on as a secret argument."""
-    known = {"inputs": skill.defaults | inputs, "steps": {}}
+    """Mask each input of a skill that one of its steps passes on as a secret argument."""
+    context = {"inputs": skill.defaults | inputs, "steps": {}}
     passed_on = []
     for step in skill.steps:
         arguments = {}
         for name, written in step.arguments.items():
             with suppress(ValueError):  # It needs an earlier step's result.
-                arguments[name] = resolve_expressions(written, known)
+                arguments[name] = resolve_expressions(written, context)
         passed_on += mask_secret_arguments(arguments, step.tool)[1]
     secret = {name for name, value in inputs.items() if reveals_hidden_value(_flatten_to_text(value), passed_on)}
     hidden += [inputs[name] for name in secret]

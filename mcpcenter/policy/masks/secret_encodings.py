@@ -1,4 +1,4 @@
-"""The forms in which a secret is recognised: as it is, escaped, and inside base64."""
+"""A secret is recognized as it is, escaped, and inside base64. This module lists those encodings."""
 
 import json
 import re
@@ -50,6 +50,7 @@ def build_secret_expression(secret: str) -> str:
 
 
 def _build_run_expression(char: str, count: int) -> str:
+    """Return an expression for `count` repetitions of one character, in any escaping."""
     if PLAIN.fullmatch(char):
         return re.escape(char * count)
     units = char.encode("utf-16-be").hex(" ", 2).split()

@@ -1,4 +1,7 @@
-"""Text that reads as instructions to the model, in English and Chinese. This is a tripwire, not a defence."""
+"""This module spots text that reads as instructions to the model, in English and Chinese.
+
+It catches only well-known phrases, so it is a warning and not a defence.
+"""
 
 from mcpcenter.policy.patterns import compile_re2
 
@@ -35,6 +38,6 @@ _INJECTION = compile_re2(
 
 
 def find_injection_phrase(text: bytes) -> str | None:
-    """The first such phrase in UTF-8 text or JSON."""
+    """Return the first such phrase in UTF-8 text or JSON, or None."""
     found = _INJECTION.search(text)
     return found[0].decode() if found else None

@@ -1,4 +1,4 @@
-"""Cutting a long result into pages, with nothing lost."""
+"""This module cuts a long result into pages without losing any of it."""
 
 import operator
 import re
@@ -20,7 +20,7 @@ PAGE_NOTICE = re.compile(r"\[MCP Center[:：][^\]\d]{0,8}\d+[^\]\d]{1,48}\d")
 
 
 class TextSize(NamedTuple):
-    """An amount of text, in each of the units by which hosts limit it."""
+    """This is an amount of text, in each of the units by which hosts limit it."""
 
     characters: int = UNLIMITED
     bytes: int = UNLIMITED
@@ -45,6 +45,7 @@ def measure_texts(texts: list[str]) -> TextSize:
 
 
 def get_part_text(part: Any) -> str | None:
+    """Return the text of one part of a result, or None if the part is not text."""
     match part:
         case {"type": "text", "text": str(text)} | {"type": "resource", "resource": {"text": str(text)}}:
             return text
@@ -60,7 +61,9 @@ def count_characters(parts: list[Any]) -> int:
 
 
 def _replace_text(part: Json, text: str) -> Json:
-    return part | ({"text": text} if part["type"] == "text" else {"resource": part["resource"] | {"text": text}})
+    if part["type"] == "text":
+        return part | {"text": text}
+    return part | {"resource": part["resource"] | {"text": text}}
 
 
 def move_structure_to_text(result: Json) -> Json:
@@ -75,7 +78,10 @@ def move_structure_to_text(result: Json) -> Json:
 
 
 def _repeats_content(structured: Any, parts: list[Any]) -> bool:
-    """Servers' SDKs give the same data twice: as JSON text, or wrapped under one key such as `result`."""
+    """Return whether the content already has the structured result.
+
+    Servers' SDKs give the same data twice: as JSON text, or wrapped under one key such as `result`.
+    """
     texts = list_part_texts(parts)
     forms: list[Any] = [*texts, texts, *parts, parts]
     with suppress(ValueError, RecursionError):
@@ -108,20 +114,34 @@ def paginate(parts: list[Any], size: TextSize) -> list[list[Any]]:
 def _split_text(text: str, room: TextSize, size: TextSize) -> Iterator[str]:
     """Cut a text at natural breaks. The first piece fits `room`, and each later one `size`."""
     start = 0
-    while (end := start + _find_fitting_length(text, start, room)) < len(text):
+    while True:
+        end = start + _find_fitting_length(text, start, room)
+        if end >= len(text):
+            break
         earliest = start + (end - start) // 4
-        breaks = ((text.rfind(mark, earliest, end), len(mark)) for mark in BREAKS)
-        end = next((at + width for at, width in breaks if at >= 0), end)
+        end = _find_break(text, earliest, end)
         yield text[start:end]
         start = end
         room = size
     yield text[start:]
 
 
+def _find_break(text: str, earliest: int, latest: int) -> int:
+    """Return the position after the best break between the two positions, or `latest` if there is none."""
+    for mark in BREAKS:
+        position = text.rfind(mark, earliest, latest)
+        if position >= 0:
+            return position + len(mark)
+    return latest
+
+
 def _find_fitting_length(text: str, start: int, room: TextSize) -> int:
     """Return how many characters from `start` on fit the room, and at least one."""
     length = min(len(text) - start, room.characters, room.bytes)
-    while length > 1 and not room.can_hold(needed := measure_texts([text[start : start + length]])):
+    while length > 1:
+        needed = measure_texts([text[start : start + length]])
+        if room.can_hold(needed):
+            break
         share = min(left / amount for left, amount in zip(room, needed, strict=True))
         length = min(int(length * share), length - 1)
     return max(length, 1)

@@ -1,4 +1,4 @@
-"""How a tool's definition has changed, for its reviewer."""
+"""This module shows a reviewer how a tool's definition has changed, and which changes may break callers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ CONSTRAINTS = ("type", "const", "pattern", "format", "$ref", "anyOf", "oneOf", "
 
 @dataclass(frozen=True, slots=True)
 class DefinitionChange:
+    """This is one value that differs between two definitions. A side that lacks it is `ABSENT`."""
+
     path: tuple[str, ...]
     before: Any
     after: Any
@@ -32,28 +34,31 @@ class DefinitionChange:
 
     @property
     def is_breaking(self) -> bool:
-        """Whether a call that worked could now fail, or do or give something else."""
-        key, is_property = self.path[-1], self.path[-2:-1] == ("properties",)
+        """Return whether a call that worked could now fail, or do or return something else."""
+        key = self.path[-1]
+        is_property = self.path[-2:-1] == ("properties",)
         if is_property:
             return not self.is_added
         if key in TEXT_KEYS or self.path[0] not in ("inputSchema", "outputSchema", "annotations"):
             return False
         if self.path[0] == "annotations":
-            return self.after is not (key in ("readOnlyHint", "idempotentHint"))
+            safe_value = key in ("readOnlyHint", "idempotentHint")
+            return self.after is not safe_value
         if key == "required":
-            promised, now = (self.after, self.before) if self.path[0] == "inputSchema" else (self.before, self.after)
-            return _has_extra_items(promised, now)
+            if self.path[0] == "inputSchema":
+                return _has_extra_items(self.after, self.before)
+            return _has_extra_items(self.before, self.after)
         if key == "enum":
             return not self.is_removed and (self.is_added or _has_extra_items(self.before, self.after))
-        if key in LOWER_BOUNDS + UPPER_BOUNDS and all(
-            isinstance(bound, int | float) for bound in (self.before, self.after)
-        ):
+        are_numbers = isinstance(self.before, int | float) and isinstance(self.after, int | float)
+        if are_numbers and key in LOWER_BOUNDS + UPPER_BOUNDS:
             return bool(self.after > self.before) == (key in LOWER_BOUNDS)
         return key == "default" or (key in (*CONSTRAINTS, *LOWER_BOUNDS, *UPPER_BOUNDS) and not self.is_removed)
 
 
-def _has_extra_items(one: Any, other: Any) -> bool:
-    return isinstance(one, list) and any(not isinstance(other, list) or item not in other for item in one)
+def _has_extra_items(items: Any, other: Any) -> bool:
+    """Return whether `items` is a list that has something that `other` lacks."""
+    return isinstance(items, list) and any(not isinstance(other, list) or item not in other for item in items)
 
 
 def list_definition_changes(before: Definition, after: Definition) -> list[DefinitionChange]:
@@ -61,8 +66,11 @@ def list_definition_changes(before: Definition, after: Definition) -> list[Defin
 
 
 def _diff(path: tuple[str, ...], before: Any, after: Any) -> Iterator[DefinitionChange]:
+    """Yield the differences between two values, descending into objects."""
     if path == ("annotations",) or path[-1:] == ("properties",):
-        before, after = ({} if side is ABSENT else side for side in (before, after))
+        # Compare these entry by entry, even if one side has none.
+        before = {} if before is ABSENT else before
+        after = {} if after is ABSENT else after
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
             yield from _diff((*path, key), before.get(key, ABSENT), after.get(key, ABSENT))

@@ -1,4 +1,4 @@
-"""A suggested grade for a tool, from its name, description, schema and hints."""
+"""This module suggests a grade for a tool from its name, description, schema and hints."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from mcpcenter.policy.types import GRADE_RANKS, Grade, ToolKind
 
 
 class SuggestionReason(StrEnum):
+    """This says what a suggested grade is based on."""
+
     RUNS_CODE = auto()
     NAME = auto()
     DESCRIPTION = auto()
@@ -25,6 +27,8 @@ class SuggestionReason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class GradeSuggestion:
+    """A suggestion is a grade with its reason, and the word that led to it if there was one."""
+
     grade: Grade
     reason: SuggestionReason
     word: str = ""
@@ -60,46 +64,54 @@ DESCRIBES_CODE = re.compile(
 
 
 def suggest_grade(kind: ToolKind, name: str, definition: Definition) -> GradeSuggestion:
+    """Return the highest grade that any evidence suggests. A server's hint never lowers it."""
     if kind is not ToolKind.TOOL:
         return GradeSuggestion(Grade.LOW, SuggestionReason.ONLY_READ)
     annotations = definition.body.get("annotations")
     hints = annotations if isinstance(annotations, dict) else {}
-    signs = list(_find_evidence(name, definition))
+    evidence = list(_find_evidence(name, definition))
     if hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True:
-        signs.append(GradeSuggestion(Grade.HIGH, SuggestionReason.HINT_DESTRUCTIVE))
+        evidence.append(GradeSuggestion(Grade.HIGH, SuggestionReason.HINT_DESTRUCTIVE))
     if hints.get("readOnlyHint") is False:
-        signs.append(GradeSuggestion(Grade.MEDIUM, SuggestionReason.HINT_WRITES))
-    if signs:
-        return max(signs, key=lambda sign: GRADE_RANKS[sign.grade])
+        evidence.append(GradeSuggestion(Grade.MEDIUM, SuggestionReason.HINT_WRITES))
+    if evidence:
+        return max(evidence, key=lambda suggestion: GRADE_RANKS[suggestion.grade])
     if hints.get("readOnlyHint") is True:
         return GradeSuggestion(Grade.LOW, SuggestionReason.HINT_READS)
     return GradeSuggestion(Grade.MEDIUM, SuggestionReason.UNCLEAR)
 
 
 def _find_evidence(name: str, definition: Definition) -> Iterator[GradeSuggestion]:
-    name_words, description = split_words(name), definition.description[:2000]
+    """Yield a suggestion for each telling word in the tool's name, arguments and description."""
+    name_words = split_words(name)
+    description = definition.description[:2000]
     verbs = _find_action_verbs(name_words) + CHINESE_VERBS.findall(name)
     only_reads = bool(verbs) and all(VERB_GRADES[verb] is Grade.LOW for verb in verbs)
     arguments = {"_".join(split_words(argument)) for argument in definition.schema.properties}
 
     if not only_reads:
-        runs = CODE.intersection(name_words) if {"run", "execute", "start"}.intersection(name_words) else ()
-        for word in sorted({*SHELLS.intersection(name_words), *runs}):
+        code_words = SHELLS.intersection(name_words)
+        if not {"run", "execute", "start"}.isdisjoint(name_words):
+            code_words |= CODE.intersection(name_words)
+        for word in sorted(code_words):
             yield GradeSuggestion(Grade.CRITICAL, SuggestionReason.RUNS_CODE, word)
     for word in sorted(arguments & COMMAND_ARGUMENTS):
         yield GradeSuggestion(Grade.CRITICAL, SuggestionReason.RUNS_CODE, word)
-    if said := (DESCRIBES_CODE.match if only_reads else DESCRIBES_CODE.search)(description):
-        yield GradeSuggestion(Grade.CRITICAL, SuggestionReason.RUNS_CODE, said[0])
+    phrase = DESCRIBES_CODE.match(description) if only_reads else DESCRIBES_CODE.search(description)
+    if phrase:
+        yield GradeSuggestion(Grade.CRITICAL, SuggestionReason.RUNS_CODE, phrase[0])
     if "sql" in arguments or ("sql" in name_words and "query" in arguments):
         yield GradeSuggestion(Grade.HIGH, SuggestionReason.TAKES_SQL)
     for verb in verbs:
         yield GradeSuggestion(VERB_GRADES[verb], SuggestionReason.NAME, verb)
     # "Run a search" and "Send a request" open the descriptions of many tools that only read.
-    if (verb := _find_opening_verb(description)) and (not verbs or verb in NEVER_NOUNS):
-        yield GradeSuggestion(VERB_GRADES[verb], SuggestionReason.DESCRIPTION, verb)
+    opening_verb = _find_opening_verb(description)
+    if opening_verb and (not verbs or opening_verb in NEVER_NOUNS):
+        yield GradeSuggestion(VERB_GRADES[opening_verb], SuggestionReason.DESCRIPTION, opening_verb)
 
 
 def _find_action_verbs(name_words: list[str]) -> list[str]:
+    """Return the words of a tool's name that are used as verbs."""
     verbs: list[str] = []
     for before, word in pairwise(["", *name_words]):
         if word in VERB_GRADES and (not verbs or word in NEVER_NOUNS or before in CONJUNCTIONS):
@@ -111,7 +123,8 @@ def _find_action_verbs(name_words: list[str]) -> list[str]:
 
 
 def _find_opening_verb(description: str) -> str | None:
+    """Return the known verb with which the description begins, after any adverbs."""
     if chinese := CHINESE_VERBS.match(description):
         return chinese[0]
-    opening = [word for word in split_words(description[:40]) if not word.endswith("ly")][:1]
-    return next((form for word in opening for form in (word, word.removesuffix("s")) if form in VERB_GRADES), None)
+    word = next((word for word in split_words(description[:40]) if not word.endswith("ly")), "")
+    return next((form for form in (word, word.removesuffix("s")) if form in VERB_GRADES), None)

@@ -44,6 +44,7 @@ def build_check(kind_name: str, settings: Any) -> RuleCheck:
 
 @lru_cache(maxsize=4096)
 def _build_cached_check(kind_name: str, encoded_settings: bytes) -> RuleCheck:
+    """Build each check only once. Successive snapshots then share it, along with any results that it caches."""
     kind = RULE_KINDS[kind_name]
     check_value = kind.build_check(**_parse_settings(kind, encoded_settings))
 

@@ -1,4 +1,4 @@
-"""What a server says about one of its tools."""
+"""A definition is what a server lists for one of its tools. This module validates and compares definitions."""
 
 import hashlib
 from functools import cached_property
@@ -11,22 +11,24 @@ from mcpcenter.policy.tools.schema_validation import Schema
 from mcpcenter.policy.types import Json, ToolKind, ToolState
 
 TEXT_KEYS = frozenset({"description", "title", "size", "lastModified"})  # The last two move with a resource's content.
-# Under these keywords a schema's keys are the names of arguments, and under the next its values are data.
+# Under these keywords, a schema's keys are names that the server chose, and not more keywords.
 NAMING_KEYS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
-DATA_KEYS = frozenset({"const", "default", "enum"})
+DATA_KEYS = frozenset({"const", "default", "enum"})  # Their values are data, and not schemas.
 UNUSABLE_KEY = "mcpcenter/unusable"
 
 
 def build_unusable_body(why: str) -> Json:
-    """Return what is kept in place of a definition that cannot be kept."""
+    """Return the note that is stored in place of a definition that cannot be stored."""
     return {UNUSABLE_KEY: why}
 
 
 def hash_json(value: Any) -> str:
+    """Return a SHA-256 hash of the value that does not depend on the order of its keys."""
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
 def _strip_texts(value: Any) -> Any:
+    """Return a copy of a definition without its descriptions and titles."""
     if isinstance(value, list):
         return [_strip_texts(item) for item in value]
     if not isinstance(value, dict):
@@ -41,12 +43,16 @@ def _strip_texts(value: Any) -> Any:
 
 
 class _ObjectSchema(msgspec.Struct):
+    """Hosts require this much of a tool's input schema."""
+
     type: Literal["object"]
     properties: dict[str, Json | bool] = {}
     required: list[str] = []
 
 
 class _Hints(msgspec.Struct, rename="camel"):
+    """Hosts require a tool's annotations to have these types."""
+
     title: str | None = None
     read_only_hint: bool | None = None
     destructive_hint: bool | None = None
@@ -55,6 +61,8 @@ class _Hints(msgspec.Struct, rename="camel"):
 
 
 class _ToolFormat(msgspec.Struct, rename="camel"):
+    """Hosts require a tool's fields to have these types."""
+
     input_schema: _ObjectSchema
     output_schema: Json | None = None
     title: str | None = None
@@ -63,28 +71,38 @@ class _ToolFormat(msgspec.Struct, rename="camel"):
 
 
 class _Annotations(msgspec.Struct, rename="camel"):
+    """Hosts require a resource's annotations to have these types."""
+
     audience: list[Literal["user", "assistant"]] | None = None
     priority: float | None = None
     last_modified: str | None = None
 
 
 class _NamedFormat(msgspec.Struct, rename="camel"):
+    """Resources, prompts and the arguments of prompts all have these fields."""
+
     name: str
     title: str | None = None
     description: str | None = None
 
 
 class _ResourceFormat(_NamedFormat):
+    """Hosts require the fields of a resource or a template to have these types."""
+
     mime_type: str | None = None
     size: int | None = None
     annotations: _Annotations | None = None
 
 
 class _ArgumentFormat(_NamedFormat):
+    """Hosts require the fields of a prompt's argument to have these types."""
+
     required: bool | None = None
 
 
 class _PromptFormat(_NamedFormat):
+    """Hosts require a prompt's fields to have these types."""
+
     arguments: list[_ArgumentFormat] | None = None
 
 
@@ -105,6 +123,8 @@ def find_format_error(kind: ToolKind, body: Json) -> str:
 
 
 class Definition:
+    """This wraps one definition's JSON, and caches what is computed from it."""
+
     def __init__(self, body: Json) -> None:
         self.body = body
 
@@ -119,11 +139,13 @@ class Definition:
 
     @classmethod
     def from_untrusted(cls, body: Json) -> "Definition":
-        """Return the definition, or one that only says which limit it is past."""
-        return cls(build_unusable_body(why) if (why := find_exceeded_limit(body)) else body)
+        """Return the definition or, if it exceeds a limit, an unusable one that says which."""
+        exceeded = find_exceeded_limit(body)
+        return cls(build_unusable_body(exceeded) if exceeded else body)
 
     @property
     def why_unusable(self) -> str:
+        """Return why the server's definition could not be stored, or an empty string if it was."""
         return str(self.body.get(UNUSABLE_KEY, ""))
 
     @cached_property
@@ -132,7 +154,7 @@ class Definition:
 
     @cached_property
     def structure_fingerprint(self) -> str:
-        """The same for two definitions that differ only in their texts."""
+        """Return a hash that is the same for definitions that differ only in their texts."""
         return hash_json(_strip_texts(self.body))
 
     @cached_property
@@ -140,15 +162,15 @@ class Definition:
         return Schema(self.body.get("inputSchema", {}))
 
     @cached_property
-    def _output(self) -> Schema:
+    def _output_schema(self) -> Schema:
         return Schema(self.body.get("outputSchema") or {}, formats=True)
 
     def matches_output_schema(self, structured: Any) -> bool:
-        return self._output.accepts(structured)
+        return self._output_schema.accepts(structured)
 
     @cached_property
     def error(self) -> str:
-        """What is wrong with this as a tool. A host that is sent one such tool drops the whole list."""
+        """Return what is wrong with this as a tool. A host that is sent one such tool drops the whole list."""
         if self.why_unusable:
             return self.why_unusable
         try:
@@ -159,7 +181,7 @@ class Definition:
 
     @cached_property
     def has_header_arguments(self) -> bool:
-        """Whether the stateless era repeats some of its arguments in HTTP headers."""
+        """Return whether stateless protocol versions repeat some of its arguments in HTTP headers."""
         return b'"x-mcp-header"' in msgspec.json.encode(self.body.get("inputSchema"))
 
     @property
@@ -169,6 +191,7 @@ class Definition:
 
 
 def compute_tool_state(graded: bool, reviewed: Definition | None, seen: Definition | None) -> ToolState:
+    """Return a tool's state from its reviewed definition and the one that its server lists now."""
     if seen is None:
         return ToolState.EXPECTED if graded and reviewed is None else ToolState.GONE
     if not graded or reviewed is None:

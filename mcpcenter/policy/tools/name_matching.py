@@ -1,8 +1,9 @@
-"""Which tools a written name or pattern means.
+"""This module finds the tools that a name or pattern in the policy means.
 
-A tool has two names: the server's own (`get_salaries`) and the one that hosts see (`shop_get_salaries`). A row that
-restricts is matched against both. A row that gives access keeps, for each entry, the one reading that it had when it
-was saved, so that nothing a server calls its tools later can change what the entry means.
+A tool has two names: the server's own (`get_salaries`) and the exposed one that hosts see (`shop_get_salaries`). An
+entry's reading says which of them it is compared with. A row that restricts is matched against both. A row that gives
+access keeps, for each entry, the one reading that it had when it was saved, so that nothing a server calls its tools
+later can change what the entry means.
 """
 
 import re
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from mcpcenter.policy.patterns import Patterns, is_pattern
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 
-# The readings, as they are stored. `exposed:SERVER` is the name for hosts of that server's tools only.
+# The readings, as they are stored. `exposed:SERVER` is the exposed name of that server's tools only.
 OWN_NAME = "own"
 EXPOSED_NAME = "exposed"
 PENDING_NAME = "pending"  # Matches nothing until discovery shows which name it is.
@@ -35,12 +36,12 @@ def split_names(text: str) -> list[str]:
 
 
 def format_exposed_prefix(server: str) -> str:
-    """Return what the names for hosts of a server's tools begin with."""
+    """Return the text with which the exposed names of a server's tools begin."""
     return f"{server.replace('-', '_')}_"
 
 
 class ToolNameMatcher(Patterns):
-    """A row's entries, each with its reading. `in` asks only those that are read as the server's own names."""
+    """This matches tools against a row's entries, each by its reading. `in` tests only the server's own names."""
 
     __slots__ = ("_exposed", "_readings")
 
@@ -63,19 +64,22 @@ class ToolNameMatcher(Patterns):
         return bool(self._readings)
 
     def covers(self, server: str, name: str, exposed_name: str) -> bool:
+        """Return whether an entry matches the tool, by the name that the entry's reading calls for."""
         if name in self:
             return True
         if not self._exposed:
             return False
-        return any(only in ("", server) and exposed_name in names for only, names in self._exposed)
+        return any(slug in ("", server) and exposed_name in names for slug, names in self._exposed)
 
 
 def build_either_name_matcher(texts: Iterable[str]) -> ToolNameMatcher:
-    """Match both names of a tool, and each part of an entry that was stored with commas in it."""
+    """Return a matcher for both names of a tool. An entry that has commas also matches by each part."""
     return ToolNameMatcher({name: EITHER_NAME for text in texts for name in (text, *split_names(text))})
 
 
 class KnownTool(NamedTuple):
+    """This holds the names of one tool or skill that the center knows."""
+
     id: int
     server: str
     section: str
@@ -88,7 +92,7 @@ class KnownTool(NamedTuple):
 
 
 class AmbiguousNameError(Exception):
-    """An entry is the own name of one tool and the name for hosts of another."""
+    """An entry is the own name of one tool and the exposed name of another."""
 
     def __init__(self, by_own_name: KnownTool, by_exposed_name: KnownTool) -> None:
         self.by_own_name = by_own_name
@@ -97,7 +101,7 @@ class AmbiguousNameError(Exception):
 
 @dataclass(frozen=True)
 class NameScope:
-    """The tools that one list of names can mean."""
+    """A scope holds the tools that one list of names can mean, and resolves entries against them."""
 
     tools: Sequence[KnownTool]
     server: str | None  # None for a row that is for all servers.
@@ -121,27 +125,29 @@ class NameScope:
         return [text] if self.has_name(text) else split_names(text)
 
     def find_matches(self, text: str, reading: str) -> list[KnownTool]:
+        """Return the tools that an entry matches under this reading."""
         if (text, reading) not in self._matches:
             self._matches[text, reading] = self._search(text, reading)
         return self._matches[text, reading]
 
     def _search(self, text: str, reading: str) -> list[KnownTool]:
-        names = ToolNameMatcher({text: reading})
+        """Match by name or else, for a URI, by the templates and resources that could serve it."""
+        matcher = ToolNameMatcher({text: reading})
         candidates = self.tools if is_pattern(text) else self._by_name.get(text, ())
-        named = [tool for tool in candidates if names.covers(tool.server, tool.name, tool.exposed_name)]
-        if named or reading not in (OWN_NAME, EITHER_NAME) or ":" not in text:
-            return named
-        return [tool for tool in self.tools if _may_serve(tool, text, names if reading == EITHER_NAME else None)]
+        matches = [tool for tool in candidates if matcher.covers(tool.server, tool.name, tool.exposed_name)]
+        if matches or reading not in (OWN_NAME, EITHER_NAME) or ":" not in text:
+            return matches
+        denied = matcher if reading == EITHER_NAME else None
+        return [tool for tool in self.tools if _may_serve(tool, text, denied)]
 
     def find_offered_matches(self, text: str, reading: str) -> list[KnownTool]:
         """Return the matches that their servers offer now."""
         return [tool for tool in self.find_matches(text, reading) if tool.is_offered]
 
     def find_server_by_prefix(self, text: str) -> str | None:
-        """Return the server whose names for hosts begin as the text does."""
-        return max(
-            (slug for slug in self.servers if text.startswith(format_exposed_prefix(slug))), key=len, default=None
-        )
+        """Return the server whose exposed names begin as the text does."""
+        candidates = [slug for slug in self.servers if text.startswith(format_exposed_prefix(slug))]
+        return max(candidates, key=len, default=None)
 
     def awaits_discovery(self, text: str) -> bool:
         """Return whether the entry is for one particular server whose tools are not known yet."""
@@ -154,23 +160,24 @@ class NameScope:
         has_no_servers = set(self.servers) <= {SKILLS_SERVER}
         return has_no_servers or bool(self.undiscovered)
 
-    def _found(self, text: str, reading: str) -> list[KnownTool]:
+    def _find_discovered_matches(self, text: str, reading: str) -> list[KnownTool]:
         return [tool for tool in self.find_matches(text, reading) if tool.was_found]
 
     def choose_grant_reading(self, text: str) -> str:
-        """Return how a grant or an approver row reads the entry. Raises Ambiguous.
+        """Return how a grant or an approver row reads the entry. Raise AmbiguousNameError if both readings match.
 
-        A pattern is a name for hosts only if it begins with a server's name: `s*` must not come to mean all of `shop`.
+        A pattern is an exposed name only if it begins with a server's name: `s*` must not come to mean all of `shop`.
         """
         server = self.find_server_by_prefix(text)
-        own = self._found(text, OWN_NAME)
+        own = self._find_discovered_matches(text, OWN_NAME)
         if is_pattern(text):
-            exposed = self._found(text, f"{EXPOSED_NAME}:{server}") if server else []
+            exposed = self._find_discovered_matches(text, f"{EXPOSED_NAME}:{server}") if server else []
         else:
-            exposed = self._found(text, EXPOSED_NAME)
+            exposed = self._find_discovered_matches(text, EXPOSED_NAME)
         if server in self.undiscovered and all(tool.server != server for tool in [*own, *exposed]):
             return PENDING_NAME
-        if exposed and (others := [tool for tool in own if tool not in exposed]):
+        others = [tool for tool in own if tool not in exposed] if exposed else []
+        if others:
             raise AmbiguousNameError(others[0], exposed[0])
         if exposed and not own:
             return f"{EXPOSED_NAME}:{exposed[0].server}"
@@ -181,10 +188,10 @@ class NameScope:
 
     def choose_token_reading(self, text: str) -> str:
         """Return how a token's narrowing reads the entry. The name that its host sees comes first."""
-        if self._found(text, EXPOSED_NAME):
+        if self._find_discovered_matches(text, EXPOSED_NAME):
             return EXPOSED_NAME
         server = self.find_server_by_prefix(text)
-        if any(server in (None, tool.server) for tool in self._found(text, OWN_NAME)):
+        if any(server in (None, tool.server) for tool in self._find_discovered_matches(text, OWN_NAME)):
             return OWN_NAME
         return PENDING_NAME if self.may_be_discovered(text) else EXPOSED_NAME
 
@@ -198,7 +205,7 @@ def _may_serve(tool: KnownTool, uri: str, denied: Patterns | None) -> bool:
 
 
 class ToolDirectory:
-    """The names of the tools and skills that the center knows."""
+    """The directory holds the names of all the tools and skills that the center knows."""
 
     def __init__(self, tools: Iterable[KnownTool], servers: Collection[str], undiscovered: Collection[str]) -> None:
         self.tools = list(tools)
@@ -214,10 +221,19 @@ class ToolDirectory:
         return by_server
 
     def get_scope(self, server: str | None, sections: tuple[str, ...]) -> NameScope:
+        """Return the scope of these sections on one server, or on all servers if `server` is None."""
         if (server, sections) not in self._scopes:
-            tools = self._by_server.get(server, []) if server else self.tools
-            servers = [server] if server else [*self.servers, *([SKILLS_SERVER] if "skills" in sections else [])]
-            undiscovered = {slug for slug in servers if slug in self.undiscovered}
-            in_sections = [tool for tool in tools if tool.section in sections]
-            self._scopes[server, sections] = NameScope(in_sections, server, servers, undiscovered)
+            self._scopes[server, sections] = self._build_scope(server, sections)
         return self._scopes[server, sections]
+
+    def _build_scope(self, server: str | None, sections: tuple[str, ...]) -> NameScope:
+        if server:
+            tools = self._by_server.get(server, [])
+            servers = [server]
+        else:
+            tools = self.tools
+            servers = list(self.servers)
+            if "skills" in sections:
+                servers.append(SKILLS_SERVER)
+        undiscovered = {slug for slug in servers if slug in self.undiscovered}
+        return NameScope([tool for tool in tools if tool.section in sections], server, servers, undiscovered)

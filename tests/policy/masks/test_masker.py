@@ -1,3 +1,5 @@
+"""These tests check that the masker finds a secret in every encoding, and leaves other text alone."""
+
 import html
 import json
 import re
@@ -50,10 +52,10 @@ ESCAPINGS = [
     lambda text: json.dumps(text)[1:-1].replace("<", "\\u003c").replace("&", "\\u0026"),
     lambda text: text.encode().decode("latin-1"),
 ]
-JSON_TIMES = [str, lambda text: json.dumps(text)[1:-1], lambda text: json.dumps(json.dumps(text)[1:-1])[1:-1]]
+JSON_ESCAPINGS = [str, lambda text: json.dumps(text)[1:-1], lambda text: json.dumps(json.dumps(text)[1:-1])[1:-1]]
 
 
-@given(st.text("aZ9!@:;/'\"\\{}<&% +\n密é😀", max_size=8), st.sampled_from(ESCAPINGS), st.sampled_from(JSON_TIMES))
+@given(st.text("aZ9!@:;/'\"\\{}<&% +\n密é😀", max_size=8), st.sampled_from(ESCAPINGS), st.sampled_from(JSON_ESCAPINGS))
 def test_a_secret_is_masked_however_a_setting_or_a_server_escapes_it(middle, escape, in_json):
     secret = f"Long{middle}word9"
     masked = Masker([secret]).mask_value([f"before={in_json(escape(secret))} after"])[0]

@@ -1,3 +1,5 @@
+"""These tests check the grades that are suggested for typical tools."""
+
 import pytest
 
 from mcpcenter.policy.review.suggested_grades import suggest_grade
@@ -38,7 +40,7 @@ READS = {"readOnlyHint": True}
         ("helper", "在服务器上执行任意命令", [], {}, "critical"),
     ],
 )
-def test_suggestions(name, description, arguments, hints, grade):
+def test_the_riskiest_evidence_decides_the_suggested_grade(name, description, arguments, hints, grade):
     schema = {"type": "object", "properties": {argument: {} for argument in arguments}}
     definition = Definition({"description": description, "inputSchema": schema, "annotations": hints})
     assert suggest_grade(ToolKind.TOOL, name, definition).grade == grade

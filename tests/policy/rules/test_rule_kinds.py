@@ -1,3 +1,5 @@
+"""These tests check each kind of rule except SQL, and how a rule finds its argument."""
+
 import ntpath
 import posixpath
 from urllib.parse import unquote, urlsplit
@@ -14,8 +16,8 @@ REPO = build_check("path_within", {"folders": ["/srv/repo", "C:\\Work"]})
 SITES = build_check("url_hosts", {"hosts": ["*.example.com", "example.org:8443", "10.0.*"]})
 
 
-def joined(*pieces, most=8):
-    return st.lists(st.sampled_from(pieces), max_size=most).map("".join)
+def join_pieces(*pieces, max_pieces=8):
+    return st.lists(st.sampled_from(pieces), max_size=max_pieces).map("".join)
 
 
 @pytest.mark.parametrize(
@@ -25,7 +27,7 @@ def joined(*pieces, most=8):
         *("file:///srv/repo/a%20b", "file://localhost/srv/repo", "c:/work/a", "C:\\WORK\\a", "file:///C:/Work/a"),
     ],
 )
-def test_a_path_within(path):
+def test_a_path_within_a_folder_passes(path):
     assert REPO(path) is None
 
 
@@ -37,11 +39,11 @@ def test_a_path_within(path):
         *("C:\\Work\\..\\x", "C:Work\\a", "D:\\Work", "C:\\Work2", "C:\\Work\\.. \\x", "\\\\host\\srv\\repo"),
     ],
 )
-def test_a_path_outside(path):
+def test_a_path_outside_the_folders_fails(path):
     assert REPO(path).code == "outside"
 
 
-@given(joined("/", "/", "\\", "..", "..", ".", "a", "repo", "-old", "%2e", "%2f", " ", most=10))
+@given(join_pieces("/", "/", "\\", "..", "..", ".", "a", "repo", "-old", "%2e", "%2f", " ", max_pieces=10))
 def test_a_path_that_passes_is_within_however_a_server_reads_it(tail):
     for root, module in (("/srv/repo", posixpath), ("C:\\Work", ntpath)):
         if REPO(root + tail) is None:
@@ -72,13 +74,14 @@ def test_every_plain_path_below_a_folder_passes(names):
         ("a.example.com", "not_a_url"),
     ],
 )
-def test_urls(url, code):
+def test_a_url_passes_only_on_a_listed_host(url, code):
     assert getattr(SITES(url), "code", None) == code
 
 
-@given(joined("a.example.com", ".example.com", "other.test", *"@:/\\#?.\t ", "80", "%2f", "。", most=4))
+@given(join_pieces("a.example.com", ".example.com", "other.test", *"@:/\\#?.\t ", "80", "%2f", "。", max_pieces=4))
 def test_a_url_that_passes_leads_to_a_listed_host_by_other_parsers_too(rest):
-    if SITES(url := f"https://{rest}") is None:
+    url = f"https://{rest}"
+    if SITES(url) is None:
         assert all(host.rstrip(".").endswith(".example.com") for host in (urlsplit(url).hostname, URL(url).host))
 
 
@@ -97,7 +100,7 @@ BRANCHES = {"values": ["main", "release/*"]}
         ("range", {"min": 0, "max": 200}, [0, 200, 0.5], [-1, 200.01, 10**400, "5", True]),
     ],
 )
-def test_values(kind, settings, passing, failing):
+def test_lists_expressions_and_ranges_pass_only_what_they_allow(kind, settings, passing, failing):
     check = build_check(kind, settings)
     assert [value for value in passing + failing if check(value) is None] == passing
 
@@ -117,7 +120,7 @@ def test_values(kind, settings, passing, failing):
     ],
 )
 def test_settings_that_would_check_nothing_are_refused(kind, settings):
-    with pytest.raises(ValueError):  # noqa: PT011  Each has its own words.
+    with pytest.raises(ValueError):  # noqa: PT011  Each has its own message.
         build_check(kind, settings)
 
 
@@ -141,7 +144,7 @@ SCHEMA = {
         ('"a.b".c', {"a.b": {"c": 1}}, [1]),
     ],
 )
-def test_finding_an_argument(argument, arguments, found):
+def test_a_path_finds_the_values_that_the_server_will_use(argument, arguments, found):
     assert find_argument_values(arguments, parse_argument_path(argument), SCHEMA) == found
 
 

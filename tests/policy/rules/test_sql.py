@@ -1,3 +1,5 @@
+"""These tests check that the `sql_read_only` rule passes ordinary queries and nothing that may write."""
+
 import sqlite3
 from contextlib import closing, suppress
 
@@ -60,18 +62,18 @@ WRITES = {
 }
 
 
-def reader(dialect, **settings):
+def build_sql_check(dialect, **settings):
     return build_check("sql_read_only", {"dialect": dialect, **settings})
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_ordinary_queries_pass(dialect):
-    assert {sql: violation for sql in READS["*"] + READS[dialect] if (violation := reader(dialect)(sql))} == {}
+    assert {sql: violation for sql in READS["*"] + READS[dialect] if (violation := build_sql_check(dialect)(sql))} == {}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_whatever_may_do_more_than_read_fails(dialect):
-    assert [sql for sql in WRITES["*"] + WRITES[dialect] if reader(dialect)(sql) is None] == []
+    assert [sql for sql in WRITES["*"] + WRITES[dialect] if build_sql_check(dialect)(sql) is None] == []
 
 
 @pytest.mark.parametrize(
@@ -88,8 +90,8 @@ def test_whatever_may_do_more_than_read_fails(dialect):
         ("DESCRIBE users", "sql_table"),
     ],
 )
-def test_tables_functions_and_the_row_limit(sql, code):
-    check = reader("postgres", tables=["orders", "report_*"], functions=["own.total"], max_rows=100)
+def test_a_query_must_keep_to_the_tables_functions_and_row_limit(sql, code):
+    check = build_sql_check("postgres", tables=["orders", "report_*"], functions=["own.total"], max_rows=100)
     assert getattr(check(sql), "code", None) == code
 
 
@@ -106,15 +108,16 @@ OPENINGS = [
 
 @given(st.sampled_from(OPENINGS), st.lists(st.sampled_from(PIECES), max_size=5))
 def test_what_passes_only_reads_allowed_tables_in_a_real_database(opening, pieces):
-    sql, asked = opening + "".join(pieces), []
+    sql = opening + "".join(pieces)
+    accesses = []
     with closing(sqlite3.connect(":memory:")) as database, suppress(sqlite3.Error):
         database.executescript("CREATE TABLE t (a); CREATE TABLE hidden (a)")
-        database.set_authorizer(lambda action, table, *_: asked.append((action, table)) or sqlite3.SQLITE_OK)
+        database.set_authorizer(lambda action, table, *_: accesses.append((action, table)) or sqlite3.SQLITE_OK)
         database.executescript(sql)
-    if reader("sqlite", tables=["t"])(sql) is None:
-        assert not [each for each in asked if each[0] == sqlite3.SQLITE_DELETE or each[1] == "hidden"]
+    if build_sql_check("sqlite", tables=["t"])(sql) is None:
+        assert not any(action == sqlite3.SQLITE_DELETE or table == "hidden" for action, table in accesses)
 
 
 @given(st.sampled_from(DIALECTS), st.text(max_size=30))
 def test_no_text_after_a_write_makes_it_pass(dialect, text):
-    assert reader(dialect)(f"DELETE FROM t {text}") is not None
+    assert build_sql_check(dialect)(f"DELETE FROM t {text}") is not None

@@ -1,3 +1,5 @@
+"""These tests check that exposed names are readable, valid in every host, and unique."""
+
 import re
 
 from hypothesis import given
@@ -14,6 +16,7 @@ def test_an_ordinary_name_stays_readable():
 def test_names_fit_every_host_and_never_collide(names):
     taken = set()
     for name in names:
-        taken.add(exposed := build_exposed_name("orders", name, taken))
+        exposed = build_exposed_name("orders", name, taken)
+        taken.add(exposed)
         assert re.fullmatch(r"orders_[a-z0-9_]{1,33}", exposed)
     assert len(taken) == len(names)

@@ -65,6 +65,7 @@ class ReadOnlyChecker:
             return Violation(codes.UNPARSABLE, self.dialect)  # Odd input makes the parser fail in many ways.
 
     def _find_violations(self, sql: str) -> Iterator[Violation]:
+        """Yield violations lazily. Only the first is read, so each step may assume that the earlier ones passed."""
         if re.search(r"""\\['"]""", sql):  # Where such a string ends depends on the server's settings.
             yield Violation(codes.AMBIGUOUS_QUOTE)
         blanks = MYSQL_BLANKS if self.dialect == "mysql" else BLANKS
@@ -132,6 +133,7 @@ class ReadOnlyChecker:
                 yield Violation(codes.UNKNOWN_FUNCTION, name[:60])
 
     def _check_tables(self, tree: exp.Expr, tokens: list[Token]) -> Iterator[Violation]:
+        """Find reads of tables that the rule does not list, if it lists any."""
         if not self.tables:
             return
         # `TABLE t` and SQLite's `IN t` read a table without naming it where the parser looks for one.

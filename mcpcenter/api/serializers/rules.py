@@ -1,4 +1,7 @@
-"""These serializers read and write rules and limits, and the question and answer of `explain`."""
+"""These serializers read and write rules and limits, and the question and answer of `explain`.
+
+The classes have comments and no docstrings, because a docstring would appear in the OpenAPI schema.
+"""
 
 from rest_framework import serializers
 from rest_framework.fields import CharField, IntegerField, SerializerMethodField
@@ -11,6 +14,7 @@ from mcpcenter.queries.messages import format_reason
 from mcpcenter.queries.policy.explain import Explanation
 
 
+# A rule's choices of `kind` come from the model, which validates `settings` against the kind.
 class RuleSerializer(ToolNamesSerializer):
     volatile = ("flags", "flaw")
 
@@ -32,6 +36,7 @@ class RuleSerializer(ToolNamesSerializer):
         return self.list_flag_texts(row)  # Whoever sees a rule sees its server's tools.
 
 
+# A limit has either `calls` and `per`, or a daily budget of `result_tokens`.
 class LimitSerializer(ToolNamesSerializer):
     server = NamedRowField(Server, "slug", required=False, allow_null=True)
     role = NamedRowField(Role, "name", required=False, allow_null=True)
@@ -41,12 +46,14 @@ class LimitSerializer(ToolNamesSerializer):
         fields = ["id", "server", "tools", "role", "each", "calls", "per", "result_tokens", "flags", "revision"]
 
 
+# This describes the call whose decision is to be explained.
 class QuestionSerializer(StrictSerializer):
     member = NamedRowField(User, "username", required=False, help_text="By default, the caller.")
     tool = CharField(help_text="Its name for hosts, or the server's own if no other tool has that.")
     arguments = serializers.DictField(required=False, help_text="Without them, only the grants are asked.")
 
 
+# This shows a decision, its reason in words, and the grant or rule behind it.
 class ExplanationSerializer(serializers.Serializer[Explanation]):
     decision = CharField(source="decision.verdict")
     reason = CharField(source="decision.reason.code")

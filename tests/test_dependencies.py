@@ -41,6 +41,8 @@ PRIVATE_NAMES = (
     "allauth.socialaccount.adapter.DefaultSocialAccountAdapter.list_apps",
     "allauth.socialaccount.adapter.DefaultSocialAccountAdapter.on_authentication_error",
     "allauth.socialaccount.adapter.DefaultSocialAccountAdapter.pre_social_login",
+    "django.contrib.admin.ModelAdmin._changeform_view",
+    "django.contrib.admin.ModelAdmin._delete_view",
     "django.contrib.admin.ModelAdmin._get_obj_does_not_exist_redirect",
     "django.db.models.Q.__init__._connector",
     "mcp.client._probe.negotiate_auto",

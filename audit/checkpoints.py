@@ -1,4 +1,4 @@
-"""Signed copies of the head, kept outside the database, which show a log whose end was cut off."""
+"""This module keeps signed copies of the log's head outside the database, which show when its end was cut off."""
 
 import hmac
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ from audit.models import Head, Key
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
+    """A checkpoint is a signed statement that the event with this number had this hash."""
+
     seq: int
     hash: str
     key: int
@@ -21,9 +23,10 @@ class Checkpoint(msgspec.Struct, frozen=True):
     @property
     def has_valid_signature(self) -> bool:
         try:
-            return hmac.compare_digest(self.signature.encode(), _sign(self.key, self.seq, self.hash).encode())
+            expected = _sign(self.key, self.seq, self.hash)
         except Key.DoesNotExist:
             return False
+        return hmac.compare_digest(self.signature.encode(), expected.encode())
 
 
 def _sign(key_id: int, seq: int, event_hash: str) -> str:
@@ -31,23 +34,28 @@ def _sign(key_id: int, seq: int, event_hash: str) -> str:
 
 
 def sign_head() -> Checkpoint:
-    head, (key_id, _key) = Head.objects.get(), keyring.get_current_key(Key.Purpose.CHAIN)
+    """Return a checkpoint of the log's latest event."""
+    head = Head.objects.get()
+    key_id, _key = keyring.get_current_key(Key.Purpose.CHAIN)
     return Checkpoint(head.seq, head.hash, key_id, _sign(key_id, head.seq, head.hash))
 
 
 def write(last_seq: int = 0) -> int:
-    """Note the head, unless it is still at the given number. Returns its number."""
-    if (checkpoint := sign_head()).seq != last_seq:
-        with settings.CHECKPOINT_FILE.open("ab", buffering=0) as file:
-            line = msgspec.json.encode(checkpoint) + b"\n"
-            if (written := file.write(line)) < len(line):  # The disk is full, and half a line would read as tampering.
-                file.truncate(file.tell() - written)
-                return last_seq
+    """Append a checkpoint to the file, unless the head is still at `last_seq`. Return the last number written."""
+    checkpoint = sign_head()
+    if checkpoint.seq == last_seq:
+        return last_seq
+    line = msgspec.json.encode(checkpoint) + b"\n"
+    with settings.CHECKPOINT_FILE.open("ab", buffering=0) as file:
+        written = file.write(line)
+        if written < len(line):  # The disk is full, and half a line would read as tampering.
+            file.truncate(file.tell() - written)
+            return last_seq
     return checkpoint.seq
 
 
 def read(path: Path) -> Iterator[tuple[int, Checkpoint | None]]:
-    """Each line's number and checkpoint, or None for a line that is not a genuine one."""
+    """Yield each line's number with its checkpoint, or with None if the line is not a validly signed one."""
     if not path.exists():
         return
     with path.open("rb") as file:

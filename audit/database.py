@@ -1,4 +1,4 @@
-"""What SQLite and PostgreSQL do differently: locks, steady reads and fast inserts."""
+"""This module hides how SQLite and PostgreSQL differ in locks, consistent reads and fast inserts."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ ROWS_PER_INSERT = 256
 
 
 def connect_without_pool() -> Any:
-    """To PostgreSQL, past the pool."""
+    """Open a PostgreSQL connection outside the pool, in autocommit mode and with no lock timeout."""
     parameters = connection.get_connection_params() | {"autocommit": True, "options": "-c lock_timeout=0"}
     with connection.wrap_database_errors:
         return cast(Any, connection).Database.connect(**parameters)
@@ -25,12 +25,16 @@ def connect_without_pool() -> Any:
 
 @contextmanager
 def exclusive_lock(name: str, *, wait: bool = True) -> Iterator[bool]:
-    """One holder among all processes and machines, until it ends or dies. Without `wait`, says whether it got it."""
+    """Hold a named lock, shared by all processes and machines, until the block ends or the process dies.
+
+    Yield whether the lock was acquired, which can only be false without `wait`.
+    """
     if connection.vendor == "postgresql":
-        # On a connection of its own, because Django's goes back to the pool whenever slow work begins.
-        with connection.wrap_database_errors, connect_without_pool() as own:
-            taking = f"SELECT pg_{'' if wait else 'try_'}advisory_lock({crc32(f'mcpcenter {name}'.encode())})"
-            yield own.execute(taking).fetchone()[0] is not False
+        function = "pg_advisory_lock" if wait else "pg_try_advisory_lock"
+        lock_id = crc32(f"mcpcenter {name}".encode())
+        # The lock needs a connection of its own, because Django's goes back to the pool whenever slow work begins.
+        with connection.wrap_database_errors, connect_without_pool() as lock_connection:
+            yield lock_connection.execute(f"SELECT {function}({lock_id})").fetchone()[0] is not False
         return
     with FileLock(settings.DATA_DIR / f"{name}.lock") as lock:
         if wait:
@@ -40,7 +44,7 @@ def exclusive_lock(name: str, *, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def consistent_read(database: Any = connection) -> Iterator[None]:
-    """All reads inside see the same state. `atomic` would take SQLite's write lock, and stop calls."""
+    """Make all reads in the block see the same state. `atomic` would take SQLite's write lock, and stop calls."""
     with database.cursor() as cursor:
         cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if database.vendor == "postgresql" else "BEGIN")
         try:
@@ -50,40 +54,43 @@ def consistent_read(database: Any = connection) -> Iterator[None]:
 
 
 def quote_columns(columns: Sequence[str]) -> str:
+    """Return the column names as a quoted, comma-separated list for SQL."""
     return ", ".join(f'"{column}"' for column in columns)
 
 
 def insert_if_updated(
     cursor: Any, update: str, values: Sequence[Any], table: str, columns: Sequence[str], rows: Rows
 ) -> bool:
-    """The rows are inserted together with an update of one row, or not at all if that finds none."""
+    """Run an UPDATE of one row and, only if it finds that row, insert `rows` with it. Return whether it did."""
     if cursor.db.vendor != "postgresql" or len(rows) > ROWS_PER_INSERT:
         with transaction.atomic(savepoint=False):
             cursor.execute(update, values)
-            if updated := cursor.rowcount:
+            is_updated = bool(cursor.rowcount)
+            if is_updated:
                 insert_rows(cursor, table, columns, rows)
-        return bool(updated)
-    statement = (  # Being one, it needs no transaction around it.
+        return is_updated
+    statement = (  # A single statement needs no transaction around it.
         f"WITH updated AS ({update} RETURNING 1), inserted AS (INSERT INTO {table} "
         f"SELECT given.* FROM updated, json_populate_recordset(NULL::{table}, %s) given) SELECT FROM updated"
     )
     records = [{name: value for name, value in zip(columns, row, strict=True) if value is not None} for row in rows]
-    with cursor.db.wrap_database_errors, cursor.db.Database.Cursor(cursor.db.connection) as preparing:
-        preparing.execute(statement, [*values, msgspec.json.encode(records).decode()], prepare=True)
-        return bool(preparing.rowcount)
+    with cursor.db.wrap_database_errors, cursor.db.Database.Cursor(cursor.db.connection) as driver_cursor:
+        driver_cursor.execute(statement, [*values, msgspec.json.encode(records).decode()], prepare=True)
+        return bool(driver_cursor.rowcount)
 
 
 def insert_rows(cursor: Any, table: str, columns: Sequence[str], rows: Rows) -> None:
+    """Insert many rows in the fastest way that the database offers."""
+    column_list = quote_columns(columns)
     if cursor.db.vendor == "postgresql":
-        with cursor.db.wrap_database_errors, cursor.copy(f"COPY {table} ({quote_columns(columns)}) FROM STDIN") as copy:
+        with cursor.db.wrap_database_errors, cursor.copy(f"COPY {table} ({column_list}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
         return
-    # One statement for many rows: `executemany` would give up the interpreter's lock at each row.
+    # One statement takes many rows, because `executemany` would give up the interpreter's lock at each row.
+    row_placeholders = "(" + ",".join("?" * len(columns)) + ")"
     for start in range(0, len(rows), ROWS_PER_INSERT):
-        some = rows[start : start + ROWS_PER_INSERT]
-        marks = ",".join(["(" + ",".join("?" * len(columns)) + ")"] * len(some))
-        with cursor.db.wrap_database_errors:  # Past Django's cursor, which would rewrite each mark.
-            cursor.db.connection.execute(
-                f"INSERT INTO {table} ({quote_columns(columns)}) VALUES {marks}", [*chain(*some)]
-            )
+        batch = rows[start : start + ROWS_PER_INSERT]
+        placeholders = ",".join([row_placeholders] * len(batch))
+        with cursor.db.wrap_database_errors:  # Django's cursor is bypassed, as it would rewrite each placeholder.
+            cursor.db.connection.execute(f"INSERT INTO {table} ({column_list}) VALUES {placeholders}", [*chain(*batch)])

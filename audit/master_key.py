@@ -1,4 +1,4 @@
-"""The one key that is kept outside the database, and wraps the others."""
+"""This module manages the master key, the one key that is kept outside the database and wraps the others."""
 
 import hashlib
 import os
@@ -14,15 +14,17 @@ MIN_KEY_LENGTH = 32
 
 
 def is_present() -> bool:
+    """Return whether there is a master key, in the settings or in its file."""
     return bool(settings.MASTER_KEY) or settings.MASTER_KEY_FILE.exists()
 
 
 def get_draft_path() -> Path:
+    """Return where a new master key waits until it replaces the current one."""
     return Path(settings.MASTER_KEY_FILE).with_suffix(".new")
 
 
 def create_draft() -> str:
-    """A new key, safely on disk before anything is wrapped by it."""
+    """Generate a new master key and return it. It is safely on disk before anything is wrapped by it."""
     text = secrets.token_urlsafe(48)
     with open(get_draft_path(), "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         print(text, file=file, flush=True)
@@ -31,7 +33,7 @@ def create_draft() -> str:
 
 
 def adopt_draft() -> Path:
-    """Returns where the key that it replaces is kept."""
+    """Make the draft the master key, and return the path at which the key that it replaces is kept."""
     old = Path(settings.MASTER_KEY_FILE).with_suffix(f".{time.time_ns() // 1000}.old")
     if settings.MASTER_KEY_FILE.exists():
         old.hardlink_to(settings.MASTER_KEY_FILE)
@@ -40,6 +42,7 @@ def adopt_draft() -> Path:
 
 
 def derive_key(purpose: bytes, text: str | None = None) -> bytes:
+    """Derive a key for one purpose from the master key, or from `text` in its place."""
     if not is_present():
         raise ImproperlyConfigured(
             f"This database's master key is missing. Put {settings.MASTER_KEY_FILE} back, or set "
@@ -47,7 +50,8 @@ def derive_key(purpose: bytes, text: str | None = None) -> bytes:
         )
     if text is None:
         text = settings.MASTER_KEY or settings.MASTER_KEY_FILE.read_text(encoding="utf-8-sig")
-    if len(text := text.strip()) < MIN_KEY_LENGTH:
+    text = text.strip()
+    if len(text) < MIN_KEY_LENGTH:
         raise ImproperlyConfigured(
             f"The master key (MCPCENTER_SECRET_KEY) needs {MIN_KEY_LENGTH} or more random characters."
         )
@@ -56,4 +60,5 @@ def derive_key(purpose: bytes, text: str | None = None) -> bytes:
 
 @cache
 def derive_signing_secret() -> str:
+    """Return the value of Django's SECRET_KEY."""
     return derive_key(b"signing").hex()

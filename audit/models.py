@@ -1,4 +1,4 @@
-"""The log's tables."""
+"""This module defines the tables of the audit log and its keys."""
 
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,11 @@ from django.utils.translation import gettext_lazy as _
 
 
 class Key(models.Model):
+    """A key signs the log or encrypts stored data. It is stored wrapped by the master key."""
+
     class Purpose(models.TextChoices):
+        """This says what a key is used for."""
+
         CHAIN = "chain"
         ENCRYPTION = "encryption"
 
@@ -19,7 +23,7 @@ class Key(models.Model):
 
 
 class Head(models.Model):
-    """The single row that every recording transaction locks first."""
+    """The head is a single row that names the latest event. Every log transaction locks it first."""
 
     seq = models.BigIntegerField(default=0)
     hash = models.TextField(default="")
@@ -31,18 +35,20 @@ class Head(models.Model):
 
 
 class Trail(models.Model):
-    """What each of the latest versions of the policy changed, so that a process need read only that."""
+    """A row lists the parts that a recent version of the policy changed, so that a process need reload only those."""
 
     version = models.BigIntegerField(primary_key=True)
     parts = models.TextField()
 
 
-def _where_set(column: str, *also: str) -> models.Index:
-    return models.Index(fields=[column, *also], condition=Q(**{f"{column}__isnull": False}), name=f"event_{column}")
+def _build_partial_index(column: str, *more_columns: str) -> models.Index:
+    """Return an index of only those events in which `column` has a value."""
+    has_value = Q(**{f"{column}__isnull": False})
+    return models.Index(fields=[column, *more_columns], condition=has_value, name=f"event_{column}")
 
 
 class Event(models.Model):
-    """`body` is the record. The columns after `hash` are copies of its fields, for searching."""
+    """An event is one entry of the log. `body` is the record, and the columns after `hash` copy it for searching."""
 
     seq = models.BigIntegerField(_("number"), primary_key=True)
     body = models.TextField()
@@ -70,10 +76,10 @@ class Event(models.Model):
         verbose_name = _("event")
         verbose_name_plural = _("events")
         indexes = [
-            _where_set("actor_id", "seq"),
-            _where_set("server", "seq"),
-            _where_set("subject", "seq"),
-            _where_set("ticket"),
+            _build_partial_index("actor_id", "seq"),
+            _build_partial_index("server", "seq"),
+            _build_partial_index("subject", "seq"),
+            _build_partial_index("ticket"),
             models.Index(fields=["seq"], condition=Q(subject__isnull=False), name="event_changes"),
         ]
         constraints = [
@@ -85,9 +91,10 @@ class Event(models.Model):
 
     @staticmethod
     def find_oldest_seq() -> int | None:
-        """Of those in the database, since retention moves the first ones out."""
+        """Return the number of the oldest event in the database. Retention has moved any earlier ones out."""
         return Event.objects.order_by("seq").values_list("seq", flat=True).first()
 
     @cached_property
     def record(self) -> dict[str, Any]:
+        """Return the event's fields, decoded from `body`."""
         return msgspec.json.decode(self.body, type=dict[str, Any])

@@ -1,4 +1,4 @@
-"""Taking one figure."""
+"""This module takes single measurements: a run of the load driver, medians over rounds, and the time of a function."""
 
 import sys
 import time
@@ -10,40 +10,45 @@ from statistics import median
 import uvloop
 
 from bench import driver
-from bench.gateways import Json
+from bench.driver import Json
 
 Row = list[str | float]
 
 
-def load(*arguments: str) -> Json:
-    report = uvloop.run(driver.measure(driver.parse(list(arguments))))
+def run_load(*arguments: str) -> Json:
+    """Run the load driver with these command-line arguments, and return its report. Exit if any call failed."""
+    report = uvloop.run(driver.measure(driver.parse_options(list(arguments))))
     print(arguments[0], report, file=sys.stderr)
     if report["errors"]:
         raise SystemExit(f"{arguments[0]} gave a wrong answer: {report['first_error']}")
     return report
 
 
-def turns(
+def measure_in_turns(
     options: Namespace,
     targets: list[list[str]],
-    work: list[str],
-    figure: str,
+    workload: list[str],
+    metric: str,
     around_last: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> list[float]:
-    """Each target's median over the rounds."""
+    """Load each target in turn for several rounds, and return each one's median of `metric`.
 
-    def once(number: int) -> float:
-        with around_last() if number == len(targets) - 1 else nullcontext():
-            return float(load(*targets[number], *work, "--seconds", options.seconds)[figure])
+    The last target is loaded inside `around_last`.
+    """
 
-    rounds = [list(map(once, range(len(targets)))) for _ in range(options.rounds)]
-    return [median(figures) for figures in zip(*rounds, strict=True)]
+    def measure_target(index: int) -> float:
+        with around_last() if index == len(targets) - 1 else nullcontext():
+            return float(run_load(*targets[index], *workload, "--seconds", options.seconds)[metric])
+
+    rounds = [list(map(measure_target, range(len(targets)))) for _ in range(options.rounds)]
+    return [median(values) for values in zip(*rounds, strict=True)]
 
 
-def median_ms(work: Callable[[], object], times: int) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        work()
-        return (time.perf_counter() - start) * 1000
-
-    return float(f"{median(once() for _ in range(times)):.3g}")
+def measure_median_ms(function: Callable[[], object], repeats: int) -> float:
+    """Return the function's median time in milliseconds, to three significant digits."""
+    times_ms = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function()
+        times_ms.append((time.perf_counter() - started) * 1000)
+    return float(f"{median(times_ms):.3g}")

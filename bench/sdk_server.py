@@ -1,4 +1,4 @@
-"""A server on the MCP SDK as it comes: over stdio or, given a port, over HTTP with replies by SSE."""
+"""This is an untuned server on the MCP SDK. It speaks stdio or, given a port, HTTP with replies by SSE."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Recording many calls quickly, as the gateway would. It runs in the center's `shell`."""
+"""This module fills a center with tokens and recorded calls, quickly. It runs in the center's `shell` command."""
 
 import random
 
@@ -8,10 +8,11 @@ from mcpcenter.actions.people.tokens import issue_token
 from mcpcenter.models import Token, User
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
-BATCH = 2000
+BATCH_SIZE = 2000
 
 
-def give_tokens() -> None:
+def print_new_tokens() -> None:
+    """Issue a token to each made-up member, and print them all on one line."""
     with log_transaction():
         print(
             *(
@@ -21,21 +22,23 @@ def give_tokens() -> None:
         )
 
 
-def seed(first: int, last: int) -> None:
-    pick = random.Random(first)
-    for start in range(first, last, BATCH):
+def record_calls(first: int, last: int) -> None:
+    """Record the made-up calls numbered from `first` up to `last`, as the gateway would."""
+    generator = random.Random(first)
+    for start in range(first, last, BATCH_SIZE):
         with log_transaction() as log:
-            for number in range(start, start + BATCH):
-                visit = number // 2000 * 20 + pick.randrange(20)
-                member, server = visit % 500, ("up" if visit % 50 == 0 else f"s{visit % 50}")
+            for number in range(start, start + BATCH_SIZE):
+                session = number // 2000 * 20 + generator.randrange(20)
+                member = session % 500
+                server = "up" if session % 50 == 0 else f"s{session % 50}"
                 note = "申请退款" if number % 50_000 == 1 else "查询订单"
-                tool = f"tool{pick.randrange(10)}"
+                tool = f"tool{generator.randrange(10)}"
                 call = {
                     "actor": f"user{member}",
                     "actor_id": 100 + member,
                     "token_id": member,
                     "host": "claude-code",
-                    "session": f"s{visit}",
+                    "session": f"s{session}",
                     "trace_id": f"{number:032x}",
                     "door": "gateway",
                     "source": "10.0.0.1",
@@ -47,10 +50,23 @@ def seed(first: int, last: int) -> None:
                     "decision": "allow",
                     "reason": "granted",
                     "arguments_digest": "0" * 32,
-                    "arguments": {"order": f"A-{number:07}", "path": f"src/app/{pick.randrange(999)}.py", "note": note},
+                    "arguments": {
+                        "order": f"A-{number:07}",
+                        "path": f"src/app/{generator.randrange(999)}.py",
+                        "note": note,
+                    },
                 }
                 started = log.append(Entry("call.started", call))
-                ending = {"closes": started, "duration_ms": round(pick.lognormvariate(4, 1), 2), "summary": "done " * 9}
-                ending |= {"outcome": "timeout" if number % 5000 == 0 else "ok", "result_tokens": pick.randrange(900)}
-                log.append(Entry("call.finished", call | ending | ({"approvers": ["user3"]} if number == 5 else {})))
+                outcome = {
+                    "closes": started,
+                    "duration_ms": round(generator.lognormvariate(4, 1), 2),
+                    "summary": "done " * 9,
+                }
+                outcome |= {
+                    "outcome": "timeout" if number % 5000 == 0 else "ok",
+                    "result_tokens": generator.randrange(900),
+                }
+                if number == 5:
+                    outcome["approvers"] = ["user3"]
+                log.append(Entry("call.finished", call | outcome))
     rollups.roll_up_new_events()

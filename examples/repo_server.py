@@ -1,4 +1,4 @@
-"""An example MCP server: reads a sample repository, and files merge requests against it."""
+"""This example MCP server reads a sample repository, and files merge requests against it."""
 
 import json
 from pathlib import Path
@@ -11,11 +11,11 @@ from pydantic import Field
 
 REPOSITORY = Path(__file__).resolve().parent / "repository"
 MERGE_REQUESTS = Path.home() / "merge-requests.jsonl"
-READS = ToolAnnotations(read_only_hint=True)
+READ_ONLY = ToolAnnotations(read_only_hint=True)
 server = MCPServer("repo", log_level="WARNING")
 
 
-@server.tool(annotations=READS)
+@server.tool(annotations=READ_ONLY)
 def read_file(path: Annotated[str, Field(description="A path in the repository, such as README.md")]) -> str:
     """Read a file of the repository."""
     file = (REPOSITORY / path).resolve()
@@ -24,17 +24,17 @@ def read_file(path: Annotated[str, Field(description="A path in the repository, 
     return file.read_text(encoding="utf-8")
 
 
-@server.tool(annotations=READS)
+@server.tool(annotations=READ_ONLY)
 def search_code(text: Annotated[str, Field(description="What to look for, such as refund")]) -> str:
     """Find the lines of the repository that hold a text."""
-    found = [
-        f"{file.relative_to(REPOSITORY)}:{number}: {line}"
-        for file in sorted(REPOSITORY.rglob("*.*"))
-        if file.suffix in (".md", ".sql")
-        for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1)
-        if text.casefold() in line.casefold()
-    ]
-    return "\n".join(found) or "Nothing was found."
+    matches = []
+    for file in sorted(REPOSITORY.rglob("*.*")):
+        if file.suffix not in (".md", ".sql"):
+            continue
+        for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
+            if text.casefold() in line.casefold():
+                matches.append(f"{file.relative_to(REPOSITORY)}:{number}: {line}")
+    return "\n".join(matches) or "Nothing was found."
 
 
 @server.tool()

@@ -1,12 +1,12 @@
-"""What rules cost a decision, and how long what-if takes over many recorded calls."""
+"""This measures what rules cost a decision, and how long a dry run takes over many recorded calls."""
 
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 from math import inf
 
-from bench import gateways
-from bench.measuring import Row, load, median_ms
+from bench import processes
+from bench.measuring import Row, measure_median_ms, run_load
 from mcpcenter.policy.decide import decide
 from mcpcenter.policy.decision import Caller, DecisionRequest, Facts
 from mcpcenter.policy.rules.argument_paths import parse_argument_path
@@ -25,7 +25,8 @@ RULES = {
 }
 
 
-def _decision_ms() -> float:
+def _measure_decision_ms() -> float:
+    """Return the mean time of a decision with five rules, each time on other values."""
     rules = tuple(
         Rule(
             id=n,
@@ -47,20 +48,26 @@ def _decision_ms() -> float:
         | {"amount": n}
         for n in range(20_000)
     ]
-    began = time.perf_counter()
+    started = time.perf_counter()
     verdicts = {decide(snapshot, DecisionRequest(Caller(1), tool, arguments), Facts(0)).verdict for arguments in calls}
     assert verdicts == {Verdict.ALLOW}
-    return round((time.perf_counter() - began) / len(calls) * 1000, 3)
+    return round((time.perf_counter() - started) / len(calls) * 1000, 3)
 
 
-def rows(options: Namespace) -> Iterator[Row]:
+def measure(options: Namespace) -> Iterator[Row]:
     yield ["work", "ms"]
-    yield ["a decision with five rules, each time on other values", _decision_ms()]
-    with gateways.upstream() as url, gateways.center({"up": {"url": url, "tools": {"*": "low"}}}) as center:
-        target, api = center.driver_arguments(), center.api()
-        while gateways.executed(url).get("echo", 0) < CALLS:
-            load(*target, "--callers", "32", "--seconds", "2")
+    yield ["a decision with five rules, each time on other values", _measure_decision_ms()]
+    with (
+        processes.run_upstream() as url,
+        processes.run_new_center({"up": {"url": url, "tools": {"*": "low"}}}) as center,
+    ):
+        target = center.build_driver_arguments()
+        api = center.open_api()
+        while processes.fetch_execution_counts(url).get("echo", 0) < CALLS:
+            run_load(*target, "--callers", "32", "--seconds", "2")
         rule = {"server": "up", "tools": ["echo"], "argument": "text", "kind": "in", "settings": {"values": ["a"]}}
         replayed = api.post("/rules/?dry_run=true", json=rule).json()["different"]
-        took = median_ms(lambda: api.post("/rules/?dry_run=true", json=rule).raise_for_status(), options.rounds)
-        yield [f"what-if through the API, over {replayed:,} calls", took]
+        dry_run_ms = measure_median_ms(
+            lambda: api.post("/rules/?dry_run=true", json=rule).raise_for_status(), options.rounds
+        )
+        yield [f"what-if through the API, over {replayed:,} calls", dry_run_ms]

@@ -1,4 +1,4 @@
-"""Has django-allauth record what it does."""
+"""This module has django-allauth record sign-ins, sign-outs and password changes in the log."""
 
 from typing import Any
 
@@ -14,6 +14,8 @@ from mcpcenter.queries.auth.actor import Actor, Interface
 
 
 class AccountAdapter(DefaultAccountAdapter):
+    """This hooks into django-allauth's handling of accounts. Nobody can sign up."""
+
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False
 
@@ -21,6 +23,7 @@ class AccountAdapter(DefaultAccountAdapter):
         return [*super().get_login_stages(), "mcpcenter.signin.providers.FinishProviderSignIn"]
 
     def login(self, request: HttpRequest, user: Any) -> None:
+        """Record the sign-in. At a member's first, keep their browser's language as their preference."""
         by = Actor(Interface.SIGNIN, user, source=request.META.get("REMOTE_ADDR"))
         record_event("user.signed_in", by=by, **build_subject_fields(user))
         if not (user.last_login or user.language or user.stopped) and get_language() != settings.LANGUAGE_CODE:

@@ -1,4 +1,4 @@
-"""The form behind a one-time link."""
+"""This module has the form behind a one-time link."""
 
 from django import forms
 from django.contrib.auth.password_validation import validate_password
@@ -8,6 +8,8 @@ NEW_PASSWORD = forms.PasswordInput({"autocomplete": "new-password"})
 
 
 class LinkForm(forms.Form):
+    """This asks for a new password twice, and for a user name if the link makes the first administrator."""
+
     username = forms.CharField(label=_("User name"), initial="admin", max_length=150)
     password = forms.CharField(
         label=_("Choose a password (10 characters or more)"),

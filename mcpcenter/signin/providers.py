@@ -1,4 +1,4 @@
-"""Has django-allauth sign people in at the providers in our own table."""
+"""This module has django-allauth sign people in at the providers in the center's own table."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -25,15 +25,15 @@ from mcpcenter.actions.changes import record_event
 from mcpcenter.actions.people import sign_in_providers
 from mcpcenter.models import Provider, Secret, User
 from mcpcenter.models.base import is_storable
-from mcpcenter.policy.credentials import resolve_references
+from mcpcenter.policy.credentials.references import resolve_references
 from mcpcenter.queries.auth.actor import Actor, Interface
 
-MOST_GROUPS = 1000
-PENDING = "provider_sign_in"
+MAX_GROUPS = 1000
+PENDING_SIGN_IN_KEY = "provider_sign_in"
 
 
-class Attempt(TypedDict):
-    """What a provider has confirmed, in a form that a session can hold until the second factor is passed."""
+class SignInAttempt(TypedDict):
+    """This is what a provider has confirmed, in a form that a session can hold until the second factor is passed."""
 
     provider_id: int
     arrival: dict[str, Any]
@@ -42,16 +42,20 @@ class Attempt(TypedDict):
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):
+    """This gives django-allauth the center's providers, and takes over once one has confirmed a person."""
+
     def list_apps(self, request: HttpRequest, provider: str | None = None, client_id: str | None = None) -> list[Any]:
-        return [_app(row) for row in Provider.objects.all() if provider in (None, row.name)]
+        return [_build_social_app(row) for row in Provider.objects.all() if provider in (None, row.name)]
 
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        provider, state = Provider.objects.get(name=sociallogin.account.provider), sociallogin.state
-        kept = None
+        """Sign the person in or refuse them. It always raises, so that django-allauth makes no account of its own."""
+        provider = Provider.objects.get(name=sociallogin.account.provider)
+        state = sociallogin.state
+        pending = None
         try:
-            attempt = Attempt(
+            attempt = SignInAttempt(
                 provider_id=provider.pk,
-                arrival=asdict(_arrival(provider, sociallogin)),
+                arrival=asdict(_read_confirmed_identity(provider, sociallogin)),
                 link_hash=state.get("data") or "",
                 connects=state["process"] == "connect",
             )
@@ -59,33 +63,39 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
             member = _sign_in(request, attempt, second_factor_of=Actor.from_request(request, Interface.SIGNIN).user)
         except sign_in_providers.SecondFactorNeeded as needed:
             member = needed.member
-            kept = {PENDING: attempt}  # django-allauth keeps this in the session, for as long as that login lasts.
+            # django-allauth keeps this in the session, for as long as that login lasts.
+            pending = {PENDING_SIGN_IN_KEY: attempt}
         except ValidationError as refusal:
-            raise ImmediateHttpResponse(_refused(request, provider.name, " ".join(refusal.messages))) from None
-        raise ImmediateHttpResponse(perform_login(request, member, redirect_url=state.get("next"), signal_kwargs=kept))
+            raise ImmediateHttpResponse(_refuse_sign_in(request, provider.name, " ".join(refusal.messages))) from None
+        raise ImmediateHttpResponse(
+            perform_login(request, member, redirect_url=state.get("next"), signal_kwargs=pending)
+        )
 
     def on_authentication_error(self, request: HttpRequest, provider: Any, *args: Any, **kwargs: Any) -> None:
-        raise ImmediateHttpResponse(_refused(request, provider.sub_id, _("The provider did not confirm who you are.")))
+        raise ImmediateHttpResponse(
+            _refuse_sign_in(request, provider.sub_id, _("The provider did not confirm who you are."))
+        )
 
 
 class FinishProviderSignIn(LoginStage):
-    """The last stage of a login, which makes the changes that had to wait for the member's second factor."""
+    """This last stage of a login makes the changes that had to wait for the member's second factor."""
 
-    key = PENDING
+    key = PENDING_SIGN_IN_KEY
 
     def handle(self) -> tuple[HttpResponse | None, bool]:
-        attempt = (self.login.signal_kwargs or {}).get(PENDING)
+        attempt = (self.login.signal_kwargs or {}).get(PENDING_SIGN_IN_KEY)
         if attempt is None:
             return None, True
         try:
             self.login.user = _sign_in(self.request, attempt, second_factor_of=self.login.user)
         except ValidationError as refusal:
             provider = Provider.objects.filter(pk=attempt["provider_id"]).first()
-            return _refused(self.request, str(provider or ""), " ".join(refusal.messages)), False
+            return _refuse_sign_in(self.request, str(provider or ""), " ".join(refusal.messages)), False
         return None, True
 
 
-def _sign_in(request: HttpRequest, attempt: Attempt, second_factor_of: User | None) -> User:
+def _sign_in(request: HttpRequest, attempt: SignInAttempt, second_factor_of: User | None) -> User:
+    """Return the member whom the attempt signs in. `second_factor_of` is whoever has passed their second factor."""
     provider = Provider.objects.filter(pk=attempt["provider_id"]).first()
     if provider is None:
         raise ValidationError(_("This sign-in has expired. Start it again."))
@@ -99,35 +109,46 @@ def _sign_in(request: HttpRequest, attempt: Attempt, second_factor_of: User | No
     )
 
 
-def _app(row: Provider) -> Any:
+def _build_social_app(row: Provider) -> Any:
+    """Return a provider as django-allauth's unsaved description of an OAuth client."""
     secret = resolve_references(row.client_secret, defaultdict(str, Secret.reveal_matching(name__in=row.secret_names)))
     app = SocialApp(provider=row.kind, name=row.label, client_id=row.client_id, secret=secret, settings={})
     if row.kind == Provider.Kind.OIDC:
-        app.provider, app.provider_id = "openid_connect", row.name
+        app.provider = "openid_connect"
+        app.provider_id = row.name
         app.settings = {"server_url": row.url.rstrip("/"), "scope": row.scope.split(), "oauth_pkce_enabled": True}
     return app
 
 
-def _arrival(provider: Provider, login: Any) -> sign_in_providers.ProviderAccount:
-    told = login.account.extra_data
-    claims = told.get("id_token", {}) | told.get("userinfo", {})
-    if "id_token" in told and told["id_token"].get("sub") != claims.get("sub"):
+def _read_confirmed_identity(provider: Provider, login: Any) -> sign_in_providers.ProviderAccount:
+    """Return who the provider says the person is, with their groups."""
+    extra_data = login.account.extra_data
+    claims = extra_data.get("id_token", {}) | extra_data.get("userinfo", {})
+    if "id_token" in extra_data and extra_data["id_token"].get("sub") != claims.get("sub"):
         raise ValidationError(_("The provider did not confirm who you are."))
-    groups = claims.get(provider.groups_claim)
-    for key in provider.groups_claim.split(".") if groups is None else ():
-        groups = claims = claims.get(key) if isinstance(claims, dict) else None
+    groups = _read_claim(claims, provider.groups_claim)
     return sign_in_providers.ProviderAccount(
         subject=login.account.uid,
         username=login.user.username,
-        name=str(login.provider.extract_common_fields(told).get("name") or ""),
-        verified_email=_verified_email(login),
-        groups=tuple(filter(is_storable, groups if isinstance(groups, list) else [groups]))[:MOST_GROUPS],
+        name=str(login.provider.extract_common_fields(extra_data).get("name") or ""),
+        verified_email=_find_verified_email(login),
+        groups=tuple(filter(is_storable, groups if isinstance(groups, list) else [groups]))[:MAX_GROUPS],
     )
 
 
-def _verified_email(login: Any) -> str:
+def _read_claim(claims: dict[str, Any], name: str) -> Any:
+    """Return the claim of this name, or else the one that the name leads to as a dotted path, like `realm.roles`."""
+    if claims.get(name) is not None:
+        return claims[name]
+    value: Any = claims
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _find_verified_email(login: Any) -> str:
     """Return the address that the provider calls verified, unless its ID token or its userinfo contradicts that."""
-    address: str = next((each.email for each in login.email_addresses if each.verified), "")
+    address: str = next((candidate.email for candidate in login.email_addresses if candidate.verified), "")
     for source in ("id_token", "userinfo"):
         claims = login.account.extra_data.get(source, {})
         if not parse_bool_safely(claims.get("email_verified", True)):
@@ -137,21 +158,24 @@ def _verified_email(login: Any) -> str:
     return address
 
 
-def _refused(request: HttpRequest, provider: str, why: str) -> HttpResponse:
-    record_event("user.sign_in_failed", by=Actor.from_request(request, Interface.SIGNIN), provider=provider, note=why)
-    messages.error(request, why)
+def _refuse_sign_in(request: HttpRequest, provider: str, reason: str) -> HttpResponse:
+    """Record a failed sign-in, and send the person back to the sign-in page with the reason."""
+    record_event(
+        "user.sign_in_failed", by=Actor.from_request(request, Interface.SIGNIN), provider=provider, note=reason
+    )
+    messages.error(request, reason)
     return redirect("account_login")
 
 
-def reachable(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """A provider that is down, or answers nonsense, is no fault of the center's."""
+def guard_provider_view(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Rate-limit a view, and show a message and not a server error if its provider is down or answers nonsense."""
 
     @wraps(view)
-    def guarded(request: HttpRequest, **named: str) -> HttpResponse:
+    def guarded(request: HttpRequest, **parameters: str) -> HttpResponse:
         if not ratelimit.consume(request, action="provider", limit_get=True, app="allauth.account"):
             return render(request, "429.html", status=429)
         try:
-            return view(request, **named)
+            return view(request, **parameters)
         except SocialApp.DoesNotExist:
             raise Http404 from None
         except (RequestException, KeyError, ValueError):
@@ -162,8 +186,9 @@ def reachable(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
 
 
 @require_POST
-@reachable
-def begin(request: HttpRequest, link_hash: str = "") -> HttpResponse:
+@guard_provider_view
+def start_provider_sign_in(request: HttpRequest, link_hash: str = "") -> HttpResponse:
+    """Redirect to the chosen provider, to sign in there or to link the signed-in member's account."""
     name = request.POST.get("provider", "").replace("\0", "")
     if not Provider.objects.filter(name=name).exists():
         raise Http404

@@ -1,4 +1,4 @@
-"""Codes from an authenticator app, as a second factor."""
+"""This module adds, removes and checks the second factor: codes from an authenticator app (TOTP)."""
 
 from typing import Any
 
@@ -16,6 +16,8 @@ from mcpcenter.queries.auth.stopped_members import require_not_stopped
 
 
 class TotpAdapter(DefaultMFAAdapter):
+    """This has django-allauth store an authenticator's secret encrypted."""
+
     def encrypt(self, text: str) -> str:
         return seal_totp(text)
 
@@ -23,23 +25,27 @@ class TotpAdapter(DefaultMFAAdapter):
         return unseal_totp(encrypted_text)
 
 
-class _Recorded:
-    kind: str
+class _RecordedChangeMixin:
+    """This records a view's change as an event, in the same transaction, and refuses a stopped member."""
+
+    event_kind: str
     request: Any
 
     def form_valid(self, form: Any) -> Any:
         by = Actor.from_request(self.request, Interface.SIGNIN)
         with log_transaction():
             require_not_stopped(by)
-            record_event(self.kind, by=by, **build_subject_fields(self.request.user))
+            record_event(self.event_kind, by=by, **build_subject_fields(self.request.user))
             return super().form_valid(form)  # type: ignore[misc]
 
     def get_success_url(self) -> str:
         return reverse("admin:account")
 
 
-class Activate(_Recorded, ActivateTOTPView):
-    kind = "user.totp_added"
+class ActivateView(_RecordedChangeMixin, ActivateTOTPView):
+    """This page adds an authenticator."""
+
+    event_kind = "user.totp_added"
     template_name = "account/totp_activate.html"
 
     def form_valid(self, form: Any) -> Any:
@@ -51,12 +57,16 @@ class Activate(_Recorded, ActivateTOTPView):
         return response
 
 
-class Deactivate(_Recorded, DeactivateTOTPView):
-    kind = "user.totp_removed"
+class DeactivateView(_RecordedChangeMixin, DeactivateTOTPView):
+    """This page removes the authenticator."""
+
+    event_kind = "user.totp_removed"
     template_name = "account/totp_deactivate.html"
 
 
-class Authenticate(AuthenticateView):
+class EnterCodeView(AuthenticateView):
+    """This page asks for a code during sign-in, and records a wrong one."""
+
     template_name = "account/totp.html"
 
     def form_invalid(self, form: Any) -> Any:

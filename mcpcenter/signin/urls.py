@@ -1,3 +1,5 @@
+"""This module routes the sign-in pages, which lie under /accounts/."""
+
 from allauth.account import views as allauth
 from allauth.mfa.base.views import ReauthenticateView
 from allauth.socialaccount.providers.dingtalk import views as dingtalk
@@ -10,7 +12,7 @@ from django.views.generic import RedirectView
 from mcpcenter.models import Provider
 from mcpcenter.signin import second_factor
 from mcpcenter.signin.links import use_link
-from mcpcenter.signin.providers import begin, reachable
+from mcpcenter.signin.providers import guard_provider_view, start_provider_sign_in
 
 login = allauth.LoginView.as_view(extra_context={"providers": Provider.objects.all})
 confirm_by_code = ReauthenticateView.as_view(template_name="account/totp.html")
@@ -27,12 +29,12 @@ urlpatterns = [
     ),
     path("confirm/", allauth.reauthenticate, name="account_reauthenticate"),
     path("link/<str:text>/", use_link, name="account_link"),
-    path("totp/", second_factor.Authenticate.as_view(), name="mfa_authenticate"),
+    path("totp/", second_factor.EnterCodeView.as_view(), name="mfa_authenticate"),
     path("totp/confirm/", confirm_by_code, name="mfa_reauthenticate"),
-    path("totp/activate/", second_factor.Activate.as_view(), name="mfa_activate_totp"),
-    path("totp/deactivate/", second_factor.Deactivate.as_view(), name="mfa_deactivate_totp"),
-    path("provider/", begin, name="provider_login"),
-    path("oidc/<slug:provider_id>/login/callback/", reachable(oidc.callback), name="openid_connect_callback"),
-    path("feishu/login/callback/", reachable(feishu.oauth2_callback), name="feishu_callback"),
-    path("dingtalk/login/callback/", reachable(dingtalk.oauth2_callback), name="dingtalk_callback"),
+    path("totp/activate/", second_factor.ActivateView.as_view(), name="mfa_activate_totp"),
+    path("totp/deactivate/", second_factor.DeactivateView.as_view(), name="mfa_deactivate_totp"),
+    path("provider/", start_provider_sign_in, name="provider_login"),
+    path("oidc/<slug:provider_id>/login/callback/", guard_provider_view(oidc.callback), name="openid_connect_callback"),
+    path("feishu/login/callback/", guard_provider_view(feishu.oauth2_callback), name="feishu_callback"),
+    path("dingtalk/login/callback/", guard_provider_view(dingtalk.oauth2_callback), name="dingtalk_callback"),
 ]

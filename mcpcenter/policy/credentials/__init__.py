@@ -1,4 +1,4 @@
-"""Telling credentials from other text, and the `${secret:NAME}` references that stand in for them."""
+"""This package tells credentials from other text, and handles the `${secret:NAME}` references that replace them."""
 
 from mcpcenter.policy.credentials.name_hints import is_credential_name
 from mcpcenter.policy.credentials.references import (

@@ -1,4 +1,4 @@
-"""How a value is escaped where it stands inside JSON, XML, a URL, a shell line or a connection string."""
+"""This module escapes and unescapes a value inside JSON, XML, a URL, a shell line or a connection string."""
 
 import html
 import json
@@ -9,20 +9,24 @@ from functools import partial
 from urllib.parse import quote, unquote
 
 
-def _json(value: str, *, ascii_only: bool = False) -> str:
+def _escape_json(value: str, *, ascii_only: bool = False) -> str:
     return json.dumps(value, ensure_ascii=ascii_only)[1:-1]
 
 
-def _backslashed(special: str) -> Callable[[str], str]:
+def _make_backslash_filter(special: str) -> Callable[[str], str]:
+    """Return a filter that puts a backslash before each of these characters."""
     table = {ord(char): "\\" + char for char in special}
     return lambda value: value.translate(table)
 
 
-def _doubled(char: str) -> Callable[[str], str]:
+def _make_doubling_filter(char: str) -> Callable[[str], str]:
+    """Return a filter that writes this character twice."""
     return lambda value: value.replace(char, char * 2)
 
 
-def _enclosed_if_needed(opening: str, closing: str) -> Callable[[str], str]:
+def _make_enclosing_filter(opening: str, closing: str) -> Callable[[str], str]:
+    """Return a filter that quotes a value only if a connection string would otherwise misread it."""
+
     def enclose(value: str) -> str:
         is_needed = ";" in value or value != value.strip() or value.startswith(("'", '"', "{"))
         return opening + value.replace(closing, closing * 2) + closing if is_needed else value
@@ -30,34 +34,34 @@ def _enclosed_if_needed(opening: str, closing: str) -> Callable[[str], str]:
     return enclose
 
 
-def _shell_word(value: str) -> str:
+def _escape_shell_word(value: str) -> str:
     return re.sub(r"""[ \t"'\\$`;&|<>()]""", r"\\\g<0>", value).replace("\n", "'\n'")
 
 
-# What may follow a secret's name in a reference, as in ${secret:NAME|json}.
+# These may follow a secret's name in a reference, as in ${secret:NAME|json}.
 ESCAPE_FILTERS: dict[str, Callable[[str], str]] = {
-    "json": _json,
-    "json-ascii": partial(_json, ascii_only=True),
-    "json-slash": lambda value: _json(value, ascii_only=True).replace("/", "\\/"),
+    "json": _escape_json,
+    "json-ascii": partial(_escape_json, ascii_only=True),
+    "json-slash": lambda value: _escape_json(value, ascii_only=True).replace("/", "\\/"),
     "url": partial(quote, safe="", errors="surrogatepass"),
     "url-light": partial(quote, safe="!$'()*,;=:", errors="surrogatepass"),
-    "shell": _shell_word,
+    "shell": _escape_shell_word,
     "shell-single": lambda value: value.replace("'", "'\\''"),
-    "shell-double": _backslashed('"\\$`'),
-    "backslash-single": _backslashed("'\\"),
-    "backslash-double": _backslashed('"\\'),
-    "ado": _enclosed_if_needed('"', '"'),
-    "ado-single": _doubled("'"),
-    "ado-double": _doubled('"'),
-    "odbc": _enclosed_if_needed("{", "}"),
-    "odbc-braces": _doubled("}"),
+    "shell-double": _make_backslash_filter('"\\$`'),
+    "backslash-single": _make_backslash_filter("'\\"),
+    "backslash-double": _make_backslash_filter('"\\'),
+    "ado": _make_enclosing_filter('"', '"'),
+    "ado-single": _make_doubling_filter("'"),
+    "ado-double": _make_doubling_filter('"'),
+    "odbc": _make_enclosing_filter("{", "}"),
+    "odbc-braces": _make_doubling_filter("}"),
     "xml": lambda value: html.escape(value).replace("&#x27;", "&apos;"),
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Quoting:
-    """One way of escaping: the filters that write it, most usual first, and how one escape is found and read."""
+    """This is one way of escaping: the filters that write it, most usual first, and how to find and read an escape."""
 
     filters: tuple[str, ...]
     escape: re.Pattern[str] = re.compile(r"(?!)")
@@ -67,16 +71,16 @@ class Quoting:
         """Return the text that `raw` stands for, and the offset in `raw` of each of its characters and of its end."""
         pieces: list[str] = []
         offsets: list[int] = []
-        done = 0
-        for found in self.escape.finditer(raw):
-            char = self.read(found[0])
+        position = 0
+        for match in self.escape.finditer(raw):
+            char = self.read(match[0])
             if len(char) == 1:
-                pieces += [raw[done : found.start()], char]
-                offsets += range(done, found.start() + 1)
-                done = found.end()
+                pieces += [raw[position : match.start()], char]
+                offsets += range(position, match.start() + 1)
+                position = match.end()
         if not pieces:
             return raw, range(len(raw) + 1)
-        return "".join(pieces) + raw[done:], offsets + list(range(done, len(raw) + 1))
+        return "".join(pieces) + raw[position:], offsets + list(range(position, len(raw) + 1))
 
     def find_filter(self, value: str, raw: str) -> str | None:
         """Return the filter that writes `value` exactly as `raw`, if there is one."""
@@ -94,7 +98,7 @@ URL = Quoting(
     unquote,
 )
 XML = Quoting(("xml",), re.compile("&(?:amp|lt|gt|quot|apos);"), html.unescape)
-# Each of these tables goes by the quote that opens the value.
+# Each of these tables is keyed by the quote that opens the value.
 SHELL = {
     "": Quoting(("shell",), re.compile(r"\\.")),
     "'": Quoting(("shell-single",), re.compile(r"'\\''")),

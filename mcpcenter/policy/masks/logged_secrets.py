@@ -1,4 +1,4 @@
-"""Finding which secrets a recorded event holds, also where its summary ends in the middle of one."""
+"""This module finds which secrets a recorded event holds, also where its summary ends in the middle of one."""
 
 import string
 from collections import defaultdict
@@ -15,7 +15,7 @@ EventRecord = dict[str, Any]
 
 
 class RecordMasker:
-    """Masks secrets in an event's record."""
+    """This masks secrets in an event's record."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         self._masker = Masker(secrets)
@@ -26,7 +26,7 @@ class RecordMasker:
                 self._cores_by_start[core[:MIN_CUT_LENGTH]].add(core)
 
     def mask(self, record: EventRecord) -> EventRecord:
-        """Return the very same record if there is nothing to mask."""
+        """Return a masked copy of the record, or the very same record if there is nothing to mask."""
         masked: EventRecord = self._masker.mask_value(record)
         summary = masked.get("summary")
         if isinstance(summary, str):
@@ -36,6 +36,7 @@ class RecordMasker:
         return masked
 
     def _ends_within_a_secret(self, encoded: str) -> bool:
+        """Return whether base64 text ends with the beginning of a secret's encoding."""
         return any(
             core.startswith(encoded[start:])
             for start in range(len(encoded) - MIN_CUT_LENGTH + 1)
@@ -44,33 +45,36 @@ class RecordMasker:
 
 
 class SecretSearch:
-    """Searches one batch of records after another. `missing` holds the secrets that none of them had."""
+    """This searches one batch of records after another. `missing` holds the secrets that none of them had."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         self.missing = set(secrets)
         self._masker = RecordMasker(self.missing)
 
     def search(self, records: Iterable[EventRecord]) -> None:
+        """Remove from `missing` the secrets that these records hold."""
         # The center's own tokens are masked whatever the secrets are, so they must not count for any.
-        holding = [TOKEN_ONLY_MASKER.mask_value(record) for record in _changed_by(self._masker, records)]
-        holding = _changed_by(self._masker, holding)
-        found = set(_held(sorted(self.missing), holding))
+        matching = [
+            TOKEN_ONLY_MASKER.mask_value(record) for record in _filter_records_with_secrets(self._masker, records)
+        ]
+        matching = _filter_records_with_secrets(self._masker, matching)
+        found = set(_find_contained_secrets(sorted(self.missing), matching))
         if found:
             self.missing -= found
             self._masker = RecordMasker(self.missing)
 
 
-def _changed_by(masker: RecordMasker, records: Iterable[EventRecord]) -> list[EventRecord]:
+def _filter_records_with_secrets(masker: RecordMasker, records: Iterable[EventRecord]) -> list[EventRecord]:
     return [record for record in records if masker.mask(record) is not record]
 
 
-def _held(secrets: Sequence[str], holding: list[EventRecord]) -> Iterator[str]:
-    """Return the secrets that are in the records, each of which holds some. Halving keeps it quick for thousands."""
-    if not holding:
+def _find_contained_secrets(secrets: Sequence[str], matching: list[EventRecord]) -> Iterator[str]:
+    """Yield the secrets that are in the records, each of which holds some. Halving keeps it quick for thousands."""
+    if not matching:
         return
     if len(secrets) <= 1:
         yield from secrets
         return
     middle = len(secrets) // 2
     for half in (secrets[:middle], secrets[middle:]):
-        yield from _held(half, _changed_by(RecordMasker(half), holding))
+        yield from _find_contained_secrets(half, _filter_records_with_secrets(RecordMasker(half), matching))

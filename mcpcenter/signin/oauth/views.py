@@ -1,4 +1,4 @@
-"""The consent page, registration and metadata."""
+"""This module serves OAuth's consent page, client registration, token endpoint and resource metadata."""
 
 import json
 import re
@@ -29,33 +29,34 @@ from mcpcenter.policy.gateway_addresses import GATEWAY_ADDRESS, ROOT_ADDRESS
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.oauth_tokens import get_public_origin
 from mcpcenter.queries.auth.visibility import list_current_roles
-from mcpcenter.signin.oauth.validator import LOOPBACK
+from mcpcenter.signin.oauth.validator import LOOPBACK_HOSTS
 
-LARGEST_REGISTRATION = 16 << 10
+MAX_REGISTRATION_BYTES = 16 << 10
 
 
-def _path_of(resource: str, request: HttpRequest) -> str | None:
-    """The gateway's address that a resource names."""
+def _find_gateway_path(resource: str, request: HttpRequest) -> str | None:
+    """Return the gateway's path that an OAuth resource names, or None if it names none that a host may use."""
     origin = get_public_origin(request.get_host())
     path = unquote(resource[len(origin) :]).rstrip("/") or ROOT_ADDRESS
     address = GATEWAY_ADDRESS.fullmatch(path) if resource.lower().startswith(origin.lower()) else None
     return path if address and not address["local"] else None
 
 
-class Consent(BaseAuthorizationView):
-    """It is asked every time, and all that is granted comes from the address, not from the form."""
+class ConsentView(BaseAuthorizationView):
+    """This page asks a member to let a host in. It always asks, and reads the request from the URL, not the form."""
 
     def handle_no_permission(self) -> HttpResponse:
         return redirect_to_login(self.request.get_full_path())
 
     def render_to_response(self, context: Json, status: int) -> HttpResponse:
+        """Show the page for an invalid request, which is all that the toolkit calls this method for."""
         text = _("The host's request is not valid (%(why)s). Remove the center from the host, and add it again.")
         why = context["error"].description or context["error"].error
         return render(self.request, "account/notice.html", {"text": text % {"why": why}}, status=status)
 
     def get(self, request: HttpRequest) -> HttpResponse:
         try:
-            return self._ask(request)
+            return self._ask_or_redirect(request)
         except OAuthToolkitError as error:
             if request.method == "POST":
                 return self.error_response(error, application=None)  # type: ignore[no-any-return]
@@ -64,36 +65,48 @@ class Consent(BaseAuthorizationView):
 
     post = get
 
-    def _ask(self, request: HttpRequest) -> HttpResponse:
+    def _ask_or_redirect(self, request: HttpRequest) -> HttpResponse:
+        """Check the host's request. Then show the question or, once it is answered, redirect back to the host."""
         assert isinstance(request.user, User)
-        _scopes, asked = self.validate_authorization_request(request)
+        _scopes, parameters = self.validate_authorization_request(request)
         origin = get_public_origin(request.get_host())
         resources = request.GET.getlist("resource") or [origin + ROOT_ADDRESS]
-        if len(resources) > 1 or (path := _path_of(resources[0], request)) is None:
+        path = _find_gateway_path(resources[0], request) if len(resources) == 1 else None
+        if path is None:
             raise OAuthToolkitError(CustomOAuth2Error("invalid_target", _("the address is not this center's")))
-        has_pkce = asked.get("code_challenge_method") == "S256" and re.fullmatch(r"[\w-]{43}", asked["code_challenge"])
-        if asked["response_type"] != "code" or not has_pkce:
+        uses_s256 = parameters.get("code_challenge_method") == "S256"
+        has_pkce = uses_s256 and re.fullmatch(r"[\w-]{43}", parameters["code_challenge"])
+        if parameters["response_type"] != "code" or not has_pkce:
             raise OAuthToolkitError(
                 CustomOAuth2Error("invalid_request", "response_type=code, code_challenge_method=S256")
             )
-        member, application = request.user, Application.objects.get(client_id=asked["client_id"])
+        member = request.user
+        application = Application.objects.get(client_id=parameters["client_id"])
         roles = list_current_roles(member) if not path.startswith("/roles/") else []
-        if request.method == "POST" and (role := request.POST.get("role", "")) in ("", *roles):
-            asked |= {"resource": resources, "claims": {"path": path, "role": role, "salt": member.session_salt}}
-            asked.pop("nonce", None)
-            uri, *_rest = self.create_authorization_response(request, "mcp", asked, allow="allow" in request.POST)
+        role = request.POST.get("role", "")
+        if request.method == "POST" and role in ("", *roles):
+            parameters |= {"resource": resources, "claims": {"path": path, "role": role, "salt": member.session_salt}}
+            parameters.pop("nonce", None)
+            uri, *_rest = self.create_authorization_response(request, "mcp", parameters, allow="allow" in request.POST)
             return self.redirect(uri, application)  # type: ignore[no-any-return]
-        target = urlsplit(asked["redirect_uri"])
-        is_here = target.scheme != "https" or target.hostname in LOOPBACK
-        context = {"host": application.name or _("An unnamed host"), "roles": roles, "address": origin + path}
-        context |= {"target": f"{target.scheme}://{target.netloc}", "is_here": is_here}
-        context["published_at"] = urlsplit(application.client_id).hostname
+        target = urlsplit(parameters["redirect_uri"])
+        context = {
+            "host": application.name or _("An unnamed host"),
+            "roles": roles,
+            "address": origin + path,
+            "target": f"{target.scheme}://{target.netloc}",
+            "is_here": target.scheme != "https" or target.hostname in LOOPBACK_HOSTS,
+            "published_at": urlsplit(application.client_id).hostname,
+        }
         return render(request, "account/consent.html", context)
 
 
-class ResourceMetadata(views.OAuthProtectedResourceMetadataView):
+class ResourceMetadataView(views.OAuthProtectedResourceMetadataView):
+    """This tells a host where to sign in for one of the gateway's addresses."""
+
     def get_resource(self, request: HttpRequest) -> str:
-        if not GATEWAY_ADDRESS.fullmatch(path := "/" + self.kwargs.get("path", "mcp")):
+        path = "/" + self.kwargs.get("path", "mcp")
+        if not GATEWAY_ADDRESS.fullmatch(path):
             raise Http404
         return get_public_origin(request.get_host()) + quote(path)
 
@@ -103,26 +116,31 @@ class ResourceMetadata(views.OAuthProtectedResourceMetadataView):
 
 @csrf_exempt
 @require_POST
-def register(request: HttpRequest) -> HttpResponse:
+def register_client(request: HttpRequest) -> HttpResponse:
+    """Register a host as an OAuth client. Anyone may, so the rate and the size are limited."""
     if not ratelimit.consume(request, action="register"):
         return JsonResponse({"error": "temporarily_unavailable"}, status=429)
-    if len(request.body) > LARGEST_REGISTRATION or not _is_plain(request.body):
-        why = f"It must be one JSON object of at most {LARGEST_REGISTRATION} bytes."
+    if len(request.body) > MAX_REGISTRATION_BYTES or not _is_storable_registration(request.body):
+        why = f"It must be one JSON object of at most {MAX_REGISTRATION_BYTES} bytes."
         return JsonResponse({"error": "invalid_client_metadata", "error_description": why}, status=400)
     request.user = AnonymousUser()  # A registration is nobody's, whatever cookie came with it.
     reply = DynamicClientRegistrationView().post(request)
     # Registrations cannot be edited, since a host's name and addresses are what its members agreed to.
-    told = {key: value for key, value in json.loads(reply.content).items() if not key.startswith("registration_")}
-    return JsonResponse(
-        told | ({"client_secret_expires_at": 0} if "client_secret" in told else {}), status=reply.status_code
-    )
+    fields = json.loads(reply.content)
+    registration = {key: value for key, value in fields.items() if not key.startswith("registration_")}
+    if "client_secret" in registration:
+        registration["client_secret_expires_at"] = 0
+    return JsonResponse(registration, status=reply.status_code)
 
 
 class _Registration(msgspec.Struct):
+    """This holds the one field of a registration whose type is checked before the toolkit reads it."""
+
     client_name: str = ""
 
 
-def _is_plain(body: bytes) -> bool:
+def _is_storable_registration(body: bytes) -> bool:
+    """Return whether the body is one JSON object, with text as its name and no NUL in it."""
     try:
         msgspec.json.decode(body, type=_Registration)
     except (ValueError, RecursionError):
@@ -130,24 +148,26 @@ def _is_plain(body: bytes) -> bool:
     return b"\\u0000" not in body
 
 
-def without_nul(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """The toolkit would look it up, and PostgreSQL cannot."""
+def reject_nul_characters(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Refuse requests with NUL in a parameter. The toolkit would look it up, and PostgreSQL cannot."""
 
     @wraps(view)
     def checked(request: HttpRequest) -> HttpResponse:
-        if any("\0" in value for given in (request.GET, request.POST) for value in given.values()):
+        if any("\0" in value for query in (request.GET, request.POST) for value in query.values()):
             return JsonResponse({"error": "invalid_request"}, status=400)
         return view(request)
 
     return checked
 
 
-def no_page(request: HttpRequest, client_id: str) -> HttpResponse:
+def raise_not_found(request: HttpRequest, client_id: str) -> HttpResponse:
+    """Answer 404 at the address for editing a registration, which must exist for the toolkit to name it."""
     raise Http404
 
 
 @csrf_exempt
-def token(request: HttpRequest) -> HttpResponse:
+def issue_token(request: HttpRequest) -> HttpResponse:
+    """Exchange an authorization code or a refresh token for new tokens."""
     if request.POST.get("grant_type") not in settings.OAUTH2_PROVIDER["OAUTH2_GRANT_TYPES_SUPPORTED"]:
         return JsonResponse({"error": "unsupported_grant_type"}, status=400)
     try:

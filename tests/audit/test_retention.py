@@ -1,3 +1,5 @@
+"""Old events move to an archive that still verifies, and nothing that fails to verify leaves the database."""
+
 import gzip
 from datetime import timedelta
 
@@ -36,14 +38,15 @@ def test_old_events_move_to_files_that_still_verify():
     assert list(find_integrity_problems()) == []
 
 
-def edit(file):
+def edit_third_event(file):
     lines = gzip.decompress(file.read_bytes()).splitlines(keepends=True)
     lines[2] = lines[2].replace(b"1.10", b"9.10")
     file.write_bytes(gzip.compress(b"".join(lines)))
 
 
 @pytest.mark.parametrize(
-    ("tamper", "place"), [(edit, 13), (lambda file: file.unlink(), 11), (lambda file: file.write_bytes(b"x"), 11)]
+    ("tamper", "place"),
+    [(edit_third_event, 13), (lambda file: file.unlink(), 11), (lambda file: file.write_bytes(b"x"), 11)],
 )
 def test_tampering_with_the_archive_is_located(tamper, place):
     archive_all()
@@ -80,7 +83,7 @@ def test_archives_verify_after_a_rotation_and_a_replaced_key_signs_nothing(datab
     key_rotation.rotate_keys(by=COMMAND_ACTOR)
     record_event("test.new", by=COMMAND_ACTOR)
     assert list(find_integrity_problems()) == []
-    monkeypatch.setattr(keyring, "current", lambda purpose: old)
+    monkeypatch.setattr(keyring, "get_current_key", lambda purpose: old)
     record_event("test.forged", by=COMMAND_ACTOR)
-    [fault] = find_integrity_problems()
-    assert fault.seq == wait_for_event("test.forged")["seq"] and "had been replaced" in fault.text
+    [problem] = find_integrity_problems()
+    assert problem.seq == wait_for_event("test.forged")["seq"] and "had been replaced" in problem.text

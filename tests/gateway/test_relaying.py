@@ -1,4 +1,4 @@
-"""What servers say and ask reaches hosts, whichever era each of them speaks."""
+"""What servers say and ask reaches hosts, whichever protocol version each of them speaks."""
 
 import json
 
@@ -19,6 +19,8 @@ ASKS_ALL = "test_input_required_result_multiple_inputs"
 
 
 def answering(name="张三", roots=("file:///home/member/project",), logs=None):
+    """Return a host's callbacks, which answer each kind of question and collect log messages in `logs`."""
+
     async def elicit(context, params):
         return ElicitResult(action="accept", content={"name": name})
 
@@ -41,7 +43,7 @@ def answering(name="张三", roots=("file:///home/member/project",), logs=None):
 
 @pytest.mark.parametrize("sessions_only", [False, True], ids=["stateless-server", "session-server"])
 @pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
-def test_any_host_era_works_with_any_server_era_over_every_transport(center, stack, transport, sessions_only):
+def test_any_host_version_works_with_any_server_version_over_every_transport(center, stack, transport, sessions_only):
     if transport == "stdio":
         command = bazaar_server.COMMAND + ["--sessions-only"] * sessions_only
         center.add("bazaar", command=command, read_folders=[str(ROOT / "tests")], sampling=True)
@@ -49,11 +51,12 @@ def test_any_host_era_works_with_any_server_era_over_every_transport(center, sta
         server = FullProtocolServer(sessions_only)
         served = stack.enter_context(AsgiServer(server.http_app if transport == "http" else server.sse_app))
         center.add("bazaar", url=f"{served.url}/mcp", transport=transport, sampling=True)
-    for era in PROTOCOL_VERSIONS:
-        logs, progress = [], []
-        host = center.host("dev", era, "/servers/bazaar/mcp", log_level="debug", **answering(logs=logs))
+    for protocol_version in PROTOCOL_VERSIONS:
+        logs = []
+        progress = []
+        host = center.host("dev", protocol_version, "/servers/bazaar/mcp", log_level="debug", **answering(logs=logs))
 
-        async def note(done, total, message, progress=progress):
+        async def on_progress(done, total, message, progress=progress):
             progress.append(done)
 
         answers = json.loads(host.text(ASKS_ALL).removeprefix("state-ok"))
@@ -61,7 +64,7 @@ def test_any_host_era_works_with_any_server_era_over_every_transport(center, sta
         assert answers["greeting"]["content"]["text"] == "Hello."
         assert answers["client_roots"]["roots"] == [{"uri": "file:///home/member/project"}]
         assert "step2" in host.text("test_input_required_result_multi_round")
-        host.call_tool("test_tool_with_progress", progress_callback=note)
+        host.call_tool("test_tool_with_progress", progress_callback=on_progress)
         host.call("test_tool_with_logging")
         wait_until(lambda logs=logs, progress=progress: (len(logs), progress) == (3, [0, 50, 100]))
         assert host.read_resource("test://template/7/data").contents[0].text == "Read test://template/7/data"
@@ -72,20 +75,22 @@ def test_any_host_era_works_with_any_server_era_over_every_transport(center, sta
     wait_until(lambda: len(list_events("call.finished")) == len(list_events("call.started")) == 12)
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_logs_below_the_hosts_level_are_left_out(center, bazaar, era):
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_logs_below_the_hosts_level_are_left_out(center, bazaar, protocol_version):
     logs = []
-    host = center.host("dev", era, log_level="error", **answering(logs=logs))
-    if era == SESSION_VERSION:
+    host = center.host("dev", protocol_version, log_level="error", **answering(logs=logs))
+    if protocol_version == SESSION_VERSION:
         host.set_logging_level("error")
     host.call("bazaar_test_tool_with_logging")
     assert wait_until(lambda: logs) == ["At error."]
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_anyway(center, bazaar, era, monkeypatch):
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_anyway(
+    center, bazaar, protocol_version, monkeypatch
+):
     center.add("bazaar", **bazaar.settings | {"sampling": False})
-    host = center.host("dev", era, **answering())
+    host = center.host("dev", protocol_version, **answering())
     with pytest.raises(MCPError, match="This needs sampling"):
         host.call("bazaar_test_sampling")
     monkeypatch.setitem(bazaar_server.NEEDS, "sampling/createMessage", "roots")
@@ -93,10 +98,10 @@ def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_any
         host.call("bazaar_test_sampling")
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_an_approved_call_may_ask_its_host_and_still_runs_once(center, bazaar, era):
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_an_approved_call_may_ask_its_host_and_still_runs_once(center, bazaar, protocol_version):
     center.add("bazaar", **bazaar.settings, tools={"test_elicitation": "high"})
-    host = center.host("ops1", era, **answering())
+    host = center.host("ops1", protocol_version, **answering())
     ticket = get_ticket(host.call("bazaar_test_elicitation"))
     center.approve(ticket, "ops2")
     assert "张三" in get_text(host.resume(ticket))
@@ -111,19 +116,19 @@ def test_only_the_token_that_was_asked_can_answer_and_only_once(center, bazaar):
         return center.http(token).post("/mcp", json=body, headers=headers).json()
 
     token = center.token("dev")
-    asked = post(token)["result"]
+    question = post(token)["result"]
     answer = {
-        "requestState": asked["requestState"],
-        "inputResponses": {key: {"action": "decline"} for key in asked["inputRequests"]},
+        "requestState": question["requestState"],
+        "inputResponses": {key: {"action": "decline"} for key in question["inputRequests"]},
     }
     assert "not valid here" in post(center.token("ops1"), **answer)["error"]["message"]
     assert "decline" in post(token, **answer)["result"]["content"][0]["text"]
     assert "not valid here" in post(token, **answer)["error"]["message"]
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_cancellation_reaches_the_server_and_the_record(center, bazaar, era):
-    running = center.host("dev", era).start("bazaar_get_when_open")
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_a_cancellation_reaches_the_server_and_the_record(center, bazaar, protocol_version):
+    running = center.host("dev", protocol_version).start("bazaar_get_when_open")
     wait_until(lambda: bazaar.calls)
     running.cancel()
     wait_until(lambda: bazaar.cancelled)
@@ -143,7 +148,7 @@ def test_a_cancellation_after_success_changes_nothing(center):
 
 def test_a_completion_stays_one_when_the_server_asks_something_meanwhile(center):
     center.add("curious", command=roots_in_completion.COMMAND, sandbox=False)
-    for era in PROTOCOL_VERSIONS:
-        host = center.host("dev", era, "/servers/curious/mcp", **answering(logs=[]))
-        told = host.complete(PromptReference(name="greet"), {"name": "who", "value": ""}).completion.values
-        assert told == ["answered" if era == SESSION_VERSION else "refused"]
+    for protocol_version in PROTOCOL_VERSIONS:
+        host = center.host("dev", protocol_version, "/servers/curious/mcp", **answering(logs=[]))
+        completions = host.complete(PromptReference(name="greet"), {"name": "who", "value": ""}).completion.values
+        assert completions == ["answered" if protocol_version == SESSION_VERSION else "refused"]

@@ -1,3 +1,5 @@
+"""The gateway checks each request, passes on exactly what it checked, and records the call."""
+
 import json
 
 import pytest
@@ -15,6 +17,7 @@ def http(center):
 
 
 def post(http, content=None, path="/mcp", **headers):
+    """Post a stateless call of the echo tool, with another body, path or headers where given."""
     body, usual = build_stateless_request("tools/call", ECHO)
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
     return http.post(
@@ -22,10 +25,10 @@ def post(http, content=None, path="/mcp", **headers):
     )
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_calls_record_is_complete(center, era):
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_a_calls_record_is_complete(center, protocol_version):
     trace = "0af7651916cd43dd8448eb211c80319c"
-    host = center.host(token=center.token("dev", name="laptop"), protocol_version=era)
+    host = center.host(token=center.token("dev", name="laptop"), protocol_version=protocol_version)
     host.call_tool("shop_echo", {"text": "退款"}, meta={"traceparent": f"00-{trace}-b7ad6b7169203331-01"})
     record = wait_for_event("call.finished")
     expected = {
@@ -45,7 +48,7 @@ def test_a_calls_record_is_complete(center, era):
     }
     assert {key: record[key] for key in expected} == expected
     assert record["token"].startswith("laptop") and record["duration_ms"] > 0 and record["result_size"] > 40
-    assert ("session" in record) == (era == SESSION_VERSION)
+    assert ("session" in record) == (protocol_version == SESSION_VERSION)
 
 
 def test_long_arguments_are_cut_in_the_log_and_sent_whole(center):
@@ -117,7 +120,8 @@ def test_a_request_past_a_limit_is_refused_with_the_limit(http, shop):
 
 
 def test_repeated_and_unauthenticated_refusals_are_counted(center):
-    host, stranger = center.host("dev"), center.http("mcpc_guess")
+    host = center.host("dev")
+    stranger = center.http("mcpc_guess")
     for _ in range(20):
         host.call("shop_add_note", text="again")
         assert post(stranger).status_code == 401

@@ -10,7 +10,7 @@ from tests.support.hosts import get_text
 pytestmark = pytest.mark.parametrize("bazaar", [False], indirect=True, ids=[""])
 
 
-def granted(center, *grants):
+def connect_with_grants(center, *grants):
     center.apply({"users": {"outsider": {"grants": [{"server": "bazaar"} | grant for grant in grants]}}})
     return center.host("outsider")
 
@@ -28,7 +28,7 @@ def test_they_are_unreviewed_until_graded(center, bazaar):
 
 
 def test_they_are_granted_by_name_and_recorded(center, bazaar):
-    host = granted(center, {"prompts": ["*_arguments"]}, {"resources": ["test://template/*"]})
+    host = connect_with_grants(center, {"prompts": ["*_arguments"]}, {"resources": ["test://template/*"]})
     assert host.names() == ["center_continue"]
     [prompt] = host.list_prompts().prompts
     assert "arg1='一'" in host.get_prompt(prompt.name, {"arg1": "一"}).messages[0].content.text
@@ -37,13 +37,15 @@ def test_they_are_granted_by_name_and_recorded(center, bazaar):
     assert wait_for_event("call.finished", tool="test://template/{id}/data")["arguments"] == {
         "uri": "test://template/1/data"
     }
-    asked = {"name": "id", "value": ""}
-    assert host.complete(PromptReference(name=prompt.name), asked).completion.values == ["test_prompt_with_arguments"]
-    assert host.complete(ResourceTemplateReference(uri="test://template/{id}/data"), asked).completion.values
+    argument = {"name": "id", "value": ""}
+    assert host.complete(PromptReference(name=prompt.name), argument).completion.values == [
+        "test_prompt_with_arguments"
+    ]
+    assert host.complete(ResourceTemplateReference(uri="test://template/{id}/data"), argument).completion.values
     for refused in (
         lambda: host.read_resource("test://static-text"),
         lambda: host.get_prompt("bazaar_test_simple_prompt"),
-        lambda: host.complete(PromptReference(name="bazaar_test_simple_prompt"), asked),
+        lambda: host.complete(PromptReference(name="bazaar_test_simple_prompt"), argument),
     ):
         with pytest.raises(MCPError, match="not granted"):
             refused()
@@ -51,7 +53,7 @@ def test_they_are_granted_by_name_and_recorded(center, bazaar):
 
 
 def test_a_uri_pattern_bounds_what_a_template_reads(center, bazaar):
-    host = granted(center, {"resources": ["docs://public/*"]})
+    host = connect_with_grants(center, {"resources": ["docs://public/*"]})
     assert host.read_resource("docs://public/guide").contents
     for uri in ("docs://private/guide", "docs://public/../private", "docs://public/%2e%2e%2fprivate"):
         with pytest.raises(MCPError, match="refused"):
@@ -62,7 +64,7 @@ def test_a_uri_pattern_bounds_what_a_template_reads(center, bazaar):
     "uri", ["docs://hr/pay", "docs://%68r/pay", "DOCS://hr/pay", "docs://HR//pay", "docs:///hr/pay"]
 )
 def test_a_deny_holds_for_every_spelling(center, bazaar, uri):
-    host = granted(center, {"up_to": "low"}, {"resources": ["docs://hr/*"], "deny": True})
+    host = connect_with_grants(center, {"up_to": "low"}, {"resources": ["docs://hr/*"], "deny": True})
     with pytest.raises(MCPError, match="refused"):
         host.read_resource(uri)
 
@@ -79,6 +81,7 @@ def test_a_sensitive_resource_is_held(center, bazaar):
     host = center.host("ops1")
     with pytest.raises(MCPError, match="make the same request again") as held:
         host.read_resource("docs://secret/plan")
-    center.approve(ticket := held.value.data["mcpcenter/ticket"], "ops2")
+    ticket = held.value.data["mcpcenter/ticket"]
+    center.approve(ticket, "ops2")
     assert host.read_resource("docs://secret/plan").contents[0].text == "The plan."
     assert "The plan." in get_text(host.resume(ticket))

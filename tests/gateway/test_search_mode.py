@@ -1,3 +1,5 @@
+"""In search mode a host lists few tools, and finds and calls the others through built-in ones."""
+
 import json
 
 import pytest
@@ -8,29 +10,35 @@ from tests.support.hosts import PROTOCOL_VERSIONS, get_refusal, get_ticket
 
 
 @pytest.fixture
-def searching(center, shop):
-    described = {
+def search_center(center, shop):
+    """Return a center whose developers are in search mode, and whose shop has more tools to find."""
+    descriptions = {
         "read_file": "Read a file from the repository.",
         "createMergeRequest": "Open a request to merge one branch into another.",
         "kucun": "查询商品的库存数量",
         "list_orders": "List the orders of a customer.",
     }
-    shop.tools = shop.tools | {name: define_tool(name, text) for name, text in described.items()}
+    shop.tools = shop.tools | {name: define_tool(name, text) for name, text in descriptions.items()}
     center.rediscover()
     policy = shop.policy()
-    policy["servers"]["shop"]["tools"] |= dict.fromkeys(described, "low")
+    policy["servers"]["shop"]["tools"] |= dict.fromkeys(descriptions, "low")
     policy["roles"]["developer"] |= {"search": True, "pinned": ["shop_echo", "shop_refund"]}
     center.apply(policy)
     return center
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_role_in_search_mode_lists_built_in_and_pinned_tools(searching, era):
-    assert searching.host("dev", era).names() == ["center_continue", "center_find", "center_call", "shop_echo"]
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_a_role_in_search_mode_lists_built_in_and_pinned_tools(search_center, protocol_version):
+    assert search_center.host("dev", protocol_version).names() == [
+        "center_continue",
+        "center_find",
+        "center_call",
+        "shop_echo",
+    ]
 
 
-def test_tools_are_found_in_either_language(searching):
-    host = searching.host("dev")
+def test_tools_are_found_in_either_language(search_center):
+    host = search_center.host("dev")
     for query, name in {
         "reading files": "shop_read_file",
         "new merge request": "shop_create_merge_request",

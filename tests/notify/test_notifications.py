@@ -1,3 +1,5 @@
+"""Channels hear of requests, verdicts, alerts and checkpoints once each, and never of arguments or secrets."""
+
 import base64
 import hmac
 import json
@@ -20,18 +22,19 @@ from tests.support.chat_services import SECRET, TOKEN, WEBHOOK_URLS, build_chat_
 from tests.support.hosts import get_ticket
 from tests.support.waiting import wait_until
 
-IDS = {"feishu": "ou_2", "dingtalk": "13800000002", "wecom": "wx2", "slack": "U2"}
+CHAT_IDS = {"feishu": "ou_2", "dingtalk": "13800000002", "wecom": "wx2", "slack": "U2"}
 
 
-def hook(chats, **more):
+def build_webhook_policy(chats, **more):
     return {"channels": {"hook": {"kind": "webhook", "url": f"{chats.url}/hook", "key": SECRET} | more}}
 
 
-def hold(center, user="ops1"):
+def hold_refund(center, user="ops1"):
+    """Make a call that needs approval, and return its ticket."""
     return get_ticket(center.host(user).call("shop_refund", order="PRIVATE", amount=1))
 
 
-def sweep():
+def queue_and_send():
     outbox.queue_approval_notifications()
     outbox.send_due_deliveries()
 
@@ -47,9 +50,9 @@ def sweep():
     ],
 )
 def test_a_chat_gets_a_link_and_a_mention_and_no_arguments(center, chats, kind, mention):
-    center.apply(build_chat_policy(chats, kind) | {"users": {"ops2": {"chat_ids": IDS}}})
-    ticket = hold(center)
-    sweep()
+    center.apply(build_chat_policy(chats, kind) | {"users": {"ops2": {"chat_ids": CHAT_IDS}}})
+    ticket = hold_refund(center)
+    queue_and_send()
     assert list(Delivery.objects.values_list("state", "problem")) == [("sent", "")]
     [sent] = map(json.dumps, chats.bodies())
     assert f"{center.url}/approvals/{ticket}/" in sent
@@ -61,25 +64,25 @@ def test_a_name_cannot_mention_everyone(center, chats):
     center.apply(
         build_chat_policy(chats, "wecom") | {"users": {"@all": {"grants": [{"server": "shop", "up_to": "high"}]}}}
     )
-    hold(center, "@all")
-    sweep()
+    hold_refund(center, "@all")
+    queue_and_send()
     assert "＠all asks to call shop_refund" in chats.bodies()[0]["text"]["content"]
 
 
 def test_a_webhook_hears_of_the_request_a_reminder_and_the_verdict_once_each(center, chats):
-    center.apply(hook(chats))
-    ticket = hold(center)
+    center.apply(build_webhook_policy(chats))
+    ticket = hold_refund(center)
     for step in (
         lambda: None,
         lambda: Approval.objects.update(created_at=now() - timedelta(minutes=31)),
         lambda: center.approve(ticket, "ops2"),
     ):
         step()
-        sweep()
-        sweep()
+        queue_and_send()
+        queue_and_send()
     approvers = ["ops2", "ops3"]
-    told = [(body["type"], body["to"]) for body in chats.bodies()]
-    assert told == [("request", approvers), ("reminder", approvers), ("verdict", ["ops1"])]
+    notifications = [(body["type"], body["to"]) for body in chats.bodies()]
+    assert notifications == [("request", approvers), ("reminder", approvers), ("verdict", ["ops1"])]
     headers, raw = chats.received[0]
     signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + raw
     assert base64.b64decode(headers["webhook-signature"][3:]) == hmac.digest(SECRET.encode(), signed, "sha256")
@@ -91,12 +94,13 @@ def test_e_mail_goes_to_the_approvers(center):
             self.append(envelope)
             return "250 OK"
 
-    smtp = Controller(inbox := Inbox(), hostname="127.0.0.1", port=free_port())
+    inbox = Inbox()
+    smtp = Controller(inbox, hostname="127.0.0.1", port=free_port())
     smtp.start()
     channel = {"kind": "email", "url": f"mailto://127.0.0.1:{smtp.port}?from=center@example.com"}
     center.apply({"channels": {"mail": channel}, "users": {"ops2": {"email": "ops2@example.com"}}})
-    ticket = hold(center)
-    sweep()
+    ticket = hold_refund(center)
+    queue_and_send()
     smtp.stop()
     assert [envelope.rcpt_tos for envelope in inbox] == [["ops2@example.com"]]
     parts = [part.get_payload(decode=True) or b"" for part in message_from_bytes(inbox[0].content).walk()]
@@ -104,23 +108,24 @@ def test_e_mail_goes_to_the_approvers(center):
 
 
 def test_a_failed_delivery_is_tried_again_until_it_is_sent_or_no_longer_needed(center, chats):
-    center.apply(hook(chats))
-    _, second = hold(center), hold(center, "ops2")
+    center.apply(build_webhook_policy(chats))
+    hold_refund(center)
+    second = hold_refund(center, "ops2")
     chats.is_up = False
-    sweep()
-    sweep()
+    queue_and_send()
+    queue_and_send()
     assert list(Delivery.objects.values_list("attempts", "problem")) == [(1, "HTTP 503")] * 2
     center.api("ops2").post(f"/approvals/{second}/withdraw/").raise_for_status()
     chats.is_up = True
     Delivery.objects.update(due_at=now())
-    sweep()
+    queue_and_send()
     assert [row["state"] for row in center.api("auditor").get("/deliveries/").json()["results"]] == ["dropped", "sent"]
 
 
 def test_a_channel_for_other_roles_hears_nothing(center, chats):
-    center.apply(hook(chats, roles=["developer"]))
-    hold(center)
-    sweep()
+    center.apply(build_webhook_policy(chats, roles=["developer"]))
+    hold_refund(center)
+    queue_and_send()
     assert (Approval.objects.get().told, chats.received) == (Approval.Told.REQUEST, [])
 
 
@@ -152,14 +157,16 @@ def test_a_channel_s_address_is_a_secret(center, chats):
 
 
 def test_serve_sends_by_itself(installed, shop, chats):
-    installed.apply(shop.policy() | hook(chats))
+    installed.apply(shop.policy() | build_webhook_policy(chats))
     installed.serve(worker=True)
-    ticket = hold(installed)
+    ticket = hold_refund(installed)
     assert wait_until(chats.bodies)[0]["approval"]["id"] == ticket
 
 
 def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop, chats):
-    center.apply(shop.policy(p95_limit_ms=0) | hook(chats) | {"limits": [{"result_tokens": 10, "tool": "echo"}]})
+    center.apply(
+        shop.policy(p95_limit_ms=0) | build_webhook_policy(chats) | {"limits": [{"result_tokens": 10, "tool": "echo"}]}
+    )
     host = center.host("dev")
     for _ in range(20):
         host.call("shop_get_reply", result={"content": [], "isError": True})
@@ -174,7 +181,7 @@ def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop
     rollups.roll_up_new_events()
     for _ in range(2):
         alerts.update_alerts()
-    sweep()
+    queue_and_send()
     started = sorted(body["condition"] for body in chats.bodies())
     assert started == ["budget", "down", "failing", "refusals", "slow", "tampering"]
     assert (
@@ -184,15 +191,15 @@ def test_an_alert_is_sent_once_when_it_starts_and_once_when_it_ends(center, shop
     shop.served.start()
     center.rediscover()
     alerts.update_alerts()
-    sweep()
+    queue_and_send()
     assert [body["text"] for body in chats.bodies()[6:]] == ["[MCP Center] No longer so: shop does not answer"]
 
 
 def test_a_checkpoint_at_a_webhook_shows_a_cut_end(center, chats, settings, tmp_path):
-    center.apply(hook(chats, checkpoints=True))
+    center.apply(build_webhook_policy(chats, checkpoints=True))
     center.stop()
     alerts.queue_checkpoint()
-    sweep()
+    queue_and_send()
     (tmp_path / "kept").write_bytes(chats.received[0][1] + b"\n")
     Event.objects.filter(seq__gt=5).delete()
     Head.objects.update(seq=5, hash=Event.objects.get(seq=5).hash)

@@ -15,7 +15,7 @@ NOBODY = "AnonymousUser"
 ADDRESSES = {"users": {"dev": {"email": "dev@example.com"}, "admin": {"admin": True, "email": "admin@example.com"}}}
 
 
-def signed_in_as(provider, subject, browser=None, **options):
+def sign_in_and_get_username(provider, subject, browser=None, **options):
     return str(provider.sign_in(subject, browser or make_browser(None), **options).wsgi_request.user)
 
 
@@ -23,7 +23,7 @@ def test_an_address_links_nobody_by_default(center, provider):
     apply_policy(provider.policy() | ADDRESSES)
     for name in ("admin", "dev"):
         provider.set_claims(name, email=f"{name}@example.com", email_verified=True)
-        assert signed_in_as(provider, name) == NOBODY
+        assert sign_in_and_get_username(provider, name) == NOBODY
 
 
 def test_when_turned_on_it_needs_a_member_whose_address_nothing_contradicts(center, provider):
@@ -39,17 +39,19 @@ def test_when_turned_on_it_needs_a_member_whose_address_nothing_contradicts(cent
         verified | {"email_verified": "false", "id_token": verified},
     ):
         provider.set_claims("u1", **claims)
-        assert signed_in_as(provider, "u1") == NOBODY, claims
+        assert sign_in_and_get_username(provider, "u1") == NOBODY, claims
     provider.set_claims("u1", **verified, id_token=verified)
-    assert signed_in_as(provider, "u1") == "dev"
+    assert sign_in_and_get_username(provider, "u1") == "dev"
 
 
 def test_a_link_by_email_gives_nothing_after_a_promotion_until_it_is_confirmed(center, provider):
     apply_policy(provider.policy(link_by_email=True) | ADDRESSES)
     provider.set_claims("u1", email="dev@example.com", email_verified=True)
-    browser, api = make_browser(None), center.api("dev")
-    assert signed_in_as(provider, "u1", browser) == "dev"
-    assert signed_in_as(provider, "u1", browser) == "dev"  # Linking again from that session confirms nothing.
+    browser = make_browser(None)
+    api = center.api("dev")
+    assert sign_in_and_get_username(provider, "u1", browser) == "dev"
+    # Linking again from that session confirms nothing.
+    assert sign_in_and_get_username(provider, "u1", browser) == "dev"
 
     apply_policy({"users": {"dev": {"admin": True}}})
     assert browser.get("/").status_code == 302
@@ -59,15 +61,21 @@ def test_a_link_by_email_gives_nothing_after_a_promotion_until_it_is_confirmed(c
     assert "Link my corp account" in make_browser("dev").get("/account/").text
 
     assert (
-        signed_in_as(provider, "u1", start=create_sign_in_link(User.objects.get(username="dev"), by=COMMAND_ACTOR))
+        sign_in_and_get_username(
+            provider, "u1", start=create_sign_in_link(User.objects.get(username="dev"), by=COMMAND_ACTOR)
+        )
         == "dev"
     )
-    assert signed_in_as(provider, "u1") == "dev"
+    assert sign_in_and_get_username(provider, "u1") == "dev"
 
 
 def test_an_administrator_who_linked_their_own_account_signs_in_with_it(center, provider):
     apply_policy(provider.policy())
-    assert signed_in_as(provider, "u1", make_browser("admin")) == signed_in_as(provider, "u1") == "admin"
+    assert (
+        sign_in_and_get_username(provider, "u1", make_browser("admin"))
+        == sign_in_and_get_username(provider, "u1")
+        == "admin"
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,11 +89,11 @@ def test_an_administrator_who_linked_their_own_account_signs_in_with_it(center, 
 def test_a_newcomer_keeps_only_a_verified_address_that_nobody_else_has(center, provider, claims, stored):
     apply_policy(provider.policy(groups={"sre": "ops"}, groups_invite=True) | ADDRESSES)
     provider.set_claims("u1", preferred_username="new", groups=["sre"], email_verified=True, **claims)
-    assert signed_in_as(provider, "u1") == "new"
+    assert sign_in_and_get_username(provider, "u1") == "new"
     assert User.objects.get(username="new").email == stored
 
 
-def two_providers():
+def add_two_providers():
     """Return one at which people choose their own address, and one that links by e-mail."""
     common = {"url": "http://127.0.0.1:1", "client_id": "c", "client_secret": "s"}
     lax = common | {"groups": {"all": "staff"}, "groups_invite": True}
@@ -95,14 +103,14 @@ def two_providers():
 
 
 def test_an_address_that_a_newcomer_chose_does_not_lead_its_real_owner_into_their_account(database):
-    lax, strict = two_providers()
+    lax, strict = add_two_providers()
     sign_in(lax, ProviderAccount("u1", verified_email="boss@example.com", groups=("all",)), by=Actor(Interface.SIGNIN))
     with pytest.raises(ValidationError, match="not been invited"):
         sign_in(strict, ProviderAccount("u2", verified_email="boss@example.com"), by=Actor(Interface.SIGNIN))
 
 
 def test_a_second_account_linked_from_a_session_by_email_needs_confirming_too(database):
-    lax, strict = two_providers()
+    lax, strict = add_two_providers()
     dev = sign_in(strict, ProviderAccount("u1", verified_email="dev@example.com"), by=Actor(Interface.SIGNIN))
     sign_in(lax, ProviderAccount("u2"), by=Actor(Interface.SIGNIN, dev))
     apply_policy({"users": {"dev": {"admin": True}}})

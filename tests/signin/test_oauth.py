@@ -1,4 +1,4 @@
-"""Hosts that sign in by OAuth."""
+"""Hosts sign in by OAuth, and each connection is one token of the center."""
 
 import asyncio
 import re
@@ -27,25 +27,26 @@ from tests.support.waiting import wait_until
 CALLBACK = "http://localhost:4321/callback"
 
 
-def query_of(url):
+def parse_query(url):
     return dict(parse_qsl(urlsplit(url).query))
 
 
-class SignedIn:
-    """What the SDK's OAuth client needs around it."""
+class SdkOAuthClient:
+    """This gives the SDK's OAuth client the storage and the browser that it needs."""
 
     def __init__(self, url, **form):
         self.tokens = self.client = None
-        self.form, self.consents = form, 0
-        about = OAuthClientMetadata(client_name="Claude Code (center)", redirect_uris=[CALLBACK])
-        self.auth = OAuthClientProvider(url, about, self, self.open_browser, self.callback)
+        self.form = form
+        self.consents = 0
+        metadata = OAuthClientMetadata(client_name="Claude Code (center)", redirect_uris=[CALLBACK])
+        self.auth = OAuthClientProvider(url, metadata, self, self.open_browser, self.callback)
 
     async def open_browser(self, url):
         self.consents += 1
-        self.told = query_of(await asyncio.to_thread(give_consent, "dev", url, **self.form))
+        self.callback_query = parse_query(await asyncio.to_thread(give_consent, "dev", url, **self.form))
 
     async def callback(self):
-        return AuthorizationCodeResult(**self.told)
+        return AuthorizationCodeResult(**self.callback_query)
 
     async def get_tokens(self):
         return self.tokens
@@ -61,20 +62,28 @@ class SignedIn:
 
 
 class Flow:
-    """The same steps by hand, for what no good client would do."""
+    """This takes the steps of an OAuth sign-in one by one, so that a test can do what no good client would."""
 
     def __init__(self, center, redirect=CALLBACK, client_id=None):
-        self.center, self.http, self.pkce = center, center.http(), PKCEParameters.generate()
-        about = {"client_name": "<b>Cursor", "redirect_uris": [redirect], "token_endpoint_auth_method": "none"}
-        self.client = {"client_id": client_id or self.http.post("/oauth/register/", json=about).json().get("client_id")}
+        self.center = center
+        self.http = center.http()
+        self.pkce = PKCEParameters.generate()
+        metadata = {"client_name": "<b>Cursor", "redirect_uris": [redirect], "token_endpoint_auth_method": "none"}
+        self.client = {
+            "client_id": client_id or self.http.post("/oauth/register/", json=metadata).json().get("client_id")
+        }
         self.client["redirect_uri"] = redirect
 
     def url(self, **more):
-        asked = {"response_type": "code", "code_challenge": self.pkce.code_challenge, "code_challenge_method": "S256"}
-        return f"{self.center.url}/oauth/authorize/?{urlencode(self.client | asked | more)}"
+        parameters = {
+            "response_type": "code",
+            "code_challenge": self.pkce.code_challenge,
+            "code_challenge_method": "S256",
+        }
+        return f"{self.center.url}/oauth/authorize/?{urlencode(self.client | parameters | more)}"
 
     def code(self, user="dev", **more):
-        return query_of(give_consent(user, self.url(**more)))["code"]
+        return parse_query(give_consent(user, self.url(**more)))["code"]
 
     def redeem(self, code, **more):
         grant = {"grant_type": "authorization_code", "code": code, "code_verifier": self.pkce.code_verifier}
@@ -88,11 +97,11 @@ class Flow:
         return self.center.post(tokens["access_token"], "tools/list", path=path).status_code
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_the_sdk_signs_in_renews_and_is_revoked_as_one_token(center, era, monkeypatch):
-    client = SignedIn(center.url + "/mcp", role="developer")
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_the_sdk_signs_in_renews_and_is_revoked_as_one_token(center, protocol_version, monkeypatch):
+    client = SdkOAuthClient(center.url + "/mcp", role="developer")
     with short_lived_access_tokens(monkeypatch):
-        host = center.host(protocol_version=era, auth=client.auth)
+        host = center.host(protocol_version=protocol_version, auth=client.auth)
     first = client.tokens
     wait_until(lambda: host.text("shop_echo", text="x") and client.tokens.refresh_token != first.refresh_token)
     token = Token.objects.get()
@@ -105,7 +114,7 @@ def test_the_sdk_signs_in_renews_and_is_revoked_as_one_token(center, era, monkey
     center.api("dev").post(f"/tokens/{token.pk}/revoke/").raise_for_status()
     assert "revoked" in center.post(client.tokens.access_token, "tools/list").text
     assert (
-        center.host(protocol_version=era, auth=client.auth).text("shop_echo", text="again") == "again"
+        center.host(protocol_version=protocol_version, auth=client.auth).text("shop_echo", text="again") == "again"
         and client.consents == 2
     )
 
@@ -121,14 +130,15 @@ def test_real_hosts_redirects_work_with_any_scope_and_no_resource(center, redire
 
 
 def test_a_bad_request_gets_no_code_and_sends_nobody_on(center):
-    flow, browser = Flow(center), make_browser("dev")
+    flow = Flow(center)
+    browser = make_browser("dev")
     bad = [{"code_challenge_method": "plain"}, {"code_challenge": ""}, {"response_type": "token"}, {"client_id": "\0"}]
     bad += [{"redirect_uri": "https://other.example/"}, {"resource": "https://other.example/mcp"}]
     for url in [*(flow.url(**more) for more in bad), Flow(center, "http://intranet.example/cb").url()]:
         assert browser.get(url).status_code == 400
         assert "code=" not in browser.post(url, {"allow": ""}).get("Location", "")
     assert browser.get(flow.url(approval_prompt="auto", prompt="none")).status_code == 200
-    assert query_of(browser.post(flow.url())["Location"])["error"] == "access_denied"
+    assert parse_query(browser.post(flow.url())["Location"])["error"] == "access_denied"
     assert Flow(center, "javascript://x/%0aalert(1)").client["client_id"] is None
     assert flow.redeem("x", grant_type="password")["error"] == "unsupported_grant_type"
 
@@ -138,14 +148,16 @@ def test_a_code_that_is_used_up_while_it_is_checked_is_refused(center, monkeypat
         oauth2_provider.models.Grant.objects.all().delete()
         return "challenge"
 
-    code = (flow := Flow(center)).code()
+    flow = Flow(center)
+    code = flow.code()
     monkeypatch.setattr("mcpcenter.signin.oauth.validator.OAuthValidator.get_code_challenge", used_up)
     assert flow.redeem(code)["error"] == "invalid_grant"
 
 
 def test_a_code_works_once_with_its_verifier_and_not_after_a_deactivation(center):
     flow = Flow(center)
-    assert flow.redeem(code := flow.code(), code_verifier="x" * 50)["error"] == "invalid_grant"
+    code = flow.code()
+    assert flow.redeem(code, code_verifier="x" * 50)["error"] == "invalid_grant"
     with ThreadPoolExecutor(4) as threads:
         assert sum("access_token" in tokens for tokens in threads.map(flow.redeem, [code] * 4)) == 1
     code = flow.code()
@@ -182,7 +194,8 @@ def test_a_host_that_signs_out_ends_its_token(center):
 
 
 def test_a_client_metadata_document_is_fetched_only_from_named_hosts(center, stack, tmp_path, monkeypatch):
-    (authority := trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
 
     async def document(scope, receive, send):

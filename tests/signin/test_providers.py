@@ -1,4 +1,4 @@
-"""People who sign in at a provider."""
+"""People sign in at a provider only if they are invited, and its groups give them roles."""
 
 import json
 from datetime import timedelta
@@ -16,11 +16,11 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.support.center import apply_policy, dump_stored_data, make_browser
 
 
-def roles_of(name):
+def list_roles(name):
     return set(Membership.objects.filter(member__username=name).values_list("role__name", flat=True))
 
 
-def who(page):
+def get_username(page):
     return str(page.wsgi_request.user)
 
 
@@ -31,10 +31,10 @@ def test_groups_give_and_take_roles_and_leave_manual_ones(center, provider):
     apply_policy({"users": {"dev": {"email": "Dev@example.com"}}})
     for groups, roles in ((["sre", "工程"], {"developer", "ops"}), ([], {"developer"}), ("sre", {"developer", "ops"})):
         provider.set_claims("u1", email="dev@example.com", email_verified=True, realm={"roles": groups})
-        assert who(provider.sign_in("u1", make_browser(None))) == "dev" and roles_of("dev") == roles
+        assert get_username(provider.sign_in("u1", make_browser(None))) == "dev" and list_roles("dev") == roles
     assert apply_policy(export_policy()).changes == [] and b"the-Client-secret" not in dump_stored_data()
     apply_policy(provider.policy())
-    assert roles_of("dev") == {"developer"}
+    assert list_roles("dev") == {"developer"}
 
 
 def test_nobody_gets_in_uninvited_or_by_an_unverified_address_or_a_name(center, provider):
@@ -46,19 +46,22 @@ def test_nobody_gets_in_uninvited_or_by_an_unverified_address_or_a_name(center, 
     assert "not been invited" in provider.sign_in("u1", make_browser(None)).text
     apply_policy(provider.policy(groups={"sre": "ops"}, groups_invite=True))
     assert "not been invited" in provider.sign_in("u2", make_browser(None)).text
-    assert who(provider.sign_in("u1", make_browser(None))) == "admin-2"
-    assert (roles_of("admin-2"), User.objects.get(username="admin-2").email) == ({"ops"}, "")
+    assert get_username(provider.sign_in("u1", make_browser(None))) == "admin-2"
+    assert (list_roles("admin-2"), User.objects.get(username="admin-2").email) == ({"ops"}, "")
 
 
 def test_a_link_or_a_signed_in_member_links_an_account_and_its_password_ends(center, provider):
     apply_policy(provider.policy())
     dev = User.objects.get(username="dev")
     set_password(dev, "a long pass phrase", by=COMMAND_ACTOR)
-    assert who(provider.sign_in("u1", make_browser(None), link := create_sign_in_link(dev, by=COMMAND_ACTOR))) == "dev"
+    link = create_sign_in_link(dev, by=COMMAND_ACTOR)
+    assert get_username(provider.sign_in("u1", make_browser(None), link)) == "dev"
     assert make_browser(None).get(link).status_code == 404 and not User.objects.get(pk=dev.pk).has_usable_password()
     assert "another user" in provider.sign_in("u1", make_browser("ops1")).text
     assert (
-        who(provider.sign_in("u2", make_browser("ops1"))) == who(provider.sign_in("u2", make_browser(None))) == "ops1"
+        get_username(provider.sign_in("u2", make_browser("ops1")))
+        == get_username(provider.sign_in("u2", make_browser(None)))
+        == "ops1"
     )
     apply_policy({"users": {"dev": {"active": False}}})
     assert "deactivated" in provider.sign_in("u1", make_browser(None)).text
@@ -66,7 +69,8 @@ def test_a_link_or_a_signed_in_member_links_an_account_and_its_password_ends(cen
 
 def test_tokens_are_paused_thirty_days_after_the_last_sign_in_there(center, provider, monkeypatch):
     apply_policy(provider.policy())
-    host, api = center.token("dev"), center.api("dev")
+    host = center.token("dev")
+    api = center.api("dev")
     with monkeypatch.context() as patch:
         patch.setattr("mcpcenter.actions.people.sign_in_providers.now", lambda: now() - timedelta(days=30))
         provider.sign_in("u1", make_browser("dev"))
@@ -99,16 +103,17 @@ CHAT_REPLIES = {
 def test_feishu_and_dingtalk_sign_in_those_who_came_by_a_link(center, monkeypatch, kind, code):
     def answer(adapter, request, **options):
         reply = requests.Response()
-        reply.status_code, reply._content = 200, json.dumps(CHAT_REPLIES[urlsplit(request.url).path]).encode()
+        reply.status_code = 200
+        reply._content = json.dumps(CHAT_REPLIES[urlsplit(request.url).path]).encode()
         return reply
 
     def sign_in(start):
         browser = make_browser(None)
-        asked = dict(parse_qsl(urlsplit(browser.post(start, {"provider": kind})["Location"]).query))
-        return browser.get(asked["redirect_uri"], {code: "c", "state": asked["state"]}, follow=True)
+        query = dict(parse_qsl(urlsplit(browser.post(start, {"provider": kind})["Location"]).query))
+        return browser.get(query["redirect_uri"], {code: "c", "state": query["state"]}, follow=True)
 
     monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", answer)
     apply_policy({"providers": {kind: {"kind": kind, "client_id": "c", "client_secret": "s"}}})
     assert "not been invited" in sign_in("/accounts/provider/").text
-    assert who(sign_in(create_sign_in_link(User.objects.get(username="dev"), by=COMMAND_ACTOR))) == "dev"
-    assert who(sign_in("/accounts/provider/")) == "dev"
+    assert get_username(sign_in(create_sign_in_link(User.objects.get(username="dev"), by=COMMAND_ACTOR))) == "dev"
+    assert get_username(sign_in("/accounts/provider/")) == "dev"

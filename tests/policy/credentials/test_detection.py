@@ -1,4 +1,7 @@
-"""Which values count as credentials. In each sample, «this» marks one, and all else must stay a setting."""
+"""These tests fix which values count as credentials.
+
+In each sample, «this» marks one, and all else must stay a setting.
+"""
 
 import json
 import re
@@ -12,14 +15,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpcenter.policy.credentials import is_credential_name, resolve_references
 from mcpcenter.policy.credentials.connection_settings import (
     find_values,
     flatten_settings,
     replace_texts,
     replace_values,
 )
-from mcpcenter.policy.credentials.references import format_reference
+from mcpcenter.policy.credentials.name_hints import is_credential_name
+from mcpcenter.policy.credentials.references import format_reference, resolve_references
 
 RANDOM = "Zq8vN2kLx7RtB4mWc9HdY3sFp6GjA1uE"
 # Put together here, so that no scanner takes this file for a leak.
@@ -145,18 +148,21 @@ SAMPLES = [
 ]
 
 
-def lifted(settings):
+def replace_with_references(settings):
     """Return the settings with references in place of their credentials, and the values of those."""
     secrets = {}
 
-    def keep(value):
-        secrets[name := f"s{len(secrets)}"] = value.text
+    def store_secret(value):
+        name = f"s{len(secrets)}"
+        secrets[name] = value.text
         return format_reference(name, value.part.filters)
 
-    return replace_values(settings, [value for value in find_values(settings) if value.is_secret], keep), secrets
+    return replace_values(
+        settings, [value for value in find_values(settings) if value.is_secret], store_secret
+    ), secrets
 
 
-def resolved(settings, secrets):
+def resolve_all(settings, secrets):
     known = secrets | {"known": "${secret:known}"}
     return replace_texts(
         settings, {slot: resolve_references(text, known) for slot, text in flatten_settings(settings).items()}
@@ -164,13 +170,13 @@ def resolved(settings, secrets):
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: ascii(list(flatten_settings(sample).values()))[:60])
-def test_just_the_credentials_are_lifted_and_resolve_back_exactly(sample):
+def test_just_the_credentials_become_references_and_resolve_back_exactly(sample):
     texts = flatten_settings(sample)
     settings = replace_texts(sample, {slot: re.sub("[«»]", "", text) for slot, text in texts.items()})
-    stored, secrets = lifted(settings)
+    stored, secrets = replace_with_references(settings)
     assert list(secrets.values()) == re.findall("«(.*?)»", " ".join(texts.values()), re.DOTALL)
-    assert resolved(stored, secrets) == settings
-    assert lifted(stored) == (stored, {})
+    assert resolve_all(stored, secrets) == settings
+    assert replace_with_references(stored) == (stored, {})
     assert [value.place for value in find_values(stored)] == [value.place for value in find_values(settings)]
 
 
@@ -181,38 +187,43 @@ PIECES += ["<password>", "</password>", "&amp;", "${b}"]
 @given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join), max_size=3), st.sampled_from(["", "-c", "-e"]))
 def test_any_text_resolves_back_exactly(words, option):
     settings = {"command": ["server", option, *words]}
-    assert resolved(*lifted(settings)) == settings
+    assert resolve_all(*replace_with_references(settings)) == settings
 
 
 @pytest.mark.parametrize("raw", [r"a\"b\\c", r"caf\u00e9\ud83d\ude00", "café", r"a\/b", r"a\u0026b\u00E9"])
 def test_every_spelling_of_a_json_string_is_kept(raw):
     settings = {"env": {"CONFIG": f'{{ "token" : "{raw}" }}'}}
-    stored, secrets = lifted(settings)
-    assert raw not in stored["env"]["CONFIG"] and resolved(stored, secrets) == settings
+    stored, secrets = replace_with_references(settings)
+    assert raw not in stored["env"]["CONFIG"] and resolve_all(stored, secrets) == settings
 
 
 AWKWARD = "n\"e'w\\ $HOME `x`;a=b&c@d/é#%41}"
 
 
-def replaced_by_awkward(text, option="--config"):
-    stored, secrets = lifted({"command": ["server", option, text]})
+def resolve_with_awkward_value(text, option="--config"):
+    stored, secrets = replace_with_references({"command": ["server", option, text]})
     assert list(secrets.values()) == ["old"]
     return resolve_references(stored["command"][2], dict.fromkeys(secrets, AWKWARD))
 
 
 def test_a_new_value_is_escaped_for_where_it_stands():
-    assert json.loads(replaced_by_awkward('{"token": "old"}')) == {"token": AWKWARD}
-    url = json.loads(replaced_by_awkward('{"db": "postgres://me:old@db/x"}'))["db"]
+    assert json.loads(resolve_with_awkward_value('{"token": "old"}')) == {"token": AWKWARD}
+    url = json.loads(resolve_with_awkward_value('{"db": "postgres://me:old@db/x"}'))["db"]
     assert unquote(urlsplit(url).password) == AWKWARD
-    assert parse_qs(urlsplit(replaced_by_awkward("https://a.example.com/?token=old")).query) == {"token": [AWKWARD]}
-    assert replaced_by_awkward("Server=db;Password=old;") == 'Server=db;Password="' + AWKWARD.replace('"', '""') + '";'
-    assert ElementTree.fromstring(replaced_by_awkward("<password>old</password>")).text == AWKWARD
-    assert replaced_by_awkward("Driver=x;PWD=old") == "Driver=x;PWD={" + AWKWARD.replace("}", "}}") + "}"
+    assert parse_qs(urlsplit(resolve_with_awkward_value("https://a.example.com/?token=old")).query) == {
+        "token": [AWKWARD]
+    }
+    assert (
+        resolve_with_awkward_value("Server=db;Password=old;")
+        == 'Server=db;Password="' + AWKWARD.replace('"', '""') + '";'
+    )
+    assert ElementTree.fromstring(resolve_with_awkward_value("<password>old</password>")).text == AWKWARD
+    assert resolve_with_awkward_value("Driver=x;PWD=old") == "Driver=x;PWD={" + AWKWARD.replace("}", "}}") + "}"
 
 
 @pytest.mark.parametrize("word", ["old", "'old'", '"old"'])
 def test_a_new_value_stays_one_word_of_a_shell_line(word):
-    line = replaced_by_awkward(f"TOKEN={word} printenv TOKEN", "-c")
+    line = resolve_with_awkward_value(f"TOKEN={word} printenv TOKEN", "-c")
     assert subprocess.check_output(["sh", "-c", line], text=True) == AWKWARD + "\n"
 
 
@@ -235,11 +246,11 @@ def test_these_names_do_not(name):
     "start", ["", '{"a":', "https://", "https://a:", "https://a/", "a=b;", "a=b -x ", "a:", "<a></a><a "]
 )
 def test_the_time_grows_no_faster_than_the_text(start):
-    def seconds(text):
-        began = time.process_time()
+    def measure_seconds(text):
+        started = time.process_time()
         find_values({"env": {"A": text}, "command": ["sh", "-c", text]})
-        return time.process_time() - began
+        return time.process_time() - started
 
     pieces = [*"a1 ;\"'\\{[@:/-=\n%,<", "a=", "a={;", 'a=";', "; ", "${a:-", "eyJa-", "sk-", "a.", "a@", "<a ", " a"]
     for piece in pieces:
-        assert seconds(start + piece * 80_000) < 30 * seconds(start + piece * 8_000) + 0.2, piece
+        assert measure_seconds(start + piece * 80_000) < 30 * measure_seconds(start + piece * 8_000) + 0.2, piece

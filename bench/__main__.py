@@ -39,7 +39,8 @@ def parse_options() -> argparse.Namespace:
 def print_table(rows: Iterable[Row]) -> None:
     """Print the rows as a Markdown table whose heading is the first row."""
     heading, *body = rows
-    for row in (heading, ["---"] * len(heading), *body):
+    rule: Row = ["---"] * len(heading)
+    for row in [heading, rule, *body]:
         cells = (f"{cell:,g}" if isinstance(cell, float) else str(cell) for cell in row)
         print("|", " | ".join(cells), "|", flush=True)
     print()

@@ -75,7 +75,7 @@ def prescan_settings(all_settings: Iterable[ConnectionSettings]) -> Iterator[Non
     try:
         yield
     finally:
-        _prescanned.reset_token(reset_token)
+        _prescanned.reset(reset_token)
 
 
 def extract_settings(source: object) -> dict[str, Any]:

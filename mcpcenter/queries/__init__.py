@@ -1,1 +1,1 @@
-"""Reads: the policy snapshot, and who may see or do what."""
+"""This package reads the center's state for every interface, and decides who may see or do what. It changes nothing."""

@@ -1,4 +1,7 @@
-"""Which checks are due, and what they last found."""
+"""This module finds the checks that are due, and reads and describes their results.
+
+A check's subject is either a `Check` row or a server, which stands for that server's basic check.
+"""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -19,17 +22,18 @@ MAX_SHOWN_RESULTS = 30
 
 
 def digest_checked_definitions(subject: Check | Server) -> str:
-    """A digest that moves when anything that it tries has changed."""
+    """Return a digest that changes whenever the check, or a definition that it exercises, changes."""
     if isinstance(subject, Server):
         return hash_json([subject.address, list(subject.tools.order_by("pk").values_list("seen"))])
-    named = Q.create([Q(server__slug=step["server"], name=step["tool"]) for step in subject.skill.steps], Q.OR)
-    tools = Tool.objects.filter(named).order_by("pk").values_list("seen", "reviewed")
+    step_tools = Q.create([Q(server__slug=step["server"], name=step["tool"]) for step in subject.skill.steps], Q.OR)
+    tools = Tool.objects.filter(step_tools).order_by("pk").values_list("seen", "reviewed")
     return hash_json([subject.revision, subject.skill.revision, list(tools)])
 
 
 def select_results(subject: Check | Server) -> QuerySet[CheckResult]:
-    own = Q(of=None, server=subject) if isinstance(subject, Server) else Q(of=subject)
-    return CheckResult.objects.filter(own).order_by("-pk")
+    """Return all results of a check, newest first."""
+    condition = Q(of=None, server=subject) if isinstance(subject, Server) else Q(of=subject)
+    return CheckResult.objects.filter(condition).order_by("-pk")
 
 
 def select_latest_results(subject: Check | Server) -> QuerySet[CheckResult]:
@@ -37,6 +41,7 @@ def select_latest_results(subject: Check | Server) -> QuerySet[CheckResult]:
 
 
 def select_server_checks(server: Server) -> QuerySet[Check]:
+    """Return the checks whose skill has a step on the server."""
     return Check.objects.filter(skill__in=list_skill_ids_on_servers([server.slug]))
 
 
@@ -45,38 +50,42 @@ def select_checkable_servers() -> QuerySet[Server]:
 
 
 def iter_due_checks() -> Iterator[Check | Server]:
-    subjects: list[Check | Server] = [*Check.objects.exclude(account=None).select_related("skill", "account")]
-    for subject in [*subjects, *select_checkable_servers().exclude(first_discovered_at=None)]:
-        last = select_results(subject).filter(is_unattended=True).first()
-        every = BASIC_CHECK_INTERVAL if isinstance(subject, Server) else timedelta(minutes=subject.every_minutes)
-        if (
-            not last
-            or last.definitions != digest_checked_definitions(subject)
-            or (every and abs(now() - last.at) >= every)
-        ):
-            yield subject
+    """Yield the checks, and the servers' basic checks, that should run unattended now."""
+    checks = Check.objects.exclude(account=None).select_related("skill", "account")
+    servers = select_checkable_servers().exclude(first_discovered_at=None)
+    subjects: list[Check | Server] = [*checks, *servers]
+    yield from filter(_is_due, subjects)
+
+
+def _is_due(subject: Check | Server) -> bool:
+    last = select_results(subject).filter(is_unattended=True).first()
+    if last is None or last.definitions != digest_checked_definitions(subject):
+        return True
+    interval = BASIC_CHECK_INTERVAL if isinstance(subject, Server) else timedelta(minutes=subject.every_minutes)
+    return bool(interval) and abs(now() - last.at) >= interval  # The clock may have been set back.
 
 
 def select_failing_results() -> QuerySet[CheckResult]:
-    """The last unattended result of each, where it failed. A server that is down is told of as such."""
+    """Return the last unattended result of each check, if it failed.
+
+    A server that fails `doctor` is left out, because it is reported as being down.
+    """
     results = CheckResult.objects.filter(is_unattended=True)
-    of_checks = results.exclude(of=None).values("of").annotate(last=Max("pk")).values("last")
-    basic = results.filter(of=None).values("server").annotate(last=Max("pk")).values("last")
-    latest = CheckResult.objects.filter(Q(pk__in=of_checks) | Q(pk__in=basic))
+    last_of_checks = results.exclude(of=None).values("of").annotate(last=Max("pk")).values("last")
+    last_of_servers = results.filter(of=None).values("server").annotate(last=Max("pk")).values("last")
+    latest = CheckResult.objects.filter(Q(pk__in=last_of_checks) | Q(pk__in=last_of_servers))
     return latest.exclude(fault__in=("", "doctor")).select_related("of__skill", "server")
 
 
 def list_check_histories(server: Server) -> list[tuple[Check | Server, list[CheckResult]]]:
-    """Each with its latest results, the last one first."""
-    latest = Prefetch(
-        "results", CheckResult.objects.select_related("server").order_by("-pk")[:MAX_SHOWN_RESULTS], "latest"
-    )
-    checks: Any = select_server_checks(server).prefetch_related(latest)
+    """Return the server's basic check and each check that uses it, with their latest results, newest first."""
+    latest = CheckResult.objects.select_related("server").order_by("-pk")[:MAX_SHOWN_RESULTS]
+    checks: Any = select_server_checks(server).prefetch_related(Prefetch("results", latest, "latest"))
     return [(server, list(select_latest_results(server))), *((check, check.latest) for check in checks)]
 
 
-def _quoted_server(result: CheckResult) -> Server | None:
-    """Return the server whose words the result's detail holds, if it is still there."""
+def _find_quoted_server(result: CheckResult) -> Server | None:
+    """Return the server whose output the result's detail quotes, if that server still exists."""
     if result.server is None or result.of_id is None:
         return result.server
     # A check that began before this server was discovered may have called a deleted one of the same name.
@@ -85,8 +94,8 @@ def _quoted_server(result: CheckResult) -> Server | None:
 
 
 def format_check_result(result: CheckResult, reader: Actor) -> str:
-    """What a server said is for its owner, and for those who see all."""
-    server = _quoted_server(result)
+    """Describe a result. The server's own output is included only for its owner, administrators and auditors."""
+    server = _find_quoted_server(result)
     may_read = reader.sees_all or bool(server and has_permission(reader, Verb.INSPECT, server))
     text = {
         "": _("It passed."),
@@ -97,5 +106,10 @@ def format_check_result(result: CheckResult, reader: Actor) -> str:
         "skill": _("The skill could not be run."),
         "load": _("It is past a threshold."),
     }[result.fault] % {"step": result.step}
-    figures = _("%(completion)s%% of %(rounds)s rounds completed; mean %(mean)s s, p95 %(p95)s s.")
-    return " ".join(filter(None, [text, result.figures and figures % result.figures, result.detail * may_read]))
+    parts = [text]
+    if result.figures:
+        stats = _("%(completion)s%% of %(rounds)s rounds completed; mean %(mean)s s, p95 %(p95)s s.")
+        parts.append(stats % result.figures)
+    if result.detail and may_read:
+        parts.append(result.detail)
+    return " ".join(parts)

@@ -1,4 +1,4 @@
-"""Finding the query parameters that a list or an action would ignore, for the console and the API alike."""
+"""This module finds the URL query parameters that a list or an action would ignore, for the console and the API."""
 
 from collections.abc import Collection
 

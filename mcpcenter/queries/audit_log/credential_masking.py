@@ -1,4 +1,4 @@
-"""Todo."""
+"""This module masks exposed credentials in events when they are shown or exported, since the log cannot be edited."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -20,38 +20,43 @@ def mask_exposed_credentials(events: list[E]) -> list[E]:
     """Mask exposed credentials in each event's `record`, for showing it. Its stored `body` stays as it is."""
     if not events:
         return events
-    later = Exposure.objects.filter(changed_at__gte=min(event.at for event in events))
-    if exposures := list(later):
-        hider = _Hider(exposures)
+    noted_later = Exposure.objects.filter(changed_at__gte=min(event.at for event in events))
+    if exposures := list(noted_later):
+        masker = _ExposureMasker(exposures)
         for event in events:
-            event.record = hider.masked(event.record)
+            event.record = masker.mask_record(event.record)
     return events
 
 
 def build_export_masker() -> Callable[[str], str]:
-    """Return a function that does the same for a record in JSON, as an export has it."""
+    """Return a function that masks exposed credentials in one event's JSON text."""
     exposures = list(Exposure.objects.all())
-    return _Hider(exposures).masked_text if exposures else str
+    return _ExposureMasker(exposures).mask_json if exposures else str
 
 
-class _Hider:
+class _ExposureMasker:
+    """This masks the values of some exposed credentials in events."""
+
     def __init__(self, exposures: Sequence[Exposure]) -> None:
         self._exposed = {(exposure.place, exposure.reveal()) for exposure in exposures}
         self._masker = RecordMasker(text for _place, text in self._exposed)
 
-    def masked(self, record: Json) -> Json:
+    def mask_record(self, record: Json) -> Json:
+        """Return a masked copy of the record, marked as such, or the same object if it holds nothing to mask."""
         masked = record
         if record["kind"] in SERVER_CHANGE_KINDS:
-            # By place as well, since the masker leaves a short value alone, and does not know every spelling.
-            masked = record | {side: self._settings(record[side]) for side in ("before", "after") if record.get(side)}
+            # Settings are masked by place too, since the masker skips short values and does not know every encoding.
+            masked = record | {
+                side: self._mask_settings(record[side]) for side in ("before", "after") if record.get(side)
+            }
         masked = self._masker.mask(masked)
         return record if masked == record else masked | {"credentials_masked": True}
 
-    def masked_text(self, text: str) -> str:
+    def mask_json(self, text: str) -> str:
         record = msgspec.json.decode(text)
-        masked = self.masked(record)
+        masked = self.mask_record(record)
         return text if masked is record else msgspec.json.encode(masked).decode()
 
-    def _settings(self, state: Json) -> Json:
+    def _mask_settings(self, state: Json) -> Json:
         exposed = [value for value in find_values(state) if (value.place, value.text) in self._exposed]
         return replace_values(state, exposed, lambda value: MASK)

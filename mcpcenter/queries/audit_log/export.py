@@ -1,4 +1,4 @@
-"""Calls as CSV or JSON Lines, a stretch at a time."""
+"""This module exports calls as CSV or JSON Lines, one batch at a time."""
 
 import csv
 import io
@@ -17,32 +17,35 @@ CSV_COLUMNS = (
     "started_at",
 )
 # A spreadsheet would take these for a formula, or round them as a number.
-NOT_TEXT = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]|[\d.eE/:,% -]+\Z")
+NEEDS_QUOTE_PATTERN = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]|[\d.eE/:,% -]+\Z")
 
 
-def _cell(value: Any) -> Any:
+def _format_cell(value: Any) -> Any:
+    """Return a value for a CSV cell. A leading quote keeps a spreadsheet from interpreting text."""
     if isinstance(value, str):
-        return "'" + value if NOT_TEXT.match(value) else value
+        return "'" + value if NEEDS_QUOTE_PATTERN.match(value) else value
     return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else value
 
 
-def _as_json(call: StoredCall) -> str:
+def _format_json(call: StoredCall) -> str:
     """Return the call's record as it is stored, with one more field for when the call was made."""
     return f'{call.body[:-1]},"started_at":{msgspec.json.encode(call.started_at).decode()}}}'
 
 
-def export_csv(stretches: Iterable[list[StoredCall]]) -> Iterator[str]:
+def export_csv(batches: Iterable[list[StoredCall]]) -> Iterator[str]:
     yield "\ufeff" + ",".join(CSV_COLUMNS) + "\r\n"  # Without the mark, Excel reads it in the system's code page.
-    hide = build_export_masker()
-    for calls in stretches:
-        records = (msgspec.json.decode(hide(_as_json(call))) for call in calls)
-        csv.writer(lines := io.StringIO()).writerows(map(_cell, map(record.get, CSV_COLUMNS)) for record in records)
+    mask = build_export_masker()
+    for calls in batches:
+        records = (msgspec.json.decode(mask(_format_json(call))) for call in calls)
+        rows = (map(_format_cell, map(record.get, CSV_COLUMNS)) for record in records)
+        lines = io.StringIO()
+        csv.writer(lines).writerows(rows)
         yield lines.getvalue()
 
 
-def export_jsonl(stretches: Iterable[list[StoredCall]]) -> Iterator[str]:
-    hide = build_export_masker()
-    return ("".join(hide(_as_json(call)) + "\n" for call in calls) for calls in stretches)
+def export_jsonl(batches: Iterable[list[StoredCall]]) -> Iterator[str]:
+    mask = build_export_masker()
+    return ("".join(mask(_format_json(call)) + "\n" for call in calls) for calls in batches)
 
 
 EXPORT_FORMATS = {"csv": (export_csv, "text/csv; charset=utf-8"), "jsonl": (export_jsonl, "application/jsonl")}

@@ -1,4 +1,4 @@
-"""Searching the log. It is read in stretches, and those that cannot hold a matching call are passed by."""
+"""This module searches the audit log. It reads ranges of events backwards, and skips those that cannot match."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,39 +16,52 @@ from mcpcenter.policy.patterns import Patterns, is_pattern
 from mcpcenter.policy.tools.name_matching import split_names
 from mcpcenter.queries.audit_log import stored_calls
 from mcpcenter.queries.audit_log.credential_masking import mask_exposed_credentials
-from mcpcenter.queries.audit_log.search_index import _extent, _stretches
+from mcpcenter.queries.audit_log.search_index import find_search_bounds, iter_candidate_ranges
 from mcpcenter.queries.audit_log.stored_calls import StoredCall
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.visibility import select_visible
 
-INITIAL_SCAN_EVENTS, SCAN_GROWTH_FACTOR = 16_384, 8
-SEARCH_TIMEOUT_SECONDS, TEXT_SEARCH_TIMEOUT_SECONDS = 0.2, 0.8
-FILTER_COLUMNS = {"member": "actor", "token": "token_id"} | {
-    name: name for name in stored_calls.INDEXED_FIELDS[3:] if name != "tool"
+INITIAL_SCAN_EVENTS = 16_384
+SCAN_GROWTH_FACTOR = 8
+SEARCH_TIMEOUT_SECONDS = 0.2
+TEXT_SEARCH_TIMEOUT_SECONDS = 0.8
+# The criteria that must equal a column, each with that column.
+FILTER_COLUMNS = {
+    "member": "actor",
+    "token": "token_id",
+    "host": "host",
+    "server": "server",
+    "grade": "grade",
+    "outcome": "outcome",
+    "session": "session",
+    "trace_id": "trace_id",
+    "ticket": "ticket",
 }
-EARLIEST, LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+EARLIEST = datetime.min.replace(tzinfo=UTC)
+LATEST = datetime.max.replace(tzinfo=UTC)
 Hit = TypeVar("Hit")
 
 
 @dataclass(frozen=True, slots=True)
 class SearchPage:
+    """This is one page of search results, with the position at which the next page begins."""
+
     events: Sequence[Event]
-    before: int | None  # Where to go on, if the log's start was not reached: an event's number, or a call's rank.
+    before: int | None  # An event's number or a call's rank, or None once the log's start is reached.
 
 
 def search_calls(actor: Actor, criteria: Mapping[str, Any], size: int) -> SearchPage:
     """Return a page of calls, the one made last first. Its `before` is the next page's `cursor`."""
-    patience = TEXT_SEARCH_TIMEOUT_SECONDS if criteria.get("search") else SEARCH_TIMEOUT_SECONDS
-    calls, cursor = _gather(iter_matching_calls(actor, criteria), attrgetter("rank"), size, patience)
+    timeout = TEXT_SEARCH_TIMEOUT_SECONDS if criteria.get("search") else SEARCH_TIMEOUT_SECONDS
+    calls, cursor = _collect_page(iter_matching_calls(actor, criteria), attrgetter("rank"), size, timeout)
     return SearchPage(stored_calls.load_call_rows(calls), cursor)
 
 
 def search_events(events: QuerySet[Any], before: int | None, size: int) -> SearchPage:
-    """Of any kind, and so without the calls' index."""
-    numbers, before = _gather(_scan(events, before, size + 1), int, size, SEARCH_TIMEOUT_SECONDS)
-    return SearchPage(
-        mask_exposed_credentials(list(events.model.objects.filter(seq__in=numbers).order_by("-seq"))), before
-    )
+    """Return a page of these events, newest first. They can be of any kind, so the index of calls is not used."""
+    numbers, before = _collect_page(_scan_events(events, before, size + 1), int, size, SEARCH_TIMEOUT_SECONDS)
+    rows = list(events.model.objects.filter(seq__in=numbers).order_by("-seq"))
+    return SearchPage(mask_exposed_credentials(rows), before)
 
 
 def parse_tool_filter(given: str) -> set[str]:
@@ -56,23 +69,28 @@ def parse_tool_filter(given: str) -> set[str]:
     return {given, *split_names(given)}
 
 
-def _scan(events: QuerySet[Any], before: int | None, most: int) -> Iterator[tuple[int, list[int]]]:
-    """Stretches grow while they are quick, so a column's own index reaches the log's start in a few steps."""
-    (last, oldest), length = _extent(before), INITIAL_SCAN_EVENTS
+def _scan_events(events: QuerySet[Any], before: int | None, limit: int) -> Iterator[tuple[int, list[int]]]:
+    """Yield, for each range from the newest back, its first number and the numbers of up to `limit` matches.
+
+    Ranges grow while they are quick, so a column's own index reaches the log's start in a few steps.
+    """
+    last, oldest = find_search_bounds(before)
+    length = INITIAL_SCAN_EVENTS
     numbers = events.order_by("-seq").values_list("seq", flat=True)
     while last >= oldest:
-        first, began = max(last - length + 1, oldest), time.monotonic()
-        yield first, list(numbers.filter(seq__range=(first, last))[:most])
+        first = max(last - length + 1, oldest)
+        began = time.monotonic()
+        yield first, list(numbers.filter(seq__range=(first, last))[:limit])
         last = first - 1
         if (time.monotonic() - began) * SCAN_GROWTH_FACTOR < SEARCH_TIMEOUT_SECONDS / 4:
             length *= SCAN_GROWTH_FACTOR
 
 
-def _gather(
-    found: Iterator[tuple[int, list[Hit]]], position: Callable[[Hit], int], size: int, patience: float
+def _collect_page(
+    found: Iterator[tuple[int, list[Hit]]], position: Callable[[Hit], int], size: int, timeout: float
 ) -> tuple[list[Hit], int | None]:
-    """Return a page's hits and where to go on. A page may be short, or empty, since no request searches for long."""
-    deadline = time.monotonic() + patience
+    """Return a page's hits and the next page's position. A page is short, or empty, if the timeout passes first."""
+    deadline = time.monotonic() + timeout
     hits: list[Hit] = []
     for reached, more in found:
         hits += more
@@ -91,8 +109,9 @@ def iter_matching_calls(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[t
     """
     given = {name: value for name, value in criteria.items() if value}
     columns = {FILTER_COLUMNS[name]: given[name] for name in given.keys() & FILTER_COLUMNS.keys()}
-    limit = _rank_limit(actor, given)
-    since, until = given.get("since", EARLIEST), given.get("until", LATEST)
+    limit = _find_rank_limit(actor, given)
+    since = given.get("since", EARLIEST)
+    until = given.get("until", LATEST)
     tools = Patterns(parse_tool_filter(given["tool"]) if "tool" in given else ())
     approver = given.get("approver")
     needle = escape_for_json(given.get("search", "")).casefold()
@@ -109,38 +128,39 @@ def iter_matching_calls(actor: Actor, criteria: Mapping[str, Any]) -> Iterator[t
     calls: QuerySet[Call] = select_visible(actor, Call).filter(stored_calls.build_rank_filter(limit), **columns)
     if needle and needle == needle.upper() and "\\" not in needle:  # With no case to fold, the database can look.
         calls = calls.filter(body__contains=needle)
-    terms = [f"{name}={value}" for name, value in columns.items()] + [f"approver={approver}"] * bool(approver)
-    # The index holds whole names, so it cannot rule a stretch out for a pattern.
+    all_of = [f"{name}={value}" for name, value in columns.items()]
+    if approver:
+        all_of.append(f"approver={approver}")
+    all_of += stored_calls.split_ngrams(needle)
+    # The index holds whole names, so it cannot rule a range out for a pattern.
     indexed_names = () if any(map(is_pattern, tools.texts)) else tools.texts
-    any_of = [_own_terms(actor), [f"tool={name}" for name in indexed_names]]
-    calls_in = stored_calls.build_range_reader(calls)
+    any_of = [_list_visibility_terms(actor), [f"tool={name}" for name in indexed_names]]
+    read_range = stored_calls.build_range_reader(calls)
     waiting: list[StoredCall] = []
-    for first, last in _stretches(
-        [*terms, *stored_calls.split_ngrams(needle)], any_of, stored_calls.rank_to_place(limit), since, until
-    ):
-        waiting += filter(is_match, calls_in(first, last))
+    for first, last in iter_candidate_ranges(all_of, any_of, stored_calls.rank_to_place(limit), since, until):
+        waiting += filter(is_match, read_range(first, last))
         reached = stored_calls.place_to_rank(first)
         if reached < limit:
-            yield reached, _last_made_first([call for call in waiting if call.rank >= reached])
+            yield reached, _sort_newest_first([call for call in waiting if call.rank >= reached])
             waiting = [call for call in waiting if call.rank < reached]
-    yield 0, _last_made_first(waiting)
+    yield 0, _sort_newest_first(waiting)
 
 
-def _last_made_first(calls: list[StoredCall]) -> list[StoredCall]:
+def _sort_newest_first(calls: list[StoredCall]) -> list[StoredCall]:
     return sorted(calls, key=attrgetter("rank"), reverse=True)
 
 
-def _rank_limit(actor: Actor, given: Mapping[str, Any]) -> int:
+def _find_rank_limit(actor: Actor, given: Mapping[str, Any]) -> int:
     """Return the rank below which to search: that of the `cursor`, or of the call or event that `before` numbers."""
-    limit: int = given.get("cursor", 2**62)
+    limit: int = given.get("cursor", stored_calls.MAX_POSITION)
     if before := given.get("before"):
         named = stored_calls.read_calls(select_visible(actor, Call).filter(seq=before))
         limit = min(limit, named[0].rank if named else stored_calls.place_to_rank(before))
     return limit
 
 
-def _own_terms(actor: Actor) -> list[str]:
-    """Each call that the actor may see has one of these."""
+def _list_visibility_terms(actor: Actor) -> list[str]:
+    """Return index terms of which each call that the actor may see has one, or none if they see all."""
     if actor.sees_all or actor.member is None:
         return []
     return [f"actor_id={actor.member.pk}", *(f"server={server}" for server in actor.member.servers.all())]

@@ -1,12 +1,14 @@
-"""Calls as the log has them, each with the time and the place in the log at which it was made.
+"""This module reads calls from the log, each with the time and the place in the log at which it was made.
 
-A call's line is the event that says how it ended. Its place is the number of the event that started it, or the line's
-own number if it never started. Unlike times, places are never equal and do not follow a clock that is set back.
+A call is read from its closing event, which says how it ended. Its place is the number of the event that started it, or
+that of the closing event if it never started. Unlike times, places are never equal and do not follow a clock that is
+set back. Its rank is derived from its place, and sorts calls into the order in which they were made.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -21,7 +23,10 @@ from mcpcenter.models import Call
 from mcpcenter.queries.audit_log.credential_masking import mask_exposed_credentials
 
 PLACE_EXPRESSION = Coalesce("closes", "seq")
-FIRST, LAST = -2, -1  # They stand for the bounds, and equal no other parameter.
+MAX_POSITION = 2**62  # No event number or rank reaches it.
+# These stand for the bounds in a prepared query, and equal no other parameter.
+FIRST_PLACEHOLDER = -2
+LAST_PLACEHOLDER = -1
 INDEXED_FIELDS = (
     "actor",
     "actor_id",
@@ -38,6 +43,8 @@ INDEXED_FIELDS = (
 
 
 class CallRecord(msgspec.Struct):
+    """These are the fields of a call's closing event that searches, statistics and sessions use."""
+
     seq: int
     at: datetime
     outcome: str
@@ -68,16 +75,18 @@ class CallRecord(msgspec.Struct):
 
     @property
     def searchable_text(self) -> str:
-        """What a search for text looks in. Arguments that were cut are stored as one string."""
-        text = bytes(self.arguments)
-        return (msgspec.json.decode(text, type=str) if text.startswith(b'"') else text.decode()).casefold()
+        """Return the arguments as case-folded text. Arguments that were cut are stored as one string."""
+        raw = bytes(self.arguments)
+        text = msgspec.json.decode(raw, type=str) if raw.startswith(b'"') else raw.decode()
+        return text.casefold()
 
     @property
     def name_term(self) -> str:
-        """The term by which the filter `tool` finds the call under the name that hosts see."""
+        """Return the index term by which the filter `tool` finds the call under the name that hosts see."""
         return f"tool={self.name}"
 
     def iter_index_terms(self) -> Iterator[str]:
+        """Yield the terms under which the search index lists this call, apart from its arguments."""
         yield from (f"{field}={getattr(self, field)}".replace("\0", "\ufffd") for field in INDEXED_FIELDS)
         yield from (f"approver={name}" for name in self.approvers)
         yield self.name_term
@@ -85,7 +94,7 @@ class CallRecord(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class StoredCall:
-    """A call's line, with when it was made."""
+    """This is a call's closing event, as stored and as parsed, with when the call was made."""
 
     body: str
     record: CallRecord
@@ -97,11 +106,12 @@ decode_call_record = msgspec.json.Decoder(CallRecord).decode
 
 
 def split_ngrams(text: str) -> set[str]:
-    """Chinese words are short, so pairs count where they are not ASCII."""
-    found = {text[at : at + 4] for at in range(len(text) - 3)}
+    """Return the text's index terms: each run of four characters and, as Chinese words are short, non-ASCII pairs."""
+    ngrams = {text[start : start + 4] for start in range(len(text) - 3)}
     if not text.isascii():
-        found.update(pair for at in range(len(text) - 1) if not (pair := text[at : at + 2]).isascii())
-    return found
+        pairs = (text[start : start + 2] for start in range(len(text) - 1))
+        ngrams.update(filterfalse(str.isascii, pairs))
+    return ngrams
 
 
 def place_to_rank(place: int) -> int:
@@ -120,21 +130,26 @@ def build_rank_filter(rank: int) -> Q:
 
 
 def read_calls(calls: QuerySet[Call]) -> list[StoredCall]:
-    return list(_stored_calls(_with_start(calls)))
+    """Read and parse these calls, skipping any whose event cannot be parsed."""
+    return list(_iter_stored_calls(_select_body_and_start(calls)))
 
 
 def build_range_reader(calls: QuerySet[Call]) -> Callable[[int, int], list[StoredCall]]:
-    """Return a function that reads the calls that end in a stretch. Building the query costs more than a run."""
-    stretch = _with_start(calls.filter(seq__range=(FIRST, LAST)).order_by("seq"))
-    sql, parameters = stretch.query.sql_with_params()
+    """Return a function that reads those of the calls that end in a range of events.
 
-    def read_stretch(first: int, last: int) -> list[StoredCall]:
+    The SQL is built once, because building it costs more than running it.
+    """
+    in_range = calls.filter(seq__range=(FIRST_PLACEHOLDER, LAST_PLACEHOLDER)).order_by("seq")
+    sql, parameters = _select_body_and_start(in_range).query.sql_with_params()
+
+    def read_range(first: int, last: int) -> list[StoredCall]:
+        bounds: dict[object, int] = {FIRST_PLACEHOLDER: first, LAST_PLACEHOLDER: last}
         with connection.cursor() as cursor:
-            cursor.execute(sql, [first if each == FIRST else last if each == LAST else each for each in parameters])
+            cursor.execute(sql, [bounds.get(value, value) for value in parameters])
             rows = cursor.fetchall()
-        return list(_stored_calls(rows))
+        return list(_iter_stored_calls(rows))
 
-    return read_stretch
+    return read_range
 
 
 def load_call_rows(stored: list[StoredCall]) -> list[Call]:
@@ -154,40 +169,40 @@ def find_start_time(call: Event) -> datetime:
     return stored[0].started_at if stored else call.at
 
 
-def _with_start(calls: QuerySet[Call]) -> QuerySet[Any, tuple[str, datetime | None]]:
+def _select_body_and_start(calls: QuerySet[Call]) -> QuerySet[Any, tuple[str, datetime | None]]:
     start = Event.objects.filter(seq=OuterRef("closes")).values("at")
     return calls.values_list("body", Subquery(start))
 
 
-def _stored_calls(rows: Iterable[tuple[str, datetime | None]]) -> Iterator[StoredCall]:
+def _iter_stored_calls(rows: Iterable[tuple[str, datetime | None]]) -> Iterator[StoredCall]:
     for body, start in rows:
         try:
             record = decode_call_record(body)
-        except ValueError:  # Verification reports an edited event. It must not stop all searches and figures.
+        except ValueError:  # Verification reports an edited event. It must not stop all searches and statistics.
             continue
         if record.closes:
-            yield StoredCall(
-                body, record, place_to_rank(record.closes), ensure_utc(start) if start else _archived_start(record)
-            )
-        elif record.repeats and (first := _first_refusal(record)):
-            yield StoredCall(body, record, place_to_rank(first.seq) + 1, first.at)
+            started_at = ensure_utc(start) if start else _find_archived_start(record)
+            yield StoredCall(body, record, place_to_rank(record.closes), started_at)
+            continue
+        first_refusal = _find_first_refusal(record) if record.repeats else None
+        if first_refusal:
+            yield StoredCall(body, record, place_to_rank(first_refusal.seq) + 1, first_refusal.at)
         else:
             yield StoredCall(body, record, place_to_rank(record.seq), record.at)
 
 
-def _archived_start(record: CallRecord) -> datetime:
+def _find_archived_start(record: CallRecord) -> datetime:
     """Return when a call was made whose start has left the database. Reading the archive is slow, so it comes last."""
     if record.duration_ms is not None:
         return record.at - timedelta(milliseconds=record.duration_ms)
     return archive.find_start_time(record.place) or record.at
 
 
-def _first_refusal(count: CallRecord) -> Call | None:
+def _find_first_refusal(count: CallRecord) -> Call | None:
     """Return the refusal whose repeats an event counts. The event has all of that refusal's fields, if there is one."""
     if count.trace_id is None:
         return None
-    alike = Call.objects.filter(kind="call.refused", actor_id=count.actor_id, trace_id=count.trace_id)
-    alike = alike.filter(body__contains=f'"reason":"{count.reason}"').filter(
-        body__contains=count.arguments_digest or ""
-    )
-    return alike.filter(seq__lt=count.seq).order_by("-seq").only("at").first()
+    refusals = Call.objects.filter(kind="call.refused", actor_id=count.actor_id, trace_id=count.trace_id)
+    refusals = refusals.filter(body__contains=f'"reason":"{count.reason}"')
+    refusals = refusals.filter(body__contains=count.arguments_digest or "")
+    return refusals.filter(seq__lt=count.seq).order_by("-seq").only("at").first()

@@ -1,4 +1,4 @@
-"""Limits on a service account's token that follow from the person who made it, who may have kept its text."""
+"""This module limits a service account's token by the state of the person who made it, who may have kept a copy."""
 
 from django.core.exceptions import PermissionDenied
 from django.utils.translation import gettext as _
@@ -21,7 +21,7 @@ def require_maker_not_stopped(token: Token | None) -> None:
     if maker is None or maker.person is None or not maker.person.stopped:
         return
     if maker.person.policy_part in get_uncommitted_parts():
-        return  # The token passed this check earlier in the recording, and must be able to finish stopping its maker.
+        return  # The token passed this check earlier in the transaction, and must be able to finish stopping its maker.
     text = _("This token was made by %(user)s, who is stopped. Lift the stop, or use a token that someone else made.")
     raise PermissionDenied(text % {"user": maker.person})
 

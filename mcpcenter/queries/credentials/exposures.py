@@ -1,4 +1,4 @@
-"""Credentials that were once stored in plain text: which to rotate, and keeping them out of events that are shown."""
+"""This module lists the credentials that were once readable in the log, and says how to rotate each."""
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
@@ -9,16 +9,18 @@ from mcpcenter.queries.auth.visibility import select_visible
 
 
 def select_open_exposures(actor: Actor) -> QuerySet[Exposure]:
+    """Return the exposed credentials that the actor may see and that are neither rotated nor dismissed."""
     return select_visible(actor, Exposure).filter(state=Exposure.State.OPEN)
 
 
 def select_own_open_exposures(actor: Actor) -> QuerySet[Exposure]:
     """Return the exposures of the member's own values, which only they can replace."""
-    listed = Exposure.objects.filter(state=Exposure.State.OPEN)
-    return listed.filter(member_id=actor.member.pk) if actor.member else listed.none()
+    exposures = Exposure.objects.filter(state=Exposure.State.OPEN)
+    return exposures.filter(member_id=actor.member.pk) if actor.member else exposures.none()
 
 
 def format_rotation_advice(exposure: Exposure) -> str:
+    """Return a message that says where the credential was exposed, and what to do about it."""
     if exposure.member_id:
         text = _(
             "%(member)s's own value for %(secret)s could be read in the log and in exports. "

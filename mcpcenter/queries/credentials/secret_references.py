@@ -1,4 +1,4 @@
-"""What refers to stored secrets."""
+"""This module finds the rows that can refer to stored secrets."""
 
 from mcpcenter.models import Channel, Provider, Server
 

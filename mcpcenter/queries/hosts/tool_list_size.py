@@ -1,22 +1,15 @@
-"""Todo."""
-
-from dataclasses import replace
+"""This module measures the list of tools that a host gets, to compare it with the limits of hosts."""
 
 from mcpcenter.hosts.size_limits import ListSize
-from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.listing import tool_lists
 from mcpcenter.policy.types import ToolKind
-from mcpcenter.policy.what_if import build_role_preview
+from mcpcenter.queries.hosts.host_configs import build_host_view
 from mcpcenter.queries.policy_snapshot import snapshot
 
 
 def measure_tool_list(role: str | None, member_id: int = 0) -> ListSize:
-    """Of one role or, without one, of all the member's."""
-    view, caller = (
-        build_role_preview(snapshot.get_snapshot(), role) if role else (snapshot.get_snapshot(), Caller(member_id))
-    )
-    listed = tool_lists.build_listings(view, replace(caller, is_local=False), None, snapshot.build_facts())[
-        ToolKind.TOOL
-    ]
-    lengths = [len(tool.get("description") or "") for tool in listed]
-    return ListSize(len(listed), sum(lengths), max(lengths))
+    """Return the size of one role's tool list or, without a role, that of all the member's tools."""
+    policy, caller = build_host_view(role, member_id)
+    listings = tool_lists.build_listings(policy, caller, None, snapshot.build_facts())
+    lengths = [len(tool.get("description") or "") for tool in listings[ToolKind.TOOL]]
+    return ListSize(len(lengths), sum(lengths), max(lengths))

@@ -1,4 +1,4 @@
-"""What any member may know of, in order to ask for it."""
+"""This module builds the catalogue: the tools and roles that any member may see, in order to ask for access."""
 
 from dataclasses import dataclass
 
@@ -16,19 +16,23 @@ from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_fac
 
 @dataclass(frozen=True, slots=True)
 class CatalogueEntry:
+    """An entry is a tool in the catalogue, with whether one member has it or can ask for it."""
+
     tool: Tool
     is_granted: bool
     can_be_asked_for: bool
 
 
 def is_in_catalogue(tool: Tool) -> bool:
+    """Return whether this is a reviewed tool that its server offers now, and not a skill, prompt or resource."""
     return tool.kind is ToolKind.TOOL and not tool.skill and tool.state in (ToolState.ACTIVE, ToolState.REWORDED)
 
 
-def matches_search(wanted: str, tools: list[Tool], *more: str) -> bool:
-    of_tools = (f"{tool.name} {tool.listed_definition.get('description')}" for tool in tools)
-    said = " ".join([*more, *of_tools]).casefold()
-    return all(word in said for word in wanted.casefold().split())
+def matches_search(query: str, tools: list[Tool], *other_texts: str) -> bool:
+    """Return whether each word of the query is in a tool's name or description, or in one of the other texts."""
+    tool_texts = (f"{tool.name} {tool.listed_definition.get('description')}" for tool in tools)
+    searched = " ".join([*other_texts, *tool_texts]).casefold()
+    return all(word in searched for word in query.casefold().split())
 
 
 def build_catalogue_entry(policy: CenterSnapshot, member_id: int, tool: Tool) -> CatalogueEntry:
@@ -39,14 +43,16 @@ def build_catalogue_entry(policy: CenterSnapshot, member_id: int, tool: Tool) ->
 
 
 def find_role_or_tool(role: str | None, tool: str | None) -> models.Role | models.Tool | None:
-    """Return what is asked for, unless the catalogue has nothing of that name, or several."""
+    """Return the role or the tool that a request for access names, or None unless it names exactly one."""
     policy = get_snapshot()
     if role in policy.grants and not tool:
         return models.Role.objects.filter(name=role).first()
+    if role or not tool:
+        return None
     try:
-        found = (
-            find_tool_by_either_name(policy, tool, filter(is_in_catalogue, policy.tools)) if tool and not role else None
-        )
+        found = find_tool_by_either_name(policy, tool, filter(is_in_catalogue, policy.tools))
     except ValidationError:
         return None
-    return models.Tool.objects.filter(pk=found.id).first() if found and is_in_catalogue(found) else None
+    if found is None or not is_in_catalogue(found):
+        return None
+    return models.Tool.objects.filter(pk=found.id).first()

@@ -1,4 +1,4 @@
-"""The effect of a change that has not been made."""
+"""This module previews a policy change: who gains or loses tools, and which past calls it decides differently."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from mcpcenter.models import Call
 from mcpcenter.policy import what_if
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.types import Json, ToolKind
+from mcpcenter.queries.audit_log.stored_calls import MAX_POSITION
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.messages import format_decision
@@ -22,10 +23,11 @@ from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_fac
 REPLAY_DAYS = 30
 MAX_REPLAYED_CALLS = 200_000
 REPLAY_BATCH_SIZE = 2000
-COUNT_FIELDS = ("calls", "different", "undecidable")
 
 
-class _Recorded(msgspec.Struct):
+class _LoggedCall(msgspec.Struct):
+    """These are the fields of a call's closing event that are needed to decide the call again."""
+
     seq: int
     at: datetime
     kind: str
@@ -43,9 +45,16 @@ class _Recorded(msgspec.Struct):
     arguments_cut: bool = False
     repeats: int = 1
 
+    @property
+    def follows_hold(self) -> bool:
+        """Return whether this is the later run or rejection of a call that was held."""
+        return self.approvers is not None or (bool(self.ticket) and self.kind == "call.refused")
+
 
 @dataclass(frozen=True, slots=True)
 class ChangeEffect:
+    """This is what a policy change would do. It is false if the change would have no effect."""
+
     shifts: list[what_if.AccessChange]
     replay: what_if.ReplayResult
     is_partial: bool  # There were more calls than are replayed.
@@ -54,18 +63,23 @@ class ChangeEffect:
         return bool(self.shifts or self.replay.different or self.replay.undecidable)
 
     def to_json(self) -> Json:
+        """Return the effect as the API's answer to a dry run."""
         examples = [
             {
-                "call": each.seq,
-                "member": each.member,
-                "tool": each.tool,
-                "before": format_decision(each.before),
-                "after": format_decision(each.after),
+                "call": example.seq,
+                "member": example.member,
+                "tool": example.tool,
+                "before": format_decision(example.before),
+                "after": format_decision(example.after),
             }
-            for each in self.replay.examples
+            for example in self.replay.examples
         ]
-        counts = {key: getattr(self.replay, key) for key in COUNT_FIELDS}
-        return {"shifts": msgspec.to_builtins(self.shifts), **counts, "summary": self.summary, "examples": examples}
+        shifts = msgspec.to_builtins(self.shifts)
+        return {"shifts": shifts, **self._counts, "summary": self.summary, "examples": examples}
+
+    @property
+    def _counts(self) -> dict[str, int]:
+        return {"calls": self.replay.calls, "different": self.replay.different, "undecidable": self.replay.undecidable}
 
     @property
     def summary(self) -> str:
@@ -74,30 +88,40 @@ class ChangeEffect:
             "and %(undecidable)d are undecidable."
         )
         partial = _(" Only the newest were replayed.") if self.is_partial else ""
-        return text % {"days": REPLAY_DAYS, **{key: getattr(self.replay, key) for key in COUNT_FIELDS}} + partial
+        return text % {"days": REPLAY_DAYS, **self._counts} + partial
 
 
 def compute_change_effect(before: CenterSnapshot, after: CenterSnapshot, actor: Actor) -> ChangeEffect:
-    if all(getattr(before, part) == getattr(after, part) for part in ("tools", "grants", "members", "terms")):
+    """Compare two versions of the policy, and replay the recent calls that the actor may see against both."""
+    if _decide_alike(before, after):
         return ChangeEffect([], what_if.ReplayResult(), is_partial=False)
-    calls = _past_calls(actor, before)
+    calls = _iter_past_calls(actor, before)
     replay = what_if.replay_calls(before, after, islice(calls, MAX_REPLAYED_CALLS), build_facts())
-    return ChangeEffect(
-        list(what_if.find_access_changes(before, after, build_facts())), replay, next(calls, None) is not None
+    shifts = list(what_if.find_access_changes(before, after, build_facts()))
+    return ChangeEffect(shifts, replay, is_partial=next(calls, None) is not None)
+
+
+def _decide_alike(before: CenterSnapshot, after: CenterSnapshot) -> bool:
+    return (
+        before.tools == after.tools
+        and before.grants == after.grants
+        and before.members == after.members
+        and before.terms == after.terms
     )
 
 
-def _past_calls(actor: Actor, policy: CenterSnapshot) -> Iterator[what_if.PastCall]:
-    """Newest first, and each once: a held call counts when it was asked, not again when it ran or was rejected."""
+def _iter_past_calls(actor: Actor, policy: CenterSnapshot) -> Iterator[what_if.PastCall]:
+    """Yield the recent calls, newest first. A held call counts once: when it was made, not when it was decided."""
     bodies = select_visible(actor, Call).order_by("-seq").values_list("body", flat=True)
-    decode, since, below = msgspec.json.Decoder(_Recorded).decode, now() - timedelta(days=REPLAY_DAYS), 2**62
-    while page := list(bodies.filter(seq__lt=below)[:REPLAY_BATCH_SIZE]):
-        for call in map(decode, page):
+    decode = msgspec.json.Decoder(_LoggedCall).decode
+    since = now() - timedelta(days=REPLAY_DAYS)
+    below_seq = MAX_POSITION
+    while batch := list(bodies.filter(seq__lt=below_seq)[:REPLAY_BATCH_SIZE]):
+        for call in map(decode, batch):
             if call.at < since:
                 return
-            below = call.seq
-            is_sequel = call.approvers is not None or (call.ticket and call.kind == "call.refused")
-            if call.type and not is_sequel and not call.method and call.actor_id in policy.members:
+            below_seq = call.seq
+            if call.type and not call.follows_hold and not call.method and call.actor_id in policy.members:
                 arguments = None if call.arguments_masked or call.arguments_cut else call.arguments
                 caller = Caller(call.actor_id, call.token_id, call.role)
                 yield what_if.PastCall(call.seq, caller, (call.type, call.server, call.tool), arguments, call.repeats)

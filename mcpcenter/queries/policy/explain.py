@@ -1,4 +1,4 @@
-"""Why a call would be allowed, held or refused."""
+"""This module explains why a call would be allowed, held or refused."""
 
 from dataclasses import dataclass
 
@@ -16,15 +16,21 @@ from mcpcenter.queries.policy_snapshot import snapshot
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """An explanation is a decision, the grant or rule that made it, and the names of who could approve the call."""
+
     decision: Decision
     source: models.Grant | models.Rule | None
     approvers: list[str]
 
 
 def explain_call(member: models.User, name: str, arguments: Json | None, *, by: Actor) -> Explanation:
-    """Without arguments, only the grants are asked. Rate limits are left out."""
+    """Decide a member's call without making it.
+
+    Without arguments, only the grants are checked and not the rules. Rate limits are never checked.
+    """
     require_permission(by, Verb.EXPLAIN, member)
-    policy, facts = snapshot.get_snapshot(), snapshot.build_facts()
+    policy = snapshot.get_snapshot()
+    facts = snapshot.build_facts()
     tool = find_tool_by_either_name(policy, name, list_visible_tools(policy, by))
     decision = decide(policy, DecisionRequest(Caller(member.pk), tool, arguments), facts)
     table: type[models.Grant | models.Rule] = models.Rule if isinstance(decision.source, Rule) else models.Grant

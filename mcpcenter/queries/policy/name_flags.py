@@ -1,4 +1,4 @@
-"""Finding a tool by either of its names, and the rows whose names have no effect."""
+"""This module collects the warnings about tool names that have no effect, in grants, rules, tokens and other rows."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -21,32 +21,32 @@ from mcpcenter.queries.servers.tool_review import is_awaiting_grade, list_mispla
 FlaggedRows = list[tuple[AuditedModel, NameFlag]]
 
 
-def _naming(rows: QuerySet[Any]) -> QuerySet[Any]:
+def _exclude_rows_without_names(rows: QuerySet[Any]) -> QuerySet[Any]:
     """Leave out the rows that name nothing, which most do."""
     return rows.exclude(**{field: [] for field in rows.model.name_fields}).order_by("pk")
 
 
-def _grants(**holder: Any) -> QuerySet[Grant]:
-    lasting = Grant.objects.filter(Q(expires_at=None) | Q(expires_at__gt=now()), **holder)
-    return _naming(lasting).select_related("role", "member", "server")
+def _select_grants(**filters: Any) -> QuerySet[Grant]:
+    unexpired = Grant.objects.filter(Q(expires_at=None) | Q(expires_at__gt=now()), **filters)
+    return _exclude_rows_without_names(unexpired).select_related("role", "member", "server")
 
 
-def _approvers(**holder: Any) -> QuerySet[Approver]:
-    return _naming(Approver.objects.filter(**holder)).select_related("role", "server")
+def _select_approvers(**filters: Any) -> QuerySet[Approver]:
+    return _exclude_rows_without_names(Approver.objects.filter(**filters)).select_related("role", "server")
 
 
-def _live_tokens() -> QuerySet[Token]:
-    return _naming(Token.objects.filter(revoked_at=None, expires_at__gt=now()))
+def _select_live_tokens() -> QuerySet[Token]:
+    return _exclude_rows_without_names(Token.objects.filter(revoked_at=None, expires_at__gt=now()))
 
 
 def iter_rows_naming_tools() -> Iterator[ToolNamingModel]:
     """Yield every row in force that names a tool."""
-    yield from _grants()
-    yield from _approvers()
+    yield from _select_grants()
+    yield from _select_approvers()
     yield from prefetch_rule_tools(Rule.objects.all())
-    yield from _naming(Limit.objects.select_related("role", "server"))
-    yield from _naming(Role.objects.all())
-    yield from _live_tokens()
+    yield from _exclude_rows_without_names(Limit.objects.select_related("role", "server"))
+    yield from _exclude_rows_without_names(Role.objects.all())
+    yield from _select_live_tokens()
 
 
 def collect_flags(rows: Iterable[ToolNamingModel], directory: ToolDirectory | None = None) -> FlaggedRows:
@@ -67,8 +67,8 @@ def collect_grade_flags(tools: QuerySet[models.Tool]) -> FlaggedRows:
             )
         else:
             text = _('The grade under "%(name)s" has no effect, because "%(own)s" was reviewed. Delete this entry.')
-        told = {"name": placeholder.name, "own": tool.name, "grade": placeholder.get_grade_display()}
-        found.append((placeholder, NameFlag(text % told, can_be_confirmed=is_awaiting_grade(tool))))
+        values = {"name": placeholder.name, "own": tool.name, "grade": placeholder.get_grade_display()}
+        found.append((placeholder, NameFlag(text % values, can_be_confirmed=is_awaiting_grade(tool))))
     return found
 
 
@@ -77,18 +77,19 @@ def collect_home_page_flags(actor: Actor) -> FlaggedRows:
     if actor.sees_all:
         return collect_grade_flags(models.Tool.objects.all()) + collect_flags(iter_rows_naming_tools())
     owned_tools = models.Tool.objects.filter(server__owner=actor.member)
-    owned = load_tool_directory(owned_tools, with_skills=False)
-    tokens = _live_tokens().filter(member=actor.member)
-    of_tokens = [pair for token in tokens for pair in collect_row_flags(token, actor)]
-    return (
-        collect_grade_flags(owned_tools)
-        + collect_flags(prefetch_rule_tools(select_visible(actor, Rule)), owned)
-        + of_tokens
-    )
+    directory = load_tool_directory(owned_tools, with_skills=False)
+    flags = collect_grade_flags(owned_tools)
+    flags += collect_flags(prefetch_rule_tools(select_visible(actor, Rule)), directory)
+    for token in _select_live_tokens().filter(member=actor.member):
+        flags += collect_row_flags(token, actor)
+    return flags
 
 
 def collect_row_flags(row: object, actor: Actor) -> FlaggedRows:
-    """Return the flags of a row and of the rows that belong to it. They tell of tools that a member may not know."""
+    """Return the flags of a row and of the rows that belong to it.
+
+    A flag can name tools that a member may not know of, so members get only those of their tokens and rules.
+    """
     if isinstance(row, Token | Limit) and not row.filled_name_fields:
         return []
     if isinstance(row, Token) and not actor.sees_all:
@@ -101,7 +102,7 @@ def collect_row_flags(row: object, actor: Actor) -> FlaggedRows:
     if isinstance(row, models.Tool):
         return collect_grade_flags(models.Tool.objects.filter(pk=row.pk))
     if isinstance(row, Role):
-        return collect_flags([row, *_grants(role=row), *_approvers(role=row)])
+        return collect_flags([row, *_select_grants(role=row), *_select_approvers(role=row)])
     if isinstance(row, User):
-        return collect_flags(_grants(member=row))
+        return collect_flags(_select_grants(member=row))
     return collect_flags([row]) if isinstance(row, ToolNamingModel) else []

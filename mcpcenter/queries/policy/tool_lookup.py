@@ -1,4 +1,4 @@
-"""Todo."""
+"""This module finds tools by the names that people type: the server's own name, or the one that hosts see."""
 
 from collections.abc import Iterable
 
@@ -14,13 +14,16 @@ from mcpcenter.queries.policy_snapshot import snapshot
 
 
 def find_tool_by_either_name(policy: snapshot.CenterSnapshot, name: str, known: Iterable[Tool]) -> Tool | None:
-    """Return the tool with this name for hosts, or else the one among `known` that has it as its own name."""
+    """Return the tool with this name for hosts, or else the one among `known` that has it as its own name.
+
+    Raise ValidationError if several of `known` have that name.
+    """
     if tool := policy.find_tool(ToolKind.TOOL, name):
         return tool
     found = [tool for tool in known if tool.kind is ToolKind.TOOL and tool.name == name]
     if len(found) > 1:
-        told = {"name": name, "names": ", ".join(sorted(tool.exposed_name for tool in found))}
-        raise ValidationError({"tool": _('Several tools are named "%(name)s". Write one of: %(names)s.') % told})
+        values = {"name": name, "names": ", ".join(sorted(tool.exposed_name for tool in found))}
+        raise ValidationError({"tool": _('Several tools are named "%(name)s". Write one of: %(names)s.') % values})
     return found[0] if found else None
 
 

@@ -1,4 +1,7 @@
-"""Loading the members, roles and tokens of a snapshot: all of them, or those with certain ids."""
+"""This module loads the members, roles and tokens of a snapshot.
+
+Each loader takes the ids of the rows to load, or None for all, and `roles` maps role ids to names.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -20,35 +23,38 @@ from mcpcenter.upstream.endpoint import Endpoint
 
 @dataclass(slots=True)
 class MemberCredentials:
-    """One member's credentials."""
+    """These are one member's own secret values and OAuth accounts, decrypted for use in calls."""
 
     values: dict[str, str] = field(default_factory=dict)
-    accounts: dict[int, int] = field(default_factory=dict)  # By server.
+    accounts: dict[int, int] = field(default_factory=dict)  # The account's id, by the server's id.
+    # By slug, what was built from these values, and the version of the server that it was built for.
     connection_cache: dict[str, tuple[LoadedServer, Endpoint, Masker]] = field(default_factory=dict)
 
 
-def _until(moment: datetime | None) -> float:
+def _to_expiry_timestamp(moment: datetime | None) -> float:
     return moment.timestamp() if moment else inf
 
 
-def _names(row: models.Grant) -> dict[str, ToolNameMatcher]:
-    names = {section: row.build_tool_names(section) for section in row.names}
-    if skills := [name for text in row.tools for name in split_names(text) if row.denies_as_skill(name)]:
-        names["skills"] = ToolNameMatcher(dict.fromkeys(skills, EXPOSED_NAME))
-    return names
+def _build_name_matchers(row: models.Grant) -> dict[str, ToolNameMatcher]:
+    """Return a matcher for each section in which the grant names something."""
+    matchers = {section: row.build_tool_names(section) for section in row.names}
+    denied_skills = [name for text in row.tools for name in split_names(text) if row.denies_as_skill(name)]
+    if denied_skills:
+        matchers["skills"] = ToolNameMatcher(dict.fromkeys(denied_skills, EXPOSED_NAME))
+    return matchers
 
 
-def _grants(rows: QuerySet[models.Grant], roles: Mapping[int, str]) -> Iterator[tuple[models.Grant, policy.Grant]]:
+def _iter_grants(rows: QuerySet[models.Grant], roles: Mapping[int, str]) -> Iterator[tuple[models.Grant, policy.Grant]]:
     for row in rows.annotate(slug=F("server__slug")).order_by("pk"):
         grant = policy.Grant(
             id=row.pk,
             role=roles.get(row.role_id or 0),
             server=SKILLS_SERVER if row.skills else row.slug,
             up_to=Grade(row.up_to) if row.up_to else None,
-            names=_names(row),
+            names=_build_name_matchers(row),
             deny=row.deny,
             approvals=row.approvals,
-            expires=_until(row.expires_at),
+            expires=_to_expiry_timestamp(row.expires_at),
         )
         yield row, grant
 
@@ -56,8 +62,9 @@ def _grants(rows: QuerySet[models.Grant], roles: Mapping[int, str]) -> Iterator[
 def load_roles(
     ids: set[int] | None, roles: Mapping[int, str]
 ) -> tuple[dict[str, list[policy.Grant]], list[policy.Approver]]:
+    """Return the roles' grants by role name, and the roles' rights to approve."""
     grants: dict[str, list[policy.Grant]] = {name: [] for key, name in roles.items() if ids is None or key in ids}
-    for _row, grant in _grants(select_by_ids(models.Grant, "role", ids).exclude(role=None), roles):
+    for _row, grant in _iter_grants(select_by_ids(models.Grant, "role", ids).exclude(role=None), roles):
         grants[grant.role or ""].append(grant)
     approving = select_by_ids(models.Approver, "role", ids).annotate(slug=F("server__slug"))
     return grants, [policy.Approver(roles[row.role_id], row.slug, row.build_tool_names("tools")) for row in approving]
@@ -66,34 +73,50 @@ def load_roles(
 def load_members(
     ids: set[int] | None, roles: Mapping[int, str]
 ) -> tuple[dict[int, policy.Member], dict[int, MemberCredentials]]:
-    held, grants = defaultdict[int, dict[str, float]](dict), defaultdict[int | None, list[policy.Grant]](list)
-    own = defaultdict[int, MemberCredentials](MemberCredentials)
-    for member, role, expires_at in select_by_ids(models.Membership, "member", ids).values_list(
-        "member", "role", "expires_at"
-    ):
-        held[member][roles[role]] = _until(expires_at)
-    for row, grant in _grants(select_by_ids(models.Grant, "member", ids).exclude(member=None), roles):
+    """Return the members by id, and the credentials of those who have given any."""
+    role_expiries = defaultdict[int, dict[str, float]](dict)
+    memberships = select_by_ids(models.Membership, "member", ids).values_list("member", "role", "expires_at")
+    for member_id, role_id, expires_at in memberships:
+        role_expiries[member_id][roles[role_id]] = _to_expiry_timestamp(expires_at)
+    grants = defaultdict[int | None, list[policy.Grant]](list)
+    for row, grant in _iter_grants(select_by_ids(models.Grant, "member", ids).exclude(member=None), roles):
         grants[row.member_id].append(grant)
-    for credential in select_by_ids(models.Credential, "member", ids):
-        own[credential.member_id].values[credential.name] = credential.reveal()
-    for member, server, pk in (
-        select_by_ids(models.Account, "member", ids).exclude(member=None).values_list("member", "server", "pk")
-    ):
-        own[member].accounts[server] = pk
+    credentials = _load_credentials(ids)
     users = select_by_ids(models.User, "pk", ids).values_list(
         "pk", "username", "is_active", "kind", "stopped", "vouched_until", "language"
     )
     members = {
         pk: policy.Member(
-            *(pk, name, active, kind == "person", held.get(pk, {}), grants.get(pk, ()), stopped, _until(vouched)),
-            credential_names=frozenset(
-                [*own[pk].values, *map(format_account_key, own[pk].accounts)] if pk in own else ()
-            ),
+            id=pk,
+            name=username,
+            active=is_active,
+            is_person=kind == "person",
+            roles=role_expiries.get(pk, {}),
+            grants=grants.get(pk, ()),
+            stopped=stopped,
+            vouched_until=_to_expiry_timestamp(vouched_until),
+            credential_names=_list_credential_names(credentials.get(pk)),
             language=language,
         )
-        for pk, name, active, kind, stopped, vouched, language in users
+        for pk, username, is_active, kind, stopped, vouched_until, language in users
     }
-    return members, dict(own)
+    return members, credentials
+
+
+def _load_credentials(ids: set[int] | None) -> dict[int, MemberCredentials]:
+    by_member = defaultdict[int, MemberCredentials](MemberCredentials)
+    for credential in select_by_ids(models.Credential, "member", ids):
+        by_member[credential.member_id].values[credential.name] = credential.reveal()
+    accounts = select_by_ids(models.Account, "member", ids).exclude(member=None)
+    for member_id, server_id, account_id in accounts.values_list("member", "server", "pk"):
+        by_member[member_id].accounts[server_id] = account_id
+    return dict(by_member)
+
+
+def _list_credential_names(credentials: MemberCredentials | None) -> frozenset[str]:
+    if credentials is None:
+        return frozenset()
+    return frozenset([*credentials.values, *map(format_account_key, credentials.accounts)])
 
 
 def load_tokens(ids: set[int] | None) -> dict[int, policy.Token]:
@@ -105,7 +128,7 @@ def load_tokens(ids: set[int] | None) -> dict[int, policy.Token]:
             label=str(row),
             is_host=row.is_host,
             revoked=row.revoked_at is not None,
-            expires=_until(row.expires_at),
+            expires=_to_expiry_timestamp(row.expires_at),
             roles=frozenset(row.roles),
             servers=frozenset(row.servers),
             tools=row.build_tool_names("tools"),

@@ -1,4 +1,4 @@
-"""A server's row, with its secrets filled in."""
+"""This module turns a server's row into the settings with which it is reached, with its secrets filled in."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -18,36 +18,55 @@ from mcpcenter.upstream.networking.oauth_types import OAuthClient
 from mcpcenter.upstream.packages.runners import PACKAGE_VARIABLE_PATTERN, REGISTRY_VARIABLE_PATTERN
 
 
-def select_secret_values(server: Server, secrets: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
-    """Where a member's own value is wanted, a shared one of that name never stands in."""
-    own_names = server.personal_secret_names
-    values = {name: (own if name in own_names else secrets).get(name) for name in server.secret_names}
+def select_secret_values(
+    server: Server, secrets: Mapping[str, str], member_values: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the values of the secrets that the server refers to, without those that are missing.
+
+    Where the server takes a member's own value, a shared secret of the same name never stands in for it.
+    """
+    personal_names = server.personal_secret_names
+    values = {name: (member_values if name in personal_names else secrets).get(name) for name in server.secret_names}
     return {name: value for name, value in values.items() if value}
 
 
 def build_oauth_settings(server: Server) -> tuple[Endpoint, OAuthClient | None]:
-    """How its authorization server is reached, and the center's client there unless it has to register."""
+    """Return the network settings for reaching the server's authorization server, and the center's client there.
+
+    The client is None if the center has to register itself first.
+    """
     secrets = Secret.reveal_matching(name__in=server.secret_names)
-    if (way := build_endpoint(server, secrets)).missing_secret:
-        raise UpstreamError(ErrorCause.MISSING_SECRET, way.missing_secret)
-    secret, sign_in = resolve_references(server.oauth_client_secret, secrets), server.oauth_authorize_url
+    endpoint = build_endpoint(server, secrets)
+    if endpoint.missing_secret:
+        raise UpstreamError(ErrorCause.MISSING_SECRET, endpoint.missing_secret)
+    client_secret = resolve_references(server.oauth_client_secret, secrets)
     client = OAuthClient(
-        server.url, server.oauth_token_url, server.oauth_client_id, secret, sign_in, server.oauth_scope
+        server.url,
+        server.oauth_token_url,
+        server.oauth_client_id,
+        client_secret,
+        server.oauth_authorize_url,
+        server.oauth_scope,
     )
-    return way, client if client.id else None
+    return endpoint, client if client.id else None
 
 
 def build_result_masker(server: Server, secrets: Mapping[str, str]) -> Masker:
+    """Return the masker that hides the server's secrets, and its chosen personal data, in results."""
     return Masker((secrets.get(name, "") for name in server.secret_names), server.mask, server.mask_patterns)
 
 
-def _recipe_of(server: Server, secrets: Mapping[str, str]) -> InstallSettings:
-    """Leave out every secret but a registry's or a proxy's, and those too if they are a member's own."""
+def _build_install_settings(server: Server, secrets: Mapping[str, str]) -> InstallSettings:
+    """Return the command and variables with which the server's package is installed.
+
+    The installer gets no secret except a registry's or a proxy's, and not even those if they are a member's own.
+    """
     sources = {name: value for name, value in server.env.items() if PACKAGE_VARIABLE_PATTERN.fullmatch(name)}
     env = {}
     for name, value in server.env.items():
-        named = {reference[1] for reference in SECRET_REFERENCE.finditer(value)}
-        if not named or (REGISTRY_VARIABLE_PATTERN.fullmatch(name) and named.isdisjoint(server.personal_secret_names)):
+        secret_names = {reference[1] for reference in SECRET_REFERENCE.finditer(value)}
+        is_shared = secret_names.isdisjoint(server.personal_secret_names)
+        if not secret_names or (is_shared and REGISTRY_VARIABLE_PATTERN.fullmatch(name)):
             env[name] = resolve_references(value, secrets)
     return InstallSettings(
         command=tuple(SECRET_REFERENCE.sub(SECRET_PLACEHOLDER, part) for part in server.command),
@@ -58,6 +77,7 @@ def _recipe_of(server: Server, secrets: Mapping[str, str]) -> InstallSettings:
 
 
 def build_endpoint(server: Server, secrets: Mapping[str, str]) -> Endpoint:
+    """Return the settings for connecting to the server. Secrets that are missing are named in `missing_secret`."""
     missing = sorted(server.secret_names - secrets.keys())
     values = defaultdict(lambda: "missing", secrets) if missing else secrets
     return Endpoint(
@@ -67,7 +87,7 @@ def build_endpoint(server: Server, secrets: Mapping[str, str]) -> Endpoint:
         headers={name: resolve_references(value, values) for name, value in server.headers.items()},
         command=tuple(resolve_references(part, values) for part in server.command),
         env={name: resolve_references(value, values) for name, value in server.env.items()},
-        install_settings=_recipe_of(server, values),
+        install_settings=_build_install_settings(server, values),
         server_folder=get_server_folder(server),
         timeout=server.timeout,
         concurrency=server.concurrency,

@@ -1,4 +1,4 @@
-"""Telling a server's own events from those of a deleted server that had its name.
+"""This module tells a server's own events from those of a deleted server that had its name.
 
 Events name a server by its name alone. A server's history therefore begins at its own `server.added` event.
 """
@@ -19,7 +19,7 @@ REPEATS_RECORDED_WITHIN = timedelta(minutes=5)
 
 @dataclass(frozen=True, slots=True)
 class ReusedName:
-    """A server's name under which the log has older events, and the event that gave it to today's server."""
+    """This is a server's name under which the log has older events, with the event that added today's server."""
 
     slug: str
     added_seq: int
@@ -27,7 +27,7 @@ class ReusedName:
 
     @property
     def deleted_server_events(self) -> Q:
-        """Select the deleted server's events, including later ones about a call that had been made to it."""
+        """Return a filter for the deleted server's events, including later ones about calls made to it."""
         began_earlier = Q(seq__lt=self.added_seq) | Q(closes__lt=self.added_seq)
         earlier_with_ticket = Event.objects.filter(began_earlier, ticket=OuterRef("ticket"))
         earlier_with_subject = Event.objects.filter(subject=OuterRef("subject"), seq__lt=self.added_seq)
@@ -42,6 +42,7 @@ class ReusedName:
 
 
 def list_reused_names(servers: QuerySet[Server]) -> list[ReusedName]:
+    """Return the names of those of the servers under which a deleted server has events in the log."""
     subject = Concat(Value("server:"), Cast(OuterRef("pk"), CharField()))
     added = Event.objects.filter(subject=subject, kind="server.added").order_by("-seq")
     dated: Any = servers.annotate(
@@ -52,25 +53,25 @@ def list_reused_names(servers: QuerySet[Server]) -> list[ReusedName]:
 
 
 def build_server_events_filter(servers: QuerySet[Server]) -> Q:
-    """Select the events of these servers, without those of deleted servers that had their names."""
+    """Return a filter for the events of these servers, without those of deleted servers that had their names."""
     slugs = list(servers.values_list("slug", flat=True))
     if not slugs:
         return Q(server__in=[])
     # Once a call's start is archived, nothing tells which server it went to.
-    own = Q(server__in=slugs) & ~Q(closes__lt=Event.find_oldest_seq() or 0)
+    condition = Q(server__in=slugs) & ~Q(closes__lt=Event.find_oldest_seq() or 0)
     for name in list_reused_names(servers):
-        own &= ~name.deleted_server_events
-    return own
+        condition &= ~name.deleted_server_events
+    return condition
 
 
 def is_server_event(event: Event, servers: QuerySet[Server]) -> bool:
-    return Event.objects.filter(
-        build_server_events_filter(servers.filter(slug=event.server or "")), seq=event.seq
-    ).exists()
+    """Return whether the event is about one of these servers, and not about a deleted one of the same name."""
+    named = servers.filter(slug=event.server or "")
+    return Event.objects.filter(build_server_events_filter(named), seq=event.seq).exists()
 
 
 def find_deleted_server_calls(after: int, last: int) -> set[int]:
-    """Return the numbers of the calls in a stretch of the log that went to a server whose name another has now."""
+    """Return the numbers of the calls in a range of the log that went to a server whose name another has now."""
     calls = Call.objects.filter(seq__range=(after + 1, last))
     return {
         seq

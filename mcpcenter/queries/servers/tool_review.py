@@ -1,14 +1,15 @@
-"""Todo."""
+"""This module finds the tools that wait for a review, are turned down, or have a grade under the wrong name."""
 
 from django.db.models import F, Q, QuerySet
 
 from mcpcenter.models import Tool
 
-ANY_DEFINITION = "any definition"  # In place of a refused fingerprint, for a tool that is turned down.
+ANY_DEFINITION = "any definition"  # `Tool.refused` holds this, and no fingerprint, if a tool is turned down.
 TURNED_DOWN = Q(grade="") & (Q(refused=ANY_DEFINITION) | (Q(reviewed=None) & ~Q(refused="")))
 
 
 def select_needing_review(tools: QuerySet[Tool]) -> QuerySet[Tool]:
+    """Return the tools that are new or changed, and that no reviewer has accepted or refused yet."""
     undecided = tools.exclude(seen=None).exclude(refused=F("seen")).exclude(TURNED_DOWN)
     return undecided.filter(Q(reviewed=None) | ~Q(reviewed=F("seen")))
 
@@ -30,4 +31,8 @@ def list_misplaced_grades(tools: QuerySet[Tool]) -> list[tuple[Tool, Tool]]:
     placeholders = tools.filter(seen=None, reviewed=None).exclude(grade="").select_related("server").order_by("pk")
     found = Tool.objects.filter(exposed_name__in=placeholders.values("name")).exclude(seen=None, reviewed=None)
     by_name = {(tool.server_id, tool.kind, tool.exposed_name): tool for tool in found}
-    return [(each, by_name[key]) for each in placeholders if (key := (each.server_id, each.kind, each.name)) in by_name]
+    pairs = []
+    for placeholder in placeholders:
+        if tool := by_name.get((placeholder.server_id, placeholder.kind, placeholder.name)):
+            pairs.append((placeholder, tool))
+    return pairs

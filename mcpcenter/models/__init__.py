@@ -1,4 +1,4 @@
-"""Tables, constraints and all validation."""
+"""This package defines the center's tables, their constraints and all validation of their rows."""
 
 from mcpcenter.models.alerts import Alert
 from mcpcenter.models.approvals import Approval, GradeTerms, Review

@@ -1,11 +1,11 @@
-"""Todo."""
+"""This module stores the alerts that are currently raised."""
 
 from django.db import models
 from django.utils.timezone import now
 
 
 class Alert(models.Model):
-    """A condition that has started and not yet ended."""
+    """An alert is a condition, such as a server being down, that has started and not yet ended."""
 
     condition = models.CharField(max_length=16)
     about = models.CharField(max_length=200, blank=True)

@@ -1,4 +1,4 @@
-"""Requests that people review, for a held call or for access, and the terms that they are held on."""
+"""This module stores the requests that people review, for a held call or for access, and the terms of approval."""
 
 from datetime import timedelta
 
@@ -22,6 +22,8 @@ MAX_NOTE_LENGTH = 1000
 
 
 class GradeTerms(AuditedModel):
+    """These are the approval terms of one grade: how many approvals its calls need, and the time limits."""
+
     audit_name = "gradeterms"
 
     grade = models.CharField(_("grade"), max_length=8, choices=GRADES, unique=True)
@@ -57,6 +59,8 @@ class GradeTerms(AuditedModel):
 
 
 class Approval(AuditedModel):
+    """This is a request that people approve or reject: for a held call, or for access to a tool or a role."""
+
     audit_name = "approval"
 
     class State(models.TextChoices):
@@ -72,6 +76,8 @@ class Approval(AuditedModel):
         ROLE = "role", _("role")
 
     class Told(models.IntegerChoices):
+        """These are the stages of a request of which channels are notified, in order."""
+
         NOTHING = 0
         REQUEST = 1
         REMINDER = 2
@@ -110,7 +116,9 @@ class Approval(AuditedModel):
 
     @property
     def server_slug(self) -> str | None:
-        return str(self.ticket.record["server"]) if self.ticket else self.tool.server_slug if self.tool else None
+        if self.ticket:
+            return str(self.ticket.record["server"])
+        return self.tool.server_slug if self.tool else None
 
     @property
     def link(self) -> str:
@@ -130,6 +138,8 @@ class Approval(AuditedModel):
 
 
 class Review(models.Model):
+    """A review is one person's approval or rejection of a request."""
+
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="reviews")
     reviewer = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     reviewer_name = models.CharField(max_length=150)

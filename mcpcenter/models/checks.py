@@ -1,4 +1,4 @@
-"""Checks, and what came of them."""
+"""This module stores checks, which test servers by running a skill, and their results."""
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -19,6 +19,8 @@ MAX_ROUNDS = 100
 
 
 class Check(AuditedModel):
+    """A check runs a skill with example inputs, on demand or on a schedule, and tests what it returns."""
+
     audit_name = "check"
 
     name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME_VALIDATOR])
@@ -64,7 +66,7 @@ class Check(AuditedModel):
 
     @property
     def arguments(self) -> Json:
-        """Each input as the type that the skill gives it."""
+        """Return the example inputs, each converted to the type that the skill declares for it."""
         return {
             name: parse_typed_value(text, self.skill.inputs.get(name, {}).get("type"))
             for name, text in self.inputs.items()
@@ -73,8 +75,9 @@ class Check(AuditedModel):
     def clean(self) -> None:
         if not self.skill_id:
             return
-        if problems := Schema(build_input_schema(self.skill.inputs)).list_errors(self.arguments):
-            raise ValidationError({"inputs": "; ".join(problems)})
+        schema = Schema(build_input_schema(self.skill.inputs))
+        if errors := schema.list_errors(self.arguments):
+            raise ValidationError({"inputs": "; ".join(errors)})
         try:
             for expression in self.expect:
                 validate_expression(expression, self.skill.expression_names | {"output": ()})
@@ -83,16 +86,16 @@ class Check(AuditedModel):
 
 
 class CheckResult(models.Model):
-    """Of a check or, without one, of a server's basic check."""
+    """This is the result of one run of a check or, if `of` is empty, of a server's basic check."""
 
     of = models.ForeignKey(Check, models.CASCADE, null=True, related_name="results")
-    server = models.ForeignKey(Server, models.CASCADE, null=True, related_name="+")  # The one at fault, or checked.
+    server = models.ForeignKey(Server, models.CASCADE, null=True, related_name="+")  # That failed, or was checked.
     at = models.DateTimeField(default=now)
     seconds = models.FloatField(default=0)
     fault = models.CharField(max_length=24, blank=True)  # Empty when it passed.
     step = models.CharField(max_length=64, blank=True)
     detail = models.TextField(blank=True)
-    figures = models.JSONField(default=dict)  # Of a load check.
+    figures = models.JSONField(default=dict)  # The statistics of a load check.
     trace_id = models.CharField(max_length=32, blank=True)
     definitions = models.CharField(max_length=64)  # A digest of all that it ran against.
     is_unattended = models.BooleanField(default=True)

@@ -1,4 +1,4 @@
-"""Todo."""
+"""This module stores the switches that hold for the whole center, such as the emergency stop."""
 
 from django.core.validators import MinValueValidator
 from django.db import models
@@ -8,7 +8,7 @@ from mcpcenter.models.base import AuditedModel
 
 
 class Controls(AuditedModel):
-    """The one row of what holds for the whole center."""
+    """This table has exactly one row, with the settings that hold for the whole center."""
 
     audit_name = "controls"
 

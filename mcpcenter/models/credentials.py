@@ -1,4 +1,4 @@
-"""Todo."""
+"""This module stores members' own credentials, and the OAuth accounts at servers."""
 
 import msgspec
 from django.db import models
@@ -13,7 +13,10 @@ from mcpcenter.upstream.networking.oauth_types import OAuthTokens
 
 
 class Credential(EncryptedModel):
-    """A member's own value for a secret's name. A table apart, so that no query for one kind can find the other."""
+    """This is a member's own value for a secret's name.
+
+    It has its own table, so that no query for shared secrets can find a member's, or the other way round.
+    """
 
     audit_name = "credential"
 
@@ -36,7 +39,7 @@ class Credential(EncryptedModel):
 
 
 class Account(EncryptedModel):
-    """The OAuth tokens of a member at a server or, without a member, of the center itself."""
+    """An account holds the OAuth tokens of a member at a server or, without a member, those of the center."""
 
     audit_name = "account"
 

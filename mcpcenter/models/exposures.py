@@ -1,4 +1,4 @@
-"""Todo."""
+"""This module stores the credentials that can be read in the log, and so have to be rotated."""
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -8,7 +8,7 @@ from mcpcenter.models.secrets import EncryptedModel
 
 
 class Exposure(EncryptedModel):
-    """A credential that can be read in the log, because it stood in a server's settings or a mask missed it.
+    """This is a credential that can be read in the log, because a server's settings held it or a mask missed it.
 
     It is kept after it is dealt with, because its value is masked wherever an older event is shown.
     """
@@ -29,7 +29,7 @@ class Exposure(EncryptedModel):
     was_handed_out = models.BooleanField(default=False)  # To members' clients, as part of a local server.
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
 
-    non_policy_fields = frozenset("*")
+    non_policy_fields = frozenset({"*"})
 
     class Meta:
         verbose_name = _("exposed credential")

@@ -1,4 +1,4 @@
-"""Sign-in providers, and who is who at each."""
+"""This module stores sign-in providers, and which user each account at a provider belongs to."""
 
 import re
 from collections.abc import Iterable
@@ -16,6 +16,8 @@ from mcpcenter.policy.credentials import SECRET_REFERENCE
 
 
 class Provider(AuditedModel):
+    """A provider is a service through which people sign in: OpenID Connect, Feishu or DingTalk."""
+
     audit_name = "provider"
 
     class Kind(models.TextChoices):
@@ -74,9 +76,11 @@ class Provider(AuditedModel):
 
     @property
     def redirect_uri(self) -> str:
-        return f"{settings.PUBLIC_URL}/accounts/{'oidc/' * (self.kind == self.Kind.OIDC)}{self.name}/login/callback/"
+        prefix = "oidc/" if self.kind == self.Kind.OIDC else ""
+        return f"{settings.PUBLIC_URL}/accounts/{prefix}{self.name}/login/callback/"
 
     def map_groups_to_roles(self, groups: Iterable[str]) -> set[str]:
+        """Return the names of the roles that members of these groups at the provider get."""
         return {role for group in groups for role in re.findall(r"[^,，\s]+", self.groups.get(group, ""))}
 
     def clean(self) -> None:
@@ -85,17 +89,21 @@ class Provider(AuditedModel):
             raise ValidationError(_("OpenID Connect needs an issuer URL. The others have neither that nor groups."))
         if self.link_by_email and not is_oidc:
             raise ValidationError({"link_by_email": _("Only an OpenID Connect provider gives a verified address.")})
-        if self.name in ("feishu", "dingtalk", "openid_connect") if is_oidc else self.name != self.kind:
+        is_misnamed = self.name in ("feishu", "dingtalk", "openid_connect") if is_oidc else self.name != self.kind
+        if is_misnamed:
             raise ValidationError({"name": _("Feishu is named feishu, DingTalk dingtalk, and no other is.")})
-        if unknown := self.map_groups_to_roles(self.groups or ()) - set(Role.objects.values_list("name", flat=True)):
+        unknown = self.map_groups_to_roles(self.groups or ()) - set(Role.objects.values_list("name", flat=True))
+        if unknown:
             raise ValidationError({"groups": _('There is no role "%(role)s".') % {"role": min(unknown)}})
 
 
 class Identity(AuditedModel):
+    """An identity links a user to their account at a provider."""
+
     audit_name = "identity"
 
     class Proof(models.TextChoices):
-        """Why the provider's account is taken to be this member's."""
+        """These are the reasons why a provider's account is taken to be this member's."""
 
         CONFIRMED = "confirmed"  # They came by a one-time link, or were signed in.
         EMAIL = "email"  # There is only the provider's word for their address.
@@ -129,5 +137,8 @@ class Identity(AuditedModel):
 
     @property
     def needs_confirming(self) -> bool:
-        """An e-mail address never signs anyone in as an administrator, even one who was promoted later."""
+        """Return whether this is an administrator who is linked only by e-mail address.
+
+        An address never signs anyone in as an administrator, even one who was promoted later.
+        """
         return self.proof == self.Proof.EMAIL and self.member.is_admin

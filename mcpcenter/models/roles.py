@@ -1,4 +1,4 @@
-"""Roles, with their members, their grants and what they approve."""
+"""This module stores roles, with their members, their grants and their rights to approve."""
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, RegexValidator
@@ -24,6 +24,8 @@ PATTERNS_HELP = _("The server's own names, or those that hosts see; * stands for
 
 
 class Role(ToolNamingModel):
+    """A role is a named group of members, to which tools and rights to approve are granted."""
+
     audit_name = "role"
 
     name = models.CharField(
@@ -57,6 +59,8 @@ class Role(ToolNamingModel):
 
 
 class Membership(AuditedModel):
+    """This makes a user a member of a role, for good or until it expires."""
+
     audit_name = "membership"
 
     class Source(models.TextChoices):
@@ -86,6 +90,8 @@ class Membership(AuditedModel):
 
 
 class Grant(AccessGrantingModel):
+    """A grant allows or denies tools to a role or to one member, by server, grade or name."""
+
     audit_name = "grant"
 
     role = models.ForeignKey(Role, models.CASCADE, null=True, blank=True, related_name="grants", verbose_name=_("role"))
@@ -129,9 +135,12 @@ class Grant(AccessGrantingModel):
 
     @property
     def extent(self) -> str:
-        limits = [f"≤ {self.up_to}"] * bool(self.up_to) + [name for names in self.names.values() for name in names]
-        where = "skills" if self.skills else self.server or ALL_SERVERS
-        return f"{'deny ' * self.deny}{where} {', '.join(limits)}".strip()
+        """Return a short description of what is granted or denied, such as "orders ≤ low, refund"."""
+        limits = [f"≤ {self.up_to}"] if self.up_to else []
+        limits += [name for names in self.names.values() for name in names]
+        prefix = "deny " if self.deny else ""
+        target = "skills" if self.skills else self.server or ALL_SERVERS
+        return f"{prefix}{target} {', '.join(limits)}".strip()
 
     def clean(self) -> None:
         if self.deny and (self.up_to or self.approvals is not None):
@@ -152,12 +161,13 @@ class Grant(AccessGrantingModel):
         return not self.deny
 
     def explain_exclusion(self, text: str, tools: list[KnownTool]) -> str:
-        if not self.up_to or any(
-            not tool.grade or GRADE_RANKS[Grade(tool.grade)] <= GRADE_RANKS[Grade(self.up_to)] for tool in tools
-        ):
+        if not self.up_to:
             return ""
-        told = _('"%(name)s" has no effect, because the grant goes only up to %(grade)s. Graded higher: %(tools)s.')
-        return str(told % {"name": text, "grade": self.get_up_to_display(), "tools": format_tool_list(tools)})
+        max_rank = GRADE_RANKS[Grade(self.up_to)]
+        if any(not tool.grade or GRADE_RANKS[Grade(tool.grade)] <= max_rank for tool in tools):
+            return ""
+        message = _('"%(name)s" has no effect, because the grant goes only up to %(grade)s. Graded higher: %(tools)s.')
+        return str(message % {"name": text, "grade": self.get_up_to_display(), "tools": format_tool_list(tools)})
 
     def get_scope(self, field: str, text: str, directory: ToolDirectory) -> NameScope:
         if field == "skills":
@@ -171,10 +181,13 @@ class Grant(AccessGrantingModel):
 
     @property
     def names(self) -> dict[str, list[str]]:
+        """Return the grant's lists of names by section, without the empty ones."""
         return {section: names for section in GRANT_SECTIONS if (names := getattr(self, section))}
 
 
 class Approver(AccessGrantingModel):
+    """This gives a role the right to approve calls to a server, or to some of its tools."""
+
     audit_name = "approver"
 
     role = models.ForeignKey(Role, models.CASCADE, related_name="approves", verbose_name=_("role"))

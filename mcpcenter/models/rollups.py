@@ -1,15 +1,25 @@
-"""What is derived from the log, or kept beside it. None of it is the record."""
+"""This module stores what is derived from the audit log: statistics, sessions and the search index.
+
+None of it is part of the record.
+"""
 
 from datetime import UTC, datetime
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-FIVE_MINUTES_SECONDS, HOUR_SECONDS, DAY_SECONDS = TALLY_SPANS = (300, 3600, 86_400)
+FIVE_MINUTES_SECONDS = 300
+HOUR_SECONDS = 3600
+DAY_SECONDS = 86_400
+TALLY_SPANS = (FIVE_MINUTES_SECONDS, HOUR_SECONDS, DAY_SECONDS)
 
 
 class Progress(models.Model):
-    """The last event that a sweep has taken in or, under a sweep's own name, the millisecond at which it last began."""
+    """This records how far a background job has come.
+
+    It holds the last event that the job has processed or, under a job's own name, the millisecond at which it last
+    began.
+    """
 
     name = models.CharField(primary_key=True, max_length=16)
     seq = models.BigIntegerField(default=0)
@@ -20,7 +30,7 @@ class Progress(models.Model):
 
 
 class Tally(models.Model):
-    """One period's figures: of a tool, of a server if `tool` is empty, or of the center if both are."""
+    """A tally has one period's statistics: of a tool, of a server if `tool` is empty, or of the center if both are."""
 
     id = models.TextField(primary_key=True)
     span = models.IntegerField()
@@ -38,7 +48,7 @@ class Tally(models.Model):
 
 
 class Session(models.Model):
-    """A host's session or, for a host that has none, a token's calls until it falls idle."""
+    """This is a host's session or, for a host that has none, a token's calls until it falls idle."""
 
     id = models.BigIntegerField(primary_key=True)  # The number of the first event that was taken into it.
     key = models.TextField()
@@ -75,7 +85,7 @@ class Session(models.Model):
 
 
 class Block(models.Model):
-    """A stretch of the log, with a filter of the terms in its calls, so that a search can pass it by."""
+    """A block is a range of the log, with a Bloom filter of the terms in its calls, so that a search can skip it."""
 
     last = models.BigIntegerField(primary_key=True)
     first = models.BigIntegerField()

@@ -1,4 +1,4 @@
-"""Values that servers need and nobody may read."""
+"""This module stores the shared secrets that servers, channels and providers need, and that nobody may read."""
 
 import logging
 import os
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 
 class EncryptedModel(AuditedModel):
+    """This is the base of tables that keep one value encrypted with the center's keys."""
+
     sealed = models.BinaryField(blank=True)
     changed_at = models.DateTimeField(_("last changed"), default=now, editable=False)
 
@@ -37,7 +39,7 @@ class EncryptedModel(AuditedModel):
 
     @property
     def purpose(self) -> str:
-        """The ciphertext is bound to this, so that it opens in no other row."""
+        """Return the label that the ciphertext is bound to, so that it cannot be decrypted in another row."""
         raise NotImplementedError
 
     def reveal(self) -> str:
@@ -49,13 +51,17 @@ class EncryptedModel(AuditedModel):
             return ""
 
     def set_value(self, value: str) -> None:
+        """Validate and encrypt a value, unless the row has it already. The caller saves the row."""
         if not 0 < len(value) <= MAX_SECRET_LENGTH or not is_storable(value):
             raise ValidationError({"value": _("A secret is a text of 1 to 65,536 characters.")})
         if not self.sealed or self.reveal() != value:
-            self.sealed, self.changed_at = keyring.seal(value.encode(), self.purpose), now()
+            self.sealed = keyring.seal(value.encode(), self.purpose)
+            self.changed_at = now()
 
 
 class Secret(EncryptedModel):
+    """A secret is a named value that is stored here encrypted, or read from a variable or a file."""
+
     audit_name = "secret"
 
     class Source(models.TextChoices):
@@ -88,9 +94,9 @@ class Secret(EncryptedModel):
         return self.name
 
     @classmethod
-    def reveal_matching(cls, **chosen: Any) -> dict[str, str]:
-        """Without those whose variable or file is missing."""
-        return {secret.name: value for secret in cls.objects.filter(**chosen) if (value := secret.reveal())}
+    def reveal_matching(cls, **filters: Any) -> dict[str, str]:
+        """Return the values of the matching secrets by name, without those whose variable or file is missing."""
+        return {secret.name: value for secret in cls.objects.filter(**filters) if (value := secret.reveal())}
 
     @property
     def purpose(self) -> str:
@@ -102,19 +108,17 @@ class Secret(EncryptedModel):
         if self.source == self.Source.ENV:
             return os.environ.get(self.location, "")
         with suppress(OSError, ValueError):
-            if (
-                (file := Path(self.location)).is_file()
-                and file.stat().st_size <= MAX_SECRET_LENGTH
-                and self._is_outside()
-            ):
+            file = Path(self.location)
+            if file.is_file() and file.stat().st_size <= MAX_SECRET_LENGTH and self._is_allowed_path():
                 return file.read_text(encoding="utf-8-sig").rstrip("\n")
         return ""
 
-    def _is_outside(self) -> bool:
-        return not any(Path(self.location).resolve().is_relative_to(ours) for ours in (settings.DATA_DIR, "/proc"))
+    def _is_allowed_path(self) -> bool:
+        """Return whether the file is outside the folders through which the center's own keys could be read."""
+        return not any(Path(self.location).resolve().is_relative_to(folder) for folder in (settings.DATA_DIR, "/proc"))
 
     def clean(self) -> None:
         if self.source == self.Source.ENV and not re.fullmatch(r"(?!MCPCENTER_)\w+", self.location):
             raise ValidationError({"location": _("Name a variable that is not one of the center's own settings.")})
-        if self.source == self.Source.FILE and not (self.location.startswith("/") and self._is_outside()):
+        if self.source == self.Source.FILE and not (self.location.startswith("/") and self._is_allowed_path()):
             raise ValidationError({"location": _("Give the full path of a file outside the data directory.")})

@@ -1,4 +1,4 @@
-"""Todo."""
+"""This module stores the results of servers' health checks, and their current activity."""
 
 from django.db import models
 
@@ -7,7 +7,7 @@ from mcpcenter.upstream.diagnosis_steps import is_down
 
 
 class Health(models.Model):
-    """The result of one look at a server."""
+    """This is the result of one health check of a server."""
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="checks")
     at = models.DateTimeField(auto_now_add=True)
@@ -21,7 +21,7 @@ class Health(models.Model):
 
 
 class Activity(models.Model):
-    """What a running center last reported of its connections to a server."""
+    """This is what a running center last reported of its connections to a server."""
 
     server = models.OneToOneField(Server, models.CASCADE, primary_key=True, related_name="activity")
     sessions = models.PositiveIntegerField()

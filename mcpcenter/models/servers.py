@@ -1,4 +1,4 @@
-"""Registered MCP servers, and what was last heard from them."""
+"""This module stores the registered MCP servers, and validates their settings."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
 from mcpcenter.models.base import AuditedModel, PairsField, TextsField
+from mcpcenter.models.name_errors import MAX_LISTED_CHOICES
 from mcpcenter.models.users import User
 from mcpcenter.policy.credentials import SECRET_REFERENCE, is_web_url
 from mcpcenter.policy.credentials.connection_settings import (
@@ -46,6 +47,8 @@ HEADER_NAME_PATTERN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class ServerAuth(models.TextChoices):
+    """These are the answers to whose credential a server gets."""
+
     SHARED = "", _("Shared: what its settings hold")
     CLIENT = "client_credentials", _("Shared: OAuth client credentials")
     PERSONAL = "personal", _("Each member's own: a value that they enter")
@@ -68,6 +71,8 @@ def validate_page_size(characters: int) -> None:
 
 
 class Server(AuditedModel):
+    """This is a registered MCP server: how it is reached, and the limits and guards on its calls."""
+
     audit_name = "server"
 
     slug = models.CharField(
@@ -199,29 +204,31 @@ class Server(AuditedModel):
 
     def clean(self) -> None:
         self.transport = self.transport or self.default_transport
-        if problems := dict(self._problems()) or dict(self._auth_problems()) or dict(self._secret_problems()):
-            raise ValidationError(problems)
+        for iter_errors in (self._iter_connection_errors, self._iter_auth_errors, self._iter_secret_errors):
+            if errors := dict(iter_errors()):
+                raise ValidationError(errors)
 
-    def _secret_problems(self) -> Iterator[tuple[str, StrOrPromise]]:
+    def _iter_secret_errors(self) -> Iterator[tuple[str, StrOrPromise]]:
         for (field, _key), text in flatten_settings(extract_settings(self)).items():
             for written in MODIFIED_REFERENCE.findall(text):
-                if not (reference := SECRET_REFERENCE.fullmatch(written)):
-                    problem = _("%(reference)s has an unknown filter. Choose from: %(names)s.")
-                    yield field, problem % {"reference": written, "names": ", ".join(MODIFIERS)}
+                reference = SECRET_REFERENCE.fullmatch(written)
+                if reference is None:
+                    message = _("%(reference)s has an unknown filter. Choose from: %(names)s.")
+                    yield field, message % {"reference": written, "names": ", ".join(MODIFIERS)}
                 elif self.local and SHARED_MODIFIER in list_modifiers(reference):
                     yield field, _("A local server always takes each member's own values for its secrets.")
         values = find_values(extract_settings(self)) if self.treat_as else []
         places = [value.place for value in values]
         for place in self.treat_as.keys() - filter_valid_choices(self.treat_as, values).keys():
             if self.treat_as[place] not in CHOOSABLE_VERDICTS:
-                problem = _('%(place)s can be treated as "secret" or as "setting".')
+                message = _('%(place)s can be treated as "secret" or as "setting".')
             elif place in places:
-                problem = _("%(place)s refers to a secret. To make it a setting, type its value there.")
+                message = _("%(place)s refers to a secret. To make it a setting, type its value there.")
             else:
-                problem = _("The server has no value at %(place)s. Choose from: %(names)s.")
-            yield "treat_as", problem % {"place": place, "names": ", ".join(places[:30])}
+                message = _("The server has no value at %(place)s. Choose from: %(names)s.")
+            yield "treat_as", message % {"place": place, "names": ", ".join(places[:MAX_LISTED_CHOICES])}
 
-    def _auth_problems(self) -> Iterator[tuple[str, StrOrPromise]]:
+    def _iter_auth_errors(self) -> Iterator[tuple[str, StrOrPromise]]:
         if self.auth and self.local:
             yield "auth", _("A local server always takes each member's own values for its secrets.")
         if self.auth in PERSONAL_AUTH_KINDS and self.shared:
@@ -232,18 +239,18 @@ class Server(AuditedModel):
             if any(getattr(self, field) for field in OAUTH_FIELDS):
                 yield "auth", _("The OAuth settings go with a credential by OAuth.")
             return
-        has_other = any(name.lower() == "authorization" for name in self.headers)
-        if self.command or SECRET_REFERENCE.search(self.url) or has_other:
+        has_authorization_header = any(name.lower() == "authorization" for name in self.headers)
+        if self.command or SECRET_REFERENCE.search(self.url) or has_authorization_header:
             yield "auth", _("OAuth goes with a URL that holds no secret, and with no Authorization header.")
         needed = ["oauth_client_id", "oauth_token_url"]
         needed += ["oauth_client_secret" if self.auth == ServerAuth.CLIENT else "oauth_authorize_url"]
         # A secret is sent only to an address that an administrator gave, never to one that the server names.
         if self.auth == ServerAuth.CLIENT or any(getattr(self, field) for field in (*needed, "oauth_client_secret")):
-            yield from (
-                (field, _("%(key)s is needed.") % {"key": field}) for field in needed if not getattr(self, field)
-            )
+            for field in needed:
+                if not getattr(self, field):
+                    yield field, _("%(key)s is needed.") % {"key": field}
 
-    def _problems(self) -> Iterator[tuple[str, StrOrPromise]]:
+    def _iter_connection_errors(self) -> Iterator[tuple[str, StrOrPromise]]:
         if self.slug in RESERVED_SERVERS:
             yield "slug", _("This name is kept for the center's own tools.")
         if bool(self.url) == bool(self.command):
@@ -277,6 +284,7 @@ class Server(AuditedModel):
 
     @property
     def session_cap(self) -> int:
+        """Return the most sessions that the server may have, with the default for its transport filled in."""
         return self.max_sessions or (32 if self.command else 1024)
 
     @property
@@ -285,6 +293,7 @@ class Server(AuditedModel):
 
     @property
     def address(self) -> str:
+        """Return a digest of the settings that decide where calls go. Approvals are bound to it."""
         return hash_json(
             [getattr(self, field) for field in (*ADDRESS_FIELDS, *AUTH_FIELDS, *SANDBOX_FIELDS, *NETWORK_FIELDS)]
         )
@@ -299,11 +308,12 @@ class Server(AuditedModel):
 
     @property
     def secret_names(self) -> set[str]:
+        """Return the names of all the secrets that the server's settings refer to."""
         return self.address_secret_names | set(SECRET_REFERENCE.findall(self.proxy + self.oauth_client_secret))
 
     @property
     def personal_secret_names(self) -> set[str]:
-        """The secrets for which each member gives a value."""
+        """Return the names of the secrets for which each member gives their own value."""
         if self.local:
             return self.secret_names
         references = SECRET_REFERENCE.finditer(self._address_text) if self.auth == ServerAuth.PERSONAL else ()
@@ -311,6 +321,7 @@ class Server(AuditedModel):
 
     @property
     def address_secret_names(self) -> set[str]:
+        """Return the names of the secrets in the URL, the command, the headers and the environment."""
         return set(SECRET_REFERENCE.findall(self._address_text))
 
     @property

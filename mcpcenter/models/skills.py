@@ -1,4 +1,4 @@
-"""Stores skills, and validates their inputs, steps and output."""
+"""This module stores skills, and validates their inputs, steps and output."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -13,8 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.models.base import AuditedModel, TextsField
 from mcpcenter.models.name_errors import format_unknown_tool
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tool_directory import load_tool_directory
-from mcpcenter.models.tools import Tool
+from mcpcenter.models.tools import Tool, load_known_tools
 from mcpcenter.policy import skill_expressions
 from mcpcenter.policy.tools.definition_limits import find_exceeded_limit
 from mcpcenter.policy.tools.schema_validation import Schema
@@ -25,6 +24,8 @@ IDENTIFIER_PATTERN = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 
 
 class StoredStep(msgspec.Struct, forbid_unknown_fields=True):
+    """This is one step of a skill, in the form in which `Skill.steps` holds it."""
+
     id: str
     server: str
     tool: str
@@ -32,18 +33,21 @@ class StoredStep(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def validate_expression(expression: object, known: Mapping[str, Collection[str]]) -> None:
+    """Raise ValidationError unless this is JMESPath that refers only to the names in `known`, keyed by their root."""
     try:
         found = skill_expressions.list_references(expression if isinstance(expression, str) else "")
     except ValueError as error:
         raise ValidationError(_('"%(text)s" is not JMESPath (%(why)s).') % {"text": expression, "why": error}) from None
-    for top, name in found:
-        if top not in known or (name and top != "output" and name not in known[top]):
-            choices = [f"{key}.{each}" for key, names in known.items() for each in names]
-            told = {"text": expression, "choices": ", ".join(choices) or "-"}
-            raise ValidationError(_('"%(text)s" names something that is not there. Start from: %(choices)s.') % told)
+    for root, name in found:
+        if root not in known or (name and root != "output" and name not in known[root]):
+            choices = [f"{key}.{known_name}" for key, names in known.items() for known_name in names]
+            values = {"text": expression, "choices": ", ".join(choices) or "-"}
+            raise ValidationError(_('"%(text)s" names something that is not there. Start from: %(choices)s.') % values)
 
 
 class Skill(AuditedModel):
+    """A skill is a fixed sequence of tool calls that hosts see as one tool."""
+
     audit_name = "skill"
 
     name = models.CharField(
@@ -80,11 +84,12 @@ class Skill(AuditedModel):
 
     @property
     def expression_names(self) -> dict[str, Collection[str]]:
+        """Return the names that the skill's output may refer to, by their root."""
         return {"inputs": self.inputs, "steps": [step["id"] for step in self.steps]}
 
     @property
     def defaults(self) -> Json:
-        return {name: form["default"] for name, form in self.inputs.items() if "default" in form}
+        return {name: schema["default"] for name, schema in self.inputs.items() if "default" in schema}
 
     def clean(self) -> None:
         try:
@@ -96,6 +101,14 @@ class Skill(AuditedModel):
         if b"\\u0000" in written:
             raise ValidationError(_("This holds a character that cannot be stored, such as NUL."))
         self._check_inputs()
+        self._clean_steps(steps)
+        try:
+            validate_expression(self.output or "@", self.expression_names)
+        except ValidationError as error:
+            raise ValidationError({"output": error}) from None
+
+    def _clean_steps(self, steps: list[StoredStep]) -> None:
+        """Validate the steps, and keep them with each tool under its server's own name."""
         if len(steps) > MAX_STEPS:
             raise ValidationError({"steps": _("A skill has at most %(most)d steps.") % {"most": MAX_STEPS}})
         stored = Skill.objects.filter(pk=self.pk).values_list("steps", flat=True).first() or []
@@ -110,24 +123,20 @@ class Skill(AuditedModel):
                 text = _('Step "%(step)s": %(why)s') % {"step": step.id, "why": error.messages[0]}
                 raise ValidationError({"steps": text}) from None
         self.steps = msgspec.to_builtins(steps)
-        try:
-            validate_expression(self.output or "@", self.expression_names)
-        except ValidationError as error:
-            raise ValidationError({"output": error}) from None
 
     def _check_inputs(self) -> None:
-        for name, form in self.inputs.items():
-            if not re.fullmatch(IDENTIFIER_PATTERN, name) or form.get("type") not in skill_expressions.INPUT_TYPES:
+        types = skill_expressions.INPUT_TYPES
+        for name, input_schema in self.inputs.items():
+            if not re.fullmatch(IDENTIFIER_PATTERN, name) or input_schema.get("type") not in types:
                 text = _('"%(name)s" needs a name of letters, digits and underscores, and a type: %(types)s.')
-                raise ValidationError(
-                    {"inputs": text % {"name": name, "types": ", ".join(skill_expressions.INPUT_TYPES)}}
-                )
-        form = skill_expressions.build_input_schema(self.inputs)
-        if limit := find_exceeded_limit({"inputSchema": form}):
+                raise ValidationError({"inputs": text % {"name": name, "types": ", ".join(types)}})
+        body = skill_expressions.build_input_schema(self.inputs)
+        if limit := find_exceeded_limit({"inputSchema": body}):
             raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": limit}})
-        schema = Schema(form | {"required": []})
-        if fault := schema.error or "; ".join(schema.list_errors(self.defaults)):
-            raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": fault}})
+        schema = Schema(body | {"required": []})
+        error = schema.error or "; ".join(schema.list_errors(self.defaults))
+        if error:
+            raise ValidationError({"inputs": _("Its settings are not valid (%(cause)s).") % {"cause": error}})
 
     def _check_step(self, step: StoredStep, earlier: list[str]) -> None:
         if not re.fullmatch(IDENTIFIER_PATTERN, step.id) or step.id in earlier:
@@ -144,7 +153,7 @@ class Skill(AuditedModel):
         tools = server.tools.filter(kind=ToolKind.TOOL)
         is_discovered = server.first_discovered_at and server.slug not in self.rediscovered_servers
         if is_discovered and not tools.filter(name=step.tool).exists():
-            raise ValidationError(format_unknown_tool(step.tool, load_tool_directory(tools, with_skills=False).tools))
+            raise ValidationError(format_unknown_tool(step.tool, load_known_tools(tools, {server.pk: server.slug})))
 
     @staticmethod
     def normalize_step_tools(steps: list[Json], stored: Sequence[Json] = ()) -> list[Json]:
@@ -156,13 +165,14 @@ class Skill(AuditedModel):
         names = [step["tool"] for step in steps]
         found = Tool.objects.filter(Q(name__in=names) | Q(exposed_name__in=names), kind=ToolKind.TOOL)
         tools = list(found.exclude(seen=None, reviewed=None).values_list("server__slug", "name", "exposed_name"))
-        own = {(server, name) for server, name, _exposed_name in tools}
+        own_names = {(server, name) for server, name, _exposed_name in tools}
         by_exposed_name = {(server, exposed_name): name for server, name, exposed_name in tools}
-        before = {(step["id"], step["server"], step["tool"]) for step in stored}
+        stored_steps = {(step["id"], step["server"], step["tool"]) for step in stored}
 
-        def own_name(step: Json) -> str:
+        def find_own_name(step: Json) -> str:
             written = (step["server"], step["tool"])
             name = str(by_exposed_name.get(written, step["tool"]))
-            return name if written not in own or (step["id"], step["server"], name) in before else step["tool"]
+            was_stored = (step["id"], step["server"], name) in stored_steps
+            return name if was_stored or written not in own_names else step["tool"]
 
-        return [step | {"tool": own_name(step)} for step in steps]
+        return [step | {"tool": find_own_name(step)} for step in steps]

@@ -1,4 +1,4 @@
-"""Todo."""
+"""This module stores hosts' subscriptions to resources."""
 
 from django.db import models
 
@@ -6,7 +6,7 @@ from mcpcenter.models.tokens import Token
 
 
 class Subscription(models.Model):
-    """The resources that one session of a host watches."""
+    """This holds the URIs of the resources that one session of a host watches."""
 
     session = models.CharField(primary_key=True, max_length=32)
     token = models.ForeignKey(Token, models.CASCADE, related_name="+")

@@ -1,4 +1,4 @@
-"""The tokens with which hosts and programs act for a member."""
+"""This module stores the tokens with which hosts and programs act for a member."""
 
 import hashlib
 from collections.abc import Collection
@@ -28,7 +28,7 @@ DEFAULT_TOKEN_LIFETIME = timedelta(days=90)
 
 
 def hash_token(text: str) -> str:
-    """Tokens and links are long and random, so a fast hash is enough."""
+    """Return the hash under which a token or a link is stored. They are long and random, so a fast one is enough."""
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -41,6 +41,8 @@ def host_choices() -> list[tuple[str, str]]:
 
 
 class Token(AccessGrantingModel):
+    """A token lets a host, a program or the client act for a member. Only its hash is stored."""
+
     audit_name = "token"
 
     class Kind(models.TextChoices):
@@ -61,7 +63,7 @@ class Token(AccessGrantingModel):
         default=Kind.HOST,
         help_text=_("A host token calls tools. An API token has your console powers, and cannot call tools."),
     )
-    # The client token that made it. Revoking that one, as for a lost laptop, revokes this one too.
+    # The client token that made it. Revoking that one, as for a lost machine, revokes this one too.
     parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, editable=False, related_name="made")
     host = models.CharField(_("host"), max_length=32, choices=host_choices, blank=True)
     name = models.CharField(_("name"), max_length=80, blank=True, help_text=_("Such as the machine that it is for."))
@@ -102,12 +104,13 @@ class Token(AccessGrantingModel):
             raise ValidationError({"expires_at": _("This lies in the past.")})
         if not self.is_host and (self.roles or self.servers or self.tools):
             raise ValidationError(_("Only a host token can be narrowed."))
-        for field, known in (
-            ("roles", Role.objects.values_list("name")),
-            ("servers", Server.objects.values_list("slug")),
-        ):
+        known_names = {
+            "roles": Role.objects.values_list("name", flat=True),
+            "servers": Server.objects.values_list("slug", flat=True),
+        }
+        for field, known in known_names.items():
             for name in getattr(self, field):
-                if (name,) not in known:
+                if name not in known:
                     raise ValidationError({field: _('"%(name)s" does not exist.') % {"name": name}})
         if self.member_id:  # A form checks the token once before it has a member.
             self.clean_names()
@@ -120,20 +123,22 @@ class Token(AccessGrantingModel):
         directory = self.load_own_directory()
         for name in self.tools:
             tools = self.get_scope("tools", name, directory).find_offered_matches(name, self.get_reading("tools", name))
-            if tools and not is_pattern(name) and (reason := self.explain_exclusion(name, tools)):
+            if not tools or is_pattern(name):
+                continue
+            if reason := self.explain_exclusion(name, tools):
                 raise ValidationError({"tools": reason})
 
     def explain_exclusion(self, text: str, tools: list[KnownTool]) -> str:
         servers = {tool.server for tool in tools}
         if not self.servers or servers.intersection([*self.servers, SKILLS_SERVER]):
             return ""
-        told = _('"%(name)s" has no effect, because it is on %(servers)s, and the token is only for %(allowed)s.')
-        return str(told % {"name": text, "servers": ", ".join(sorted(servers)), "allowed": ", ".join(self.servers)})
+        message = _('"%(name)s" has no effect, because it is on %(servers)s, and the token is only for %(allowed)s.')
+        return str(message % {"name": text, "servers": ", ".join(sorted(servers)), "allowed": ", ".join(self.servers)})
 
     def gives_access(self, field: str) -> bool:
         return field == "tools"
 
-    def resolve(self, text: str, scope: NameScope) -> str:
+    def choose_reading(self, text: str, scope: NameScope) -> str:
         return scope.choose_token_reading(text)
 
     def get_sections(self, field: str, text: str) -> tuple[str, ...]:
@@ -159,7 +164,7 @@ class Token(AccessGrantingModel):
 
 
 class OAuthLink(models.Model):
-    """Joins a host token to the family of refresh tokens that its host holds."""
+    """This joins a host token to the family of OAuth refresh tokens that its host holds."""
 
     token = models.OneToOneField(Token, models.CASCADE, primary_key=True, related_name="oauth")
     family = models.UUIDField(unique=True)

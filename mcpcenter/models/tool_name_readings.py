@@ -1,4 +1,7 @@
-"""Todo."""
+"""This module fixes, when a name that gives access is saved, which of a tool's two names it stands for.
+
+That choice is the entry's reading: the server's own name, the name that hosts see, or pending until a discovery.
+"""
 
 from collections.abc import Iterator
 from typing import ClassVar, Self
@@ -7,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext as _
 
-from mcpcenter.models.name_errors import NameFlag, _ambiguity, build_no_match_flag, format_tool_list
+from mcpcenter.models.name_errors import NameFlag, build_no_match_flag, format_ambiguous_name, format_tool_list
 from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.policy.tools.name_matching import (
     OWN_NAME,
@@ -20,9 +23,9 @@ from mcpcenter.policy.tools.name_matching import (
 
 
 class AccessGrantingModel(ToolNamingModel):
-    """A row whose names can give access. Each entry matches only by the name that it meant when it was saved."""
+    """This is the base of tables whose names give access. An entry matches only by the name it meant when saved."""
 
-    # By field and entry. An entry without one was stored when only `usual_reading` existed, and is read that way.
+    # By field and entry. An entry without one was stored when only `default_reading` existed, and is read that way.
     readings = models.JSONField(default=dict, blank=True, editable=False)
 
     default_reading: ClassVar[str] = OWN_NAME
@@ -33,8 +36,8 @@ class AccessGrantingModel(ToolNamingModel):
     def gives_access(self, field: str) -> bool:
         return True
 
-    def resolve(self, text: str, scope: NameScope) -> str:
-        """Return the reading that the entry would get today. Raises Ambiguous."""
+    def choose_reading(self, text: str, scope: NameScope) -> str:
+        """Return the reading that the entry would get today. Raise AmbiguousNameError if it could mean two tools."""
         return scope.choose_grant_reading(text)
 
     def get_reading(self, field: str, text: str) -> str:
@@ -45,7 +48,7 @@ class AccessGrantingModel(ToolNamingModel):
             return super().build_tool_names(field)
         return ToolNameMatcher({text: self.get_reading(field, text) for text in getattr(self, field)})
 
-    def _read_names(self, earlier: list[Self], kept: dict[str, set[str]], directory: ToolDirectory) -> None:
+    def _assign_readings(self, earlier: list[Self], kept: dict[str, set[str]], directory: ToolDirectory) -> None:
         # Code that makes a row may say itself how the entries are read.
         sources = [*earlier, self] if self._state.adding else earlier
         readings: dict[str, dict[str, str]] = {}
@@ -53,20 +56,20 @@ class AccessGrantingModel(ToolNamingModel):
             known = {text: reading for row in sources for text, reading in row.readings.get(field, {}).items()}
             for text in getattr(self, field):
                 if text not in known and text not in kept[field]:
-                    known[text] = self._resolve_or_refuse(field, text, directory)
+                    known[text] = self._choose_reading_or_raise(field, text, directory)
                 if text in known:
                     readings.setdefault(field, {})[text] = known[text]
         self.readings = readings
 
-    def _resolve_or_refuse(self, field: str, text: str, directory: ToolDirectory) -> str:
+    def _choose_reading_or_raise(self, field: str, text: str, directory: ToolDirectory) -> str:
         try:
-            return self.resolve(text, self.get_scope(field, text, directory))
-        except AmbiguousNameError as clash:
-            raise ValidationError({field: _ambiguity(field, text, clash)}) from None
+            return self.choose_reading(text, self.get_scope(field, text, directory))
+        except AmbiguousNameError as error:
+            raise ValidationError({field: format_ambiguous_name(field, text, error)}) from None
 
-    def _resolve_or_wait(self, field: str, text: str, directory: ToolDirectory) -> str:
+    def _choose_reading_or_pending(self, field: str, text: str, directory: ToolDirectory) -> str:
         try:
-            return self.resolve(text, self.get_scope(field, text, directory))
+            return self.choose_reading(text, self.get_scope(field, text, directory))
         except AmbiguousNameError:
             return PENDING_NAME
 
@@ -74,50 +77,53 @@ class AccessGrantingModel(ToolNamingModel):
         """Return the readings, with those that waited for a discovery decided where they now can be."""
         return {
             field: {
-                text: self._resolve_or_wait(field, text, directory) if reading == PENDING_NAME else reading
+                text: self._choose_reading_or_pending(field, text, directory) if reading == PENDING_NAME else reading
                 for text, reading in readings.items()
             }
             for field, readings in self.readings.items()
         }
 
-    def _once_confirmed(self, field: str, text: str, directory: ToolDirectory) -> dict[str, str]:
+    def _preview_confirmation(self, field: str, text: str, directory: ToolDirectory) -> dict[str, str]:
         """Return the entries and readings that would replace an entry that has no effect, if they would have one."""
         scope = self.get_scope(field, text, directory)
-        if self.get_reading(field, text) != self.default_reading or scope.find_offered_matches(
-            text, self.default_reading
-        ):
+        reading = self.get_reading(field, text)
+        if reading != self.default_reading or scope.find_offered_matches(text, reading):
             return {}
-        fresh = {name: self._resolve_or_wait(field, name, directory) for name in scope.split(text)}
-        has_effect = any(scope.find_offered_matches(name, reading) for name, reading in fresh.items())
-        return fresh if has_effect else {}
+        replacements = {name: self._choose_reading_or_pending(field, name, directory) for name in scope.split(text)}
+        has_effect = any(scope.find_offered_matches(name, reading) for name, reading in replacements.items())
+        return replacements if has_effect else {}
 
     def confirm(self, directory: ToolDirectory) -> None:
         """Let the entries take effect that match nothing as they are read, and would match if they were typed now."""
         for field in filter(self.gives_access, self.filled_name_fields):
-            entries, readings = [], dict(self.readings.get(field, {}))
+            entries = []
+            readings = dict(self.readings.get(field, {}))
             for text in getattr(self, field):
-                if fresh := self._once_confirmed(field, text, directory):
+                if replacements := self._preview_confirmation(field, text, directory):
                     readings.pop(text, None)
-                entries += list(fresh) or [text]
-                readings = fresh | readings
+                entries += list(replacements) or [text]
+                readings = replacements | readings
             setattr(self, field, list(dict.fromkeys(entries)))
             if readings:
                 self.readings = self.readings | {field: readings}
 
-    def _flags_of(self, field: str, text: str, directory: ToolDirectory) -> Iterator[NameFlag]:
+    def _iter_entry_flags(self, field: str, text: str, directory: ToolDirectory) -> Iterator[NameFlag]:
         scope = self.get_scope(field, text, directory)
         if not self.gives_access(field):
-            yield from super()._flags_of(field, text, directory)
-        elif fresh := self._once_confirmed(field, text, directory):
-            tools = [tool for name, reading in fresh.items() for tool in scope.find_offered_matches(name, reading)]
-            told = _('"%(name)s" has no effect until an administrator confirms it. It would then cover: %(tools)s.')
-            yield NameFlag(told % {"name": text, "tools": format_tool_list(tools)}, can_be_confirmed=True)
+            yield from super()._iter_entry_flags(field, text, directory)
+        elif replacements := self._preview_confirmation(field, text, directory):
+            tools = [
+                tool for name, reading in replacements.items() for tool in scope.find_offered_matches(name, reading)
+            ]
+            message = _('"%(name)s" has no effect until an administrator confirms it. It would then cover: %(tools)s.')
+            yield NameFlag(message % {"name": text, "tools": format_tool_list(tools)}, can_be_confirmed=True)
         elif tools := scope.find_offered_matches(text, self.get_reading(field, text)):
-            yield from self._flags_if_excluded(text, tools)
+            yield from self._list_exclusion_flags(text, tools)
         else:
             try:
-                self.resolve(text, scope)
-            except AmbiguousNameError as clash:
-                yield NameFlag(_ambiguity(field, text, clash))
+                self.choose_reading(text, scope)
+            except AmbiguousNameError as error:
+                yield NameFlag(format_ambiguous_name(field, text, error))
             else:
-                yield from [] if scope.awaits_discovery(text) else [build_no_match_flag(text)]
+                if not scope.awaits_discovery(text):
+                    yield build_no_match_flag(text)

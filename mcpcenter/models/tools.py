@@ -1,6 +1,6 @@
-"""What servers offer, as reviewed and as last seen."""
+"""This module stores what servers offer, with each definition as it was reviewed and as it was last seen."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from django.core.exceptions import ValidationError
@@ -12,7 +12,8 @@ from mcpcenter.models.servers import Server, validate_page_size
 from mcpcenter.policy.review.suggested_grades import GradeSuggestion, suggest_grade
 from mcpcenter.policy.rules.argument_paths import parse_argument_path, schema_has_argument
 from mcpcenter.policy.tools import definition
-from mcpcenter.policy.types import ToolKind, ToolState
+from mcpcenter.policy.tools.name_matching import KnownTool
+from mcpcenter.policy.types import SECTION_BY_KIND, ToolKind, ToolState
 
 KIND_CHOICES = [
     (ToolKind.TOOL.value, _("tool")),
@@ -24,7 +25,10 @@ KIND_CHOICES = [
 
 
 class Definition(models.Model):
-    """Immutable, and kept as text, because a JSON column would reorder and rewrite it."""
+    """This is one version of a tool's definition, which never changes.
+
+    It is kept as text, because a JSON column would reorder and rewrite it.
+    """
 
     fingerprint = models.CharField(max_length=64, primary_key=True)
     text = models.TextField()
@@ -38,6 +42,8 @@ class Definition(models.Model):
 
 
 class Tool(AuditedModel):
+    """This is a tool, resource, resource template or prompt of a server, or its instructions, with its grade."""
+
     audit_name = "tool"
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="tools", verbose_name=_("server"))
@@ -47,8 +53,9 @@ class Tool(AuditedModel):
     grade = models.CharField(_("grade"), max_length=8, choices=GRADES, blank=True)
     reviewed = models.ForeignKey(Definition, models.PROTECT, null=True, blank=True, related_name="+")
     seen = models.ForeignKey(Definition, models.PROTECT, null=True, blank=True, related_name="+")
-    # A changed definition that a reviewer has turned down, and the only one that a policy file lets be accepted.
+    # The fingerprint of a changed definition that a reviewer has turned down.
     refused = models.CharField(max_length=64, blank=True)
+    # If it is set, no definition with another fingerprint is accepted without a reviewer.
     expected = models.CharField(max_length=64, blank=True)
     description = models.TextField(
         _("description for hosts"), max_length=10_000, blank=True, help_text=_("Leave empty for the server's own.")
@@ -86,11 +93,13 @@ class Tool(AuditedModel):
         super().clean_fields(exclude)
         if not self.secret_arguments:
             return
-        # One that the tool has lost since it was named must not stand in the way of other changes.
+        # An argument that the tool has lost since it was named must not stand in the way of other changes.
         stored = Tool.objects.filter(pk=self.pk).values_list("secret_arguments", flat=True).first() or []
         for argument in self.secret_arguments:
-            if argument not in stored and (problem := self.find_secret_argument_error(argument)):
-                raise ValidationError({"secret_arguments": problem})
+            if argument in stored:
+                continue
+            if error := self.find_secret_argument_error(argument):
+                raise ValidationError({"secret_arguments": error})
 
     def find_secret_argument_error(self, argument: str) -> str:
         """Return why naming this argument would hide nothing, or an empty text."""
@@ -101,18 +110,18 @@ class Tool(AuditedModel):
         shown = self.shown
         if not shown.body or shown.error or schema_has_argument(shown.body["inputSchema"], path):
             return ""
-        told = {"tool": self.name, "argument": argument, "known": ", ".join(shown.schema.properties) or "-"}
-        return str(_('%(tool)s has no argument "%(argument)s". It has: %(known)s.')) % told
+        values = {"tool": self.name, "argument": argument, "known": ", ".join(shown.schema.properties) or "-"}
+        return str(_('%(tool)s has no argument "%(argument)s". It has: %(known)s.')) % values
 
     @property
     def state(self) -> ToolState:
-        return definition.compute_tool_state(
-            bool(self.grade), self.reviewed.parsed if self.reviewed else None, self.seen.parsed if self.seen else None
-        )
+        reviewed = self.reviewed.parsed if self.reviewed else None
+        seen = self.seen.parsed if self.seen else None
+        return definition.compute_tool_state(bool(self.grade), reviewed, seen)
 
     @property
     def shown(self) -> definition.Definition:
-        """What hosts see once the tool is graded."""
+        """Return the definition that hosts see once the tool is graded: the reviewed one, or else the last seen."""
         stored = self.reviewed or self.seen
         return stored.parsed if stored else definition.Definition({})
 
@@ -127,3 +136,23 @@ class Tool(AuditedModel):
     @cached_property
     def suggestion(self) -> GradeSuggestion:
         return suggest_grade(ToolKind(self.kind), self.name, self.seen.parsed if self.seen else self.shown)
+
+
+def load_known_tools(tools: models.QuerySet[Tool], server_slugs: Mapping[int, str]) -> list[KnownTool]:
+    """Read the names and grades of those of the tools whose server is in `server_slugs`, which is keyed by id."""
+    rows = tools.order_by("pk").values_list("pk", "server", "kind", "name", "exposed_name", "seen", "reviewed", "grade")
+    return [
+        KnownTool(
+            pk,
+            server_slugs[server_id],
+            SECTION_BY_KIND[ToolKind(kind)],
+            name,
+            exposed_name,
+            is_template=kind == ToolKind.TEMPLATE,
+            is_offered=bool(seen),
+            was_found=bool(seen or reviewed),
+            grade=grade,
+        )
+        for pk, server_id, kind, name, exposed_name, seen, reviewed, grade in rows
+        if server_id in server_slugs
+    ]

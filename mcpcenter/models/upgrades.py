@@ -1,4 +1,4 @@
-"""Work that an upgrade still has to do after its migrations."""
+"""This module stores the work that an upgrade still has to do after its migrations."""
 
 from django.db import models
 

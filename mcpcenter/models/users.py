@@ -1,4 +1,4 @@
-"""People and service accounts, and the one-time links that let people in."""
+"""This module stores people and service accounts, and the one-time links that let people sign in."""
 
 import re
 from functools import cache
@@ -30,6 +30,8 @@ def validate_zone(name: str) -> None:
 
 
 class User(AbstractBaseUser, AuditedModel):
+    """A user is a person or a service account."""
+
     audit_name = "user"
 
     class Kind(models.TextChoices):
@@ -67,7 +69,8 @@ class User(AbstractBaseUser, AuditedModel):
     )
     language = models.CharField(_("language"), max_length=8, choices=settings.LANGUAGES, blank=True)
     time_zone = models.CharField(_("time zone"), max_length=64, blank=True, validators=[validate_zone])
-    vouched_until = models.DateTimeField(null=True, blank=True, editable=False)  # By a sign-in provider.
+    # Until when the user's last sign-in at a provider keeps their tokens working.
+    vouched_until = models.DateTimeField(null=True, blank=True, editable=False)
     session_salt = models.CharField(max_length=16, blank=True, editable=False)
 
     objects = BaseUserManager["User"]()
@@ -106,8 +109,8 @@ class User(AbstractBaseUser, AuditedModel):
             raise ValidationError({"relays": _("Only a service account can relay verdicts.")})
         if self.owner and (self.kind != self.Kind.SERVICE or not self.owner.can_sign_in):
             raise ValidationError({"owner": _("Only a service account has an owner, who is an active person.")})
-        for chat, known_as in (self.chat_ids or {}).items():
-            if chat not in CHAT_SERVICES or not CHAT_ID_PATTERN.fullmatch(known_as):
+        for chat, chat_id in (self.chat_ids or {}).items():
+            if chat not in CHAT_SERVICES or not CHAT_ID_PATTERN.fullmatch(chat_id):
                 raise ValidationError(
                     {"chat_ids": _("Give an id for any of: %(chats)s.") % {"chats": ", ".join(CHAT_SERVICES)}}
                 )
@@ -140,18 +143,18 @@ class User(AbstractBaseUser, AuditedModel):
 
 
 class SignInLink(models.Model):
-    """It lets its user choose a password. One without a user creates the first administrator."""
+    """A sign-in link lets its user choose a password. One without a user creates the first administrator."""
 
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     hash = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
-    # It works only while they could make it again. One that a command made has neither.
+    # The link works only while its maker could make it again. One that a command made has neither field.
     made_by = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     made_with = models.ForeignKey("mcpcenter.Token", models.CASCADE, null=True, related_name="+")
 
 
 class TokenMaker(models.Model):
-    """The person who made a service account's token, directly or with another such token, and may have kept its text.
+    """This is the person who made a service account's token, directly or by another such token, and may have a copy.
 
     A token that a command made has no row. `person` is empty once that user has been deleted.
     """

@@ -18,7 +18,7 @@ from mcpcenter.policy.tools.name_matching import OWN_NAME
 from mcpcenter.queries.auth.actor import CENTER_ACTOR, Actor, Interface
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.reviewers import list_reviewers
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 from mcpcenter.queries.policy.catalogue import build_catalogue_entry
 from mcpcenter.queries.policy_snapshot import snapshot
 

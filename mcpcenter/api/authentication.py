@@ -17,7 +17,7 @@ from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.queries.auth.actor import Actor, Interface
 from mcpcenter.queries.auth.stopped_members import format_stopped_message
 from mcpcenter.queries.auth.token_makers import require_maker_not_stopped
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 
 
 def get_actor(request: Request) -> Actor:

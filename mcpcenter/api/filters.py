@@ -39,7 +39,7 @@ from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.tools.name_matching import KnownTool, format_exposed_prefix
 from mcpcenter.queries.audit_log.search import EARLIEST, LATEST, parse_tool_filter
-from mcpcenter.queries.messages import OUTCOME_LABELS
+from mcpcenter.queries.messages.decisions import OUTCOME_LABELS
 
 BOOLEANS_BY_TEXT = {"true": True, "True": True, "1": True, "false": False, "False": False, "0": False}
 TOOL_HELP = "Its own name or its name for hosts. `*` stands for any text, and commas part several."

@@ -34,7 +34,7 @@ from mcpcenter.policy.listing.tool_lists import CONTINUE_TOOL
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.actor import Interface
 from mcpcenter.queries.auth.oauth_tokens import get_public_origin
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 from mcpcenter.upstream.connections.handshake import CENTER_INFO
 from mcpcenter.upstream.transports.streamable_http import SESSION_HEADER
 

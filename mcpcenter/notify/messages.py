@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from mcpcenter.models import Approval, Check, Delivery, User
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.reviewers import list_reviewers
-from mcpcenter.queries.messages import format_alert, format_approval_request
+from mcpcenter.queries.messages.notifications import format_alert, format_approval_request
 from mcpcenter.queries.policy_snapshot import snapshot
 
 MAX_NAME_LENGTH = 100

@@ -7,7 +7,7 @@ from mcpcenter.channels.registry import CHANNEL_KINDS
 from mcpcenter.models import Delivery
 from mcpcenter.notify.messages import build_message
 from mcpcenter.policy.masks.masker import Masker
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 
 MAX_MENTIONS = 20

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import msgspec
 
 from mcpcenter.policy.types import Json
-from mcpcenter.queries.messages import VERDICT_LABELS, format_decision, format_name_list
+from mcpcenter.queries.messages.decisions import VERDICT_LABELS, format_decision
+from mcpcenter.queries.messages.name_lists import format_name_list
 from mcpcenter.queries.policy.change_effects import ChangeEffect
 
 

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from mcpcenter import models
 from mcpcenter.policy import snapshot as policy
 from mcpcenter.policy.types import ToolKind, ToolState
-from mcpcenter.queries.messages import TOOL_STATE_LABELS
+from mcpcenter.queries.messages.tool_review import TOOL_STATE_LABELS
 
 
 def list_skill_problems(skill: models.Skill, snapshot: policy.Snapshot) -> list[str]:

@@ -10,7 +10,7 @@ from mcpcenter.api.serializers.base import NamedRowField, StrictSerializer, Tool
 from mcpcenter.models import Limit, Role, Rule, Server, User
 from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.policy.types import Json
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 from mcpcenter.queries.policy.explain import Explanation
 
 

@@ -11,7 +11,7 @@ from mcpcenter.models.servers import CONNECTION_FIELDS
 from mcpcenter.policy.credentials.connection_settings import CHOOSABLE_VERDICTS
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.permissions import Verb, has_permission
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 
 
 class ServerSerializer(RowSerializer):

@@ -14,7 +14,7 @@ from mcpcenter.policy.review.definition_changes import ABSENT, DefinitionChange,
 from mcpcenter.policy.tools.definition import Definition
 from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.queries.auth.permissions import Verb, has_permission
-from mcpcenter.queries.messages import format_cautions, format_suggestion
+from mcpcenter.queries.messages.tool_review import format_cautions, format_suggestion
 from mcpcenter.queries.servers.tool_review import is_turned_down
 
 

@@ -10,7 +10,7 @@ from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.models import CheckResult, Secret, Server
 from mcpcenter.policy.credentials import SECRET_REFERENCE
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.queries.servers.endpoints import build_endpoint
 
 

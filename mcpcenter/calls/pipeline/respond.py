@@ -10,7 +10,8 @@ from mcpcenter.models import Ticket
 from mcpcenter.models.deferred_calls import DeferredCall
 from mcpcenter.policy.decision import Reason, ReasonCode
 from mcpcenter.policy.types import Json, ReportedOutcome, ToolKind
-from mcpcenter.queries.messages import format_failure, format_hold_reason, format_reason, get_credentials_url
+from mcpcenter.queries.messages.decisions import format_hold_reason, format_reason, get_credentials_url
+from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 
 REFUSAL_KEY = "mcpcenter/refusal"

@@ -10,7 +10,7 @@ from mcpcenter.policy.decision import Reason, ReasonCode
 from mcpcenter.policy.listing.tool_lists import CONTINUE_TOOL
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.types import Grade, Json, ReportedOutcome
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 
 WITHHELD_KEY = "mcpcenter/withheld"
 

@@ -24,7 +24,7 @@ from mcpcenter.queries.audit_log.search_forms import CallSearchForm, EventSearch
 from mcpcenter.queries.audit_log.session_timeline import MAX_TIMELINE_CALLS, find_session, get_call_place, load_timeline
 from mcpcenter.queries.auth.permissions import Verb, has_permission
 from mcpcenter.queries.auth.visibility import select_visible
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 
 # These are the keys of an event that its page shows.
 EVENT_FIELD_LABELS = {

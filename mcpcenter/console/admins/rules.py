@@ -24,7 +24,7 @@ from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.policy.rules.registry import RULE_KINDS, collect_settings
 from mcpcenter.policy.rules.rule_kind import Setting
 from mcpcenter.queries.auth.permissions import Verb, require_permission
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 from mcpcenter.queries.policy.prefetching import prefetch_rule_tools
 
 FIELD_AND_WIDGET_BY_TYPE: dict[type, tuple[type[forms.Field], type[forms.Widget]]] = {

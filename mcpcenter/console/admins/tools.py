@@ -13,7 +13,7 @@ from mcpcenter.console.admin_base.model_admin import CenterAdmin
 from mcpcenter.console.display.template_filters import format_badge
 from mcpcenter.models import Tool
 from mcpcenter.queries.auth.permissions import Verb, can_set_field, has_permission
-from mcpcenter.queries.messages import format_suggestion
+from mcpcenter.queries.messages.tool_review import format_suggestion
 from mcpcenter.queries.servers.tool_review import is_turned_down
 
 

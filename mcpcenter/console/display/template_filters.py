@@ -10,14 +10,10 @@ from django.utils.safestring import SafeString, mark_safe
 from mcpcenter.models import Approval, Token
 from mcpcenter.models.base import GRADES
 from mcpcenter.policy.review.cautions import is_invisible
-from mcpcenter.queries.messages import (
-    OUTCOME_LABELS,
-    TOOL_STATE_LABELS,
-    VERDICT_LABELS,
-    format_approval_request,
-    format_name_list,
-    format_reason,
-)
+from mcpcenter.queries.messages.decisions import OUTCOME_LABELS, VERDICT_LABELS, format_reason
+from mcpcenter.queries.messages.name_lists import format_name_list
+from mcpcenter.queries.messages.notifications import format_approval_request
+from mcpcenter.queries.messages.tool_review import TOOL_STATE_LABELS
 
 BADGE_LABELS: dict[Any, Any] = {
     **dict(GRADES),

@@ -23,7 +23,7 @@ from mcpcenter.queries.approvals import (
 from mcpcenter.queries.auth.permissions import Verb, can_review_now, has_permission, require_permission
 from mcpcenter.queries.auth.reviewers import list_reviewers
 from mcpcenter.queries.auth.visibility import select_visible
-from mcpcenter.queries.messages import format_hold_reason
+from mcpcenter.queries.messages.decisions import format_hold_reason
 from mcpcenter.queries.policy_snapshot import snapshot
 
 

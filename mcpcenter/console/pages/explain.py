@@ -15,7 +15,7 @@ from mcpcenter.models import Rule, Tool, User
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.queries.auth.visibility import select_visible
-from mcpcenter.queries.messages import format_reason
+from mcpcenter.queries.messages.decisions import format_reason
 from mcpcenter.queries.policy.explain import explain_call
 from mcpcenter.queries.policy.tool_lookup import find_tool_by_either_name, list_visible_tools
 from mcpcenter.queries.policy_snapshot import snapshot

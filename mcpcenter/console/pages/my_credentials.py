@@ -27,7 +27,7 @@ from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.models import Server
 from mcpcenter.queries.auth.permissions import Verb, has_permission
 from mcpcenter.queries.credentials.member_credentials import list_required_credentials
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.queries.servers.endpoints import build_oauth_settings
 from mcpcenter.upstream.errors import UpstreamError
 from mcpcenter.upstream.networking import oauth

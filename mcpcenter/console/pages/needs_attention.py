@@ -22,7 +22,8 @@ from mcpcenter.queries.credentials.exposures import (
     select_own_open_exposures,
 )
 from mcpcenter.queries.credentials.member_credentials import list_required_credentials
-from mcpcenter.queries.messages import format_alert, format_approval_request, format_name_list
+from mcpcenter.queries.messages.name_lists import format_name_list
+from mcpcenter.queries.messages.notifications import format_alert, format_approval_request
 from mcpcenter.queries.policy_snapshot import snapshot
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 from mcpcenter.queries.servers import home_folders

@@ -23,7 +23,7 @@ from mcpcenter.policy.review.definition_changes import DefinitionChange, list_de
 from mcpcenter.policy.types import ToolKind
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.visibility import select_visible
-from mcpcenter.queries.messages import format_cautions, format_suggestion
+from mcpcenter.queries.messages.tool_review import format_cautions, format_suggestion
 from mcpcenter.queries.servers.tool_review import is_turned_down
 
 DECIDE_LATER = "later"  # It is chosen in place of a grade.

@@ -15,7 +15,7 @@ from mcpcenter.policyfile.diff import format_changes, format_effect
 from mcpcenter.policyfile.settled import find_settled
 from mcpcenter.policyfile.yaml_nodes import MAX_FILE_BYTES, Node, PolicyError, parse_policy
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.queries.servers.tool_review import TURNED_DOWN
 
 

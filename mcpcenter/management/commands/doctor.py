@@ -9,7 +9,7 @@ from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Server
 from mcpcenter.policyfile.yaml_nodes import suggest_name
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.queries.servers import home_folders
 from mcpcenter.queries.servers.health import list_step_results
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError

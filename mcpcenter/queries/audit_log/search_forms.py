@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from mcpcenter.models.base import GRADES
 from mcpcenter.queries.audit_log.stored_calls import MAX_POSITION
-from mcpcenter.queries.messages import OUTCOME_LABELS
+from mcpcenter.queries.messages.decisions import OUTCOME_LABELS
 
 
 def _build_text_field(label: Any) -> forms.CharField:

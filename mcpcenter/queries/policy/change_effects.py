@@ -17,7 +17,7 @@ from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.queries.audit_log.stored_calls import MAX_POSITION
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.visibility import select_visible
-from mcpcenter.queries.messages import format_decision
+from mcpcenter.queries.messages.decisions import format_decision
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
 
 REPLAY_DAYS = 30

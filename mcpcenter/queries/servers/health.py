@@ -9,7 +9,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils.timezone import now
 
 from mcpcenter.models import Health, Server
-from mcpcenter.queries.messages import STEP_LABELS, format_failure
+from mcpcenter.queries.messages.server_errors import STEP_LABELS, format_failure
 from mcpcenter.upstream.diagnosis_steps import DiagnosisStep, is_down, list_diagnosis_steps
 from mcpcenter.upstream.errors import ErrorCause
 

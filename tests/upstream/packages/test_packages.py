@@ -15,7 +15,7 @@ from django.core.management import CommandError, call_command
 from mcpcenter.actions.people import tokens
 from mcpcenter.models import Server, Token
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.queries.servers.health import find_servers_due_for_check
 from tests.support.center import apply_file
 from tests.support.hosts import get_text

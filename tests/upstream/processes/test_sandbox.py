@@ -3,7 +3,7 @@ import json
 import pytest
 from django.conf import settings
 
-from mcpcenter.queries.messages import format_failure
+from mcpcenter.queries.messages.server_errors import format_failure
 from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.support.hosts import get_text
 

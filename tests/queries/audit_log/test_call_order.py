@@ -12,7 +12,7 @@ from audit import retention
 from audit.verify import find_integrity_problems
 from mcpcenter.actions.audit_log import rollups
 from mcpcenter.models import Server, Session, User
-from mcpcenter.queries.audit_log import search, session_timeline
+from mcpcenter.queries.audit_log import search, search_index, session_timeline
 from tests.queries.audit_log.test_search import found
 from tests.support.call_log import CallLog, time_at
 from tests.support.center import apply_policy, list_events, make_browser, wait_for_event
@@ -23,7 +23,7 @@ from tests.support.waiting import wait_until
 def log(empty_center, monkeypatch):
     monkeypatch.setattr(rollups, "BLOCK_EVENTS", 4)
     monkeypatch.setattr(rollups, "EVENTS_PER_BATCH", 3)
-    monkeypatch.setattr(search, "UNINDEXED_BATCH_EVENTS", 5)
+    monkeypatch.setattr(search_index, "UNINDEXED_BATCH_EVENTS", 5)
     apply_policy({"users": {"dev": {}, "admin": {"admin": True}}})
     return CallLog(member_id=User.objects.get(username="dev").pk)
 

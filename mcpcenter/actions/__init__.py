@@ -1,1 +1,1 @@
-"""Every change, as a function that takes the actor and writes its event in the same transaction."""
+"""This package holds every change, each as a function that takes the actor and logs itself in the same transaction."""

@@ -1,4 +1,4 @@
-"""Asking for a role or a tool for a limited time."""
+"""This module handles members' requests for a role or a tool for a limited time."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -26,6 +26,7 @@ TIME_TO_DECIDE = timedelta(days=3)
 
 
 def request_access(wanted: Role | Tool, hours: int, reason: str, *, by: Actor) -> Approval:
+    """Create the actor's request, which waits for its approvers."""
     require_permission(by, Verb.ASK, Approval)
     assert by.member
     if not reason.strip():
@@ -34,26 +35,31 @@ def request_access(wanted: Role | Tool, hours: int, reason: str, *, by: Actor) -
         name=str(wanted), requester=by.member, hours=hours, note=reason, decide_by=now() + TIME_TO_DECIDE
     )
     if isinstance(wanted, Role):
-        approval.kind, approval.role = Approval.Kind.ROLE, wanted
+        approval.kind = Approval.Kind.ROLE
+        approval.role = wanted
     else:
-        approval.kind, approval.tool, approval.grade = Approval.Kind.TOOL, wanted, wanted.grade
+        approval.kind = Approval.Kind.TOOL
+        approval.tool = wanted
+        approval.grade = wanted.grade
+    snapshot.get_snapshot()  # A full load is slow. Under the lock, only what changes from here on is read.
     with log_transaction():
         approval.full_clean()
-        _check_askable(approval)
+        _validate_request(approval)
         approval.save()
         record_change("added", approval, None, approval.get_recorded_state(), by=by, ticket=approval.pk)
     return approval
 
 
-def _check_askable(approval: Approval) -> None:
-    policy, member = snapshot.get_snapshot(), approval.requester
+def _validate_request(approval: Approval) -> None:
+    """Refuse a request that is needless, repeats a pending one, or could never be approved."""
+    policy = snapshot.get_snapshot()
+    member = approval.requester
     if code := find_stop_reason(policy, policy.members[member.pk]):
         raise ValidationError(format_reason(code))
-    if (
-        approval.tool_id
-        and not build_catalogue_entry(policy, member.pk, policy.tools_by_id[approval.tool_id]).can_be_asked_for
-    ):
-        raise ValidationError(_("You have this tool already, or it cannot be granted to you."))
+    if approval.tool_id:
+        entry = build_catalogue_entry(policy, member.pk, policy.tools_by_id[approval.tool_id])
+        if not entry.can_be_asked_for:
+            raise ValidationError(_("You have this tool already, or it cannot be granted to you."))
     if member.memberships.filter(role=approval.role_id, expires_at=None).exists():
         raise ValidationError(_("You have this role already."))
     if member.requests.filter(state=Approval.State.PENDING, kind=approval.kind, name=approval.name).exists():
@@ -67,21 +73,26 @@ def _check_askable(approval: Approval) -> None:
 
 
 def grant_access(approval: Approval, *, by: Actor) -> None:
-    """The center makes the grant, in the name of an approver who could make none."""
-    by, member, until = replace(by, interface=Interface.CENTER), approval.requester, now() + approval.access_duration
+    """Give the requester what was approved. The center does it in the name of the approver, who may not grant."""
+    by = replace(by, interface=Interface.CENTER)
+    member = approval.requester
+    expires_at = now() + approval.access_duration
     if tool := approval.tool:
         # Up to the grade that was asked for, so that a tool graded higher since is not included.
-        grant = Grant(member=member, server=tool.server, tools=[tool.name], up_to=approval.grade, expires_at=until)
+        grant = Grant(member=member, server=tool.server, tools=[tool.name], up_to=approval.grade, expires_at=expires_at)
         grant.readings = {"tools": {tool.name: OWN_NAME}}  # It may also be another tool's name for hosts.
         write_row(grant, by=by)
     elif role := approval.role:
-        held = member.memberships.filter(role=role).first() or Membership(role=role, member=member, expires_at=until)
-        held.expires_at = held.expires_at and max(held.expires_at, until)
-        write_row(held, by=by)
+        membership = member.memberships.filter(role=role).first()
+        if membership is None:
+            membership = Membership(role=role, member=member, expires_at=expires_at)
+        elif membership.expires_at:
+            membership.expires_at = max(membership.expires_at, expires_at)
+        write_row(membership, by=by)
 
 
 def remove_expired_access() -> None:
-    """They count for nothing from the moment they expire. This tidies up, and tells connected hosts."""
+    """Delete expired grants and memberships. They have no effect already, but deleting them tells connected hosts."""
     for model in (Grant, Membership):
         expired = model.objects.filter(expires_at__lte=now())
         if expired.exists():

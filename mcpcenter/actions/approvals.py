@@ -1,4 +1,4 @@
-"""Approving, rejecting and withdrawing."""
+"""This module approves, rejects, withdraws and expires requests for approval."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,23 +26,22 @@ PENDING_OR_READY = Q(state=Approval.State.PENDING) | Q(ticket__state=Ticket.Stat
 
 
 def get_relayed_approver(username: str, *, by: Actor) -> Actor:
-    """The approver whose verdict a company's own approval system relays."""
+    """Return the actor for an approver whose review a company's own approval system relays."""
     require_permission(by, Verb.RELAY, Approval)
-    if (approver := User.objects.filter(username=username).first()) is None:
+    approver = User.objects.filter(username=username).first()
+    if approver is None:
         raise ValidationError({"approver": _("There is no such user.")})
     return replace(by, user=approver, via=str(by.user))
 
 
 def approve(approval: Approval, reason: str = "", *, by: Actor) -> None:
+    """Add the actor's approval. If it is the last one needed, grant the access or let the held call run."""
+    snapshot.get_snapshot()  # A full load is slow. Under the lock, only what changes from here on is read.
     with log_transaction() as log:
-        _review(approval, True, reason, by)
-        log.tickets_changed |= bool(Ticket.objects.filter(pk=approval.pk).update(verdicts=F("verdicts") + 1))
-        policy, reviews = snapshot.get_snapshot(), approval.reviews.select_related("reviewer")
-        # Someone who has lost the right to approve since no longer counts.
-        if (
-            sum(is_eligible_reviewer(review.reviewer, approval, policy) for review in reviews if review.reviewer)
-            < approval.needed
-        ):
+        _add_review(approval, reason, approves=True, by=by)
+        if Ticket.objects.filter(pk=approval.pk).update(verdicts=F("verdicts") + 1):
+            log.tickets_changed = True
+        if _count_valid_reviews(approval) < approval.needed:
             return
         with recorded_change("approved", approval, by=by, ticket=approval.pk):
             approval.state = Approval.State.APPROVED
@@ -52,15 +51,22 @@ def approve(approval: Approval, reason: str = "", *, by: Actor) -> None:
             tickets.approve(approval.pk, approval.time_to_run)
 
 
+def _count_valid_reviews(approval: Approval) -> int:
+    """Count the reviews of those who still have the right to approve."""
+    policy = snapshot.get_snapshot()
+    reviews = approval.reviews.select_related("reviewer")
+    return sum(is_eligible_reviewer(review.reviewer, approval, policy) for review in reviews if review.reviewer)
+
+
 def reject(approval: Approval, reason: str, *, by: Actor) -> None:
     with log_transaction():
-        _review(approval, False, reason, by)
-        _end(approval, ReasonCode.REJECTED, {"by": str(by.user), "why": reason or "-"}, by=by)
+        _add_review(approval, reason, approves=False, by=by)
+        _end_approval(approval, ReasonCode.REJECTED, {"by": str(by.user), "why": reason or "-"}, by=by)
     approval.refresh_from_db()
 
 
 def reject_all(approvals: Iterable[Approval], reason: str, *, by: Actor) -> list[Approval]:
-    """Returns those rejected. One that was settled meanwhile, or is not this actor's to review, is left as it is."""
+    """Reject the requests that are still pending and that the actor may review, and return those."""
     rejected = []
     for approval in approvals:
         with suppress(Conflict, PermissionDenied):
@@ -72,12 +78,13 @@ def reject_all(approvals: Iterable[Approval], reason: str, *, by: Actor) -> list
 def withdraw(approval: Approval, *, by: Actor) -> None:
     with log_transaction():
         require_permission(by, Verb.WITHDRAW, approval)
-        _check_unended(approval)
-        _end(approval, ReasonCode.WITHDRAWN, by=by)
+        _require_pending_or_ready(approval)
+        _end_approval(approval, ReasonCode.WITHDRAWN, by=by)
     approval.refresh_from_db()
 
 
 def set_note(approval: Approval, note: str, *, by: Actor) -> None:
+    """Replace the requester's note to the approvers."""
     with recorded_change("noted", approval, by=by, ticket=approval.pk):
         require_permission(by, Verb.AMEND, approval)
         if not approval.is_open:
@@ -87,46 +94,50 @@ def set_note(approval: Approval, note: str, *, by: Actor) -> None:
 
 
 def set_run_when_approved(approval: Approval, wanted: bool, *, by: Actor) -> None:
+    """Set whether the center runs the held call once it is approved, without waiting for the host to repeat it."""
     with log_transaction() as log:
         require_permission(by, Verb.RUN, approval)
-        _check_unended(approval)
+        _require_pending_or_ready(approval)
         Ticket.objects.filter(pk=approval.pk).update(unattended=wanted)
         log.tickets_changed = True
-        record_event("approval.run_when_approved", by=by, **_about(approval), wanted=wanted)
+        record_event("approval.run_when_approved", by=by, **_build_event_fields(approval), wanted=wanted)
 
 
 def end_approvals(approvals: QuerySet[Approval], code: ReasonCode, details: Json | None = None, *, by: Actor) -> None:
-    """Those that are pending, and approved calls that have not run."""
+    """End those of the requests that are pending, or whose approved call has not run."""
     for approval in approvals.filter(PENDING_OR_READY).select_related("ticket"):
-        _end(approval, code, details, by=by)
+        _end_approval(approval, code, details, by=by)
 
 
 def expire_approvals() -> None:
+    """End the held calls and the requests for access whose time is up."""
     tickets.expire(Ticket.objects.all())
     end_approvals(Approval.objects.filter(ticket=None, decide_by__lte=now()), ReasonCode.EXPIRED, by=CENTER_ACTOR)
 
 
-def _end(approval: Approval, code: ReasonCode, details: Json | None = None, *, by: Actor) -> None:
+def _end_approval(approval: Approval, code: ReasonCode, details: Json | None = None, *, by: Actor) -> None:
     if approval.ticket:
         tickets.refuse(approval.ticket, code, details, by=by)
     else:
         tickets.end_approval(approval.pk, code, by=by)
 
 
-def _check_unended(approval: Approval) -> None:
+def _require_pending_or_ready(approval: Approval) -> None:
     if not Approval.objects.filter(PENDING_OR_READY, pk=approval.pk).exists():
         raise Conflict(_("This request has run or ended already."))
 
 
-def _about(approval: Approval) -> Json:
+def _build_event_fields(approval: Approval) -> Json:
     return build_subject_fields(approval) | {"ticket": approval.pk}
 
 
-def _review(approval: Approval, approves: bool, reason: str, by: Actor) -> None:
+def _add_review(approval: Approval, reason: str, *, approves: bool, by: Actor) -> None:
+    """Store and log the actor's review, if they may give one."""
     approval.refresh_from_db()
     if by.user == approval.requester and not has_permission(by, Verb.REVIEW, approval):
-        in_browser = _("You can confirm your own request only in a signed-in browser.")
-        raise PermissionDenied(in_browser if approval.requester_confirms else _("You cannot review your own request."))
+        if approval.requester_confirms:
+            raise PermissionDenied(_("You can confirm your own request only in a signed-in browser."))
+        raise PermissionDenied(_("You cannot review your own request."))
     require_permission(by, Verb.REVIEW, approval)
     if not approval.is_open:
         raise Conflict(_("This request is no longer pending."))
@@ -137,4 +148,4 @@ def _review(approval: Approval, approves: bool, reason: str, by: Actor) -> None:
     )
     review.full_clean()
     review.save()
-    record_event("approval.reviewed", by=by, **_about(approval), approves=approves, note=reason)
+    record_event("approval.reviewed", by=by, **_build_event_fields(approval), approves=approves, note=reason)

@@ -1,4 +1,4 @@
-"""Making a change only to see its effect."""
+"""This module makes a change only to see its effect. A dry run is the real change, rolled back."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,11 +13,11 @@ T = TypeVar("T")
 
 
 class _RollBack(Exception):
-    pass
+    """Raising this ends a dry run's transaction without committing it."""
 
 
 def run_and_roll_back(change: Callable[[], T]) -> T:
-    """A trial is the real change, undone.
+    """Make the change, undo it, and return its result.
 
     Only the database is rolled back. A change that is then made for real must read its rows itself, each time.
     """
@@ -28,6 +28,12 @@ def run_and_roll_back(change: Callable[[], T]) -> T:
 
 
 def preview_change(change: Callable[[], object], *, by: Actor) -> ChangeEffect:
+    """Return who would gain or lose access by the change, and which recorded calls it would decide differently."""
+
+    def load_changed_policy() -> snapshot.CenterSnapshot:
+        change()
+        return snapshot.get_snapshot()
+
     before = snapshot.get_snapshot()
-    _, after = run_and_roll_back(lambda: (change(), snapshot.get_snapshot()))
-    return compute_change_effect(before, after, by)  # Slow, so after the head is let go.
+    after = run_and_roll_back(load_changed_policy)
+    return compute_change_effect(before, after, by)  # This is slow, so it runs after the lock is released.

@@ -1,7 +1,8 @@
-"""Writing one row: authorise, compare with what is stored, validate, write and record."""
+"""This module writes rows: it checks the actor's permission, validates, saves what differs, and logs the change."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import IntegrityError
@@ -10,9 +11,12 @@ from django.utils.translation import gettext as _
 from audit.log import log_transaction
 from mcpcenter.actions.changes import list_changed_fields, record_change
 from mcpcenter.models import AuditedModel
-from mcpcenter.models.base import validate_field_shapes
+from mcpcenter.models.base import format_edit_conflict, validate_field_shapes
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, can_set_field, require_permission
+
+R = TypeVar("R", bound=AuditedModel)
+ErrorContext = Callable[[], AbstractContextManager[None]]
 
 
 class Conflict(ValidationError):
@@ -20,26 +24,28 @@ class Conflict(ValidationError):
 
 
 def write_row(row: AuditedModel, *, by: Actor) -> list[str]:
-    """Returns the names of the fields that changed."""
+    """Add or change one row without running its edit hooks. Return the names of the fields that changed."""
     try:
-        return _write(row, by)
-    except IntegrityError:  # The database has found it. Asking beforehand would cost most of every write.
+        return _write_row(row, by)
+    except IntegrityError:
+        # This names the broken constraint. Checking beforehand would take most of the time of every write.
         row.validate_unique()
         row.validate_constraints()
         raise
 
 
-def _write(row: AuditedModel, by: Actor) -> list[str]:
+def _write_row(row: AuditedModel, by: Actor) -> list[str]:
     with log_transaction() as log:
-        stored = None if row._state.adding else _stored(row)
+        stored = None if row._state.adding else load_same_revision(row)
         require_permission(by, Verb.CHANGE if stored else Verb.ADD, stored or row)
         _validate(row)
-        before, after = (stored.get_recorded_state() if stored else None), row.get_recorded_state()
+        before = stored.get_recorded_state() if stored else None
+        after = row.get_recorded_state()
         changed = list_changed_fields(before or {}, after)
         if stored is None:
             row.save()
         elif changed:
-            _check_editable(stored, changed, by)
+            _require_editable(stored, changed, by)
             if stored.policy_part != row.policy_part:  # It has moved, as a grant to another role.
                 log.changed_parts.add(stored.policy_part)
             row.revision += 1
@@ -50,22 +56,35 @@ def _write(row: AuditedModel, by: Actor) -> list[str]:
         return changed
 
 
-def add_rows(rows: Sequence[tuple[AuditedModel, Callable[[], AbstractContextManager[None]]]], *, by: Actor) -> None:
-    """New rows of one table, each validated in its context. They refer to rows read in this recording."""
-    for row, context in rows:
-        with context():
-            require_permission(by, Verb.ADD, row)
-            _validate(row, [field.name for field in row._meta.fields if field.is_relation])
+def add_rows(rows: Sequence[tuple[AuditedModel, ErrorContext]], *, by: Actor) -> None:
+    """Add rows to one table with one statement. An error about a row is raised inside the context that comes with it.
+
+    Foreign keys are not validated, so the caller must know under the log's lock that their targets exist.
+    """
     if not rows:
         return
+    model = type(rows[0][0])
+    foreign_keys = [field.name for field in model._meta.fields if field.is_relation]
+    for row, error_context in rows:
+        with error_context():
+            require_permission(by, Verb.ADD, row)
+            _validate(row, exclude=foreign_keys)
     try:
         with log_transaction():
-            for row in type(rows[0][0])._default_manager.bulk_create(row for row, _context in rows):
+            for row in model._default_manager.bulk_create(row for row, _context in rows):
                 record_change("added", row, None, row.get_recorded_state(), by=by)
-    except IntegrityError:  # One by one, to find which it is.
-        for row, context in rows:
-            with context():
+    except IntegrityError:  # Add them one by one, to find which row breaks a constraint.
+        for row, error_context in rows:
+            with error_context():
                 write_row(row, by=by)
+
+
+def load_same_revision(row: R) -> R:
+    """Return the stored version of a row. Raise Conflict if it was changed or deleted since `row` was read."""
+    stored = type(row)._default_manager.filter(pk=row.pk).first()
+    if stored is None or stored.revision != row.revision:
+        raise Conflict(format_edit_conflict(row))
+    return stored
 
 
 def _validate(row: AuditedModel, exclude: Collection[str] = ()) -> None:
@@ -73,14 +92,7 @@ def _validate(row: AuditedModel, exclude: Collection[str] = ()) -> None:
     row.full_clean(exclude, validate_unique=False, validate_constraints=False)
 
 
-def _stored(row: AuditedModel) -> AuditedModel:
-    stored = type(row)._default_manager.filter(pk=row.pk).first()
-    if stored is None or stored.revision != row.revision:
-        raise Conflict(_("Someone else changed %(name)s meanwhile. Look at it again before you save.") % {"name": row})
-    return stored
-
-
-def _check_editable(stored: AuditedModel, changed: list[str], by: Actor) -> None:
+def _require_editable(stored: AuditedModel, changed: list[str], by: Actor) -> None:
     for field in changed:
         if field in stored.fixed:
             raise ValidationError({field: _("This cannot be changed.")})

@@ -17,8 +17,8 @@ from mcpcenter.actions.servers.member_files import migrate_token_homes
 from mcpcenter.management.progress import show_elapsed_time
 from mcpcenter.management.public_url import load_public_url
 from mcpcenter.models import User
+from mcpcenter.models.name_errors import suggest_name
 from mcpcenter.models.secrets import MAX_SECRET_LENGTH
-from mcpcenter.policyfile.yaml_nodes import suggest_name
 
 
 class CenterCommand(BaseCommand):

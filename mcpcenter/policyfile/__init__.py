@@ -1,1 +1,1 @@
-"""The policy as YAML, in and out."""
+"""This package applies a YAML policy file to the center, and exports the center's policy as one."""

@@ -1,69 +1,43 @@
-"""Making the center match a policy file: all of it, or nothing."""
+"""This module makes the center match a policy file, completely or not at all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
 
 from audit.log import log_transaction
-from mcpcenter.actions.servers.name_confirmation import confirm_all_names
-from mcpcenter.actions.servers.tool_review import confirm_all_grades
-from mcpcenter.models import Server, Skill
+from mcpcenter.models import Server
 from mcpcenter.policy.types import Catalog, Json
-from mcpcenter.policyfile.matcher import Matcher
-from mcpcenter.policyfile.sections.grades import list_unmatched_grades
-from mcpcenter.policyfile.settled import Settled
+from mcpcenter.policyfile.plan import Plan, make_plan
+from mcpcenter.policyfile.writes import Writer
 from mcpcenter.policyfile.yaml_nodes import Node
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.policy.name_flags import collect_flags, iter_rows_naming_tools
-from mcpcenter.queries.policy_snapshot import snapshot
-from mcpcenter.queries.skills import list_skill_problems
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
 class ApplyResult:
-    changes: list[Json]  # The events that were, or would be, recorded.
+    """The result holds the events that were recorded, and the servers whose tools must be discovered next."""
+
+    changes: list[Json]
     to_discover: list[Server]
 
 
-def apply(
-    root: Node,
-    *,
-    by: Actor,
-    prune: bool = False,
-    confirm_names: bool = False,
-    catalogs: Mapping[str, Catalog] = {},
-    settled: Settled | None = None,
-) -> ApplyResult:
-    """`catalogs` has what some servers were just found to offer, against which their rules are checked."""
+def apply(root: Node, *, by: Actor, prune: bool = False, confirm_names: bool = False) -> ApplyResult:
+    """Plan a policy file, and apply the plan."""
+    return apply_plan(make_plan(root, prune=prune, confirm_names=confirm_names), by=by)
+
+
+def apply_plan(plan: Plan, *, by: Actor, catalogs: Mapping[str, Catalog] | None = None) -> ApplyResult:
+    """Make a plan's writes in one transaction. A plan can be applied again after a dry run of it.
+
+    `catalogs` holds what some servers were just found to offer, against which their rules are checked.
+    """
+    if not plan.steps and plan.is_current():
+        return ApplyResult([], [])
+    writer = Writer(by, catalogs or {})
     with log_transaction() as log:
-        skipped = (
-            settled.steps if settled and settled.policy_version == log.start_position.policy_version else frozenset()
-        )
-        earlier, matcher = len(log.entries), Matcher(by, prune, catalogs, skipped, confirm_names)
-        matcher.match(root)
-        if confirm_names:
-            confirm_all_grades(by=by)
-            confirm_all_names(by=by)
-    return ApplyResult([msgspec.json.decode(entry.text) for entry in log.entries[earlier:]], matcher.to_discover)
-
-
-def list_warnings(root: Node) -> Iterator[str]:
-    """Yield a line for each name that has no effect, among the center's rows and the file's grades."""
-    for row, flag in collect_flags(iter_rows_naming_tools()):
-        advice = " Confirm it on the home page, or with `apply --confirm-names`." if flag.can_be_confirmed else ""
-        yield f"The {row.audit_name} `{row}` is flagged. {flag.text}{advice}"
-    policy = snapshot.get_snapshot()
-    discovered = {server.slug: server for server in Server.objects.exclude(first_discovered_at=None)}
-    undiscovered = policy.servers_by_slug.keys() - discovered.keys()
-    for skill in Skill.objects.all():
-        if skill.servers.isdisjoint(undiscovered):
-            yield from (f"The skill `{skill}` is flagged. {flaw}" for flaw in list_skill_problems(skill, policy))
-    for slug, node in root.section("servers").items():
-        for text in list_unmatched_grades(discovered[slug], node.entries()) if slug in discovered else ():
-            yield f"A grade of `{slug}` is flagged. {text}"
-
-
-def has_rules(root: Node) -> bool:
-    servers = root.entries().get("servers")
-    return servers is not None and any("rules" in server.entries() for server in servers.entries().values())
+        earlier_count = len(log.entries)
+        for write in plan.iter_writes():
+            writer.execute(write)
+    changes = [msgspec.json.decode(entry.text) for entry in log.entries[earlier_count:]]
+    return ApplyResult(changes, writer.to_discover)

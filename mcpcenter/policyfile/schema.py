@@ -1,8 +1,8 @@
-"""The keys that stand for a table's own fields. Reading and writing both go by these."""
+"""This module maps the keys of a policy file to the fields of each table, for both reading and exporting."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from django.db import models
 
@@ -17,9 +17,11 @@ GRADES = [grade.value for grade in Grade]
 
 @dataclass(frozen=True, slots=True)
 class Key:
+    """A key says how its value is read, and which field it fills."""
+
     read: Callable[[Node], Any]
-    field: str = ""  # When it differs from the key.
-    sticky: bool = False  # Left as it is when the file is silent, so that no file undoes a stop unasked.
+    field: str = ""  # Only when it differs from the key.
+    sticky: bool = False  # A file that leaves it out does not reset it, so that no file undoes a stop unasked.
 
 
 USER = {
@@ -57,13 +59,22 @@ PROVIDER = {
     "groups": Key(Node.pairs),
     **dict.fromkeys(("groups_invite", "link_by_email"), Key(Node.boolean)),
 }
-TOOL = {"description": Key(Node.text), "max_result_chars": Key(Node.integer), "run_when_approved": Key(Node.boolean)}
-TOOL["secret_arguments"] = Key(Node.one_or_more)
-TERMS = {key: Key(Node.integer) for key in ("approvals", "minutes_to_decide", "minutes_to_run")}
-TERMS["requester_confirms"] = Key(Node.boolean)
+TOOL = {
+    "description": Key(Node.text),
+    "max_result_chars": Key(Node.integer),
+    "run_when_approved": Key(Node.boolean),
+    "secret_arguments": Key(Node.one_or_more),
+}
+TERMS = {
+    **dict.fromkeys(("approvals", "minutes_to_decide", "minutes_to_run"), Key(Node.integer)),
+    "requester_confirms": Key(Node.boolean),
+}
 CENTER = {"max_pending": Key(Node.integer), "stopped": Key(Node.boolean, sticky=True)}
-CHANNEL = {key: Key(Node.text) for key in ("kind", "url", "key", "proxy", "language")} | {"roles": Key(Node.texts)}
-CHANNEL |= {key: Key(Node.boolean) for key in ("alerts", "checkpoints")}
+CHANNEL = {
+    **dict.fromkeys(("kind", "url", "key", "proxy", "language"), Key(Node.text)),
+    "roles": Key(Node.texts),
+    **dict.fromkeys(("alerts", "checkpoints"), Key(Node.boolean)),
+}
 RULE = {
     "tool": Key(Node.one_or_more, "tools"),
     "argument": Key(Node.text),
@@ -81,30 +92,37 @@ LIMIT = {
 ROLE = {"description": Key(Node.text), "search": Key(Node.boolean), "pinned": Key(Node.texts)}
 GRANT = {
     "up_to": Key(lambda node: node.choice(GRADES)),
-    **{section: Key(Node.texts) for section in GRANT_SECTIONS},
+    **dict.fromkeys(GRANT_SECTIONS, Key(Node.texts)),
     "deny": Key(Node.boolean),
     "approvals": Key(Node.integer),
 }
 APPROVER = {"tools": Key(Node.texts)}
 
 
-def _default(row: models.Model, field: str) -> Any:
-    return next(column for column in row._meta.fields if column.name == field).get_default()
-
-
 def fill_row(row: models.Model, keys: Mapping[str, Key], given: Mapping[str, Node]) -> None:
+    """Set the row's fields from the given keys, and reset the others to their defaults unless they are sticky."""
     for name, key in keys.items():
+        field = key.field or name
         if name in given:
-            setattr(row, key.field or name, key.read(given[name]))
+            setattr(row, field, key.read(given[name]))
         elif not key.sticky:
-            setattr(row, key.field or name, _default(row, key.field or name))
+            setattr(row, field, _get_default(row, field))
 
 
 def export_row(row: models.Model, keys: Mapping[str, Key]) -> dict[str, Any]:
-    """Only what differs from the default."""
-    values = {name: (getattr(row, key.field or name), key.field or name) for name, key in keys.items()}
-    return {
-        name: str(value) if isinstance(value, str) else value
-        for name, (value, field) in values.items()
-        if value != _default(row, field)
-    }
+    """Return the row's values by key, without those that equal the default."""
+    exported = {}
+    for name, key in keys.items():
+        field = key.field or name
+        value = getattr(row, field)
+        if value != _get_default(row, field):
+            exported[name] = str(value) if isinstance(value, str) else value  # YAML cannot dump an enum's member.
+    return exported
+
+
+def drop_empty(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value}
+
+
+def _get_default(row: models.Model, field: str) -> Any:
+    return cast("models.Field[Any, Any]", row._meta.get_field(field)).get_default()

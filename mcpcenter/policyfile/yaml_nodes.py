@@ -1,9 +1,10 @@
-"""Reading YAML so that every complaint has its line."""
+"""This module reads YAML into nodes that know their line, so that every error can name it."""
 
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -13,25 +14,31 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from mcpcenter.models.name_errors import suggest_name as suggest_name
+from mcpcenter.models.name_errors import suggest_name
 
 MAX_FILE_BYTES = 16 << 20
-MAX_VALUES, MAX_DEPTH = 10_000, 32
-FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+MAX_VALUES = 10_000
+MAX_DEPTH = 32
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class PolicyError(Exception):
+    """A policy file cannot be applied because of what stands on one of its lines."""
+
     def __init__(self, line: int, text: str) -> None:
         super().__init__(_("line %(line)d: %(text)s") % {"line": line, "text": text})
 
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A value, read as whatever its place calls for: the user name 007 stays 007."""
+    """A node is a YAML value that is read as the type that its place calls for, so the user name 007 stays 007.
+
+    Each reading method raises PolicyError if the value is of another type.
+    """
 
     yaml: object
     line: int
-    label: str
+    label: str  # The keys that lead to it, such as `servers.orders.url`.
 
     def build_error(self, text: str) -> PolicyError:
         return PolicyError(self.line, f"{self.label}: {text}".strip(" :"))
@@ -49,29 +56,35 @@ class Node:
         return isinstance(self.yaml, ScalarNode)
 
     def section(self, key: str) -> dict[str, "Node"]:
-        return found.entries() if (found := self.entries().get(key)) else {}
+        """Return the entries of the mapping under this key, or none if the key is absent."""
+        node = self.entries().get(key)
+        return node.entries() if node else {}
 
     def value(self) -> Any:
-        """As JSON, for a place that has no form of its own."""
-        room = iter(range(MAX_VALUES))  # An alias may stand for much, or for itself.
+        """Return the value as JSON data, for a place that may hold any type."""
+        counter = count(1)
 
         def read(node: Node, depth: int) -> Any:
-            if next(room, None) is None or depth > MAX_DEPTH:
+            if next(counter) > MAX_VALUES or depth > MAX_DEPTH:  # An alias may stand for much, or for itself.
                 raise self.build_error(_("the file is nested too deeply."))
             if node.is_mapping:
-                return {key: read(each, depth + 1) for key, each in node.entries().items()}
+                return {key: read(child, depth + 1) for key, child in node.entries().items()}
             if not node.is_scalar:
-                return [read(each, depth + 1) for each in node.items()]
-            kind = str(getattr(node.yaml, "tag", "")).rpartition(":")[2]
-            return (
-                None
-                if node.is_empty
-                else {"int": node.number, "float": node.number, "bool": node.boolean}.get(kind, node.text)()
-            )
+                return [read(child, depth + 1) for child in node.items()]
+            return node._read_by_tag()
 
         return read(self, 0)
 
+    def _read_by_tag(self) -> object:
+        if self.is_empty:
+            return None
+        tag = str(getattr(self.yaml, "tag", "")).rpartition(":")[2]
+        if tag in ("int", "float"):
+            return self.number()
+        return self.boolean() if tag == "bool" else self.text()
+
     def entries(self) -> dict[str, "Node"]:
+        """Return a mapping's values by key, including those that it merges in with `<<`."""
         if self.is_empty:
             return {}
         if not isinstance(self.yaml, MappingNode):
@@ -85,22 +98,24 @@ class Node:
             if name in own:
                 raise node.build_error(_("this key already stands on line %(line)d.") % {"line": own[name].line})
             if name == "<<":
-                for source in [node] if node.is_mapping else node.items():
+                sources = [node] if node.is_mapping else node.items()
+                for source in sources:
                     merged = source.entries() | merged
             else:
                 own[name] = node
         return merged | own
 
     def fields(self, known: Collection[str]) -> dict[str, "Node"]:
+        """Return a mapping's values by key, and refuse any key that is not known."""
         entries = self.entries()
         for name, node in entries.items():
             if name not in known:
-                raise node.build_error(
-                    _('there is no key "%(name)s" here.') % {"name": name} + " " + suggest_name(name, known)
-                )
+                text = _('there is no key "%(name)s" here.') % {"name": name}
+                raise node.build_error(f"{text} {suggest_name(name, known)}")
         return entries
 
     def items(self) -> list["Node"]:
+        """Return the items of a list."""
         if self.is_empty:
             return []
         if not isinstance(self.yaml, SequenceNode):
@@ -116,7 +131,8 @@ class Node:
         return [item.text() for item in self.items()]
 
     def one_or_more(self) -> list[str]:
-        return [self.text()] if isinstance(self.yaml, ScalarNode) else self.texts()
+        """Return a list of texts, for which a single text may stand."""
+        return [self.text()] if self.is_scalar else self.texts()
 
     def number(self) -> float:
         try:
@@ -125,18 +141,21 @@ class Node:
             raise self.build_error(_("expected a number.")) from None
 
     def pairs(self) -> dict[str, str]:
+        """Return a mapping whose values are texts."""
         return {name: node.text() for name, node in self.entries().items()}
 
     def command(self) -> list[str]:
+        """Return a command's words, which are written as a list or as one line that is split as a shell would."""
         try:
-            return shlex.split(self.text()) if isinstance(self.yaml, ScalarNode) else self.texts()
+            return shlex.split(self.text()) if self.is_scalar else self.texts()
         except ValueError as error:
             raise self.build_error(str(error)) from None
 
     def boolean(self) -> bool:
-        if self.text().lower() not in FLAGS:
+        text = self.text().lower()
+        if text not in BOOLEANS:
             raise self.build_error(_("expected true or false."))
-        return FLAGS[self.text().lower()]
+        return BOOLEANS[text]
 
     def integer(self) -> int:
         try:
@@ -145,29 +164,39 @@ class Node:
             raise self.build_error(_("expected a whole number.")) from None
 
     def choice(self, known: Collection[str]) -> str:
-        if (name := self.text()) not in known:
-            raise self.build_error(_('"%(name)s" does not exist.') % {"name": name} + " " + suggest_name(name, known))
+        """Return a text that must be one of those known."""
+        name = self.text()
+        if name not in known:
+            text = _('"%(name)s" does not exist.') % {"name": name}
+            raise self.build_error(f"{text} {suggest_name(name, known)}")
         return name
 
     @contextmanager
     def locate_errors(self) -> Iterator[None]:
-        """What a table refuses is reported at this node, or at the key of the field concerned."""
+        """Turn a ValidationError in the block into a PolicyError at this node, or at the key of the field concerned."""
         try:
             yield
         except ValidationError as error:
             field, messages = next(iter(error.update_error_dict({}).items()))
-            at_fault = self.entries().get(field, self) if self.is_mapping and field != NON_FIELD_ERRORS else self
-            raise at_fault.build_error(" ".join(ValidationError(messages).messages)) from None
+            node = self.entries().get(field, self) if self.is_mapping and field != NON_FIELD_ERRORS else self
+            raise node.build_error(" ".join(ValidationError(messages).messages)) from None
+
+
+def list_items(node: Node | None) -> list[Node]:
+    """Return the items of a list that the file may have left out."""
+    return node.items() if node else []
 
 
 def parse_policy(content: bytes) -> Node:
+    """Return the root node of a policy file. Raise PolicyError if it is too large or is not YAML."""
     if len(content) > MAX_FILE_BYTES:
         raise PolicyError(1, _("the file is over the limit of %(size)d MiB.") % {"size": MAX_FILE_BYTES >> 20})
     try:
         return Node(YAML(typ="safe", pure=True).compose(content), 1, "")
     except MarkedYAMLError as error:
         lines = [mark.line + 1 for mark in (error.problem_mark, error.context_mark) if mark]
-        cause = ", ".join(filter(None, [error.context and f"{error.context} (line {lines[-1]})", error.problem]))
+        context = error.context and f"{error.context} (line {lines[-1]})"
+        cause = ", ".join(filter(None, [context, error.problem]))
         fix = _("Indent with spaces, close every bracket and quote, and put a value that begins with * in quotes.")
         raise PolicyError(lines[0], f"{cause}. {fix}") from None
     except ReaderError as error:

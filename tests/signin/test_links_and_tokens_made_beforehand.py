@@ -4,8 +4,7 @@ import pytest
 
 from mcpcenter.actions import edits
 from mcpcenter.actions.operations.installation import prepare_installation
-from mcpcenter.actions.people import tokens, users
-from mcpcenter.actions.servers import local_servers
+from mcpcenter.actions.people import client_sign_in, tokens, users
 from mcpcenter.models import PendingUpgrade, SignInLink, Token, User
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.models.users import TokenMaker
@@ -161,7 +160,7 @@ def test_the_upgrade_reads_the_makers_from_the_log(center):
 def test_codes_from_before_a_stop_are_not_exchanged_during_it(center):
     flow = Flow(center)
     oauth_code = flow.code()
-    client_code = local_servers.create_sign_in_code(
+    client_code = client_sign_in.create_sign_in_code(
         hash_token("verifier"), "laptop", by=Actor(Interface.CONSOLE, get_user("dev"))
     )
     update_user("dev", stopped=True)

@@ -16,7 +16,6 @@ from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.calls.service import CallService
 from mcpcenter.models import Server, Token, User
 from mcpcenter.policyfile.apply import apply
-from mcpcenter.policyfile.settled import find_settled
 from mcpcenter.policyfile.yaml_nodes import parse_policy
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.support.asgi_server import AsgiServer
@@ -28,12 +27,7 @@ from tests.support.waiting import wait_until
 def apply_policy(policy, **options):
     text = policy if isinstance(policy, str) else json.dumps(policy, ensure_ascii=False)
     root = parse_policy(text.encode())
-    return apply(
-        root,
-        by=COMMAND_ACTOR,
-        settled=find_settled(root, by=COMMAND_ACTOR, prune=options.get("prune", False)),
-        **options,
-    )
+    return apply(root, by=COMMAND_ACTOR, **options)
 
 
 def apply_file(policy, folder, *options):

@@ -1,26 +1,19 @@
-"""This module finds out what work a request does while it holds the audit log's lock."""
+"""This module shows whether a block of code locks the audit log, which holds up calls."""
 
-from collections import defaultdict
+from contextlib import contextmanager
 
 from django.db import connection
 
 
-def track_lock(monkeypatch, *methods):
-    """Watch methods, each given as a class and a name. Return, by name, whether a transaction was open at their calls.
+@contextmanager
+def record_log_locks():
+    """Yield a list that gets an item each time this thread reads the log's head in a transaction."""
+    locks = []
 
-    On SQLite any open transaction is the log's lock.
-    """
-    states = defaultdict(set)
+    def record(execute, sql, *args):
+        if "FROM audit_head" in sql and connection.in_atomic_block:
+            locks.append(sql)
+        return execute(sql, *args)
 
-    def watch(owner, name):
-        original = getattr(owner, name)
-
-        def wrapper(*args, **kwargs):
-            states[name].add(connection.in_atomic_block)
-            return original(*args, **kwargs)
-
-        monkeypatch.setattr(owner, name, wrapper)
-
-    for owner, name in methods:
-        watch(owner, name)
-    return states
+    with connection.execute_wrapper(record):
+        yield locks

@@ -1,0 +1,1 @@
+"""These actions summarize, verify and archive the audit log."""

@@ -1,4 +1,4 @@
-"""What each host's session has subscribed to, kept so that it outlives a restart."""
+"""This module stores the resources that each host's session has subscribed to, so that they outlive a restart."""
 
 import json
 from datetime import timedelta
@@ -11,6 +11,7 @@ RETENTION_PERIOD = timedelta(days=30)
 
 
 def load_subscriptions(session: str) -> set[str]:
+    """Return the URIs that the session has subscribed to."""
     stored = Subscription.objects.filter(session=session).first()
     return set(json.loads(stored.uris)) if stored else set()
 

@@ -1,0 +1,1 @@
+"""These actions change secrets, credentials for servers, and the keys that encrypt them."""

@@ -1,11 +1,11 @@
-"""Credentials that were once stored in plain text: noting them, and noting that they were rotated or dismissed."""
+"""This module tracks credentials that were once stored in plain text, until they are rotated or dismissed."""
 
 from audit.log import log_transaction
 from mcpcenter.actions.changes import record_change, recorded_change
 from mcpcenter.models import Credential, Secret, Server
 from mcpcenter.models.exposures import Exposure
-from mcpcenter.policy.credentials import SECRET_REFERENCE
 from mcpcenter.policy.credentials.connection_settings import SettingValue, extract_settings, find_values
+from mcpcenter.policy.credentials.references import SECRET_REFERENCE
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.credentials.exposures import select_open_exposures
@@ -14,7 +14,7 @@ from mcpcenter.queries.credentials.exposures import select_open_exposures
 def record_exposure(
     server_name: str, value: SettingValue, secret_name: str, *, was_handed_out: bool, by: Actor
 ) -> None:
-    """Note that the value was exposed, unless that is known already."""
+    """Record that a value in a server's settings was exposed, unless that is known already."""
     known = Exposure.objects.filter(server_name=server_name, place=value.place)
     if any(exposure.reveal() == value.text for exposure in known):
         return
@@ -25,6 +25,7 @@ def record_exposure(
 
 
 def add_exposure(exposure: Exposure, text: str, *, by: Actor) -> None:
+    """Save a new exposure with the exposed text, encrypted."""
     exposure.set_value(text)
     with log_transaction():
         exposure.save()
@@ -33,7 +34,7 @@ def add_exposure(exposure: Exposure, text: str, *, by: Actor) -> None:
 
 def dismiss_exposure(exposure: Exposure, *, by: Actor) -> None:
     require_permission(by, Verb.CHANGE, exposure)
-    _close(exposure, Exposure.State.DISMISSED, by)
+    _close_exposure(exposure, Exposure.State.DISMISSED, by)
 
 
 def close_rotated_by_secret(secret: Secret | Credential, *, by: Actor) -> None:
@@ -41,7 +42,7 @@ def close_rotated_by_secret(secret: Secret | Credential, *, by: Actor) -> None:
     member_id = secret.member_id if isinstance(secret, Credential) else None
     for exposure in Exposure.objects.filter(state=Exposure.State.OPEN, secret_name=secret.name, member_id=member_id):
         if secret.reveal() not in ("", exposure.reveal()):
-            _close(exposure, Exposure.State.ROTATED, by)
+            _close_exposure(exposure, Exposure.State.ROTATED, by)
 
 
 def close_rotated_by_edit(server: Server, stored: Server, *, by: Actor) -> None:
@@ -52,27 +53,31 @@ def close_rotated_by_edit(server: Server, stored: Server, *, by: Actor) -> None:
     exposures = list(select_open_exposures(by).filter(server_name=server.slug))
     if not exposures:
         return
-    _values, used_before = _in_use(stored)
-    current, used_now = _in_use(server)
+    _values_before, texts_before = _resolve_values(stored)
+    values_now, texts_now = _resolve_values(server)
     for exposure in exposures:
         exposed = exposure.reveal()
-        is_dropped = any(exposed in text for text in used_before) and not any(exposed in text for text in used_now)
-        if is_dropped and current.get(exposure.place):
-            _close(exposure, Exposure.State.ROTATED, by)
+        was_used = any(exposed in text for text in texts_before)
+        is_used = any(exposed in text for text in texts_now)
+        if was_used and not is_used and values_now.get(exposure.place):
+            _close_exposure(exposure, Exposure.State.ROTATED, by)
 
 
-def _in_use(server: Server) -> tuple[dict[str, str | None], list[str]]:
-    """Return the server's values by place, and all texts that it is given."""
+def _resolve_values(server: Server) -> tuple[dict[str, str | None], list[str]]:
+    """Return the server's values by place, with references resolved, and all texts that it is given."""
     secrets = Secret.reveal_matching(name__in=server.secret_names)
-    current = {}
+    values = {}
     for value in find_values(extract_settings(server)):
         reference = SECRET_REFERENCE.fullmatch(value.text)
-        current[value.place] = secrets.get(reference[1]) if reference else value.text
-    return current, [*filter(None, current.values()), *secrets.values()]
+        values[value.place] = secrets.get(reference[1]) if reference else value.text
+    return values, [*filter(None, values.values()), *secrets.values()]
 
 
-def _close(exposure: Exposure, state: Exposure.State, by: Actor) -> None:
+def _close_exposure(exposure: Exposure, state: Exposure.State, by: Actor) -> None:
+    still_open = Exposure.objects.filter(pk=exposure.pk, state=Exposure.State.OPEN)
+    if not still_open.exists():  # None is ever opened again, so this answer needs no lock.
+        return
     with log_transaction():
-        if Exposure.objects.filter(pk=exposure.pk, state=Exposure.State.OPEN).exists():
+        if still_open.exists():
             with recorded_change(state.value, exposure, by=by):
                 exposure.state = state

@@ -1,4 +1,4 @@
-"""Putting secrets in the store."""
+"""This module stores the center's secrets and members' own credentials."""
 
 import re
 
@@ -20,66 +20,72 @@ from mcpcenter.queries.credentials.secret_references import list_rows_using_secr
 def put_secret(
     name: str, source: str = Secret.Source.STORED, location: str = "", value: str = "", *, by: Actor
 ) -> Secret:
-    """It takes the value or the location, whichever its source calls for."""
+    """Add or replace a secret. A stored one takes `value`, and one from a variable or a file takes `location`."""
     with log_transaction():
         secret = Secret.objects.filter(name=name).first() or Secret(name=name)
-        working_value = secret.reveal()
+        previous_value = secret.reveal()
+        secret.source = source
         if source == Secret.Source.STORED:
-            secret.source, secret.location = source, ""
+            secret.location = ""
             secret.set_value(value)
         else:
-            secret.source, secret.location, secret.sealed = source, location, b""
-        write_row(secret, by=by)
-        _check_fits(secret, working_value)
-        exposures.close_rotated_by_secret(secret, by=by)
+            secret.location = location
+            secret.sealed = b""
+        _save_value(secret, previous_value, by)
     return secret
 
 
-def _check_fits(secret: Secret | Credential, working_value: str) -> None:
-    """Refuse a value that would break a URL into which it is put as it is."""
+def store_secret(name: str, value: str, *, by: Actor) -> Secret:
+    """Add or replace a secret whose value is stored, encrypted, in the database."""
+    return put_secret(name, value=value, by=by)
+
+
+def store_member_credential(name: str, value: str, *, by: Actor) -> None:
+    """Store the actor's own value for a secret that one of their servers asks for. An empty value removes it."""
+    assert by.member
+    if not name or name not in (required.name for required in list_required_credentials(by)):
+        raise ValidationError(_("None of your servers needs this."))
+    stored = by.member.credentials.filter(name=name)
+    if value:
+        with log_transaction():
+            credential = stored.first() or Credential(member=by.member, name=name)
+            previous_value = credential.reveal()
+            credential.set_value(value)
+            _save_value(credential, previous_value, by)
+            stored.update(is_refused=False)
+    elif stored.exists():
+        with log_transaction():
+            delete_rows(stored, by=by)
+
+
+def _save_value(secret: Secret | Credential, previous_value: str, by: Actor) -> None:
+    write_row(secret, by=by)
+    _validate_use_in_urls(secret, previous_value)
+    exposures.close_rotated_by_secret(secret, by=by)
+
+
+def _validate_use_in_urls(secret: Secret | Credential, previous_value: str) -> None:
+    """Refuse a value that would break a URL into which it is put without escaping."""
     value = secret.reveal()
-    if value == working_value or value.isalnum():
+    if value == previous_value or value.isalnum():
         return
-    is_own = isinstance(secret, Credential)
+    is_personal = isinstance(secret, Credential)
     for row in list_rows_using_secrets():
-        if is_own != (isinstance(row, Server) and secret.name in row.personal_secret_names):
+        takes_personal_value = isinstance(row, Server) and secret.name in row.personal_secret_names
+        if takes_personal_value != is_personal:
             continue
         for text in flatten_settings(extract_settings(row)).values():
-            if reference := find_broken_reference(text, secret.name, value, working_value):
-                raise ValidationError(_own_remedy() if is_own else {"value": _remedy(str(row), reference)})
+            reference = find_broken_reference(text, secret.name, value, previous_value)
+            if reference and is_personal:
+                raise ValidationError(_("This value goes into a URL, and would break it. Enter it percent-encoded."))
+            if reference:
+                raise ValidationError({"value": _format_escaping_advice(str(row), reference)})
 
 
-def _remedy(row_name: str, reference: re.Match[str]) -> str:
+def _format_escaping_advice(row_name: str, reference: re.Match[str]) -> str:
     text = _(
         "This value would break a URL of %(name)s, which does not escape it. "
         "Write %(escaping)s in place of %(reference)s there first, or store the value percent-encoded."
     )
     escaping = format_reference(reference[1], ["url", *list_modifiers(reference)])
     return text % {"name": row_name, "escaping": escaping, "reference": reference[0]}
-
-
-def _own_remedy() -> str:
-    return _("This value goes into a URL, and would break it. Enter it percent-encoded.")
-
-
-def store_secret(name: str, value: str, *, by: Actor) -> Secret:
-    return put_secret(name, value=value, by=by)
-
-
-def store_member_credential(name: str, value: str, *, by: Actor) -> None:
-    """An empty value removes it."""
-    assert by.member
-    if not name or name not in (need.name for need in list_required_credentials(by)):
-        raise ValidationError(_("None of your servers needs this."))
-    with log_transaction():
-        own = by.member.credentials.filter(name=name)
-        if value:
-            credential = own.first() or Credential(member=by.member, name=name)
-            working_value = credential.reveal()
-            credential.set_value(value)
-            write_row(credential, by=by)
-            _check_fits(credential, working_value)
-            exposures.close_rotated_by_secret(credential, by=by)
-            own.update(is_refused=False)
-        else:
-            delete_rows(own, by=by)

@@ -1,4 +1,4 @@
-"""Accounts at servers: connecting one, renewing its tokens once, and noting a credential that was refused."""
+"""This module connects OAuth accounts at servers, renews their tokens, and marks credentials that a server refused."""
 
 from datetime import timedelta
 
@@ -19,6 +19,7 @@ RENEWAL_TIMEOUT = timedelta(seconds=2 * OAUTH_TIMEOUT_SECONDS + 5)
 
 
 def connect_account(server: Server, tokens: OAuthTokens, *, by: Actor) -> None:
+    """Store the actor's tokens for the server, in place of any that they had."""
     with log_transaction():
         if Server.objects.get(pk=server.pk).address != server.address:
             raise ValidationError(_("The server's settings changed meanwhile. Connect again."))
@@ -29,13 +30,16 @@ def connect_account(server: Server, tokens: OAuthTokens, *, by: Actor) -> None:
 
 
 def disconnect_account(server: Server, *, by: Actor) -> None:
+    """Delete the actor's account at the server, if they have one."""
     assert by.member
-    with log_transaction():
-        delete_rows(by.member.accounts.filter(server=server), by=by)
+    accounts = by.member.accounts.filter(server=server)
+    if accounts.exists():
+        with log_transaction():
+            delete_rows(accounts, by=by)
 
 
 def reset_accounts(server: Server, *, by: Actor) -> None:
-    """Tokens that were given for one address must never be sent to another."""
+    """Delete all accounts at the server, because tokens that were given for one address must never go to another."""
     delete_rows(server.accounts.all(), by=by)
     if server.auth == ServerAuth.CLIENT:
         write_row(Account(server=server), by=by)
@@ -46,18 +50,20 @@ def find_account(account_id: int) -> Account | None:
 
 
 def claim_renewal(account: Account) -> bool:
-    """True for one caller in one process, since a refresh token may work only once."""
-    unrenewed = Account.objects.filter(pk=account.pk, renewals=account.renewals, claimed_until__lte=now())
-    return unrenewed.update(claimed_until=now() + RENEWAL_TIMEOUT) == 1
+    """Return True for only one caller in all processes, since a refresh token may work only once."""
+    unclaimed = Account.objects.filter(pk=account.pk, renewals=account.renewals, claimed_until__lte=now())
+    return unclaimed.update(claimed_until=now() + RENEWAL_TIMEOUT) == 1
 
 
 def finish_renewal(account: Account, tokens: OAuthTokens) -> None:
-    """Bookkeeping, not a change: it is the same account, with the same rights."""
+    """Store renewed tokens and release the claim. This is not logged: it is the same account, with the same rights."""
     account.seal_tokens(tokens)
     Account.objects.filter(pk=account.pk).update(sealed=account.sealed, renewals=F("renewals") + 1, claimed_until=now())
 
 
 def set_credential_refused(slug: str, member_id: int, is_refused: bool) -> None:
-    names = [name for server in Server.objects.filter(slug=slug) for name in server.personal_secret_names]
-    for own in (Account.objects.filter(server__slug=slug), Credential.objects.filter(name__in=names)):
-        own.filter(member=member_id).update(is_refused=is_refused)
+    """Store whether the server has refused the member's account or credentials, for their console to show."""
+    server = Server.objects.filter(slug=slug).first()
+    if server:
+        Account.objects.filter(server=server, member=member_id).update(is_refused=is_refused)
+        Credential.objects.filter(name__in=server.personal_secret_names, member=member_id).update(is_refused=is_refused)

@@ -1,0 +1,1 @@
+"""These actions set up, back up, restore and move a whole installation."""

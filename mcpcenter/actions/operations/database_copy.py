@@ -1,4 +1,4 @@
-"""Copying the whole center between SQLite and PostgreSQL."""
+"""This module copies all tables between SQLite and PostgreSQL."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,56 +16,70 @@ from audit.verify import ProgressCallback
 from mcpcenter.actions.operations.id_sequences import read_last_id, set_last_id
 
 PAGE_SIZE = 2000
-
+# Both databases take the values of these fields as Python has them.
 UNCONVERTED_FIELDS = (models.CharField, models.TextField, models.IntegerField, models.FloatField)
 
 
 @contextmanager
 def use_data_folder(folder: Path) -> Iterator[Any]:
-    """Has this thread work on the SQLite database, archive and checkpoints in a folder. Gives that database."""
-    usual = connections[DEFAULT_DB_ALIAS], settings.ARCHIVE_DIR, settings.CHECKPOINT_FILE
-    described = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / settings.DATABASE_FILE, "OPTIONS": {}}
-    other = connections[DEFAULT_DB_ALIAS] = DatabaseWrapper(usual[0].settings_dict | described)
-    settings.ARCHIVE_DIR, settings.CHECKPOINT_FILE = folder / "archive", folder / usual[2].name
+    """Have this thread work on the SQLite database, archive and checkpoints in a folder. Yield that database."""
+    usual_database = connections[DEFAULT_DB_ALIAS]
+    usual_archive_dir = settings.ARCHIVE_DIR
+    usual_checkpoint_file = settings.CHECKPOINT_FILE
+    overrides = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / settings.DATABASE_FILE, "OPTIONS": {}}
+    database = DatabaseWrapper(usual_database.settings_dict | overrides)
+    connections[DEFAULT_DB_ALIAS] = database
+    settings.ARCHIVE_DIR = folder / "archive"
+    settings.CHECKPOINT_FILE = folder / usual_checkpoint_file.name
     try:
-        yield other
+        yield database
     finally:
-        other.close()
-        connections[DEFAULT_DB_ALIAS], settings.ARCHIVE_DIR, settings.CHECKPOINT_FILE = usual
+        database.close()
+        connections[DEFAULT_DB_ALIAS] = usual_database
+        settings.ARCHIVE_DIR = usual_archive_dir
+        settings.CHECKPOINT_FILE = usual_checkpoint_file
 
 
-def copy_all_tables(source: Any, target: Any, advance: ProgressCallback) -> None:
-    """In place of all that the target holds, or not at all. Both have today's tables."""
-    tables = list(apps.get_models(include_auto_created=True))
-    tables = [model for model in tables if not model._meta.proxy]
+def copy_all_tables(source: Any, target: Any, progress: ProgressCallback) -> None:
+    """Replace all that the target holds with the source's rows, in one transaction. Both must be fully migrated."""
+    tables = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
     with consistent_read(source), target.cursor() as cursor:
-        total, done = sum(_count(source, model) for model in tables), 0
+        total = sum(_count_rows(source, model) for model in tables)
+        copied = 0
         cursor.execute("BEGIN")
         for statement in target.ops.sql_flush(no_style(), [model._meta.db_table for model in tables]):
             cursor.execute(statement)
         for model in tables:
             columns = [str(field.column) for field in model._meta.concrete_fields]
-            for rows in _pages(source, target, model):
+            for rows in _read_pages(source, target, model):
                 insert_rows(cursor, model._meta.db_table, columns, rows)
-                advance(done := done + len(rows), total)
+                copied += len(rows)
+                progress(copied, total)
             if isinstance(model._meta.pk, models.AutoField):
                 set_last_id(cursor, model._meta.db_table, read_last_id(source, model._meta.db_table))
         cursor.execute("COMMIT")
 
 
-def _count(source: Any, model: Any) -> int:
+def _count_rows(source: Any, model: Any) -> int:
     with source.cursor() as cursor:
         cursor.execute(f"SELECT count(*) FROM {model._meta.db_table}")
         return int(cursor.fetchone()[0])
 
 
-def _pages(source: Any, target: Any, model: Any) -> Iterator[list[list[Any]]]:
+def _read_pages(source: Any, target: Any, model: Any) -> Iterator[list[list[Any]]]:
+    """Yield the table's rows from the source a page at a time, with values in the form that the target stores."""
     fields = model._meta.concrete_fields
-    rest = rows = model._base_manager.order_by(model._meta.pk.attname).values_list(*(field.attname for field in fields))
-    converted = [(at, field) for at, field in enumerate(fields) if not isinstance(field, UNCONVERTED_FIELDS)]
-    while page := list(map(list, rest[:PAGE_SIZE].query.get_compiler(connection=source).results_iter())):
-        rest = rows.filter(pk__gt=page[-1][fields.index(model._meta.pk)])
+    pk_index = fields.index(model._meta.pk)
+    to_convert = [(index, field) for index, field in enumerate(fields) if not isinstance(field, UNCONVERTED_FIELDS)]
+    all_rows = model._base_manager.order_by(model._meta.pk.attname).values_list(*(field.attname for field in fields))
+    remaining = all_rows
+    while True:
+        compiler = remaining[:PAGE_SIZE].query.get_compiler(connection=source)
+        page = [list(row) for row in compiler.results_iter()]
+        if not page:
+            return
+        remaining = all_rows.filter(pk__gt=page[-1][pk_index])
         for row in page:
-            for at, field in converted:
-                row[at] = field.get_db_prep_save(row[at], target)
+            for index, field in to_convert:
+                row[index] = field.get_db_prep_save(row[index], target)
         yield page

@@ -1,4 +1,4 @@
-"""Keeping the ids of deleted rows unused through a migration, a copy or a restore."""
+"""This module keeps the ids of deleted rows unused through a migration, a copy or a restore."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -29,8 +29,8 @@ def preserve_last_ids() -> Iterator[None]:
 def skip_ids(used: Mapping[str, int]) -> None:
     """Have each of these tables give its new rows only ids above the one that is given for it."""
     with connection.cursor() as cursor:
-        for table, last in used.items():
-            set_last_id(cursor, table, max(last, read_last_id(connection, table)))
+        for table, last_id in used.items():
+            set_last_id(cursor, table, max(last_id, read_last_id(connection, table)))
 
 
 def read_last_id(source: Any, table: str) -> int:
@@ -46,9 +46,10 @@ def read_last_id(source: Any, table: str) -> int:
         return int(cursor.fetchone()[0] or 0)
 
 
-def set_last_id(cursor: Any, table: str, last: int) -> None:
+def set_last_id(cursor: Any, table: str, last_id: int) -> None:
+    """Have the table's next row get the id after `last_id`."""
     if cursor.db.vendor == "sqlite":
         cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
-        cursor.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, last])
+        cursor.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, last_id])
     else:
-        cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s, false)", [table, last + 1])
+        cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s, false)", [table, last_id + 1])

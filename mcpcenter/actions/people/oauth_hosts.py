@@ -1,4 +1,4 @@
-"""Hosts that sign in by OAuth. Each is one host token, whatever access tokens it has over time."""
+"""This module gives each host that signs in by OAuth one host token, whatever access tokens it has over time."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -20,22 +20,28 @@ UNUSED_REGISTRATION_LIFETIME = timedelta(days=7)
 
 
 def create_host_token(member: User, application: Application, family: UUID, path: str, role: str, *, by: Actor) -> None:
+    """Issue the host token for a family of OAuth tokens, limited to the server or role that the gateway path names."""
     address = GATEWAY_ADDRESS.fullmatch(path)
     assert address
     name = "".join(filter(str.isprintable, application.name))[:80] or "OAuth"
-    host = next(
-        (
-            host.name
-            for host in HOSTS.values()
-            if split_words(host.name)[:2] == split_words(name)[: len(split_words(host.name))]
-        ),
-        "",
-    )
-    token = Token(member=member, name=name, host=host, roles=[only] if (only := address["role"] or role) else [])
-    token.servers = [address["server"]] if address["server"] else []
+    token = Token(member=member, name=name, host=_guess_host(name))
+    if only_role := address["role"] or role:
+        token.roles = [only_role]
+    if address["server"]:
+        token.servers = [address["server"]]
     with log_transaction():
         tokens.issue_token(token, by=replace(by, user=member), hint="OAuth")
         OAuthLink.objects.create(token=token, family=family, path=path)
+
+
+def _guess_host(application_name: str) -> str:
+    """Return the supported host whose name the application's name begins with, or an empty string."""
+    application_words = split_words(application_name)
+    for host in HOSTS.values():
+        host_words = split_words(host.name)
+        if host_words[:2] == application_words[: len(host_words)]:
+            return host.name
+    return ""
 
 
 def find_host_token(family: UUID | None) -> Token | None:
@@ -49,6 +55,7 @@ def revoke_host_token(family: UUID | None, *, by: Actor) -> None:
 
 
 def delete_unused_registrations() -> None:
+    """Delete expired OAuth tokens, and the applications that registered long ago and have no refresh token."""
     clear_expired()
     used = RefreshToken.objects.values("application")
     unused = Application.objects.filter(updated__lt=now() - UNUSED_REGISTRATION_LIFETIME).exclude(pk__in=used)

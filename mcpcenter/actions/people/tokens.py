@@ -1,4 +1,4 @@
-"""Making and revoking tokens."""
+"""This module issues and revokes host, client and API tokens."""
 
 from collections.abc import Collection
 
@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from audit.log import log_transaction
 from mcpcenter.actions import approvals
 from mcpcenter.actions.changes import recorded_change
+from mcpcenter.actions.read_ahead import read_ahead
 from mcpcenter.actions.rows import write_row
 from mcpcenter.models import Approval, Token, User
 from mcpcenter.models.tokens import hash_token
@@ -22,16 +23,20 @@ from mcpcenter.queries.auth.visibility import list_usable_tool_ids
 
 
 def issue_token(token: Token, *, by: Actor, hint: str = "") -> str:
-    """Returns the token's text, which is kept nowhere."""
+    """Save a new token and return its text, of which only a hash is stored."""
     text = generate_token()
-    token.hash, token.hint = hash_token(text), hint or text[: len(TOKEN_PREFIX) + 4]
+    token.hash = hash_token(text)
+    token.hint = hint or text[: len(TOKEN_PREFIX) + 4]
+    get_usable_tool_ids = None
+    if token.filled_name_fields:
+        get_usable_tool_ids = read_ahead(lambda: list_usable_tool_ids(token.member_id))
     with log_transaction():
         if not User.objects.filter(pk=token.member_id, is_active=True).exists():
             raise ValidationError(_("%(user)s is deactivated.") % {"user": token.member})
         if token.parent and Token.objects.get(pk=token.parent.pk).revoked_at:
             raise ValidationError(_("The token was revoked. Make a new one in the console."))
-        if token.filled_name_fields:
-            token.usable_tool_ids = list_usable_tool_ids(token.member_id)
+        if get_usable_tool_ids:
+            token.usable_tool_ids = get_usable_tool_ids()
         write_row(token, by=by)
         store_maker(token, by=by)
     return text
@@ -55,13 +60,17 @@ def revoke_token(token: Token, *, by: Actor) -> None:
 
 def revoke_unchecked(token: Token, *, by: Actor) -> None:
     """Revoke the token and those that it made, without asking whether the actor may."""
+    unrevoked = Token.objects.filter(pk=token.pk, revoked_at=None)
+    if not unrevoked.exists():  # A revocation is final, so this answer needs no lock.
+        return
     with log_transaction():
-        if Token.objects.filter(pk=token.pk, revoked_at=None).exists():
-            with recorded_change("revoked", token, by=by):
-                token.revoked_at = now()
-            approvals.end_approvals(Approval.objects.filter(ticket__token=token), ReasonCode.WITHDRAWN, by=by)
-            for made in token.made.all():
-                revoke_unchecked(made, by=by)
+        if not unrevoked.exists():
+            return
+        with recorded_change("revoked", token, by=by):
+            token.revoked_at = now()
+        approvals.end_approvals(Approval.objects.filter(ticket__token=token), ReasonCode.WITHDRAWN, by=by)
+        for child in token.made.all():
+            revoke_unchecked(child, by=by)
 
 
 def revoke_tokens_made_by(person: User, *, by: Actor) -> None:
@@ -71,5 +80,5 @@ def revoke_tokens_made_by(person: User, *, by: Actor) -> None:
 
 
 def mark_used(token_ids: Collection[int]) -> None:
-    """Bookkeeping, not a change: the calls themselves are in the log."""
+    """Set when the tokens were last used. This is not logged, since their calls are."""
     Token.objects.filter(pk__in=token_ids).update(last_used_at=now())

@@ -1,4 +1,4 @@
-"""Letting people in, and ending their access."""
+"""This module handles users' sign-in links, passwords and preferences, and ends their access."""
 
 import secrets
 from dataclasses import replace
@@ -28,40 +28,45 @@ LINK_LIFETIME = timedelta(days=3)
 
 
 def create_sign_in_link(user: User | None, *, by: Actor) -> str:
-    """A one-time link, which replaces any earlier one. Without a user, it creates the first administrator."""
+    """Return a one-time link that replaces the user's earlier one. A link for no user creates the first admin."""
     text = secrets.token_urlsafe(32)
+    link = SignInLink(
+        user=user, hash=hash_token(text), expires_at=now() + LINK_LIFETIME, made_by=by.user, made_with=by.token
+    )
     with log_transaction():
         require_permission(by, Verb.INVITE, user or User)
         if user and not user.can_sign_in:
             raise ValidationError(_("Only an active person can sign in."))
         SignInLink.objects.filter(user=user).delete()
-        SignInLink.objects.create(
-            user=user, hash=hash_token(text), expires_at=now() + LINK_LIFETIME, made_by=by.user, made_with=by.token
-        )
+        link.save(force_insert=True)
         record_event("user.link_made", by=by, subject=user and format_subject(user), title=user and str(user))
     return f"{settings.PUBLIC_URL}/accounts/link/{text}/"
 
 
 def needs_first_link() -> bool:
-    """Whether no administrator can sign in yet."""
+    """Return whether no active administrator has signed in yet."""
     return not User.objects.filter(is_admin=True, is_active=True, last_login__isnull=False).exists()
 
 
-def find_link(its_hash: str) -> SignInLink | None:
-    link = SignInLink.objects.filter(hash=its_hash, expires_at__gt=now()).first()
-    return link if link and (link.user.can_sign_in if link.user else needs_first_link()) else None
+def find_link(link_hash: str) -> SignInLink | None:
+    """Return the link with this hash, unless it has expired or its user can no longer sign in."""
+    link = SignInLink.objects.filter(hash=link_hash, expires_at__gt=now()).first()
+    if link is None:
+        return None
+    is_valid = link.user.can_sign_in if link.user else needs_first_link()
+    return link if is_valid else None
 
 
 def get_link_error(link: SignInLink) -> str:
     """Return why the link cannot be used now, or an empty string if it can."""
     if link.user and link.user.stopped:
         return format_stopped_message(link.user.username)
-    if not _maker_could_make_again(link):
+    if not _can_maker_still_invite(link):
         return _("Whoever made this link may no longer do so. Ask an administrator for a new one.")
     return ""
 
 
-def _maker_could_make_again(link: SignInLink) -> bool:
+def _can_maker_still_invite(link: SignInLink) -> bool:
     if link.made_by is None:
         return True
     if link.made_with and link.made_with.revoked_at:
@@ -73,83 +78,106 @@ def _maker_could_make_again(link: SignInLink) -> bool:
     return True
 
 
-def consume_invitation(its_hash: str) -> User:
-    if (link := find_link(its_hash)) is None or link.user is None:
+def consume_invitation(link_hash: str) -> User:
+    """Use up a link for a sign-in through a provider, and return its user. The caller holds a log transaction."""
+    link = find_link(link_hash)
+    if link is None or link.user is None:
         raise ValidationError(_("This link was used already, or has expired."))
-    if refusal := get_link_error(link):
-        raise ValidationError(refusal)
+    if error := get_link_error(link):
+        raise ValidationError(error)
     link.delete()
     return link.user
 
 
 def redeem_link(text: str, *, password: str | None, username: str = "", by: Actor) -> User:
-    hashed = make_password(password)  # Slow, so before the lock.
+    """Use up a link, set its user's password if one is given, and return the user."""
+    link_hash = hash_token(text)
+    _require_usable_link(link_hash)  # Anyone can send a bad link, and that must not hold up calls.
+    password_hash = make_password(password)  # This is slow, so it comes before the lock.
     with log_transaction():
-        link = find_link(hash_token(text))
-        if link is None:
-            raise PermissionDenied(_("This link was used already, or has expired."))
-        if refusal := get_link_error(link):
-            raise ValidationError(refusal)
-        if not settings.DEMO:  # There, one browser plays each person in turn.
+        link = _require_usable_link(link_hash)
+        if not settings.DEMO:  # In the demo, one browser plays each person in turn.
             link.delete()
-        user = link.user or _first_administrator(username)
+        user = link.user or _get_or_create_first_administrator(username)
         if password:
-            _store_password(user, hashed, by=replace(by, user=user))
+            _store_password(user, password_hash, by=replace(by, user=user))
     return user
 
 
-def _first_administrator(username: str) -> User:
+def _require_usable_link(link_hash: str) -> SignInLink:
+    link = find_link(link_hash)
+    if link is None:
+        raise PermissionDenied(_("This link was used already, or has expired."))
+    if error := get_link_error(link):
+        raise ValidationError(error)
+    return link
+
+
+def _get_or_create_first_administrator(username: str) -> User:
     # A policy file may have named the administrator already.
     user = User.objects.filter(username=username, is_admin=True, is_active=True).first()
     if user is None:
-        write_row(user := User(username=username, is_admin=True), by=CENTER_ACTOR)
+        user = User(username=username, is_admin=True)
+        write_row(user, by=CENTER_ACTOR)
     if user.stopped:
         raise ValidationError(format_stopped_message(user.username))
     return user
 
 
 def set_password(user: User, password: str | None, *, by: Actor) -> None:
-    hashed = make_password(password)
+    """Set the user's password. None leaves them without one."""
+    password_hash = make_password(password)  # This is slow, so it comes before the lock.
     with log_transaction():
         require_not_stopped(by)
-        _store_password(user, hashed, by=by)
+        _store_password(user, password_hash, by=by)
+
+
+def _store_password(user: User, password_hash: str, *, by: Actor) -> None:
+    with recorded_change("password_set", user, by=by):
+        user.password = password_hash
 
 
 def remove_totp(user: User, *, by: Actor) -> None:
+    """Remove the user's second factor, if they have one."""
+    authenticators = Authenticator.objects.filter(user=user)
+    if not authenticators.exists():
+        require_permission(by, Verb.INVITE, user)
+        return
     with log_transaction():
         require_permission(by, Verb.INVITE, user)
-        if Authenticator.objects.filter(user=user).delete()[0]:
+        deleted_count, _by_table = authenticators.delete()
+        if deleted_count:
             record_event("user.totp_removed", by=by, **build_subject_fields(user))
 
 
 def set_preferences(language: str, time_zone: str, *, by: Actor) -> None:
+    """Set the actor's own language and time zone."""
     assert by.user
     with recorded_change("changed", by.user, by=by):
         require_not_stopped(by)
-        by.user.language, by.user.time_zone = language, time_zone
+        by.user.language = language
+        by.user.time_zone = time_zone
         by.user.clean_fields()
 
 
-def find_new_owner(by: Actor, leaver: User | None = None) -> User | None:
-    """Who answers for a service account that has nobody else: whoever acts, or the first administrator."""
-    people = User.objects.filter(kind=User.Kind.PERSON, is_active=True, is_admin=True).order_by("stopped", "pk")
-    people = people.exclude(pk=leaver.pk) if leaver else people
-    return people.filter(pk=by.user.pk if by.user else 0).first() or people.first()
+def find_new_owner(by: Actor, former_owner: User | None = None) -> User | None:
+    """Return the owner for a service account that has none: the acting administrator, or else the first one."""
+    admins = User.objects.filter(kind=User.Kind.PERSON, is_active=True, is_admin=True).order_by("stopped", "pk")
+    if former_owner:
+        admins = admins.exclude(pk=former_owner.pk)
+    acting_admin = admins.filter(pk=by.user.pk).first() if by.user else None
+    return acting_admin or admins.first()
 
 
-def transfer_service_accounts(leaver: User, *, by: Actor) -> None:
-    for service in leaver.services.all():
-        service.owner = find_new_owner(by, leaver)
+def transfer_service_accounts(former_owner: User, *, by: Actor) -> None:
+    """Give the service accounts of a user who is leaving to an administrator."""
+    for service in former_owner.services.all():
+        service.owner = find_new_owner(by, former_owner)
         write_row(service, by=by)
 
 
-def _store_password(user: User, hashed: str, *, by: Actor) -> None:
-    with recorded_change("password_set", user, by=by):
-        user.password = hashed
-
-
 def end_access(user: User, *, by: Actor) -> None:
-    """For good: activating the user again brings none of this back."""
+    """End the user's tokens, requests, credentials, links and sessions. Activating them again brings none back."""
     for token in user.tokens.filter(revoked_at=None):
         tokens.revoke_unchecked(token, by=by)
     approvals.end_approvals(user.requests.all(), ReasonCode.WITHDRAWN, by=by)
@@ -159,5 +187,6 @@ def end_access(user: User, *, by: Actor) -> None:
 
 
 def end_sessions(user: User, *, by: Actor) -> None:
+    """Sign the user out of every browser."""
     with recorded_change("sessions_ended", user, by=by):
         user.session_salt = secrets.token_hex(8)

@@ -1,9 +1,7 @@
-"""Registering the servers that hosts' files define. Nothing is started or contacted."""
+"""This module registers the servers that hosts' config files define. It starts and contacts none of them."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -11,14 +9,14 @@ from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
 from mcpcenter.actions import edits
-from mcpcenter.actions.credentials import typed_credentials
+from mcpcenter.actions.credentials.typed_credentials import SecretWriter, extract_credentials
 from mcpcenter.actions.dry_run import run_and_roll_back
+from mcpcenter.actions.read_ahead import read_ahead
+from mcpcenter.actions.servers.host_entries import build_server
 from mcpcenter.hosts.config_format import is_center_entry
 from mcpcenter.hosts.config_parsing import ConfigParseError
 from mcpcenter.hosts.server_entries import ServerEntry, read_entries
 from mcpcenter.models import Secret, Server
-from mcpcenter.models.base import is_storable
-from mcpcenter.policy.credentials import PLACEHOLDER, SECRET_REFERENCE, is_web_url, resolve_references
 from mcpcenter.policy.credentials.connection_settings import (
     CHOOSABLE_VERDICTS,
     ConnectionSettings,
@@ -32,34 +30,37 @@ from mcpcenter.policy.credentials.connection_settings import (
     replace_texts,
     replace_values,
 )
-from mcpcenter.policy.tools.exposed_names import RESERVED_SERVERS, find_free_name, split_words
+from mcpcenter.policy.credentials.references import SECRET_REFERENCE, resolve_references
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 HIDDEN = "SECRET"
-MAX_SLUG_LENGTH = 20
-FILLER_WORDS = {"mcp", "server", "example", "com", "www"}
+# A person's choices of which values are credentials, by the server's name in the file and then by place.
 Choices = Mapping[str, Mapping[str, str]]
-"""A person's verdicts, by the server's name in the file and then by place."""
 
 
 @dataclass(frozen=True, slots=True)
 class ImportResult:
-    entry: ServerEntry  # With its secrets hidden.
+    """This is what became of one entry. The slug is empty if the entry was left out."""
+
+    entry: ServerEntry  # Its secrets are hidden.
     slug: str = ""
     is_new: bool = False
     note: str = ""
     values: Sequence[SettingValue] = ()
 
     def to_json(self) -> Json:
+        """Return the entry's name, transport and address, and whether it is enabled."""
         entry = self.entry
         address = {"url": entry.url} if entry.url else {"command": entry.command}
         return {"name": entry.name, "transport": entry.transport, **address, "enabled": entry.enabled}
 
 
 def parse_entries(text: str) -> list[ServerEntry]:
-    if not (entries := read_entries(text)):
+    """Return the servers that a host's config file defines. Raise ConfigParseError if there are none."""
+    entries = read_entries(text)
+    if not entries:
         raise ConfigParseError(_("it defines no MCP servers."))
     return entries
 
@@ -67,25 +68,28 @@ def parse_entries(text: str) -> list[ServerEntry]:
 def import_entries(
     entries: Iterable[ServerEntry], *, dry_run: bool, by: Actor, treat_as: Choices | None = None
 ) -> list[ImportResult]:
+    """Register each entry that is not registered yet, in one transaction, and return a result for every entry."""
     require_permission(by, Verb.ADD, Server)
-    entries, choices = list(entries), treat_as or {}
+    entries = list(entries)
+    choices = treat_as or {}
+    get_slugs_by_identity = read_ahead(_index_registered_servers)
 
     def register_all() -> list[ImportResult]:
         with log_transaction():
-            importer = _Importer(by)
+            importer = _Importer(get_slugs_by_identity(), by)
             for entry in entries:
-                importer.note_choices(entry, choices.get(entry.name, {}))
-            imported = [importer.register(entry, choices.get(entry.name, {})) for entry in entries]
-            _check_choices(choices, imported)
-            return imported
+                importer.share_choices(entry, choices.get(entry.name, {}))
+            results = [importer.register(entry, choices.get(entry.name, {})) for entry in entries]
+            _validate_choices(choices, results)
+            return results
 
     with prescan_settings(map(extract_settings, entries)):
         return run_and_roll_back(register_all) if dry_run else register_all()
 
 
-def _check_choices(choices: Choices, imported: list[ImportResult]) -> None:
+def _validate_choices(choices: Choices, results: list[ImportResult]) -> None:
     """Refuse a choice that had no effect, since a misspelt one would leave a credential in plain text."""
-    verdicts = {(each.entry.name, value.place, value.verdict) for each in imported for value in each.values}
+    verdicts = {(result.entry.name, value.place, value.verdict) for result in results for value in result.values}
     for name, chosen in choices.items():
         for place, verdict in chosen.items():
             if verdict not in CHOOSABLE_VERDICTS or (name, place, verdict) not in verdicts:
@@ -93,73 +97,81 @@ def _check_choices(choices: Choices, imported: list[ImportResult]) -> None:
                 raise ValidationError({"treat_as": text % {"name": name, "place": place}})
 
 
-def _hidden(given: ConnectionSettings, choices: Mapping[str, str]) -> Json:
-    found = [value for value in find_values(given, choices) if value.preview_text is None]
-    return replace_values(given, found, lambda value: HIDDEN)
+def _hide_credentials(connection: ConnectionSettings, choices: Mapping[str, str]) -> Json:
+    hidden = [value for value in find_values(connection, choices) if value.preview_text is None]
+    return replace_values(connection, hidden, lambda value: HIDDEN)
 
 
-def _identity(given: ConnectionSettings) -> str:
-    """The same for one server, whoever's credential it is given with."""
-    texts = {slot: SECRET_REFERENCE.sub(HIDDEN, text) for slot, text in flatten_settings(_hidden(given, {})).items()}
-    return repr(
-        [
-            (field, key, text)
-            for (field, key), text in texts.items()
-            if field != "proxy" and not (field == "headers" and HIDDEN in text)
-        ]
-    )
+def _compute_identity(connection: ConnectionSettings) -> str:
+    """Return a text that is the same for one server, whichever proxy and whoever's credential it is given with."""
+    parts = []
+    for (field, key), text in flatten_settings(_hide_credentials(connection, {})).items():
+        hidden = SECRET_REFERENCE.sub(HIDDEN, text)
+        is_credential_header = field == "headers" and HIDDEN in hidden
+        if field != "proxy" and not is_credential_header:
+            parts.append((field, key, hidden))
+    return repr(parts)
+
+
+def _index_registered_servers() -> dict[str, str]:
+    """Return the slug of each registered server by its identity."""
+    slugs = {}
+    secrets = Secret.reveal_matching()
+    for server in Server.objects.all():
+        connection = extract_settings(server)
+        slugs[_compute_identity(connection)] = server.slug
+        if server.secret_names and server.secret_names <= secrets.keys():
+            # Index it as it was typed too: one of its secrets may be a value that does not look like one.
+            typed = {slot: resolve_references(text, secrets) for slot, text in flatten_settings(connection).items()}
+            slugs[_compute_identity(replace_texts(connection, typed))] = server.slug
+    return slugs
 
 
 class _Importer:
-    def __init__(self, by: Actor) -> None:
-        self._by = by
-        self._keeper = typed_credentials.SecretWriter(by)
-        self._taken: set[str] = set()
-        self._known: dict[str, str] = {}
-        self._choices: dict[str, dict[str, str]] = {}
-        secrets = Secret.reveal_matching()
-        for server in Server.objects.all():
-            self._taken.add(server.slug)
-            given = extract_settings(server)
-            self._known[_identity(given)] = server.slug
-            if server.secret_names and server.secret_names <= secrets.keys():
-                # As it was typed, too: one of its secrets may be a value that does not look like one.
-                typed = {slot: resolve_references(text, secrets) for slot, text in flatten_settings(given).items()}
-                self._known[_identity(replace_texts(given, typed))] = server.slug
+    """An importer registers the entries of one import, and recognizes those that are the same server."""
 
-    def note_choices(self, entry: ServerEntry, choices: Mapping[str, str]) -> None:
+    def __init__(self, slugs_by_identity: Mapping[str, str], by: Actor) -> None:
+        self._by = by
+        self._secret_writer = SecretWriter(by)
+        self._taken_slugs = set(Server.objects.values_list("slug", flat=True))
+        self._slugs_by_identity = dict(slugs_by_identity)
+        self._choices_by_identity: dict[str, dict[str, str]] = {}
+
+    def share_choices(self, entry: ServerEntry, choices: Mapping[str, str]) -> None:
         """Have the choices hold for the same server under another name too, which may be registered before it."""
         if choices:
-            identity = _identity(extract_settings(_server_for(entry, _slug(entry, self._taken))))
-            self._choices.setdefault(identity, {}).update(choices)
+            identity = _compute_identity(extract_settings(build_server(entry, self._taken_slugs)))
+            self._choices_by_identity.setdefault(identity, {}).update(choices)
 
-    def register(self, entry: ServerEntry, given: Mapping[str, str]) -> ImportResult:
-        server = _server_for(entry, _slug(entry, self._taken))
-        identity = _identity(extract_settings(server))
-        known = Server.objects.get(slug=self._known[identity]) if identity in self._known else None
-        choices = {**(known.treat_as if known else {}), **given, **self._choices.get(identity, {})}
+    def register(self, entry: ServerEntry, entry_choices: Mapping[str, str]) -> ImportResult:
+        """Add the entry's server, unless it is the center itself, is registered already, or is invalid."""
+        server = build_server(entry, self._taken_slugs)
+        identity = _compute_identity(extract_settings(server))
+        registered_slug = self._slugs_by_identity.get(identity)
+        registered = Server.objects.get(slug=registered_slug) if registered_slug else None
+        stored_choices = registered.treat_as if registered else {}
+        choices = {**stored_choices, **entry_choices, **self._choices_by_identity.get(identity, {})}
         values = find_values(extract_settings(server), choices)
         server.treat_as = filter_valid_choices(choices, values)
-        shown = replace(entry, **_hidden(extract_settings(entry), choices))
+        shown = replace(entry, **_hide_credentials(extract_settings(entry), choices))
         if entry.url.startswith(settings.PUBLIC_URL + "/") or is_center_entry(entry.name, entry.command):
             return ImportResult(shown, note=_("This is the center itself."))
-        if known:
+        if registered:
             note = _("It is registered already, and keeps the credential that it has.")
-            if self._change_verdicts(known, filter_valid_choices(given, values)):
+            if self._change_verdicts(registered, filter_valid_choices(entry_choices, values)):
                 note = _("It is registered already. Its verdicts were changed.")
-            return ImportResult(shown, known.slug, note=note, values=values)
+            return ImportResult(shown, registered.slug, note=note, values=values)
         try:
             with log_transaction():
-                typed_credentials.extract_credentials(server, by=self._by, writer=self._keeper)
+                extract_credentials(server, by=self._by, writer=self._secret_writer)
                 edits.save(server, by=self._by)
         except ValidationError as error:
-            return ImportResult(
-                shown, note=_("It was left out: %(why)s") % {"why": " ".join(error.messages)}, values=values
-            )
-        self._keeper.add_references(server)
-        self._taken.add(server.slug)
-        self._known[identity] = server.slug
-        return ImportResult(shown, server.slug, True, _still_to_store(server), values)
+            note = _("It was left out: %(why)s") % {"why": " ".join(error.messages)}
+            return ImportResult(shown, note=note, values=values)
+        self._secret_writer.add_references(server)
+        self._taken_slugs.add(server.slug)
+        self._slugs_by_identity[identity] = server.slug
+        return ImportResult(shown, server.slug, is_new=True, note=_format_missing_secrets(server), values=values)
 
     def _change_verdicts(self, server: Server, choices: Mapping[str, str]) -> bool:
         """Give a registered server these verdicts, and return whether it had others."""
@@ -174,11 +186,12 @@ class _Importer:
         if changes:
             server.treat_as |= changes
             edits.save(server, by=self._by)
-            self._keeper.add_references(server)
+            self._secret_writer.add_references(server)
         return bool(changes)
 
 
-def _still_to_store(server: Server) -> str:
+def _format_missing_secrets(server: Server) -> str:
+    """Return a note that names the secrets which must still be stored, or an empty string."""
     names = server.secret_names
     if server.local:
         note = _("Each member stores their own: %(names)s.")
@@ -186,48 +199,3 @@ def _still_to_store(server: Server) -> str:
         names -= set(Secret.objects.filter(name__in=names).values_list("name", flat=True))
         note = _("Store these secrets: %(names)s.")
     return note % {"names": ", ".join(sorted(names))} if names else ""
-
-
-def _slug(entry: ServerEntry, taken: set[str]) -> str:
-    """A name in Chinese gives no letters, so the host's or the package's name stands in."""
-    package = next((word for word in entry.command[1:] if not word.startswith(("-", "/"))), "")
-    sources = (entry.name.rpartition("/")[2], "".join(re.findall(r"://(?:[^/@]*@)?([\w-]+)", entry.url)[:1]), package)
-    parts = next(
-        filter(None, ([word for word in split_words(text) if word not in FILLER_WORDS] for text in sources)), []
-    )
-    stem = re.sub(r"^[\d-]+", "", "-".join(parts))[:MAX_SLUG_LENGTH].rstrip("-") or "server"
-    return find_free_name(stem, lambda name: name in taken or name in RESERVED_SERVERS)
-
-
-def _server_for(entry: ServerEntry, slug: str) -> Server:
-    def filled(text: str) -> str:
-        """What the host would have filled in: a default, the laptop's variable, or a secret that is still to store."""
-
-        def stand_in(found: re.Match[str]) -> str:
-            name = next(filter(None, found.group("variable", "bare", "opencode", "asked", "blank")))
-            if found["default"] is not None:
-                return found["default"]
-            if entry.command and not (found["asked"] or found["blank"]):
-                return f"${{{name}}}"
-            return f"${{secret:{slug}-{'-'.join(split_words(name))}}}"
-
-        return PLACEHOLDER.sub(stand_in, text)
-
-    url = filled(entry.url)
-    is_on_laptop = is_web_url(url) and urlsplit(SECRET_REFERENCE.sub("x", url)).hostname in (
-        "localhost",
-        "127.0.0.1",
-        "::1",
-    )
-    return Server(
-        slug=slug,
-        title=entry.name[:120],
-        description="".join(filter(is_storable, entry.description[:2000])),
-        transport=entry.transport,
-        url=url,
-        command=list(map(filled, entry.command)),
-        headers={name: filled(value) for name, value in entry.headers.items()},
-        env={name: filled(value) for name, value in entry.env.items()},
-        local=bool(entry.command) or is_on_laptop,
-        enabled=entry.enabled,
-    )

@@ -1,4 +1,4 @@
-"""Upgrade steps that a migration cannot do, because they need the keys, the log or the data directory.
+"""This package holds the upgrade steps that need the keys, the log or the data directory, which migrations lack.
 
 A step is a module of this package with a function `run`. A migration schedules it by adding a `PendingUpgrade` with the
 module's name. It runs after all migrations, with today's models, and again at the next start if it was interrupted.

@@ -1,4 +1,4 @@
-"""After a return to an earlier version, its users may have been given ids under which others have files."""
+"""This step sets aside homes whose id now means another user or server, as after a return to an earlier version."""
 
 from mcpcenter.actions.servers import member_files
 

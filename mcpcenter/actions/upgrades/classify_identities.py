@@ -1,4 +1,4 @@
-"""Work out which stored links to providers' accounts cannot have been made by e-mail.
+"""This step works out which stored links to providers' accounts cannot have been made by e-mail.
 
 Release 0.1 did not note how a link was made, so the migration takes each for one by e-mail. An administrator must
 confirm those that remain so.
@@ -12,30 +12,35 @@ from mcpcenter.actions.rows import write_row
 from mcpcenter.models import Identity, Provider, User
 from mcpcenter.queries.auth.actor import CENTER_ACTOR, Interface
 
-Proof = Identity.Proof
-
 
 def run() -> None:
-    for identity in Identity.objects.filter(proof=Proof.EMAIL).select_related("member", "provider"):
+    for identity in Identity.objects.filter(proof=Identity.Proof.EMAIL).select_related("member", "provider"):
         with log_transaction():
-            identity.proof = _proof_of(identity)
+            identity.proof = _infer_proof(identity)
             write_row(identity, by=CENTER_ACTOR)
             if identity.needs_confirming:
                 end_sessions(identity.member, by=CENTER_ACTOR)
 
 
-def _proof_of(identity: Identity) -> Identity.Proof:
+def _infer_proof(identity: Identity) -> Identity.Proof:
+    """Return how the link was made, as far as the log shows."""
     linked = Event.objects.filter(subject=format_subject(identity), kind="identity.added").order_by("seq").last()
-    before = Event.objects.filter(seq=linked.seq - 1).first() if linked else None
-    is_users_creation = before and before.kind == "user.added" and before.subject == format_subject(identity.member)
-    if before and is_users_creation and before.record["door"] == Interface.CENTER:
-        return Proof.NEW_USER
-    # Feishu and DingTalk never gave a verified address.
-    if identity.provider.kind != Provider.Kind.OIDC or (linked and not _had_address_since(identity.member, linked)):
-        return Proof.CONFIRMED
-    return Proof.EMAIL
+    if linked and _follows_user_creation(linked, identity.member):
+        return Identity.Proof.NEW_USER
+    if identity.provider.kind != Provider.Kind.OIDC:  # Feishu and DingTalk never gave a verified address.
+        return Identity.Proof.CONFIRMED
+    if linked and not _had_address_since(identity.member, linked):
+        return Identity.Proof.CONFIRMED
+    return Identity.Proof.EMAIL
 
 
-def _had_address_since(user: User, moment: Event) -> bool:
-    edits = Event.objects.filter(subject=format_subject(user), kind="user.changed", seq__gt=moment.seq)
+def _follows_user_creation(linked: Event, user: User) -> bool:
+    """Return whether the center itself added the user just before this event, as a first sign-in does."""
+    creation = Event.objects.filter(seq=linked.seq - 1, kind="user.added", subject=format_subject(user)).first()
+    return creation is not None and creation.record["door"] == Interface.CENTER
+
+
+def _had_address_since(user: User, event: Event) -> bool:
+    """Return whether the user has had an e-mail address at any time since the event."""
+    edits = Event.objects.filter(subject=format_subject(user), kind="user.changed", seq__gt=event.seq)
     return bool(user.email) or any("email" in edit.record["before"] for edit in edits)

@@ -1,4 +1,4 @@
-"""Correct the search index and the sessions, which were made from the times at which calls ended."""
+"""This step corrects the search index and the sessions, which were made from the times at which calls ended."""
 
 from audit import bloom
 from mcpcenter.actions.audit_log import rollups, search_index

@@ -11,8 +11,9 @@ from rest_framework.permissions import AllowAny, BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from mcpcenter.actions.people.client_sign_in import redeem_sign_in_code
 from mcpcenter.actions.people.tokens import issue_token
-from mcpcenter.actions.servers.local_servers import hand_out_definition, redeem_sign_in_code, report_tools
+from mcpcenter.actions.servers.local_servers import hand_out_definition, report_tools
 from mcpcenter.api.authentication import get_actor
 from mcpcenter.api.query_parameters import StrictQueryView
 from mcpcenter.api.serializers.base import parse_body

@@ -8,7 +8,7 @@ from dataclasses import replace
 from django.db import connection
 
 from mcpcenter.actions.dry_run import run_and_roll_back
-from mcpcenter.actions.servers import health_records, member_files, tool_review
+from mcpcenter.actions.servers import discovered_tools, health_records, member_files
 from mcpcenter.calls.auth.access_tokens import AccessTokenSource
 from mcpcenter.calls.discovery.diagnosis import Diagnosis, diagnose
 from mcpcenter.calls.runtime.database import DatabaseThreads
@@ -36,7 +36,7 @@ def discover_servers(servers: Iterable[Server], *, by: Actor) -> list[Health]:
     results = []
     for server, finding in _examine(servers, Secret.reveal_matching()):
         if finding.catalog is not None:
-            tool_review.store_catalog(server, finding.catalog, by=by)
+            discovered_tools.store_catalog(server, finding.catalog, by=by)
         result = Health(server=server)
         if failure := finding.failure:
             result.step, result.cause, result.detail = str(finding.step), str(failure.cause), failure.detail

@@ -10,8 +10,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.servers.name_confirmation import confirm_names
-from mcpcenter.actions.servers.tool_review import confirm_grade
+from mcpcenter.actions.servers.name_confirmation import confirm_grade, confirm_names
 from mcpcenter.console.display.errors import show_error
 from mcpcenter.console.editing.effect_preview import build_preview_page
 from mcpcenter.console.forms.posted_values import parse_number

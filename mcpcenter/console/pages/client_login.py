@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.servers.local_servers import create_sign_in_code
+from mcpcenter.actions.people.client_sign_in import create_sign_in_code
 from mcpcenter.console.pages.base import ConsolePage
 
 

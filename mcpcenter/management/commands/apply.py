@@ -10,9 +10,11 @@ from django.core.management.base import CommandError
 from mcpcenter.actions.dry_run import preview_change
 from mcpcenter.calls.discovery.discover import discover_servers, preview_catalogs
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.policyfile.apply import ApplyResult, apply, has_rules, list_warnings
+from mcpcenter.policyfile.apply import ApplyResult, apply_plan
 from mcpcenter.policyfile.diff import format_changes, format_effect
-from mcpcenter.policyfile.settled import find_settled
+from mcpcenter.policyfile.flags import list_warnings
+from mcpcenter.policyfile.plan import make_plan
+from mcpcenter.policyfile.sections.servers import has_rules
 from mcpcenter.policyfile.yaml_nodes import MAX_FILE_BYTES, Node, PolicyError, parse_policy
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from mcpcenter.queries.messages.server_errors import format_failure
@@ -37,8 +39,8 @@ class Command(CenterCommand):
         try:
             with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
                 root = parse_policy(source.read(MAX_FILE_BYTES + 1))
-            settled = find_settled(root, by=COMMAND_ACTOR, prune=prune)
-            applying = partial(apply, root, by=COMMAND_ACTOR, prune=prune, confirm_names=confirm_names, settled=settled)
+            plan = make_plan(root, prune=prune, confirm_names=confirm_names)
+            applying = partial(apply_plan, plan, by=COMMAND_ACTOR)
             if dry_run:
                 self._dry_run(applying, root)
             else:

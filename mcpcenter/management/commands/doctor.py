@@ -7,7 +7,7 @@ from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.calls.discovery.package_installs import reinstall_package, wait_for_installations
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Server
-from mcpcenter.policyfile.yaml_nodes import suggest_name
+from mcpcenter.models.name_errors import suggest_name
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.queries.servers import home_folders

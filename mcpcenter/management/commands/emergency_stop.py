@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 from mcpcenter.actions.emergency_stop import set_stopped
 from mcpcenter.management.base import CenterCommand, find_user
 from mcpcenter.models import Controls, Server, User
-from mcpcenter.policyfile.yaml_nodes import suggest_name
+from mcpcenter.models.name_errors import suggest_name
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 

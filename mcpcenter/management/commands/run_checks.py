@@ -10,7 +10,7 @@ from django.db.models import Q
 from mcpcenter.calls.run_check import run_check
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.models import Check, Server
-from mcpcenter.policyfile.yaml_nodes import suggest_name
+from mcpcenter.models.name_errors import suggest_name
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from mcpcenter.queries.checks import format_check_result, select_checkable_servers
 from mcpcenter.queries.skills import list_skill_ids_on_servers

@@ -1,62 +1,67 @@
-"""Approval terms, channels, sign-in providers and the center's own settings, in and out."""
+"""This module compares and exports the sections `grades` (approval terms), `center`, `channels` and `providers`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from mcpcenter.models import AuditedModel, Channel, Controls, GradeTerms, Provider
+from mcpcenter.models import Channel, Controls, GradeTerms, Provider
 from mcpcenter.policy.types import Json
 from mcpcenter.policyfile import schema
+from mcpcenter.policyfile.comparison import compare_row
+from mcpcenter.policyfile.writes import DeleteRow, Write
 from mcpcenter.policyfile.yaml_nodes import Node
 
-NAMED: dict[str, tuple[type[Channel | Provider], Mapping[str, schema.Key]]] = {
+NAMED_SECTIONS: dict[str, tuple[type[Channel | Provider], Mapping[str, schema.Key]]] = {
     "channels": (Channel, schema.CHANNEL),
     "providers": (Provider, schema.PROVIDER),
 }
-SECTIONS = ("grades", "center", *NAMED)
+SECTIONS = ("grades", "center", *NAMED_SECTIONS)
 
 
-def wanted_rows(root: Node, prune: bool) -> Iterator[tuple[AuditedModel, Json | None, Node]]:
-    """Each row as the file wants it, with its state before."""
-    sections = root.entries()
-    grades = sections["grades"].fields(schema.GRADES) if "grades" in sections else {}
-    for terms in GradeTerms.objects.all():
-        if prune or terms.grade in grades:
-            before, given = terms.get_recorded_state(), _given(grades.get(terms.grade), schema.TERMS)
-            schema.fill_row(terms, schema.TERMS, given)
-            terms.approvals = terms.approvals if "approvals" in given else terms.default_approvals
-            yield terms, before, grades.get(terms.grade, root)
-    if prune or "center" in sections:
-        controls = Controls.objects.get()
-        before = controls.get_recorded_state()
-        schema.fill_row(controls, schema.CENTER, _given(sections.get("center"), schema.CENTER))
-        yield controls, before, sections.get("center", root)
-    for section, (model, known) in NAMED.items():
+def compare_sections(root: Node, *, prune: bool) -> Iterator[Write]:
+    if prune:
+        for section, (model, _keys) in NAMED_SECTIONS.items():
+            yield from map(DeleteRow, model.objects.exclude(name__in=root.section(section)))
+    yield from _compare_approval_terms(root, prune)
+    yield from _compare_controls(root, prune)
+    for section, (model, keys) in NAMED_SECTIONS.items():
         for name, node in root.section(section).items():
             row = model.objects.filter(name=name).first() or model(name=name)
             before = row.get_recorded_state()
-            schema.fill_row(row, known, node.fields(known))
-            yield row, before, node
+            schema.fill_row(row, keys, node.fields(keys))
+            yield from compare_row(row, before, node)
 
 
-def unnamed_rows(root: Node) -> list[AuditedModel]:
-    return [
-        row
-        for section, (model, _keys) in NAMED.items()
-        for row in model.objects.exclude(name__in=root.section(section))
-    ]
+def _compare_approval_terms(root: Node, prune: bool) -> Iterator[Write]:
+    nodes = _read_fields(root.entries().get("grades"), schema.GRADES)
+    for terms in GradeTerms.objects.all():
+        if prune or terms.grade in nodes:
+            before = terms.get_recorded_state()
+            given = _read_fields(nodes.get(terms.grade), schema.TERMS)
+            schema.fill_row(terms, schema.TERMS, given)
+            if "approvals" not in given:
+                terms.approvals = terms.default_approvals
+            yield from compare_row(terms, before, nodes.get(terms.grade, root))
 
 
-def _given(node: Node | None, known: Mapping[str, schema.Key]) -> dict[str, Node]:
+def _compare_controls(root: Node, prune: bool) -> Iterator[Write]:
+    node = root.entries().get("center")
+    if prune or node:
+        controls = Controls.objects.get()
+        before = controls.get_recorded_state()
+        schema.fill_row(controls, schema.CENTER, _read_fields(node, schema.CENTER))
+        yield from compare_row(controls, before, node or root)
+
+
+def _read_fields(node: Node | None, known: Collection[str]) -> dict[str, Node]:
     return node.fields(known) if node else {}
 
 
 def export_sections() -> Json:
-    grades = {
-        row.grade: (schema.export_row(row, schema.TERMS), row.default_approvals) for row in GradeTerms.objects.all()
-    }
-    return {
-        "grades": {grade: written for grade, (written, usual) in grades.items() if written != {"approvals": usual}},
-        "center": schema.export_row(Controls.objects.get(), schema.CENTER),
-    } | {
-        section: {row.name: schema.export_row(row, known) for row in model.objects.all()}
-        for section, (model, known) in NAMED.items()
-    }
+    grades = {}
+    for terms in GradeTerms.objects.all():
+        exported = schema.export_row(terms, schema.TERMS)
+        if exported != {"approvals": terms.default_approvals}:
+            grades[terms.grade] = exported
+    sections = {"grades": grades, "center": schema.export_row(Controls.objects.get(), schema.CENTER)}
+    for section, (model, keys) in NAMED_SECTIONS.items():
+        sections[section] = {row.name: schema.export_row(row, keys) for row in model.objects.all()}
+    return sections

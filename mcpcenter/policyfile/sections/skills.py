@@ -1,86 +1,100 @@
-"""Skills and checks, in and out."""
+"""This module compares and exports the sections `skills` and `checks`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 
 import msgspec
 from django.utils.translation import gettext as _
 
-from mcpcenter.models import AuditedModel, Check, Skill, User
+from mcpcenter.models import Check, Skill
 from mcpcenter.policy.types import Json
 from mcpcenter.policyfile import schema
+from mcpcenter.policyfile.comparison import CenterState, compare_row
+from mcpcenter.policyfile.schema import Key
+from mcpcenter.policyfile.writes import DeleteRow, Write
 from mcpcenter.policyfile.yaml_nodes import Node
 
 SECTIONS = ("skills", "checks")
+REQUIRED_STEP_KEYS = ("id", "server", "tool")
 
 
-def _step(item: Node) -> Json:
-    given = item.fields(["id", "server", "tool", "arguments"])
-    for key in sorted({"id", "server", "tool"} - given.keys()):
-        raise item.build_error(_('the key "%(key)s" is missing.') % {"key": key})
-    arguments = (
-        {name: node.value() for name, node in given["arguments"].entries().items()} if "arguments" in given else {}
-    )
-    return {key: given[key].text() for key in ("id", "server", "tool")} | {"arguments": arguments}
+def _read_step(item: Node) -> Json:
+    given = item.fields([*REQUIRED_STEP_KEYS, "arguments"])
+    for key in REQUIRED_STEP_KEYS:
+        if key not in given:
+            raise item.build_error(_('the key "%(key)s" is missing.') % {"key": key})
+    arguments = _read_values(given["arguments"]) if "arguments" in given else {}
+    return {key: given[key].text() for key in REQUIRED_STEP_KEYS} | {"arguments": arguments}
 
 
-def _examples(node: Node) -> dict[str, str]:
-    entries = node.entries().items()
+def _read_values(node: Node) -> Json:
+    return {name: child.value() for name, child in node.entries().items()}
+
+
+def _read_check_inputs(node: Node) -> dict[str, str]:
+    """Return a check's inputs as texts, with lists and mappings as JSON."""
     return {
-        name: each.text() if each.is_scalar else msgspec.json.encode(each.value()).decode() for name, each in entries
+        name: child.text() if child.is_scalar else msgspec.json.encode(child.value()).decode()
+        for name, child in node.entries().items()
     }
 
 
 SKILL = {
-    "description": schema.Key(Node.text),
-    "inputs": schema.Key(lambda node: {name: form.value() for name, form in node.entries().items()}),
-    "steps": schema.Key(lambda node: list(map(_step, node.items()))),
-    "output": schema.Key(Node.text),
+    "description": Key(Node.text),
+    "inputs": Key(_read_values),
+    "steps": Key(lambda node: [_read_step(item) for item in node.items()]),
+    "output": Key(Node.text),
 }
-CHECK = {"inputs": schema.Key(_examples), "expect": schema.Key(Node.one_or_more), "load": schema.Key(Node.boolean)}
-CHECK |= dict.fromkeys(
-    ("every_minutes", "rounds", "completion", "mean_seconds", "p95_seconds"), schema.Key(Node.integer)
-)
+CHECK = {
+    "inputs": Key(_read_check_inputs),
+    "expect": Key(Node.one_or_more),
+    "load": Key(Node.boolean),
+    **dict.fromkeys(("every_minutes", "rounds", "completion", "mean_seconds", "p95_seconds"), Key(Node.integer)),
+}
 
 
-def wanted_rows(
-    root: Node, users: Mapping[str, User], rediscovered: Collection[str]
-) -> Iterator[tuple[AuditedModel, Json | None, Node]]:
-    """Each row as the file wants it, with its state before. Each must be saved before the next is asked for."""
+def compare_sections(root: Node, state: CenterState, *, prune: bool) -> Iterator[Write]:
+    if prune:
+        yield from map(DeleteRow, Check.objects.exclude(name__in=root.section("checks")))
+        yield from map(DeleteRow, Skill.objects.exclude(name__in=root.section("skills")))
     for name, node in root.section("skills").items():
-        skill = Skill.objects.filter(name=name).first() or Skill(name=name)
-        before = skill.get_recorded_state()
-        schema.fill_row(skill, SKILL, node.fields(SKILL))
-        skill.steps = skill.normalize_step_tools(skill.steps, before["steps"])
-        skill.rediscovered_servers = rediscovered
-        skill.changed_tools = skill.changed_tools if skill.get_recorded_state() == before else []
-        yield skill, before, node
+        yield from _compare_skill(name, node)
     skills = {skill.name: skill for skill in Skill.objects.all()}
     for name, node in root.section("checks").items():
-        given, stored = node.fields([*CHECK, "skill", "account"]), Check.objects.filter(name=name).first()
-        if "skill" not in given:
-            raise node.build_error(_('the key "%(key)s" is missing.') % {"key": "skill"})
-        check, before_check = stored or Check(name=name), stored.get_recorded_state() if stored else None
-        schema.fill_row(check, CHECK, given)
-        check.skill = skills[given["skill"].choice(skills)]
-        check.account = users[given["account"].choice(users)] if "account" in given else None
-        yield check, before_check, node
+        yield from _compare_check(name, node, skills, state)
 
 
-def unnamed_rows(root: Node) -> list[AuditedModel]:
-    return [
-        *Check.objects.exclude(name__in=root.section("checks")),
-        *Skill.objects.exclude(name__in=root.section("skills")),
-    ]
+def _compare_skill(name: str, node: Node) -> Iterator[Write]:
+    skill = Skill.objects.filter(name=name).first() or Skill(name=name)
+    before = skill.get_recorded_state()
+    schema.fill_row(skill, SKILL, node.fields(SKILL))
+    skill.steps = skill.normalize_step_tools(skill.steps, before["steps"])
+    if skill.get_recorded_state() != before:
+        skill.changed_tools = []  # Whoever edits a skill has taken its changed tools into account.
+    yield from compare_row(skill, before, node)
+
+
+def _compare_check(name: str, node: Node, skills: dict[str, Skill], state: CenterState) -> Iterator[Write]:
+    given = node.fields([*CHECK, "skill", "account"])
+    if "skill" not in given:
+        raise node.build_error(_('the key "%(key)s" is missing.') % {"key": "skill"})
+    stored = Check.objects.filter(name=name).first()
+    before = stored.get_recorded_state() if stored else None
+    check = stored or Check(name=name)
+    schema.fill_row(check, CHECK, given)
+    check.skill = skills[given["skill"].choice(skills)]
+    check.account = state.users[given["account"].choice(state.users)] if "account" in given else None
+    yield from compare_row(check, before, node)
 
 
 def export_sections() -> Json:
-    checks = Check.objects.select_related("skill", "account")
     return {
         "skills": {skill.name: schema.export_row(skill, SKILL) for skill in Skill.objects.all()},
-        "checks": {
-            check.name: {"skill": check.skill.name}
-            | ({"account": str(check.account)} if check.account else {})
-            | schema.export_row(check, CHECK)
-            for check in checks
-        },
+        "checks": {check.name: _export_check(check) for check in Check.objects.select_related("skill", "account")},
     }
+
+
+def _export_check(check: Check) -> Json:
+    exported = {"skill": check.skill.name}
+    if check.account:
+        exported["account"] = str(check.account)
+    return exported | schema.export_row(check, CHECK)

@@ -64,7 +64,7 @@ def test_the_upgrade_takes_a_deleted_servers_figures_and_check_results_from_its_
     host.text("shop_echo", text="old")
     wait_until(lambda: len(list_events("call.finished")) == 2)
     rollups.roll_up_new_events()
-    with patch("mcpcenter.actions.edits.name_references"):  # The release left all references as they were.
+    with patch("mcpcenter.actions.edit_hooks.name_references"):  # The release left all references as they were.
         edits.delete(Role.objects.get(name="ops"), by=COMMAND_ACTOR)
         edits.delete(Server.objects.get(), by=COMMAND_ACTOR)
         center.apply({"servers": shop.policy(owner="outsider")["servers"]})

@@ -9,8 +9,7 @@ from django.core.management import CommandError, call_command
 from django.utils.timezone import now
 
 from mcpcenter.actions import approvals, emergency_stop
-from mcpcenter.actions.people import tokens, users
-from mcpcenter.actions.servers import local_servers
+from mcpcenter.actions.people import client_sign_in, tokens, users
 from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
 from mcpcenter.models import Approval, Controls, Server, Token, Tool, User
 from mcpcenter.models.tokens import hash_token
@@ -92,7 +91,7 @@ def test_an_action_whose_actor_was_loaded_before_the_stop_is_refused(center):
     ticket = get_ticket(center.host("ops1").call("shop_refund", order="1", amount=1))
     tool, approval, token = Tool.objects.get(name="drop_table"), Approval.objects.get(pk=ticket), Token.objects.get()
     admin, owner, ops1, ops2 = (Actor(Interface.CONSOLE, user(name)) for name in ("admin", "owner", "ops1", "ops2"))
-    code = local_servers.create_sign_in_code(hash_token("verifier"), "laptop", by=owner)
+    code = client_sign_in.create_sign_in_code(hash_token("verifier"), "laptop", by=owner)
     User.objects.filter(username__in=["admin", "owner", "ops1", "ops2"]).update(stopped=True)
     for action in (
         lambda: emergency_stop.set_stopped(user("admin"), False, by=admin),
@@ -102,7 +101,7 @@ def test_an_action_whose_actor_was_loaded_before_the_stop_is_refused(center):
         lambda: tokens.issue_token(Token(member=owner.user, expires_at=now() + timedelta(days=1)), by=owner),
         lambda: users.set_preferences("en", "", by=owner),
         lambda: users.set_password(user("owner"), None, by=owner),
-        lambda: local_servers.redeem_sign_in_code(code, "verifier", by=Actor(Interface.API)),
+        lambda: client_sign_in.redeem_sign_in_code(code, "verifier", by=Actor(Interface.API)),
         lambda: approvals.set_run_when_approved(approval, True, by=ops1),
         lambda: approvals.approve(approval, by=ops2),
     ):

@@ -1,3 +1,5 @@
+"""Checks that the center decides and records the calls to servers that run on members' machines."""
+
 import pytest
 
 from mcpcenter.actions.credentials.secrets import store_secret
@@ -15,17 +17,19 @@ from tests.support.waiting import wait_until
 GRADES = {"echo": "low", "get_env": "low", "get_when_open": "low", "refund": "high"}
 
 
-def register(center, laptop_of, **server):
+def register_local_server(center, make_machine, **server):
     center.apply({"servers": {"mine": {"local": True, "owner": "owner", "tools": GRADES} | server}})
-    done = laptop_of("owner").run("discover", "mine")
-    assert done.returncode == 0, done.stderr
+    result = make_machine("owner").run("discover", "mine")
+    assert result.returncode == 0, result.stderr
 
 
-def test_playwright_is_held_approved_run_and_recorded(center, laptop_of, through, tmp_path):
+def test_playwright_is_held_approved_run_and_recorded(center, make_machine, start_host, tmp_path):
     browser = ["--headless", "--isolated", "--no-sandbox", "--executable-path", require_program("chromium")]
     command = [require_node_program("playwright-mcp"), *browser, "--output-dir", str(tmp_path)]
-    register(center, laptop_of, command=command, tools={"browser_navigate": "high", "browser_snapshot": "low"})
-    host = through(laptop_of("ops1"), "run", "mine")
+    register_local_server(
+        center, make_machine, command=command, tools={"browser_navigate": "high", "browser_snapshot": "low"}
+    )
+    host = start_host(make_machine("ops1"), "run", "mine")
     assert sorted(host.names()) == ["browser_navigate", "browser_snapshot", "center_continue"]
     ticket = get_ticket(host.call("browser_navigate", url="data:text/html,<h1>已批准</h1><meta charset=utf-8>"))
     center.approve(ticket, "ops2")
@@ -39,10 +43,10 @@ def test_playwright_is_held_approved_run_and_recorded(center, laptop_of, through
     assert "已批准" in host.text("browser_snapshot")
 
 
-def test_grants_rules_and_guards_hold_and_an_unreachable_center_refuses(center, shop, laptop_of, through):
+def test_grants_rules_and_guards_hold_and_an_unreachable_center_refuses(center, shop, make_machine, start_host):
     rule = {"tool": "echo", "argument": "text", "not_matches": "bad"}
-    register(center, laptop_of, url=shop.url, rules=[rule], max_result_chars=1000)
-    host = through(laptop_of("dev"), "run", "mine")
+    register_local_server(center, make_machine, url=shop.url, rules=[rule], max_result_chars=1000)
+    host = start_host(make_machine("dev"), "run", "mine")
     assert sorted(host.names()) == ["center_continue", "echo", "get_env", "get_when_open"]
     assert get_refusal(host.call("refund", order="a", amount=1)) == "not_granted"
     assert get_refusal(host.call("echo", text="bad")) == "rule_failed"
@@ -53,48 +57,48 @@ def test_grants_rules_and_guards_hold_and_an_unreachable_center_refuses(center, 
     assert len(shop.calls) == 1
 
 
-def test_only_the_member_s_own_credential_reaches_the_laptop(center, laptop_of, through):
+def test_only_the_members_own_credential_reaches_the_machine(center, make_machine, start_host):
     store_secret("key", "the-shared-value-1", by=COMMAND_ACTOR)
-    register(center, laptop_of, command=shop_server.COMMAND)
+    register_local_server(center, make_machine, command=shop_server.COMMAND)
     script = 'test "$KEY" = my-own-value-22 && exec "$@"'
     server = {"command": ["sh", "-c", script, "sh", *shop_server.COMMAND], "env": {"KEY": "${secret:key}"}}
     center.apply({"servers": {"mine": {"local": True, "tools": GRADES} | server}})
-    laptop = laptop_of("dev")
-    assert "Store your own key" in laptop.run("run", "mine").stderr
+    machine = make_machine("dev")
+    assert "Store your own key" in machine.run("run", "mine").stderr
     make_browser("dev").post("/credentials/", {"credential": "key", "value": "my-own-value-22"})
-    environment = through(laptop, "run", "mine").text("get_env")
+    environment = start_host(machine, "run", "mine").text("get_env")
     assert '"KEY"' in environment and "-value-" not in environment
-    assert "not granted to you" in laptop_of("outsider").run("run", "mine").stderr
+    assert "not granted to you" in make_machine("outsider").run("run", "mine").stderr
 
 
-def test_a_laptop_whose_version_differs_affects_only_itself(center, shop, laptop_of, through):
-    register(center, laptop_of, url=shop.url)
-    usual = through(laptop_of("ops1"), "run", "mine")
+def test_a_machine_whose_version_differs_affects_only_itself(center, shop, make_machine, start_host):
+    register_local_server(center, make_machine, url=shop.url)
+    usual = start_host(make_machine("ops1"), "run", "mine")
     shop.tools["echo"] = shop_server.define_tool("echo", text="string", to="string")
-    through(laptop_of("admin"), "run", "mine")
-    other = through(laptop_of("dev"), "run", "mine")
+    start_host(make_machine("admin"), "run", "mine")
+    other = start_host(make_machine("dev"), "run", "mine")
     assert "echo" not in other.names()
     assert "differs" in get_text(other.call("echo", text="a"))
     assert usual.text("echo", text="a") == "a"
 
 
-def test_what_a_member_s_laptop_finds_waits_for_a_reviewer(center, shop, laptop_of, through):
+def test_what_a_members_machine_finds_waits_for_a_reviewer(center, shop, make_machine, start_host):
     policy = {"servers": {"mine": {"local": True, "url": shop.url, "tools": GRADES | {"*": "low"}}}}
     center.apply(policy)
-    laptop = laptop_of("dev")
-    host = through(laptop, "run", "mine")
+    machine = make_machine("dev")
+    host = start_host(machine, "run", "mine")
     center.apply(policy)
     assert host.names() == ["center_continue"]
-    assert "owner or an administrator" in laptop.run("discover", "mine").stderr
+    assert "owner or an administrator" in machine.run("discover", "mine").stderr
     echo = Tool.objects.get(server__slug="mine", name="echo")
     center.api("admin").patch(f"/tools/{echo.pk}/", json={"fingerprint": echo.seen_id}).raise_for_status()
     assert host.text("echo", text="a") == "a"
 
 
 @pytest.fixture
-def call_slowly(center, shop, laptop_of, monkeypatch):
-    """Calls a local server through a client that soon answers with a ticket."""
-    register(center, laptop_of, url=shop.url)
+def call_slowly(center, shop, make_machine, monkeypatch):
+    """Yield functions that make and finish a call through a client that soon answers with a ticket."""
+    register_local_server(center, make_machine, url=shop.url)
     monkeypatch.setattr(local_server_proxy, "WAIT_SECONDS", 0.3)
     with start_server({"transport": "http", "url": shop.url, "headers": {}, "timeout": 30}) as server:
         client = local_server_proxy.LocalServerProxy(
@@ -104,10 +108,10 @@ def call_slowly(center, shop, laptop_of, monkeypatch):
         def call(name, **arguments):
             return client.handle({"method": "tools/call", "params": {"name": name, "arguments": arguments}})["result"]
 
-        def finish(told):
+        def finish(ticket_answer):
             """Let the call end, and return its ticket."""
             shop.gate_is_open = True
-            ticket = told["_meta"]["mcpcenter/ticket"]
+            ticket = ticket_answer["_meta"]["mcpcenter/ticket"]
             wait_until(client._slow_calls.find_by_ticket(ticket).answer.done)
             monkeypatch.setattr(local_server_proxy, "WAIT_SECONDS", 30)
             return ticket
@@ -117,9 +121,9 @@ def call_slowly(center, shop, laptop_of, monkeypatch):
 
 def test_a_slow_local_call_gets_a_ticket_runs_once_and_is_replayed_with_a_notice(call_slowly, shop):
     call, finish = call_slowly
-    told = call("get_when_open")
-    assert call("get_when_open")["content"][1:] == told["content"]
-    finish(told)
+    ticket_answer = call("get_when_open")
+    assert call("get_when_open")["content"][1:] == ticket_answer["content"]
+    finish(ticket_answer)
     again = call("get_when_open")
     assert "this is a replay" in again["content"][0]["text"] and "mcpcenter/replayed" in again["_meta"]
     assert again["content"][1]["text"] == "get_when_open done" and len(shop.calls) == 1
@@ -135,10 +139,10 @@ def test_a_finished_local_read_is_not_joined_after_another_call(call_slowly, sho
 
 def test_a_local_call_that_ran_before_its_server_was_stopped_is_not_called_refused(center, shop, call_slowly):
     call, finish = call_slowly
-    told = call("get_when_open")
+    ticket_answer = call("get_when_open")
     wait_until(lambda: shop.calls)
     center.api("admin").patch("/servers/mine/", json={"enabled": False}).raise_for_status()
-    withheld = call("center_continue", ticket=finish(told))
+    withheld = call("center_continue", ticket=finish(ticket_answer))
     assert call("center_continue", ticket="local-of-another-process")["_meta"]["mcpcenter/outcome"] == "unknown"
     assert (withheld["_meta"]["mcpcenter/outcome"], withheld["isError"]) == ("ok", False)
     assert wait_for_event("call.finished")["outcome"] == "ok"

@@ -1,3 +1,5 @@
+"""Checks that servers are imported from each host's config file."""
+
 import json
 from io import StringIO
 from pathlib import Path
@@ -17,12 +19,12 @@ EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
 READABLE = [name for name in EXPECTED if "servers" in EXPECTED[name]]
 
 
-def imported(*arguments):
+def run_import(*arguments):
     call_command("import_hosts", *arguments, "--json", stdout=(output := StringIO()), stderr=(report := StringIO()))
     return json.loads(output.getvalue())["servers"], output.getvalue() + report.getvalue()
 
 
-def as_people_save_it(name):
+def list_saved_variants(name):
     text = (SAMPLES / name).read_text("utf-8-sig")
     for end, encoding in (("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r", "utf-8"), ("\r\n", "utf-16")):
         yield text.replace("\n", end).encode(encoding)
@@ -31,26 +33,26 @@ def as_people_save_it(name):
 def test_each_sample_gives_its_expected_servers_however_it_was_saved(database, tmp_path):
     file = tmp_path / "配置 文件"
     for name in READABLE:
-        for content in as_people_save_it(name):
+        for content in list_saved_variants(name):
             file.write_bytes(content)
-            servers, printed = imported(file, "--dry-run")
+            servers, printed = run_import(file, "--dry-run")
             assert sorted(servers, key=repr) == sorted(EXPECTED[name]["servers"], key=repr), name
             assert "left out" not in printed
     assert not Server.objects.exists()
 
 
 def test_all_samples_together_keep_no_secret_in_clear_and_each_server_once(database):
-    servers, printed = imported(*(SAMPLES / name for name in READABLE))
+    servers, printed = run_import(*(SAMPLES / name for name in READABLE))
     kept = printed + export_policy() + "".join(Event.objects.values_list("body", flat=True))
     assert [secret for name in READABLE for secret in EXPECTED[name]["secrets"] if secret in kept] == []
-    # `handbook` and `wiki` stand in two files each.
+    # `handbook` and `wiki` are each in two files.
     assert len(servers) == Server.objects.count() == sum(len(EXPECTED[name]["servers"]) for name in READABLE) - 2
     assert all(server.local == bool(server.command) for server in Server.objects.all())
     assert Secret.objects.get(name="wiki-authorization").reveal() == "fake-secret-0002"
     assert Server.objects.get(slug="orders").url == "https://orders.example.com/mcp"
     assert "Store these secrets: orders-orders-token" in printed
     events = Event.objects.count()
-    imported(*(SAMPLES / name for name in READABLE))
+    run_import(*(SAMPLES / name for name in READABLE))
     assert Event.objects.count() == events
 
 
@@ -59,13 +61,14 @@ def test_all_samples_together_keep_no_secret_in_clear_and_each_server_once(datab
 )
 def test_a_file_that_cannot_be_read_gets_its_cause_and_nothing_is_imported(database, name, cause):
     with pytest.raises(CommandError, match=cause) as refusal:
-        imported(SAMPLES / READABLE[0], SAMPLES / name)
+        run_import(SAMPLES / READABLE[0], SAMPLES / name)
     assert "fake-secret" not in str(refusal.value)
     assert not Server.objects.exists()
 
 
 def test_the_api_previews_and_leaves_the_center_itself_out(center):
-    api, figma = center.api("admin"), '"figma": {"url": "http://127.0.0.1:3845/mcp"}'
+    api = center.api("admin")
+    figma = '"figma": {"url": "http://127.0.0.1:3845/mcp"}'
     assert api.post("/import/?dry_run=true", json={"text": figma}).json()["servers"][0]["new"]
     assert not Server.objects.filter(slug="figma").exists()
     api.post("/import/", json={"text": figma})
@@ -74,7 +77,7 @@ def test_the_api_previews_and_leaves_the_center_itself_out(center):
     assert "line 2" in api.post("/import/", json={"text": '{\n"a" 1}'}).text
 
 
-def test_a_server_json_with_a_package():
+def test_a_server_json_with_a_package_becomes_a_command():
     package = {
         "registryType": "npm",
         "identifier": "@example/notes",
@@ -90,11 +93,11 @@ def test_a_server_json_with_a_package():
 def test_text_that_no_database_holds_is_named(database, tmp_path):
     entry = {"url": "https://a.example.com/mcp", "description": "Notes\0"}
     (tmp_path / "file").write_text(json.dumps({"notes": entry, "odd\0": {"command": "a"}}))
-    assert "cannot be stored" in imported(tmp_path / "file")[1]
+    assert "cannot be stored" in run_import(tmp_path / "file")[1]
     assert Server.objects.get().description == "Notes"
 
 
 def test_only_the_clients_own_entries_are_taken_for_the_center(database):
     commands = {"center-db": ["db-server"], "center-files": ["python3", "/opt/mcpcenter.pyz", "run", "files"]}
     entries = [ServerEntry(name, "stdio", command=command) for name, command in commands.items()]
-    assert [each.slug for each in import_entries(entries, dry_run=False, by=COMMAND_ACTOR)] == ["center-db", ""]
+    assert [result.slug for result in import_entries(entries, dry_run=False, by=COMMAND_ACTOR)] == ["center-db", ""]

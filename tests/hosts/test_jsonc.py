@@ -1,3 +1,5 @@
+"""Checks that editing one member of JSON with comments leaves all else as it was typed."""
+
 import json
 
 from hypothesis import given
@@ -16,11 +18,11 @@ VALUES = st.sampled_from([1, "http://x/*y*/,}", {"ours": []}])
     st.none() | VALUES,
 )
 def test_one_member_changes_and_all_else_stays(document, gap, has_trailing_commas, value):
-    def typed(mapping, inner=json.dumps):
+    def format_object(mapping, inner=json.dumps):
         members = [f'{gap}"{key}": {inner(item)}{gap}' for key, item in mapping.items()]
         return "{" + ",".join(members) + "," * (has_trailing_commas and bool(members)) + gap + "}"
 
-    text = typed(document, typed)
+    text = format_object(document, format_object)
     changed = set_member(text, ["a", "ours"], value)
     if value is None:
         document.get("a", {}).pop("ours", None)

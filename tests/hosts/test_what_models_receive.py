@@ -1,4 +1,4 @@
-"""Each host cuts, joins and drops parts of a result in its own way, so the judge is what its model is handed."""
+"""Checks what each host hands its model, since each cuts, joins and drops parts of a result in its own way."""
 
 import json
 
@@ -72,7 +72,7 @@ def builds(center):
         yield server
 
 
-def slow_call_and_repeat(builds, settings):
+def build_slow_call_and_repeat(builds, settings):
     """Return a task that outlasts the center's wait, and the same task again once the first has finished."""
 
     def shorten_wait():
@@ -88,7 +88,7 @@ def slow_call_and_repeat(builds, settings):
 
 
 def assert_whole(pages, original):
-    """The pages join to exactly the original, and each says which it is."""
+    """Assert that the pages join to exactly the original, and that each says which it is."""
     joined = "".join(page.text for page in pages)
     # This compares piece by piece, because pytest takes minutes to show a diff of such long texts.
     for start in range(0, max(len(joined), len(original)), 200):
@@ -100,7 +100,7 @@ def assert_whole(pages, original):
 
 
 def assert_untouched(page, original):
-    """A host shows the file server's result as its text, as its structure, or as both."""
+    """Assert that the host shows the file server's result as its text, as its structure, or as both."""
     structure = json.dumps({"content": original}, ensure_ascii=False, separators=(",", ":"))
     assert page.text in (original, structure, f"{structure}\n{original}")
     assert not page.notices
@@ -116,19 +116,19 @@ def test_the_model_gets_every_page_whole_and_every_notice(
     plain_reads = {file: read_file(file, text) for file, text in plain_files.items()}
     guarded_reads = {file: read_file(file, text) for file, (text, _) in GUARDED_FILES.items()}
     failures = {kind: Task("builds_get_error", {"kind": kind}) for kind in ERRORS}
-    slow, repeat = slow_call_and_repeat(builds, settings)
+    slow, repeat = build_slow_call_and_repeat(builds, settings)
 
     tasks = [*plain_reads.values(), *guarded_reads.values(), *failures.values(), slow, repeat]
     with ScriptedModel(tasks) as model:
         printed = host.converse(make_configured_machine(center, name, tmp_path / "project"), model)
     assert model.is_finished, printed
 
-    def pages_of(task):
+    def read_pages(task):
         return [host.read(result) for result in task.received]
 
     for file, text in plain_files.items():
         with subtests.test(file):
-            pages = pages_of(plain_reads[file])
+            pages = read_pages(plain_reads[file])
             assert not any(page.is_error for page in pages)
             if len(pages) > 1:
                 assert_whole(pages, text)
@@ -137,20 +137,20 @@ def test_the_model_gets_every_page_whole_and_every_notice(
 
     for file, (text, notices) in GUARDED_FILES.items():
         with subtests.test(file):
-            pages = pages_of(guarded_reads[file])
+            pages = read_pages(guarded_reads[file])
             assert not any(page.is_error for page in pages)
             assert [notice for notice in notices if notice in pages[0].notices] == notices
             assert_whole(pages, text.replace(SECRET, MASK))
 
     for kind, text in ERRORS.items():
         with subtests.test(f"{kind} error"):
-            pages = pages_of(failures[kind])
+            pages = read_pages(failures[kind])
             assert pages[0].is_error == host.marks_errors
             assert_whole(pages, f"MCP error {ERROR_CODE}: {text}" if kind == "protocol" else text)
 
     with subtests.test("replay"):
-        assert "is still running" in pages_of(slow)[0].text
-        [page] = pages_of(repeat)
+        assert "is still running" in read_pages(slow)[0].text
+        [page] = read_pages(repeat)
         assert "this is a replay" in page.notices and not page.is_error
         assert json.loads(page.text) == REPORT
         assert len(builds.ran("get_when_open")) == 1

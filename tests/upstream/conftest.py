@@ -1,3 +1,5 @@
+"""Provides an empty folder of homes, and an npm registry on this machine."""
+
 import shutil
 
 import pytest
@@ -8,8 +10,8 @@ from tests.support.programs import require_program, require_sandbox
 
 
 @pytest.fixture(autouse=True)
-def no_homes():
-    """Each test's database gives out the same ids again."""
+def delete_homes():
+    """Delete earlier tests' homes, since each test's database gives out the same ids again."""
     shutil.rmtree(settings.DATA_DIR / "homes", ignore_errors=True)
 
 

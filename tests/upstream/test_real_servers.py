@@ -1,4 +1,4 @@
-"""Other people's servers, each in the sandbox."""
+"""Checks that published servers work through the center, each in the sandbox."""
 
 import os
 import subprocess
@@ -17,18 +17,19 @@ from tests.support.programs import require_node_program, require_program
 from tests.support.waiting import wait_until
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_server_everything(center, era):
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_every_feature_of_server_everything_works(center, protocol_version):
     center.add("all", command=[require_node_program("mcp-server-everything")], sampling=True)
-    progress, host = [], center.host("dev", era, path="/servers/all/mcp", **answering(logs=[]))
+    progress = []
+    host = center.host("dev", protocol_version, path="/servers/all/mcp", **answering(logs=[]))
 
-    async def note(done, total, message):
+    async def record_progress(done, total, message):
         progress.append(done)
 
     host.list_tools()
     assert "image" in {part.type for part in host.call("get-tiny-image").content}
     assert "temperature" in host.call("get-structured-content", location="Chicago").structured_content
-    host.call_tool("trigger-long-running-operation", {"duration": 0.2, "steps": 2}, progress_callback=note)
+    host.call_tool("trigger-long-running-operation", {"duration": 0.2, "steps": 2}, progress_callback=record_progress)
     wait_until(lambda: progress == [1, 2])
     assert "Hello." in host.text("trigger-sampling-request", prompt="Hi")
     assert "张三" in host.text("trigger-elicitation-request")
@@ -40,8 +41,9 @@ def test_server_everything(center, era):
 
 
 @pytest.mark.parametrize(("mode", "path", "transport"), [("streamableHttp", "mcp", "http"), ("sse", "sse", "sse")])
-def test_server_everything_over_http_and_after_its_restart(center, stack, mode, path, transport):
-    program, port = require_node_program("mcp-server-everything"), free_port()
+def test_server_everything_works_over_http_and_after_its_restart(center, stack, mode, path, transport):
+    program = require_node_program("mcp-server-everything")
+    port = free_port()
     # It takes only a port, and would listen on every address.
     loopback = "data:text/javascript,import n from 'net';const l=n.Server.prototype.listen;" + (
         "n.Server.prototype.listen=function(p,f){return l.call(this,p,'127.0.0.1',f)}"
@@ -51,7 +53,9 @@ def test_server_everything_over_http_and_after_its_restart(center, stack, mode, 
         options = {"env": {"PATH": os.environ["PATH"], "PORT": str(port)}, "stdout": subprocess.DEVNULL}
         process = stack.enter_context(subprocess.Popen(["node", "--import", loopback, program, mode], **options))
         stack.callback(process.kill)
-        wait_until(lambda: any(each.status == "LISTEN" for each in psutil.Process(process.pid).net_connections()))
+        wait_until(
+            lambda: any(connection.status == "LISTEN" for connection in psutil.Process(process.pid).net_connections())
+        )
         return process
 
     first = start()
@@ -64,8 +68,8 @@ def test_server_everything_over_http_and_after_its_restart(center, stack, mode, 
     assert host.text("all_echo", message="again") == "Echo: again"
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_hosts_roots_cannot_widen_what_server_filesystem_reaches(center, tmp_path, era):
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_a_hosts_roots_cannot_widen_what_server_filesystem_reaches(center, tmp_path, protocol_version):
     for name in ("public", "private"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "planted").write_text(name)
@@ -78,7 +82,7 @@ def test_a_hosts_roots_cannot_widen_what_server_filesystem_reaches(center, tmp_p
         f"file://localhost{tmp_path}",
         "file:///",
     ]
-    host = center.host("dev", era, **answering(roots=roots))
+    host = center.host("dev", protocol_version, **answering(roots=roots))
     for _ in range(5):
         assert host.text("files_read_text_file", path=str(tmp_path / "public" / "planted")) == "public"
         assert "Access denied" in get_text(
@@ -100,17 +104,20 @@ def test_playwright_gives_each_token_a_browser_of_its_own(center):
     assert Tool.objects.get(name="browser_evaluate").suggestion.grade == "critical"
 
 
-def test_server_git(center, tmp_path):
-    git, repository = require_program("git"), tmp_path / "repository"
+def test_server_git_works_and_gets_fitting_grades(center, tmp_path):
+    git = require_program("git")
+    repository = tmp_path / "repository"
     subprocess.run([git, "init", "-q", repository], check=True)
     (repository / "新文件.txt").write_text("new")
-    trusting = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+    trust_any_owner = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
     center.add(
         "git",
         command=[str(Path(sys.executable).with_name("mcp-server-git")), "--repository", str(repository)],
-        env=trusting,
+        env=trust_any_owner,
     )
-    for era in PROTOCOL_VERSIONS:
-        assert "Untracked files" in center.host("dev", era).text("git_git_status", repo_path=str(repository))
+    for protocol_version in PROTOCOL_VERSIONS:
+        assert "Untracked files" in center.host("dev", protocol_version).text(
+            "git_git_status", repo_path=str(repository)
+        )
     grades = {tool.name: tool.suggestion.grade for tool in Tool.objects.filter(server__slug="git")}
     assert (grades["git_log"], grades["git_commit"], grades["git_reset"]) == ("low", "medium", "high")

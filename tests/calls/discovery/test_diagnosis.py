@@ -11,10 +11,10 @@ from mcpcenter.models import Health, Server
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
 from mcpcenter.queries.servers.health import find_servers_due_for_check
 from tests.servers.misbehaving import MISBEHAVING_SERVER
+from tests.servers.overridden import serve_with_overrides
 from tests.servers.shop import Shop
 from tests.support.asgi_server import AsgiServer
 from tests.support.center import make_browser
-from tests.upstream.network.test_network import lying
 
 
 def old_node(tmp_path, stack):
@@ -37,7 +37,11 @@ CASES = {
         "name lookup",
         "connection: .*Check that it is running",
     ),
-    "expired": (at(lambda: lying(Shop(), lambda *_: (401, {}, b""))), "connection", "credentials: .*may have expired"),
+    "expired": (
+        at(lambda: serve_with_overrides(Shop(), lambda *_: (401, {}, b""))),
+        "connection",
+        "credentials: .*may have expired",
+    ),
     "sse as http": (at(lambda: AsgiServer(Shop().sse_app)), "credentials", "transport: .*Set `transport: sse`"),
     "http as sse": (
         at(lambda: AsgiServer(Shop().http_app), transport="sse"),

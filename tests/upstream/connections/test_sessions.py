@@ -1,3 +1,5 @@
+"""Checks that each token has its own session or process, and when that is closed."""
+
 import psutil
 import pytest
 
@@ -7,7 +9,7 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.servers.shop import Shop
 from tests.support.asgi_server import AsgiServer
-from tests.support.center import list_events, make_browser
+from tests.support.center import make_browser
 from tests.support.hosts import get_text
 from tests.support.processes import is_alive, wait_for_descendant
 from tests.support.waiting import wait_until
@@ -41,9 +43,9 @@ def test_at_the_cap_the_longest_idle_closes_and_busy_ones_never_do(center, tmp_p
     third.text("notes_recall")
     assert (first.text("notes_recall"), second.text("notes_recall")) == ('["x", "x"]', "[]")
 
-    started = len(list_events("call.started"))
+    connections = list(center.service._pools._current["notes"]._by_owner.values())
     busy = [host.start("notes_wait_for", path=str(tmp_path / "go")) for host in (first, second)]
-    wait_until(lambda: len(list_events("call.started")) == started + 2)
+    wait_until(lambda: [connection.is_busy for connection in connections] == [True, True])
     assert "All of its 2 sessions are busy" in get_text(third.call("notes_recall"))
     (tmp_path / "go").touch()
     assert not any(call.result().is_error for call in busy)
@@ -51,9 +53,11 @@ def test_at_the_cap_the_longest_idle_closes_and_busy_ones_never_do(center, tmp_p
 
 def test_the_page_offers_sharing_near_the_cap(center):
     center.add("notes", command=MISBEHAVING_SERVER, max_sessions=2)
-    page, browser = f"/mcpcenter/server/{Server.objects.get(slug='notes').pk}", make_browser("admin")
+    page = f"/mcpcenter/server/{Server.objects.get(slug='notes').pk}"
+    browser = make_browser("admin")
     assert "Share one session" not in browser.get(f"{page}/change/").text
-    first, second = center.host("dev"), center.host("dev")
+    first = center.host("dev")
+    second = center.host("dev")
     for host in (first, second):
         host.text("notes_recall")
     wait_until(lambda: "Share one session" in browser.get(f"{page}/change/").text)
@@ -62,14 +66,16 @@ def test_the_page_offers_sharing_near_the_cap(center):
     assert second.text("notes_recall") == '["ours"]'
 
 
-@pytest.mark.parametrize("why", ["idle", "revoked"])
-def test_a_closed_process_takes_its_whole_group_along(center, monkeypatch, why):
+@pytest.mark.parametrize("reason", ["idle", "revoked"])
+def test_a_closed_process_takes_its_whole_group_along(center, monkeypatch, reason):
     center.add("notes", command=MISBEHAVING_SERVER, sandbox=False)
     before = set(psutil.Process().children(recursive=True))
     center.host("dev").text("notes_leave_a_child")
-    left_child = wait_for_descendant(psutil.Process(), lambda each: each not in before and each.name() == "sleep")
+    left_child = wait_for_descendant(
+        psutil.Process(), lambda process: process not in before and process.name() == "sleep"
+    )
     started = {left_child, *psutil.Process().children(recursive=True)} - before
-    if why == "idle":
+    if reason == "idle":
         monkeypatch.setattr("mcpcenter.upstream.connections.pool.IDLE_SECONDS", 0)
     else:
         tokens.revoke_token(Token.objects.get(), by=COMMAND_ACTOR)

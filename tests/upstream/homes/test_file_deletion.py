@@ -1,4 +1,4 @@
-"""Deleting a server or a user offers to delete their files."""
+"""Checks that deleting a server or a user offers to delete their files."""
 
 from io import StringIO
 
@@ -11,7 +11,7 @@ from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.support.center import list_events, make_browser
 
 
-def written():
+def list_written_files():
     return sorted(file.name for file in settings.DATA_DIR.glob("homes/*/*/of-*"))
 
 
@@ -30,9 +30,9 @@ def test_the_console_offers_it_and_follows_no_link(center, notes, tmp_path):
     page = f"/mcpcenter/user/{User.objects.get(username='dev').pk}/delete/"
     assert 'name="delete_files"' in browser.get(page).text
     form = {"post": "yes", "delete_files": "yes"}
-    assert "Before you save" in browser.post(page, form).text and written() == ["of-dev", "of-ops1"]
+    assert "Before you save" in browser.post(page, form).text and list_written_files() == ["of-dev", "of-ops1"]
     browser.post(page, form | {"_effect_seen": "yes"})
-    assert written() == ["of-ops1"] and (tmp_path / "other").exists()
+    assert list_written_files() == ["of-ops1"] and (tmp_path / "other").exists()
 
     page = f"/mcpcenter/server/{notes.pk}/delete/"
     assert 'name="delete_files"' in browser.get(page).text
@@ -49,8 +49,8 @@ def test_the_api_deletes_files_only_when_an_administrator_asks(center, notes):
     assert center.api("ops1").delete("/servers/notes/?delete_files=true").status_code in (403, 404)
     assert api.delete("/servers/notes/?delete_files=perhaps").status_code == 400
     assert api.delete("/users/dev/").status_code == 204
-    assert written() == ["of-dev", "of-ops1"]
+    assert list_written_files() == ["of-dev", "of-ops1"]
     call_command("doctor", stdout=(output := StringIO()))
     assert "Files of deleted users" in output.getvalue()
     assert api.delete("/servers/notes/?delete_files=true").status_code == 204
-    assert written() == []
+    assert list_written_files() == []

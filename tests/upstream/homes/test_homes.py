@@ -1,32 +1,34 @@
-"""A home belongs to a member, whichever of their tokens is used."""
+"""Checks that a home belongs to a member, whichever of their tokens is used."""
 
 from django.conf import settings
 
 from mcpcenter.actions.people import tokens
 from mcpcenter.models import Token
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
-from tests.calls.auth.test_upstream_credentials import give
 from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.support.center import list_events
+from tests.support.own_credentials import store_own_key
 from tests.support.waiting import wait_until
 
 
 def test_a_members_files_outlast_their_token_and_reach_nobody_else(center):
     center.add("notes", command=MISBEHAVING_SERVER)
-    places = ["/run/server/home/file", "/run/server/cache/file"]
+    paths = ["/run/server/home/file", "/run/server/cache/file"]
     old = center.host("dev")
-    for place in places:
-        old.text("notes_write", path=place)
+    for path in paths:
+        old.text("notes_write", path=path)
     tokens.revoke_token(Token.objects.get(), by=COMMAND_ACTOR)
-    renewed, other = center.host("dev"), center.host("ops1")
-    assert [renewed.text("notes_read", path=place) for place in places] == ["written", "written"]
-    assert all(other.call("notes_read", path=place).is_error for place in places)
+    renewed = center.host("dev")
+    other = center.host("ops1")
+    assert [renewed.text("notes_read", path=path) for path in paths] == ["written", "written"]
+    assert all(other.call("notes_read", path=path).is_error for path in paths)
 
 
 def test_a_slow_call_holds_up_the_members_other_tokens_only_for_a_while(center, monkeypatch):
     monkeypatch.setattr("mcpcenter.upstream.homes.turns.MAX_TURN_SECONDS", 0.2)
     center.add("notes", command=MISBEHAVING_SERVER)
-    first, second = center.host("dev"), center.host("dev")
+    first = center.host("dev")
+    second = center.host("dev")
     first.text("notes_recall")
     waiting = first.start("notes_wait_for", path="go")
     wait_until(lambda: len(list_events("call.started")) == 2)
@@ -35,15 +37,21 @@ def test_a_slow_call_holds_up_the_members_other_tokens_only_for_a_while(center, 
 
 
 def test_discovery_keeps_no_files_when_it_runs_with_a_members_own_credential(center):
-    leaving = ["/bin/sh", "-c", 'test -e login && exit 1; echo "$TOKEN" > login; exec "$@"', "sh", *MISBEHAVING_SERVER]
+    leaves_its_token = [
+        "/bin/sh",
+        "-c",
+        'test -e login && exit 1; echo "$TOKEN" > login; exec "$@"',
+        "sh",
+        *MISBEHAVING_SERVER,
+    ]
     server = {
-        "command": leaving,
+        "command": leaves_its_token,
         "env": {"TOKEN": "${secret:key}"},
         "auth": "personal",
         "owner": "owner",
         "sandbox": False,
     }
     center.apply({"servers": {"notes": server}})
-    give("owner", "Very-secret-1")
+    store_own_key("owner", "Very-secret-1")
     assert not center.rediscover("notes").is_down
     assert not list(settings.DATA_DIR.glob("homes/**/login"))

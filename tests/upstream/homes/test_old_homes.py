@@ -1,4 +1,4 @@
-"""What becomes of the homes that tokens had, and of the package cache that all of them shared."""
+"""Checks what an upgrade does with the homes that tokens had, and with the package cache that they shared."""
 
 from io import StringIO
 
@@ -15,13 +15,13 @@ from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.support.center import list_events, make_browser
 
 
-def plant(folder, files):
+def write_files(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
 
 
-def contents(folder):
+def read_all_files(folder):
     return sorted(file.read_text() for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
 
 
@@ -44,7 +44,7 @@ def test_members_keep_the_files_of_all_their_tokens_and_nobody_gets_the_cache(ce
         "9999/db": "of a deleted user",
         "cache/npm/memory.jsonl": "everyone's notes",
     }
-    plant(folder, files)
+    write_files(folder, files)
     (folder / str(newer.pk) / "linked").symlink_to(tmp_path)
 
     call_command("doctor", stdout=(output := StringIO()))
@@ -64,7 +64,7 @@ def test_members_keep_the_files_of_all_their_tokens_and_nobody_gets_the_cache(ce
     assert center.host("ops1").text("notes_read", path="db") == "their db"
     assert not list(tmp_path.iterdir())
 
-    assert contents(folder / "set-aside") == ["everyone's notes", "of a deleted user"]
+    assert read_all_files(folder / "set-aside") == ["everyone's notes", "of a deleted user"]
     assert len(list_events("server.cache_set_aside")) == 1
     assert str(folder / "set-aside") in output.getvalue()
     assert str(folder / "set-aside") in make_browser("admin").get("/").text
@@ -76,28 +76,28 @@ def test_after_a_restore_no_new_user_or_server_gets_an_id_that_had_files_or_was_
     installed.apply({"users": {"first": {}}})
     installed.output("backup", str(tmp_path / "backup"))
     installed.apply({"users": {"second": {}, "third": {}}})
-    plant(installed.data / "homes" / "notes-7", {"member-2/file": "of the second"})
+    write_files(installed.data / "homes" / "notes-7", {"member-2/file": "of the second"})
     installed.output("restore", str(tmp_path / "backup"), "--replace")
     installed.apply({"users": {"new": {}}, "servers": {"notes": {"command": ["x"], "local": True}}})
-    shown = "from mcpcenter.models import *; print(User.objects.get(username='new').pk, Server.objects.get().pk)"
-    assert installed.output("shell", "-v", "0", "-c", shown).split() == ["4", "8"]
-    assert contents(installed.data / "homes" / "notes-7" / "member-2") == ["of the second"]
+    script = "from mcpcenter.models import *; print(User.objects.get(username='new').pk, Server.objects.get().pk)"
+    assert installed.output("shell", "-v", "0", "-c", script).split() == ["4", "8"]
+    assert read_all_files(installed.data / "homes" / "notes-7" / "member-2") == ["of the second"]
 
 
 def test_a_new_database_gives_nobody_the_files_of_an_earlier_one(installed):
-    plant(installed.data / "homes" / "notes-1", {"member-1/file": "of an earlier user"})
+    write_files(installed.data / "homes" / "notes-1", {"member-1/file": "of an earlier user"})
     installed.apply({"users": {"new": {}}})
-    shown = "from mcpcenter.models import User; print(User.objects.get().pk)"
-    assert installed.output("shell", "-v", "0", "-c", shown).strip() == "2"
+    script = "from mcpcenter.models import User; print(User.objects.get().pk)"
+    assert installed.output("shell", "-v", "0", "-c", script).strip() == "2"
 
 
 def test_an_upgrade_sets_aside_a_home_that_is_older_than_its_member(center):
     folder = home_folders.get_server_folder(Server.objects.get())
     dev = User.objects.get(username="dev")
     newest = User.objects.latest("pk").pk
-    plant(folder, {f"member-{newest + 1}/file": "of a user before the rollback"})
+    write_files(folder, {f"member-{newest + 1}/file": "of a user before the rollback"})
     center.apply({"users": {"added-by-the-release": {}}})
-    plant(folder, {f"member-{dev.pk}/file": "dev's"})
+    write_files(folder, {f"member-{dev.pk}/file": "dev's"})
     check_homes_owners.run()
-    assert contents(folder / "set-aside") == ["of a user before the rollback"]
-    assert contents(folder / f"member-{dev.pk}") == ["dev's"]
+    assert read_all_files(folder / "set-aside") == ["of a user before the rollback"]
+    assert read_all_files(folder / f"member-{dev.pk}") == ["dev's"]

@@ -1,4 +1,4 @@
-"""Packages that a runner downloads: one installation for all, and a copy for each member."""
+"""Checks the packages that a runner downloads: there is one installation for all, and a copy for each member."""
 
 import json
 import subprocess
@@ -26,58 +26,63 @@ from tests.support.waiting import wait_until
 NPX = ["npx", "-y", PACKAGE]
 
 
-def ask(host, tool, **arguments):
+def call_notes(host, tool, **arguments):
     return json.loads(host.text(f"notes_{tool}", **arguments).splitlines()[0])
 
 
-def revoke_all():
+def revoke_all_tokens():
     for token in Token.objects.all():
         tokens.revoke_token(token, by=COMMAND_ACTOR)
 
 
 def stop_processes(center):
-    revoke_all()
-    wait_until(lambda: not any(pool._connections for pool in center.service._pools._current.values()))
+    revoke_all_tokens()
+    wait_until(lambda: not any(pool._connections for pool in list(center.service._pools._current.values())))
 
 
-def script(text):
-    """A wrapper's runner is visible in the sandbox only if its folder is named."""
-    return {"command": ["sh", "-c", text], "read_folders": folders_of("npx")}
+def build_script_server(text):
+    """Return the settings of a shell script. Its runner is visible in the sandbox only if its folder is named."""
+    return {"command": ["sh", "-c", text], "read_folders": list_program_folders("npx")}
 
 
-def folders_of(program):
+def list_program_folders(program):
     return [str(Path(require_program(program)).parent), str(Path(require_program("node")).resolve().parents[1])]
 
 
 @pytest.mark.parametrize(
-    "way",
+    "build_server",
     [
         lambda: {"command": [*NPX, "--flag"]},
         pytest.param(lambda: {"command": [*NPX, "--flag"], "sandbox": False}, marks=pytest.mark.long),
         pytest.param(lambda: {"command": ["npm", "exec", "--yes", PACKAGE, "--", "--flag"]}, marks=pytest.mark.long),
         pytest.param(lambda: {"command": ["npx", "-p", PACKAGE, "notes", "--flag"]}, marks=pytest.mark.long),
-        pytest.param(lambda: script(f': "${{API_TOKEN:?}}"; exec npx -y {PACKAGE} --flag'), marks=pytest.mark.long),
+        pytest.param(
+            lambda: build_script_server(f': "${{API_TOKEN:?}}"; exec npx -y {PACKAGE} --flag'), marks=pytest.mark.long
+        ),
     ],
     ids=["npx", "no sandbox", "npm exec", "named program", "script"],
 )
-def test_a_package_is_installed_once_without_secrets_and_each_member_keeps_their_own_notes(center, registry, way):
-    center.add("notes", **way(), env=registry.env | {"API_TOKEN": "Very-secret-1", "REGION": "north"})
-    mine, theirs = center.host("dev"), center.host("ops1")
-    ask(mine, "add", text="mine")
-    ask(mine, "append", name="shipped.txt", text=" and changed")
-    assert ask(theirs, "list") == []
-    assert ask(theirs, "read", name="shipped.txt") == "shipped"
-    about = ask(mine, "about")
+def test_a_package_is_installed_once_without_secrets_and_each_member_keeps_their_own_notes(
+    center, registry, build_server
+):
+    center.add("notes", **build_server(), env=registry.env | {"API_TOKEN": "Very-secret-1", "REGION": "north"})
+    mine = center.host("dev")
+    theirs = center.host("ops1")
+    call_notes(mine, "add", text="mine")
+    call_notes(mine, "append", name="shipped.txt", text=" and changed")
+    assert call_notes(theirs, "list") == []
+    assert call_notes(theirs, "read", name="shipped.txt") == "shipped"
+    about = call_notes(mine, "about")
     assert about["argv"] == ["--flag"] and "masked" in about["env"]["API_TOKEN"]
 
     stop_processes(center)
     registry.publish("2.0.0")
     renewed = center.host("dev")
-    assert ask(renewed, "list") == ["mine"]
-    assert ask(renewed, "about")["version"] == "1.0.0"
+    assert call_notes(renewed, "list") == ["mine"]
+    assert call_notes(renewed, "about")["version"] == "1.0.0"
     [seen] = registry.installations
     assert "Very-secret-1" not in json.dumps(seen) and seen["env"]["REGION"] == "north"
-    assert seen["uid"] != 0 or not way().get("sandbox", True)
+    assert seen["uid"] != 0 or not build_server().get("sandbox", True)
 
 
 def test_no_acknowledged_write_is_lost_among_members_or_among_one_members_tokens(center, registry):
@@ -87,27 +92,27 @@ def test_no_acknowledged_write_is_lost_among_members_or_among_one_members_tokens
     def write(number):
         user, host = hosts[number]
         for count in range(50):
-            ask(host, "add", text=f"{user} {number} {count}")
+            call_notes(host, "add", text=f"{user} {number} {count}")
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(write, range(4)))
-    assert [len(ask(host, "list")) for _, host in hosts] == [150, 150, 150, 50]
+    assert [len(call_notes(host, "list")) for _, host in hosts] == [150, 150, 150, 50]
 
 
 def test_another_version_keeps_what_members_wrote_beside_the_code_and_follows_no_link(center, registry, tmp_path):
     (tmp_path / "private").write_text("private")
     center.add("notes", command=["npx", "-y", f"{PACKAGE}@1.0.0"], env=registry.env)
     host = center.host("dev")
-    ask(host, "add", text="mine")
-    ask(host, "append", name="shipped.txt", text=" and changed")
-    ask(host, "link", name="file", target=str(tmp_path / "private"))
-    ask(host, "link", name="folder", target=str(tmp_path))
+    call_notes(host, "add", text="mine")
+    call_notes(host, "append", name="shipped.txt", text=" and changed")
+    call_notes(host, "link", name="file", target=str(tmp_path / "private"))
+    call_notes(host, "link", name="folder", target=str(tmp_path))
 
     registry.publish("2.0.0")
     center.add("notes", command=["npx", "-y", f"{PACKAGE}@2.0.0"], env=registry.env)
-    assert ask(host, "about")["version"] == "2.0.0"
-    assert ask(host, "list") == ["mine"]
-    assert ask(host, "read", name="shipped.txt") == "shipped and changed"
+    assert call_notes(host, "about")["version"] == "2.0.0"
+    assert call_notes(host, "list") == ["mine"]
+    assert call_notes(host, "read", name="shipped.txt") == "shipped and changed"
     for name in ("file", "folder/private"):
         assert "ENOENT" in get_text(host.call("notes_read", name=name))
     assert (tmp_path / "private").read_text() == "private"
@@ -116,32 +121,31 @@ def test_another_version_keeps_what_members_wrote_beside_the_code_and_follows_no
 @pytest.mark.long
 def test_an_unpinned_package_is_installed_anew_on_request_and_a_failure_keeps_the_old_one(center, registry):
     center.add("notes", command=NPX, env=registry.env)
-    ask(center.host("dev"), "add", text="mine")
+    call_notes(center.host("dev"), "add", text="mine")
     registry.publish("2.0.0")
     registry.fails_scripts = True
     with pytest.raises(CommandError, match="could not be installed"):
         call_command("doctor", "notes", "--reinstall", stdout=StringIO())
-    assert ask(center.host("ops1"), "about")["version"] == "1.0.0"
+    assert call_notes(center.host("ops1"), "about")["version"] == "1.0.0"
 
     registry.fails_scripts = False
     call_command("doctor", "notes", "--reinstall", stdout=StringIO())
-    assert ask(center.host("dev"), "about")["version"] == "1.0.0"  # The member's first process is still running.
+    assert call_notes(center.host("dev"), "about")["version"] == "1.0.0"  # The member's first process is still running.
     stop_processes(center)
     host = center.host("dev")
-    assert (ask(host, "about")["version"], ask(host, "list")) == ("2.0.0", ["mine"])
+    assert (call_notes(host, "about")["version"], call_notes(host, "list")) == ("2.0.0", ["mine"])
 
 
 @pytest.mark.parametrize(
-    "way",
-    [lambda: {"command": NPX}, pytest.param(lambda: script(" ".join(NPX)), marks=pytest.mark.long)],
+    "build_server",
+    [lambda: {"command": NPX}, pytest.param(lambda: build_script_server(" ".join(NPX)), marks=pytest.mark.long)],
     ids=["npx", "script"],
 )
-def test_a_failed_installation_says_why_and_leaves_nothing_in_the_way(center, registry, way):
+def test_a_failed_installation_says_why_and_leaves_nothing_in_the_way(center, registry, build_server):
     registry.fails_scripts = True
-    [health] = center.apply({"servers": {"notes": way() | {"env": registry.env}}})
-    assert (
-        "could not be installed" in (text := format_failure(health.cause, health.detail)) and "node report.js" in text
-    )
+    [health] = center.apply({"servers": {"notes": build_server() | {"env": registry.env}}})
+    text = format_failure(health.cause, health.detail)
+    assert "could not be installed" in text and "node report.js" in text
     registry.fails_scripts = False
     assert not center.rediscover("notes").is_down
 
@@ -188,16 +192,16 @@ def test_processes_that_check_a_server_at_once_install_it_once_even_if_one_is_ki
     registry.installations.clear()
     registry.may_finish.clear()
 
-    def check():
+    def start_doctor():
         command = [*installed.program, "doctor", "notes"]
         process = stack.enter_context(subprocess.Popen(command, env=installed.env, stdout=subprocess.PIPE, text=True))
         stack.callback(process.kill)
         assert process.stdout.readline().startswith("Trying")
         return process
 
-    first = check()
+    first = start_doctor()
     wait_until(lambda: registry.installations)
-    others = [check(), check()]
+    others = [start_doctor(), start_doctor()]
     first.kill()
     wait_until(lambda: len(registry.installations) > 1)
     registry.may_finish.set()
@@ -205,7 +209,7 @@ def test_processes_that_check_a_server_at_once_install_it_once_even_if_one_is_ki
     assert len(registry.installations) == 2
 
 
-def wheel(folder):
+def build_wheel(folder):
     """Pack the unruly server as a Python package."""
     code = (
         (ROOT / "tests" / "servers" / "misbehaving.py").read_text().replace('if __name__ == "__main__":', "def main():")
@@ -233,7 +237,7 @@ def wheel(folder):
 def test_what_one_member_changes_in_a_python_package_reaches_no_other(center, tmp_path, words, sandbox):
     require_sandbox()
     command = [str(Path(sys.executable).with_name(words[0])), *words[1:-1], "--no-index", words[-1]]
-    wheels = wheel(tmp_path / "wheels")
+    wheels = build_wheel(tmp_path / "wheels")
     center.add("py", command=command, env={"UV_FIND_LINKS": wheels}, read_folders=[wheels], sandbox=sandbox)
     mine = center.host("dev")
     mine.text("py_write", path=mine.text("py_where"))

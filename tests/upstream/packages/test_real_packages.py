@@ -1,4 +1,4 @@
-"""Real packages, downloaded from the registries that this machine is set up for."""
+"""Checks real packages, which are downloaded from the configured registries."""
 
 import json
 import os
@@ -19,7 +19,7 @@ SETTINGS = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "HTTPS_PROXY", "npm_config_r
 ENV = {name: os.environ[name] for name in SETTINGS if name in os.environ}
 
 
-def names(host):
+def read_entity_names(host):
     return {entity["name"] for entity in json.loads(host.text("memory_read_graph"))["entities"]}
 
 
@@ -37,10 +37,12 @@ def test_the_memory_server_keeps_every_write_and_each_members_notes_apart(center
     for token in Token.objects.all():
         tokens.revoke_token(token, by=COMMAND_ACTOR)
     for user, numbers in {"dev": (0, 1), "ops1": (2, 3)}.items():
-        assert names(center.host(user)) == {f"{number}-{count}" for number in numbers for count in range(50)}
+        assert read_entity_names(center.host(user)) == {
+            f"{number}-{count}" for number in numbers for count in range(50)
+        }
 
 
-def test_a_python_server(center):
+def test_a_python_server_is_installed_and_runs_for_each_member(center):
     center.add("time", command=[str(Path(sys.executable).with_name("uvx")), "mcp-server-time==2026.10.19"], env=ENV)
     for user in ("dev", "ops1"):
         host = center.host(token=center.token(user, wait_seconds=90))

@@ -1,3 +1,5 @@
+"""Checks that no child process outlives the center."""
+
 import subprocess
 import sys
 from contextlib import suppress

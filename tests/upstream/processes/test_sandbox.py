@@ -1,3 +1,5 @@
+"""Checks what a server's process can and cannot reach from its sandbox."""
+
 import json
 
 import pytest
@@ -64,8 +66,8 @@ def test_a_process_is_not_root_sees_no_other_and_has_a_memory_limit(center):
 
 def test_without_a_sandbox_it_does_not_start_until_an_administrator_says_so(center, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    marking = ["/bin/sh", "-c", f': > {tmp_path}/started; exec "$@"', "sh", *MISBEHAVING_SERVER]
-    [health] = center.apply({"servers": {"boxed": {"command": marking}}})
+    marks_its_start = ["/bin/sh", "-c", f': > {tmp_path}/started; exec "$@"', "sh", *MISBEHAVING_SERVER]
+    [health] = center.apply({"servers": {"boxed": {"command": marks_its_start}}})
     assert "`sandbox: false`" in format_failure(health.cause, health.detail) and not (tmp_path / "started").exists()
-    center.add("boxed", command=marking, sandbox=False)
+    center.add("boxed", command=marks_its_start, sandbox=False)
     assert (tmp_path / "started").exists()

@@ -1,4 +1,4 @@
-"""The limits on what servers send, with the center under a memory cap."""
+"""Checks the limits on what servers send, with the center under a memory cap."""
 
 import resource
 
@@ -7,7 +7,7 @@ import pytest
 
 from tests.servers.misbehaving import MISBEHAVING_SERVER, TOOLS
 
-HEADROOM = 768 << 20
+HEADROOM_BYTES = 768 << 20
 
 
 @pytest.mark.long
@@ -20,8 +20,9 @@ def test_each_limit_is_refused_clearly_and_32_mib_passes(installed, shop):
     installed.apply(policy)
     installed.env["MCPCENTER_WAIT_SECONDS"] = "60"
     center = psutil.Process(installed.serve().process.pid)
-    center.rlimit(resource.RLIMIT_DATA, [center.memory_info().data + HEADROOM] * 2)
-    token, api = installed.token("dev"), installed.api("admin")
+    center.rlimit(resource.RLIMIT_DATA, [center.memory_info().data + HEADROOM_BYTES] * 2)
+    token = installed.token("dev")
+    api = installed.api("admin")
 
     def call(tool, **arguments):
         reply = installed.post(installed.token("dev"), "tools/call", {"name": f"shop_{tool}", "arguments": arguments})

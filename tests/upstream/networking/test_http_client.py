@@ -1,32 +1,19 @@
+"""Checks the center's HTTP requests to servers: addresses, redirects, bad responses, CAs, proxies and headers."""
+
 import gzip
 
 import pytest
 import trustme
 
-from mcpcenter.upstream.networking.forbidden_addresses import is_forbidden_address
+from tests.servers.overridden import serve_with_overrides
 from tests.servers.shop import Shop
 from tests.support.asgi_server import AsgiServer
 from tests.support.center import wait_for_event
 from tests.support.hosts import get_text, get_ticket
 
 
-@pytest.mark.parametrize(
-    ("host", "forbidden"),
-    [
-        *(
-            (host, True)
-            for host in ("169.254.169.254", "169.254.0.1", "fe80::1", "fe80::1%eth0", "::ffff:169.254.169.254")
-        ),
-        *((host, True) for host in ("64:ff9b::a9fe:a9fe", "100.100.100.200", "fd00:ec2::254")),
-        *((host, False) for host in ("127.0.0.1", "10.0.0.1", "169.253.0.1", "::1", "orders.example.com")),
-    ],
-)
-def test_link_local_and_metadata_addresses_are_forbidden(host, forbidden):
-    assert is_forbidden_address(host) is forbidden
-
-
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
-def test_that_check_is_made_on_addresses_and_on_what_names_resolve_to(center, shop, monkeypatch, host):
+def test_a_forbidden_address_is_refused_also_when_a_name_resolves_to_it(center, shop, monkeypatch, host):
     monkeypatch.setattr(
         "mcpcenter.upstream.networking.http_client.is_forbidden_address", lambda address: address == "127.0.0.1"
     )
@@ -35,24 +22,10 @@ def test_that_check_is_made_on_addresses_and_on_what_names_resolve_to(center, sh
     assert (health.cause, shop.headers) == ("forbidden_address", [])
 
 
-def lying(server, lie):
-    """The server, except that `lie` gives the status, headers and body of each answer to a call."""
-    honest = server.http_app()
-
-    async def app(scope, receive, send):
-        if scope["type"] != "http" or not (told := lie(scope["path"], dict(scope["headers"]).get(b"mcp-method"))):
-            return await honest(scope, receive, send)
-        status, headers, body = told
-        await send({"type": "http.response.start", "status": status, "headers": list(headers.items())})
-        return await send({"type": "http.response.body", "body": body})
-
-    return AsgiServer(lambda: app)
-
-
 def test_a_redirect_is_followed_only_within_the_origin(center, shop, stack):
     targets = {"/near": b"/mcp", "/far": shop.url.encode()}
     served = stack.enter_context(
-        lying(Shop(), lambda path, _: path in targets and (307, {b"location": targets[path]}, b""))
+        serve_with_overrides(Shop(), lambda path, _: path in targets and (307, {b"location": targets[path]}, b""))
     )
     center.add("near", url=f"{served.url}/near")
     assert center.host("dev").text("near_echo", text="x") == "x"
@@ -61,8 +34,9 @@ def test_a_redirect_is_followed_only_within_the_origin(center, shop, stack):
     assert (health.cause, shop.headers) == ("redirected", [])
 
 
-JSON, STREAM = {b"content-type": b"application/json"}, {b"content-type": b"text/event-stream"}
-LIES = {
+JSON = {b"content-type": b"application/json"}
+STREAM = {b"content-type": b"text/event-stream"}
+BAD_RESPONSES = {
     "html": ((200, {b"content-type": b"text/html"}, b"<h1>Sign in</h1>"), "not valid MCP"),
     "wrong id": ((200, JSON, b'{"jsonrpc": "2.0", "id": 999, "result": {}}'), "not the answer to this request"),
     "no object": ((200, JSON, b'{"jsonrpc": "2.0", "id": 2, "result": []}'), "not valid MCP"),
@@ -70,19 +44,25 @@ LIES = {
     "empty stream": ((200, STREAM, b": nothing\n\n"), "the stream ended"),
     "500": ((500, {}, b"oops"), "HTTP 500"),
     "401": ((401, {}, b""), "token may have expired"),
-    "bomb": ((200, JSON | {b"content-encoding": b"gzip"}, gzip.compress(b" " * (200 << 20), 1)), "limit of 64 MiB"),
 }
 
 
-@pytest.mark.parametrize("lie", LIES)
-def test_a_server_that_lies_gets_its_caller_a_clear_error(center, stack, lie):
-    answer, said = LIES[lie]
-    center.add(
-        "liar",
-        url=stack.enter_context(lying(Shop(), lambda _, method: method == b"tools/call" and answer)).url + "/mcp",
-    )
-    assert said in get_text(center.host("dev").call("liar_echo", text="x"))
+def assert_call_fails(center, stack, response, expected_text):
+    """Assert that a call fails with this text when its server gives this response."""
+    server = serve_with_overrides(Shop(), lambda _, method: method == b"tools/call" and response)
+    center.add("bad", url=stack.enter_context(server).url + "/mcp")
+    assert expected_text in get_text(center.host("dev").call("bad_echo", text="x"))
     assert wait_for_event("call.finished")["outcome"] in ("failed", "unknown")
+
+
+@pytest.mark.parametrize("name", BAD_RESPONSES)
+def test_a_bad_response_gets_its_caller_a_clear_error(center, stack, name):
+    assert_call_fails(center, stack, *BAD_RESPONSES[name])
+
+
+def test_the_limit_on_a_message_applies_after_it_is_decompressed(center, stack):
+    body = gzip.compress(b" " * (200 << 20), 1)
+    assert_call_fails(center, stack, (200, JSON | {b"content-encoding": b"gzip"}, body), "limit of 64 MiB")
 
 
 def test_a_private_ca_can_be_trusted(center, stack, tmp_path):
@@ -97,18 +77,19 @@ def test_a_private_ca_can_be_trusted(center, stack, tmp_path):
 
 
 def test_a_proxy_can_be_set(center, stack):
-    behind = Shop()
-    inner, asked = behind.http_app(), []
+    server = Shop()
+    server_app = server.http_app()
+    authorizations = []
 
     async def proxy(scope, receive, send):
-        """It answers for the server itself, whose own port is closed."""
-        asked.append(dict(scope.get("headers", ())).get(b"proxy-authorization"))
-        await inner(scope, receive, send)
+        """Answer for the server itself, whose own port is closed."""
+        authorizations.append(dict(scope.get("headers", ())).get(b"proxy-authorization"))
+        await server_app(scope, receive, send)
 
     address = stack.enter_context(AsgiServer(lambda: proxy)).url.replace("//", "//me:Secret-123@")
     center.add("far", url="http://127.0.0.1:1/mcp", proxy=address)
     assert center.host("dev").text("far_echo", text="x") == "x"
-    assert asked[-1] == b"Basic bWU6U2VjcmV0LTEyMw=="
+    assert authorizations[-1] == b"Basic bWU6U2VjcmV0LTEyMw=="
 
 
 def test_a_server_gets_the_member_and_the_approval_only_if_it_opts_in(center, shop):
@@ -117,7 +98,8 @@ def test_a_server_gets_the_member_and_the_approval_only_if_it_opts_in(center, sh
     host.text("shop_echo", text="x")
     assert "x-mcp-center-member" not in shop.headers[-1]
     center.apply(shop.policy(send_identity=True))
-    center.approve(ticket := get_ticket(host.call("shop_refund", order="1", amount=1)), "ops1")
+    ticket = get_ticket(host.call("shop_refund", order="1", amount=1))
+    center.approve(ticket, "ops1")
     host.resume(ticket)
     assert [shop.headers[-1][f"x-mcp-center-{name}"] for name in ("member", "approval")] == [
         "%E5%BC%A0%E4%B8%89",

@@ -1,3 +1,5 @@
+"""Checks the config files that the center writes for hosts, and its registry API."""
+
 import json
 import tomllib
 
@@ -25,11 +27,11 @@ def test_every_generated_file_imports_again(host, token):
 
 def test_only_low_tools_run_without_a_prompt(center):
     api = center.api("ops1")
-    quiet = ["center_continue", "center_find", "shop_echo", "shop_get_env", "shop_get_reply", "shop_get_when_open"]
-    assert list(tomllib.loads(api.get("/config/codex/").text)["mcp_servers"]["mcp-center"]["tools"]) == quiet
-    assert api.get("/config/cline/?role=ops").json()["mcpServers"]["mcp-center"]["autoApprove"] == quiet
+    low_tools = ["center_continue", "center_find", "shop_echo", "shop_get_env", "shop_get_reply", "shop_get_when_open"]
+    assert list(tomllib.loads(api.get("/config/codex/").text)["mcp_servers"]["mcp-center"]["tools"]) == low_tools
+    assert api.get("/config/cline/?role=ops").json()["mcpServers"]["mcp-center"]["autoApprove"] == low_tools
     allowed = api.get("/config/claude-code/?file=permissions").json()["permissions"]["allow"]
-    assert allowed == [f"mcp__mcp-center__{name}" for name in quiet]
+    assert allowed == [f"mcp__mcp-center__{name}" for name in low_tools]
     assert (
         "shop_refund"
         in api.get("/config/cherry-studio/").json()["mcpServers"]["mcp-center"]["disabledAutoApproveTools"]
@@ -66,7 +68,7 @@ def test_the_registry_api_lists_what_the_caller_may_use(center, shop):
     http = center.http(center.token("dev"), "/v0.1")
     first = http.get("/servers?limit=1").json()
     rest = http.get("/servers", params={"cursor": first["metadata"]["nextCursor"]}).json()
-    assert [each["server"]["name"] for each in first["servers"] + rest["servers"]] == [
+    assert [item["server"]["name"] for item in first["servers"] + rest["servers"]] == [
         "mcpcenter/second",
         "mcpcenter/shop",
     ]

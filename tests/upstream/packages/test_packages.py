@@ -210,19 +210,19 @@ def test_processes_that_check_a_server_at_once_install_it_once_even_if_one_is_ki
 
 
 def build_wheel(folder):
-    """Pack the unruly server as a Python package."""
+    """Pack the misbehaving server as a Python package."""
     code = (
         (ROOT / "tests" / "servers" / "misbehaving.py").read_text().replace('if __name__ == "__main__":', "def main():")
     )
     files = {
         "misbehaving.py": code + '\nTOOLS["where"] = lambda: __file__\n',
-        "unruly-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: unruly\nVersion: 1\n",
-        "unruly-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        "unruly-1.dist-info/entry_points.txt": "[console_scripts]\nunruly = unruly:main\n",
-        "unruly-1.dist-info/RECORD": "",
+        "misbehaving-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: misbehaving\nVersion: 1\n",
+        "misbehaving-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "misbehaving-1.dist-info/entry_points.txt": "[console_scripts]\nmisbehaving = misbehaving:main\n",
+        "misbehaving-1.dist-info/RECORD": "",
     }
     folder.mkdir()
-    with zipfile.ZipFile(folder / "unruly-1-py3-none-any.whl", "w") as archive:
+    with zipfile.ZipFile(folder / "misbehaving-1-py3-none-any.whl", "w") as archive:
         for name, text in files.items():
             archive.writestr(name, text)
     return str(folder)
@@ -231,7 +231,10 @@ def build_wheel(folder):
 @pytest.mark.parametrize("sandbox", [True, pytest.param(False, marks=pytest.mark.long)])
 @pytest.mark.parametrize(
     "words",
-    [["uvx", "unruly"], pytest.param(["uv", "run", "--with", "unruly", "unruly"], marks=pytest.mark.long)],
+    [
+        ["uvx", "misbehaving"],
+        pytest.param(["uv", "run", "--with", "misbehaving", "misbehaving"], marks=pytest.mark.long),
+    ],
     ids=["uvx", "uv run"],
 )
 def test_what_one_member_changes_in_a_python_package_reaches_no_other(center, tmp_path, words, sandbox):

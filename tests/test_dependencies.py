@@ -45,6 +45,9 @@ PRIVATE_NAMES = (
     "django.contrib.admin.ModelAdmin._delete_view",
     "django.contrib.admin.ModelAdmin._get_obj_does_not_exist_redirect",
     "django.db.models.Q.__init__._connector",
+    "kombu.transport.virtual.Channel._get",
+    "kombu.transport.virtual.Channel._put",
+    "kombu.transport.virtual.Channel._size",
     "mcp.client._probe.negotiate_auto",
     "mcp.client.session.ClientSession._build_capabilities",
     "mcp.server.lowlevel.server.Server.get_capabilities",
@@ -102,9 +105,9 @@ def test_the_private_names_that_the_product_uses_still_exist():
 def test_the_list_of_private_names_is_exactly_what_the_product_uses():
     uses = source_scan.find_private_uses()
     unlisted = sorted(use for use in uses if not any(map(use.matches, PRIVATE_NAMES)))
-    assert unlisted == [], "Use a public name, or add the full path of this one to PRIVATE_NAMES."
+    assert not unlisted, f"Use public names, or add the full paths of these to PRIVATE_NAMES: {unlisted}"
     unused = [path for path in PRIVATE_NAMES if not any(use.matches(path) for use in uses)]
-    assert unused == [], "Remove these from PRIVATE_NAMES."
+    assert not unused, f"Remove these from PRIVATE_NAMES: {unused}"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The `mcpcenter` command."""
+"""This module is the entry point of the `mcpcenter` command."""
 
 import atexit
 import gc
@@ -11,6 +11,7 @@ from django.core.management import execute_from_command_line
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the management command that `arguments` name, which by default are the process's own."""
     gc.set_threshold(20_000)  # Imports and calls both make many objects, and few cycles.
     atexit.register(gc.freeze)  # Python would go through them all once more as it ends.
     os.environ["DJANGO_SETTINGS_MODULE"] = "mcpcenter.settings"

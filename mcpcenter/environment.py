@@ -1,4 +1,4 @@
-"""Reading the MCPCENTER_* variables. A wrong one stops the start, with its name and the remedy."""
+"""This module reads the MCPCENTER_* variables. A wrong one stops the start, with its name and the remedy."""
 
 import difflib
 import os
@@ -13,21 +13,19 @@ from django.core.exceptions import ImproperlyConfigured
 PREFIX = "MCPCENTER_"
 FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 T = TypeVar("T")
-_known: set[str] = set()
+_known_names: set[str] = set()
 
 
-def _read(name: str, default: T, parse: Callable[[str], T], form: str) -> T:
-    _known.add(name)
+def _read(name: str, default: T, parse: Callable[[str], T], expected: str) -> T:
+    """Return a variable's parsed value, or `default` if it is blank. `expected` describes a valid value."""
+    _known_names.add(name)
+    text = os.environ.get(PREFIX + name, "").strip()
+    if not text:
+        return default
     try:
-        return parse(given) if (given := os.environ.get(PREFIX + name, "").strip()) else default
+        return parse(text)
     except (ValueError, KeyError, OSError):
-        raise ImproperlyConfigured(f"{PREFIX}{name} must be {form}.") from None
-
-
-def _checked(value: T, is_right: object) -> T:
-    if not is_right:
-        raise ValueError
-    return value
+        raise ImproperlyConfigured(f"{PREFIX}{name} must be {expected}.") from None
 
 
 def read_text(name: str, default: str = "") -> str:
@@ -35,47 +33,69 @@ def read_text(name: str, default: str = "") -> str:
 
 
 def read_list(name: str) -> list[str]:
+    """Return a variable's items, which commas or spaces separate."""
     return read_text(name).replace(",", " ").split()
 
 
 def read_flag(name: str) -> bool:
-    return _read(name, False, lambda given: FLAGS[given.lower()], "true or false")
+    return _read(name, False, lambda text: FLAGS[text.lower()], "true or false")
 
 
-def read_number(name: str, default: float, least: float = 0, most: float = 100_000) -> float:
-    form = f"a number from {least} to {most}, such as {default}"
-    return _read(name, default, lambda given: _checked(float(given), least <= float(given) <= most), form)
+def read_number(name: str, default: float, minimum: float = 0, maximum: float = 100_000) -> float:
+    def parse(text: str) -> float:
+        if not minimum <= float(text) <= maximum:
+            raise ValueError
+        return float(text)
+
+    return _read(name, default, parse, f"a number from {minimum} to {maximum}, such as {default}")
 
 
-def read_url(name: str, schemes: Collection[str], like: str, *, bare: bool = False) -> str:
-    def parse(given: str) -> str:
-        parts = urlsplit(given := given.rstrip("/") if bare else given)
-        is_bare = parts.hostname and given == f"{parts.scheme}://{parts.netloc}" and "@" not in given
-        return _checked(given, parts.scheme in schemes and parts.port != 0 and (is_bare or not bare))
+def read_url(name: str, schemes: Collection[str], example: str, *, origin_only: bool = False) -> str:
+    """Return a variable's URL, or "". With `origin_only`, it may have only a scheme, a host and a port."""
 
-    return _read(name, "", parse, f"a URL like {like}")
+    def parse(text: str) -> str:
+        url = text.rstrip("/") if origin_only else text
+        parts = urlsplit(url)
+        if parts.scheme not in schemes or parts.port == 0:
+            raise ValueError
+        is_origin = parts.hostname and url == f"{parts.scheme}://{parts.netloc}" and "@" not in url
+        if origin_only and not is_origin:
+            raise ValueError
+        return url
+
+    return _read(name, "", parse, f"a URL like {example}")
 
 
 def read_networks(name: str) -> list[str]:
-    def parse(given: str) -> list[str]:
-        return [each if each == "*" else str(ip_network(each, strict=False)) for each in read_list(name)]
+    """Return a variable's IP addresses and networks in CIDR form. `*` stays as it is."""
+
+    def parse(text: str) -> list[str]:
+        return [item if item == "*" else str(ip_network(item, strict=False)) for item in read_list(name)]
 
     return _read(name, [], parse, "addresses or networks with commas between, such as 127.0.0.1,10.0.0.0/8")
 
 
 def read_choice(name: str, choices: list[str]) -> str:
-    """The first is the default."""
-    return _read(
-        name, choices[0], lambda given: _checked(given.lower(), given.lower() in choices), " or ".join(choices)
-    )
+    """Return the choice that a variable names, in any case. The first choice is the default."""
+
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError
+        return text.lower()
+
+    return _read(name, choices[0], parse, " or ".join(choices))
 
 
 def read_time_zone(name: str) -> str:
-    return _read(name, "UTC", lambda given: ZoneInfo(given).key, "a time zone, such as Asia/Shanghai")
+    return _read(name, "UTC", lambda text: ZoneInfo(text).key, "a time zone, such as Asia/Shanghai")
 
 
 def reject_misspelt_variables() -> None:
-    """Others are left alone: hosts have MCPCENTER_TOKEN, and Kubernetes makes more after a service's name."""
-    for name in {name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)} - _known:
-        for meant in difflib.get_close_matches(name, _known, 1, 0.85):
-            raise ImproperlyConfigured(f"There is no setting {PREFIX}{name}. Did you mean {PREFIX}{meant}?")
+    """Stop the start if an unknown variable's name is close to that of one that has been read.
+
+    Other unknown ones are allowed: hosts have MCPCENTER_TOKEN, and Kubernetes makes more after a service's name.
+    """
+    given_names = {name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)}
+    for name in given_names - _known_names:
+        if matches := difflib.get_close_matches(name, _known_names, n=1, cutoff=0.85):
+            raise ImproperlyConfigured(f"There is no setting {PREFIX}{name}. Did you mean {PREFIX}{matches[0]}?")

@@ -1,4 +1,4 @@
-"""Django's settings, from the MCPCENTER_* environment variables."""
+"""This module builds Django's settings from the MCPCENTER_* environment variables."""
 
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ TRUSTED_PROXIES = env.read_networks("TRUSTED_PROXIES")
 BROKER_DIR = DATA_DIR / "broker"
 WAIT_SECONDS = env.read_number("WAIT_SECONDS", 20)
 APPROVAL_WAIT_SECONDS = env.read_number("APPROVAL_WAIT_SECONDS", WAIT_SECONDS)
-LEASE_SECONDS = env.read_number("LEASE_SECONDS", 10, least=1)
+LEASE_SECONDS = env.read_number("LEASE_SECONDS", 10, minimum=1)
 STOP_SECONDS = env.read_number("STOP_SECONDS", 30)
 RESERVE_BYTES = int(env.read_number("RESERVE_MIB", 64)) << 20
 
@@ -35,12 +35,14 @@ ARCHIVE_DIR = Path(env.read_text("ARCHIVE_DIR") or DATA_DIR / "archive").resolve
 RETENTION_DAYS = env.read_number("RETENTION_DAYS", 180)
 SECRET_KEY = lazy(derive_signing_secret, str)()
 
-GIVEN_PUBLIC_URL = env.read_url("PUBLIC_URL", ("http", "https"), "https://mcp.example.com, with no path", bare=True)
+GIVEN_PUBLIC_URL = env.read_url(
+    "PUBLIC_URL", ("http", "https"), "https://mcp.example.com, with no path", origin_only=True
+)
 PUBLIC_URL = GIVEN_PUBLIC_URL  # Without one, each command sets it to where `serve` listens.
-_public = urlsplit(PUBLIC_URL)
+_public_url = urlsplit(PUBLIC_URL)
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public_url.scheme == "https"
 SECURE_HSTS_SECONDS = 365 * 86_400 if SECURE_SSL_REDIRECT else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = SECURE_SSL_REDIRECT
 CONTENT_SECURITY_POLICY = {
@@ -58,10 +60,11 @@ SESSION_COOKIE_AGE = 12 * 60 * 60
 
 DATABASE_FILE = "center.sqlite3"
 _database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / DATABASE_FILE}
-if _url := env.read_url(
+_database_url = env.read_url(
     "DATABASE_URL", ("postgres", "postgresql", "sqlite"), "postgresql://user:password@host/database"
-):
-    _database = environ.Env.db_url_config(_url)
+)
+if _database_url:
+    _database = environ.Env.db_url_config(_database_url)
 if "sqlite" in _database["ENGINE"]:
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
@@ -78,7 +81,7 @@ else:
     _database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-# It counts failed sign-ins, so all processes share it.
+# The cache counts failed sign-ins, so all processes must share it.
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.db.DatabaseCache",
@@ -164,7 +167,8 @@ PASSWORD_HASHERS = [
     "django.contrib.auth.hashers.PBKDF2PasswordHasher",
     "mcpcenter.signin.oauth.secrets.ClientSecretHasher",
 ]
-# Off unless hosts are named: a host that is offered it does not fall back when an intranet cannot fetch its document.
+# Client metadata documents are off unless their hosts are named. An MCP host that is offered them does not fall back
+# to registration when the center, on an intranet, cannot fetch its document.
 _document_hosts: list[str] = env.read_list("CLIENT_DOCUMENT_HOSTS")
 _practices = "IMPLICIT_GRANT PASSWORD_GRANT PKCE_METHOD ACCESS_TOKEN_TRANSPORT AUTHZ_RESPONSE_ISS TOKEN_STORAGE"
 OAUTH2_PROVIDER: dict[str, Any] = {
@@ -241,7 +245,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
-        "json": {"()": "mcpcenter.logs.JsonFormatter"},
+        "json": {"()": "mcpcenter.json_logs.JsonFormatter"},
     },
     "handlers": {
         "stderr": {"class": "logging.StreamHandler", "formatter": "json" if env.read_flag("JSON_LOGS") else "plain"}

@@ -1,1 +1,1 @@
-"""Door: commands."""
+"""This package is the command-line interface: the commands, and what `serve` and `worker` run."""

@@ -1,4 +1,4 @@
-"""What the center's commands have in common."""
+"""This module has the base class of the center's commands, and the input handling that they share."""
 
 import sys
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from mcpcenter.models.secrets import MAX_SECRET_LENGTH
 
 
 class CenterCommand(BaseCommand):
-    """It works on an empty data directory, and whether or not `serve` is running."""
+    """A command of this class works on an empty data directory, and whether or not `serve` is running."""
 
     requires_system_checks = []
 
@@ -32,7 +32,7 @@ class CenterCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             with (
-                _center() if self.needs_prepared_database else nullcontext(),
+                _prepared_installation() if self.needs_prepared_database else nullcontext(),
                 show_elapsed_time() if self.shows_elapsed_time else nullcontext(),
             ):
                 return super().execute(*args, **options)
@@ -43,7 +43,8 @@ class CenterCommand(BaseCommand):
 
 
 @contextmanager
-def _center() -> Iterator[None]:
+def _prepared_installation() -> Iterator[None]:
+    """Create or upgrade the installation before the block, and write a checkpoint of the log after it."""
     prepare_installation()
     migrate_token_homes()
     load_public_url()
@@ -56,13 +57,16 @@ def _center() -> Iterator[None]:
 
 
 def read_secret(prompt: str) -> str:
+    """Read a secret from the terminal without showing it, or else from standard input."""
     if sys.stdin.isatty():
         return getpass(prompt)
-    return sys.stdin.buffer.read(MAX_SECRET_LENGTH * 4 + 8).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+    content = sys.stdin.buffer.read(MAX_SECRET_LENGTH * 4 + 8)  # A character takes up to four bytes.
+    return content.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
 
 
 def find_user(name: str) -> User:
+    """Return the user with this username, or fail the command with a suggestion."""
     if user := User.objects.filter(username=name).first():
         return user
-    fix = suggest_name(name, list(User.objects.values_list("username", flat=True)))
-    raise CommandError(f'There is no user "{name}". {fix or "Add one in the console, or with `apply`."}')
+    suggestion = suggest_name(name, list(User.objects.values_list("username", flat=True)))
+    raise CommandError(f'There is no user "{name}". {suggestion or "Add one in the console, or with `apply`."}')

@@ -1,4 +1,4 @@
-"""A center that is ready to try."""
+"""This module sets up the example center of `serve --demo`."""
 
 import os
 import sys
@@ -21,15 +21,16 @@ from mcpcenter.upstream.processes.sandbox import find_sandbox_error
 
 
 def restart_in_own_directory(host: str, port: int) -> NoReturn:
-    """The demo must never touch the real database, key or broker."""
-    real = ("MCPCENTER_DATABASE_URL", "MCPCENTER_BROKER_URL", "MCPCENTER_SECRET_KEY", "MCPCENTER_ARCHIVE_DIR")
-    environment = {name: value for name, value in os.environ.items() if name not in real}
+    """Replace this process by a demo with its own data directory, so that it touches no real database or key."""
+    real_settings = ("MCPCENTER_DATABASE_URL", "MCPCENTER_BROKER_URL", "MCPCENTER_SECRET_KEY", "MCPCENTER_ARCHIVE_DIR")
+    environment = {name: value for name, value in os.environ.items() if name not in real_settings}
     environment |= {"MCPCENTER_DEMO": "1", "MCPCENTER_DATA_DIR": str(settings.DATA_DIR / "demo")}
     command = [sys.executable, sys.argv[0], "serve", "--demo", "--host", host, "--port", str(port)]
     os.execve(sys.executable, command, environment)
 
 
 def set_up() -> None:
+    """Apply the example policy and discover its servers, unless the demo has users already."""
     if User.objects.exists():
         return
     examples = settings.BUNDLE_DIR / "examples"
@@ -48,6 +49,7 @@ def set_up() -> None:
 
 
 def format_invitation() -> Iterator[str]:
+    """Yield the lines that give a sign-in link for each of the demo's people."""
     yield "Sign in as any of these people:"
     for user in User.objects.filter(is_active=True, kind=User.Kind.PERSON).order_by("pk"):
         yield f"  {user.username:<8} {user.name:<14} {create_sign_in_link(user, by=COMMAND_ACTOR)}"

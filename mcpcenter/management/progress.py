@@ -1,4 +1,4 @@
-"""A progress bar, for a terminal."""
+"""This module shows the progress of a slow command, if standard error is a terminal."""
 
 import sys
 import threading
@@ -6,26 +6,28 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-WIDTH = 40
+BAR_WIDTH = 40
 
 
 def show_progress(done: int, total: int) -> None:
+    """Draw a progress bar, and erase it once `done` reaches `total`."""
     if sys.stderr.isatty():
-        bar = f"[{'#' * (done * WIDTH // total):{WIDTH}}] {done * 100 // total:3}%"
+        bar = f"[{'#' * (done * BAR_WIDTH // total):{BAR_WIDTH}}] {done * 100 // total:3}%"
         print(bar if done < total else " " * len(bar), end="\r", file=sys.stderr, flush=True)
 
 
 @contextmanager
 def show_elapsed_time() -> Iterator[None]:
-    """For work that cannot tell how far it has come. Each line that is printed meanwhile overwrites it."""
-    began, done = time.monotonic(), threading.Event()
+    """Show a count of seconds during work that cannot tell its progress. Each printed line overwrites it."""
+    started_at = time.monotonic()
+    done = threading.Event()
 
-    def count() -> None:
+    def print_seconds() -> None:
         while not done.wait(1):
-            print(f"{time.monotonic() - began:.0f} s…", end="\r", file=sys.stderr, flush=True)
+            print(f"{time.monotonic() - started_at:.0f} s…", end="\r", file=sys.stderr, flush=True)
 
     if sys.stderr.isatty():
-        threading.Thread(target=count, daemon=True).start()
+        threading.Thread(target=print_seconds, daemon=True).start()
     try:
         yield
     finally:

@@ -1,3 +1,5 @@
+"""The commands work as real processes, explain what is wrong, and stop cleanly."""
+
 import json
 import signal
 import stat

@@ -1,4 +1,4 @@
-"""A larger site, and the files in deploy/."""
+"""Several processes work as one center, and the files in deploy/ work."""
 
 import json
 import os
@@ -22,16 +22,17 @@ pytestmark = pytest.mark.long
 
 def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_failed_call(installed, shop, tmp_path):
     postgres, broker = map(installed.parts.enter_context, (services.Postgres(), services.redis()))
-    ports, front = [installed.port, free_port()], free_port()
+    ports = [installed.port, free_port()]
+    nginx_port = free_port()
     one, other = (f"http://127.0.0.1:{port}" for port in ports)
-    installed.url = f"https://127.0.0.1:{front}"
+    installed.url = f"https://127.0.0.1:{nginx_port}"
     installed.env |= {
         "MCPCENTER_DATABASE_URL": postgres.url,
         "MCPCENTER_BROKER_URL": f"redis://127.0.0.1:{broker.port}",
     }
     installed.env |= {"MCPCENTER_PUBLIC_URL": installed.url, "MCPCENTER_TRUSTED_PROXIES": "127.0.0.1"}
     del installed.env["MCPCENTER_STOP_SECONDS"]
-    installed.parts.enter_context(services.nginx(tmp_path, front, ports))
+    installed.parts.enter_context(services.nginx(tmp_path, nginx_port, ports))
     with ThreadPoolExecutor() as threads:  # On an empty database, together.
         servings = list(threads.map(lambda port: installed.serve(port=port, worker=True), ports))
     installed.apply(shop.policy(limits=[{"tool": "add_note", "calls": 5, "per": "hour"}]))
@@ -47,10 +48,8 @@ def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_fail
     assert_calls_recorded_once(installed, shop, admin)
 
     token = installed.token("ops1")
-    here, there = (
-        installed.host(token=token, url=one),
-        installed.host(token=token, url=other, protocol_version=SESSION_VERSION),
-    )
+    here = installed.host(token=token, url=one)
+    there = installed.host(token=token, url=other, protocol_version=SESSION_VERSION)
     notes = [host.start("shop_add_note", text="n") for host in (here, there) for _ in range(10)]
     assert sum(not note.result().is_error for note in notes) == 5
     held = here.call("shop_refund", order="1", amount=1)
@@ -62,9 +61,9 @@ def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_fail
     body, headers = build_stateless_request("tools/call", {"name": "shop_echo", "arguments": {"text": "late"}})
     assert installed.http(token).post(f"{other}/mcp", json=body, headers=headers).status_code == 401
 
-    from_afar = httpx2.HTTPTransport(local_address="127.0.0.9", verify=False)
+    other_address = httpx2.HTTPTransport(local_address="127.0.0.9", verify=False)
     with httpx2.Client(
-        transport=from_afar, headers=build_bearer_header(tokens[0]) | {"X-Forwarded-For": "10.1.1.1"}
+        transport=other_address, headers=build_bearer_header(tokens[0]) | {"X-Forwarded-For": "10.1.1.1"}
     ) as http:
         http.post(f"{installed.url}/mcp", json=body, headers=headers).raise_for_status()
     assert fetch_events(admin, "call.started")[0]["source"] == "127.0.0.9"
@@ -72,8 +71,8 @@ def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_fail
 
 def test_the_bundle_installs_and_runs_with_loopback_only(tmp_path):
     require_sandbox()
-    made = subprocess.check_output([ROOT / "deploy" / "bundle.sh", sys.executable, tmp_path], text=True)
-    with tarfile.open(made.strip()) as bundle:
+    bundle_path = subprocess.check_output([ROOT / "deploy" / "bundle.sh", sys.executable, tmp_path], text=True)
+    with tarfile.open(bundle_path.strip()) as bundle:
         bundle.extractall(tmp_path, filter="data")
     script = """
         mcpcenter/install.sh "$PWD/opt"
@@ -99,26 +98,33 @@ def test_the_bundle_installs_and_runs_with_loopback_only(tmp_path):
         script,
     ]
     env = {"PATH": "/usr/bin:/bin", "PYTHON": os.path.realpath(sys.executable), "MCPCENTER_DATA_DIR": "data"}
-    said = subprocess.check_output(offline, cwd=tmp_path, env=env, text=True)
-    assert said.count("ok      listing") == 2 and "Sign in" in said and "[(1, 'lo')]" in said
+    output = subprocess.check_output(offline, cwd=tmp_path, env=env, text=True)
+    assert output.count("ok      listing") == 2 and "Sign in" in output and "[(1, 'lo')]" in output
 
 
 def test_the_unit_and_the_compose_file_are_valid(tmp_path):
     unit = (ROOT / "deploy" / "mcpcenter.service").read_text().replace("/opt/mcpcenter/bin/mcpcenter", sys.executable)
     (tmp_path / "mcpcenter.service").write_text(unit)
-    verifying = [require_program("systemd-analyze"), "verify", tmp_path / "mcpcenter.service"]
-    assert subprocess.check_output(verifying, stderr=subprocess.STDOUT) == b""
-    given = {
+    verify_command = [require_program("systemd-analyze"), "verify", tmp_path / "mcpcenter.service"]
+    assert subprocess.check_output(verify_command, stderr=subprocess.STDOUT) == b""
+    variables = {
         "MCPCENTER_PUBLIC_URL": "https://mcp.example.com",
         "MCPCENTER_SECRET_KEY": "k" * 40,
         "POSTGRES_PASSWORD": "p",
     }
-    reading = [require_program("docker-compose"), "-f", ROOT / "deploy" / "compose.yaml", "config", "--format", "json"]
-    described = json.loads(subprocess.check_output(reading, env=given))["services"]
-    assert all(service["read_only"] for service in described.values())
+    config_command = [
+        require_program("docker-compose"),
+        "-f",
+        ROOT / "deploy" / "compose.yaml",
+        "config",
+        "--format",
+        "json",
+    ]
+    containers = json.loads(subprocess.check_output(config_command, env=variables))["services"]
+    assert all(service["read_only"] for service in containers.values())
     subprocess.run(
         [sys.executable, "-c", "import mcpcenter.settings"],
-        env=described["center"]["environment"],
+        env=containers["center"]["environment"],
         cwd=ROOT,
         check=True,
     )

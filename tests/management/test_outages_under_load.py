@@ -1,4 +1,4 @@
-"""Under load and a fault: nothing runs unrecorded or twice, revoking works, and service returns by itself."""
+"""During an outage under load, no call runs unrecorded or twice, revoking works, and service returns by itself."""
 
 import random
 import subprocess
@@ -17,149 +17,156 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.long
 
 
-class Trial:
+class LoadedCenter:
+    """This is a center under steady load, with the checks to make during and after an outage."""
+
     def __init__(self, installed, shop):
-        self.installed, self.shop = installed, shop
+        self.installed = installed
+        self.shop = shop
         installed.env["MCPCENTER_LEASE_SECONDS"] = "2"
 
     def begin(self, **server):
         self.installed.apply(self.shop.policy(**server))
-        self.serving, self.admin = self.installed.serve(worker=True), self.installed.api("admin")
-        self.token, self.victim = self.installed.token("dev"), self.installed.token("ops1")
+        self.serving = self.installed.serve(worker=True)
+        self.admin = self.installed.api("admin")
+        self.token = self.installed.token("dev")
+        self.token_to_revoke = self.installed.token("ops1")
         self.load = self.installed.clients.enter_context(Load(self.installed, [self.token] * 6))
         self.load.wait_for_successes()
 
-    def revoking_works(self):
+    def assert_revoking_works(self):
         self.admin.post(f"/tokens/{self.admin.get('/tokens/').json()['results'][0]['id']}/revoke/").raise_for_status()
-        assert self.installed.post(self.victim, "tools/list").status_code == 401
+        assert self.installed.post(self.token_to_revoke, "tools/list").status_code == 401
 
     def end(self):
         self.load.wait_for_successes()
         self.load.__exit__()
         assert_calls_recorded_once(self.installed, self.shop, self.admin)
 
-    def background_work_goes_on(self):
-        calls = self._figured()
-        wait_until(lambda: self._figured() > calls, 60)
+    def wait_for_background_work(self):
+        calls = self._count_rolled_up_calls()
+        wait_until(lambda: self._count_rolled_up_calls() > calls, 60)
 
-    def _figured(self):
-        asking = "print(sum(Session.objects.values_list('calls', flat=True)))"
-        return int(self.installed.output("shell", "-v0", "-c", f"from mcpcenter.models import Session; {asking}"))
+    def _count_rolled_up_calls(self):
+        script = "print(sum(Session.objects.values_list('calls', flat=True)))"
+        return int(self.installed.output("shell", "-v0", "-c", f"from mcpcenter.models import Session; {script}"))
 
 
 @pytest.fixture
-def trial(installed, shop):
-    return Trial(installed, shop)
+def loaded(installed, shop):
+    return LoadedCenter(installed, shop)
 
 
-def test_serve_is_killed_a_hundred_times(trial, installed):
-    trial.begin()
-    pick = random.Random(9)
+def test_serve_is_killed_a_hundred_times(loaded, installed):
+    loaded.begin()
+    seeded = random.Random(9)
     for number in range(100):
-        time.sleep(pick.uniform(0, 0.6))
-        trial.serving.process.kill()
+        time.sleep(seeded.uniform(0, 0.6))
+        loaded.serving.process.kill()
         if number % 10 == 0:  # And once more while it starts.
             with subprocess.Popen(
                 [*installed.program, "serve", "--port", str(installed.port)], env=installed.env
             ) as early:
-                time.sleep(pick.uniform(0.2, 1.5))
+                time.sleep(seeded.uniform(0.2, 1.5))
                 early.kill()
-        trial.serving = installed.serve(worker=True)
-    trial.revoking_works()
-    trial.end()
+        loaded.serving = installed.serve(worker=True)
+    loaded.assert_revoking_works()
+    loaded.end()
 
 
-def test_postgresql_is_restarted(trial, installed):
+def test_postgresql_is_restarted(loaded, installed):
     postgres = installed.parts.enter_context(services.Postgres())
     installed.env["MCPCENTER_DATABASE_URL"] = postgres.url
-    trial.begin()
+    loaded.begin()
     postgres.stop()
-    wait_until(lambda: "no call runs unrecorded" in "".join(trial.load.failures), 40)
+    wait_until(lambda: "no call runs unrecorded" in "".join(loaded.load.failures), 40)
     postgres.start()
-    trial.load.wait_for_successes()
-    trial.revoking_works()
-    trial.background_work_goes_on()
-    trial.end()
+    loaded.load.wait_for_successes()
+    loaded.assert_revoking_works()
+    loaded.wait_for_background_work()
+    loaded.end()
 
 
-def test_the_broker_is_down(trial, installed):
+def test_the_broker_is_down(loaded, installed):
     broker = installed.parts.enter_context(services.redis())
     installed.env["MCPCENTER_BROKER_URL"] = f"redis://127.0.0.1:{broker.port}"
-    trial.begin()
-    trial.background_work_goes_on()
+    loaded.begin()
+    loaded.wait_for_background_work()
     broker.stop()
-    trial.load.wait_for_successes(500)
-    trial.revoking_works()
+    loaded.load.wait_for_successes(500)
+    loaded.assert_revoking_works()
     broker.start()
-    trial.background_work_goes_on()
-    trial.end()
-    assert trial.load.failures == []
+    loaded.wait_for_background_work()
+    loaded.end()
+    assert loaded.load.failures == []
 
 
-def test_celery_is_dead(trial):
-    trial.begin()
-    worker = trial.serving.worker()
+def test_the_worker_is_killed(loaded):
+    loaded.begin()
+    worker = loaded.serving.worker()
     worker.kill()
-    trial.revoking_works()
-    trial.background_work_goes_on()
-    trial.end()
-    assert trial.load.failures == []
+    loaded.assert_revoking_works()
+    loaded.wait_for_background_work()
+    loaded.end()
+    assert loaded.load.failures == []
 
 
-def test_the_disk_is_full(trial, installed):
+def test_the_disk_is_full(loaded, installed):
     require_sandbox()
     installed.data.mkdir(exist_ok=True)
-    mounting = f"mount -t tmpfs -o size=200m disk {installed.data} && echo && exec cat"
+    mount_script = f"mount -t tmpfs -o size=200m disk {installed.data} && echo && exec cat"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    disk = installed.parts.enter_context(subprocess.Popen(["unshare", "-Urm", "sh", "-c", mounting], **pipes))
+    disk = installed.parts.enter_context(subprocess.Popen(["unshare", "-Urm", "sh", "-c", mount_script], **pipes))
     assert disk.stdout.readline()
     installed.program[:0] = ["nsenter", "-t", str(disk.pid), "-U", "-m", "--preserve-credentials"]
     installed.env["MCPCENTER_DATABASE_URL"] = ""
-    trial.begin()
+    loaded.begin()
     filler = Path(f"/proc/{disk.pid}/root{installed.data}/filler")
     with suppress(OSError), filler.open("wb") as file:
         file.writelines([bytes(1 << 20)] * 200)
-    wait_until(lambda: "no call runs unrecorded" in "".join(trial.load.failures))
+    wait_until(lambda: "no call runs unrecorded" in "".join(loaded.load.failures))
     wait_until(lambda: not filler.with_name("reserve").exists())
-    trial.revoking_works()
+    loaded.assert_revoking_works()
     filler.unlink()
-    trial.end()
+    loaded.end()
 
 
-def test_the_clock_is_set_back(trial, installed, tmp_path):
+def test_the_clock_is_set_back(loaded, installed, tmp_path):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None) or pytest.skip("no libfaketime")
     # libfaketime breaks `time.sleep`, by which the broker in a folder is polled.
     installed.env["MCPCENTER_BROKER_URL"] = f"redis://127.0.0.1:{installed.parts.enter_context(services.redis()).port}"
-    (offset := tmp_path / "offset").write_text("+0")
+    offset = tmp_path / "offset"
+    offset.write_text("+0")
     installed.env |= {
         "LD_PRELOAD": str(library),
         "FAKETIME_TIMESTAMP_FILE": str(offset),
         "FAKETIME_CACHE_DURATION": "1",
     }
     installed.env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"}
-    trial.begin(limits=[{"calls": 30, "per": "second"}])
-    trial.background_work_goes_on()
+    loaded.begin(limits=[{"calls": 30, "per": "second"}])
+    loaded.wait_for_background_work()
     offset.write_text("-3h")
-    wait_until(
-        lambda: (
-            (times := [row["at"] for row in fetch_events(trial.admin, "call.started")]) != sorted(times, reverse=True)
-        )
-    )
-    trial.load.wait_for_successes(100)
-    trial.revoking_works()
-    trial.background_work_goes_on()
-    trial.end()
+
+    def has_events_out_of_time_order():
+        times = [event["at"] for event in fetch_events(loaded.admin, "call.started")]
+        return times != sorted(times, reverse=True)
+
+    wait_until(has_events_out_of_time_order)
+    loaded.load.wait_for_successes(100)
+    loaded.assert_revoking_works()
+    loaded.wait_for_background_work()
+    loaded.end()
 
 
 @pytest.mark.parametrize("who", ["strangers", "a member"])
-def test_a_flood_of_refusals(trial, installed, who):
-    trial.begin()
+def test_a_flood_of_refusals(loaded, installed, who):
+    loaded.begin()
     tokens = [generate_token() for _ in range(8)] if who == "strangers" else [installed.token("outsider")] * 8
-    trial.victim = installed.token("ops1")
+    loaded.token_to_revoke = installed.token("ops1")
     with Load(installed, tokens, pause=0) as flood:
         wait_until(lambda: len(flood.failures) > 3000, 60)
-        trial.revoking_works()
-        trial.load.wait_for_successes()
-    trial.end()
-    assert (flood.succeeded, trial.load.failures) == (0, [])
-    assert len(fetch_events(trial.admin, "token.refused") + fetch_events(trial.admin, "call.refused")) < 200
+        loaded.assert_revoking_works()
+        loaded.load.wait_for_successes()
+    loaded.end()
+    assert (flood.succeeded, loaded.load.failures) == (0, [])
+    assert len(fetch_events(loaded.admin, "token.refused") + fetch_events(loaded.admin, "call.refused")) < 200

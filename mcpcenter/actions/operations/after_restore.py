@@ -1,4 +1,7 @@
-"""After a restore. The backup knows nothing of what was revoked or run since, so nothing works until confirmed."""
+"""This module pauses the center after a restore, until an administrator confirms.
+
+A backup knows nothing of what was revoked or run after it was made.
+"""
 
 from django.contrib.sessions.models import Session
 from oauth2_provider.models import Grant
@@ -15,8 +18,10 @@ from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
 def pause_after_restore(file: str, *, by: Actor) -> None:
+    """Pause all tokens, and end the approvals, calls, skill runs and sign-ins that were open in the backup."""
     with log_transaction():
-        with recorded_change("restored", controls := Controls.objects.get(), by=by, file=file):
+        controls = Controls.objects.get()
+        with recorded_change("restored", controls, by=by, file=file):
             controls.is_restored = True
         approvals.end_approvals(Approval.objects.all(), ReasonCode.WITHDRAWN, by=by)
         for lease in Lease.objects.all():
@@ -27,7 +32,9 @@ def pause_after_restore(file: str, *, by: Actor) -> None:
 
 
 def confirm_restore(*, by: Actor) -> None:
-    require_permission(by, Verb.CHANGE, controls := Controls.objects.get())
+    """Let tokens work again after a restore."""
+    controls = Controls.objects.get()
+    require_permission(by, Verb.CHANGE, controls)
     if controls.is_restored:
         with recorded_change("restore_confirmed", controls, by=by):
             controls.is_restored = False

@@ -1,1 +1,1 @@
-"""Connects to servers to check their health and to read what they offer."""
+"""This package connects to servers to check their health and to read what they offer."""

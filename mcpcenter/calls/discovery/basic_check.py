@@ -1,4 +1,4 @@
-"""Runs the basic check that every server gets: it answers, and it lists no tools to a caller without credentials."""
+"""This module runs the basic check that every server gets: it answers, and lists no tools without credentials."""
 
 import asyncio
 from dataclasses import replace

@@ -1,16 +1,17 @@
-"""Checking servers, and taking in what they offer. Saving, the Test button and the schedule all do this."""
+"""This module checks servers and stores what they offer. Saving, the Test button and the schedule all use it."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 from django.db import connection
 
 from mcpcenter.actions.dry_run import run_and_roll_back
 from mcpcenter.actions.servers import discovered_tools, health_records, member_files
 from mcpcenter.calls.auth.access_tokens import AccessTokenSource
-from mcpcenter.calls.discovery.diagnosis import Diagnosis, diagnose
+from mcpcenter.calls.discovery.diagnosis import Diagnosis, diagnose, diagnose_bad_schemas
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.models import Health, Secret, Server
 from mcpcenter.models.servers import PERSONAL_AUTH_KINDS
@@ -28,70 +29,92 @@ from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 MAX_CONCURRENT_CHECKS = 8
 
 
+class _Target(NamedTuple):
+    """A target is a server to check, with the member's secrets or the OAuth account that it is checked with."""
+
+    server: Server
+    member_secrets: dict[str, str]
+    account_id: int | None
+
+
 def discover_servers(servers: Iterable[Server], *, by: Actor) -> list[Health]:
-    """One result for each server that the center can reach. Call it outside any transaction."""
+    """Check each server that is enabled and not local, store its catalog, and return the stored results.
+
+    Call it outside any transaction.
+    """
     servers = list(servers)
     for server in servers:
         require_permission(by, Verb.DISCOVER, server)
+    secrets = Secret.reveal_matching(name__in={name for server in servers for name in server.secret_names})
     results = []
-    for server, finding in _examine(servers, Secret.reveal_matching()):
-        if finding.catalog is not None:
-            discovered_tools.store_catalog(server, finding.catalog, by=by)
+    for server, diagnosis in _diagnose_servers(servers, secrets):
+        if diagnosis.catalog is not None:
+            discovered_tools.store_catalog(server, diagnosis.catalog, by=by)
         result = Health(server=server)
-        if failure := finding.failure:
-            result.step, result.cause, result.detail = str(finding.step), str(failure.cause), failure.detail
+        if diagnosis.error:
+            result.step = str(diagnosis.step)
+            result.cause = str(diagnosis.error.cause)
+            result.detail = diagnosis.error.detail
         results.append(health_records.save_health(result))
     return results
 
 
 @contextmanager
 def preview_catalogs(change: Callable[[], list[Server]]) -> Iterator[dict[str, Catalog]]:
-    """Yield what the servers that a change gives would offer. The change is undone, for the block to make it."""
+    """Yield the catalogs of the servers that `change` returns. The change is rolled back, for the block to make it."""
     servers, secrets = run_and_roll_back(lambda: (change(), Secret.reveal_matching()))
     try:
-        yield {server.slug: found.catalog for server, found in _examine(servers, secrets) if found.catalog is not None}
+        diagnoses = _diagnose_servers(servers, secrets)
+        yield {server.slug: diagnosis.catalog for server, diagnosis in diagnoses if diagnosis.catalog is not None}
     finally:
         member_files.transfer_dry_run_files(servers)
 
 
-def _examine(servers: list[Server], secrets: Mapping[str, str]) -> Iterator[tuple[Server, Diagnosis]]:
-    asked = [server for server in servers if server.enabled and not server.local]
-    logins = [(server, *find_discovery_credentials(server)) for server in asked]
-    if logins:
-        connection.close()  # No connection is held while a server works.
-        yield from zip(asked, asyncio.run(_diagnose_all(logins, secrets)), strict=True)
+def _diagnose_servers(servers: list[Server], secrets: Mapping[str, str]) -> list[tuple[Server, Diagnosis]]:
+    reachable = [server for server in servers if server.enabled and not server.local]
+    if not reachable:
+        return []
+    targets = [_Target(server, *find_discovery_credentials(server)) for server in reachable]
+    connection.close()  # No connection is held while a server works.
+    return list(zip(reachable, asyncio.run(_diagnose_concurrently(targets, secrets)), strict=True))
 
 
-async def _diagnose_all(
-    logins: list[tuple[Server, dict[str, str], int | None]], secrets: Mapping[str, str]
-) -> list[Diagnosis]:
-    """With each server's secrets masked in all that it said."""
-    turn, database = asyncio.Semaphore(MAX_CONCURRENT_CHECKS), DatabaseThreads(threads=1)
+async def _diagnose_concurrently(targets: list[_Target], secrets: Mapping[str, str]) -> list[Diagnosis]:
+    slots = asyncio.Semaphore(MAX_CONCURRENT_CHECKS)
+    database = DatabaseThreads(threads=1)
 
-    async def in_turn(server: Server, own: dict[str, str], account_id: int | None) -> Diagnosis:
-        if server.auth in PERSONAL_AUTH_KINDS and not (own or account_id):
-            return Diagnosis(None, DiagnosisStep.SECRETS, UpstreamError(ErrorCause.NO_LENDER))
-        values = select_secret_values(server, secrets, own)
-        bearer = AccessTokenSource(account_id, database) if account_id else None
-        async with turn:
-            finding = await diagnose(
-                replace(build_endpoint(server, values), has_credentials=False, get_access_token=bearer)
-            )
-        known = {*values.values(), *(bearer.masker.secrets if bearer else ())}
-        if finding.failure:
-            finding.failure.detail = Masker(known).mask_text(finding.failure.detail)
-        if finding.catalog is None:
-            return finding
-        catalog = sanitize_catalog(finding.catalog, known)
-        if finding.failure is None and (
-            left_out := [name for (_, name), body in catalog.items() if UNUSABLE_KEY in body]
-        ):
-            return Diagnosis(
-                catalog, DiagnosisStep.SCHEMAS, UpstreamError(ErrorCause.BAD_SCHEMAS, ", ".join(left_out[:10]))
-            )
-        return replace(finding, catalog=catalog)
+    async def diagnose_in_slot(target: _Target) -> Diagnosis:
+        async with slots:
+            return await _diagnose_target(target, secrets, database)
 
     try:
-        return await asyncio.gather(*(in_turn(*login) for login in logins))
+        return await asyncio.gather(*map(diagnose_in_slot, targets))
     finally:
         await database.close()
+
+
+async def _diagnose_target(target: _Target, secrets: Mapping[str, str], database: DatabaseThreads) -> Diagnosis:
+    server = target.server
+    if server.auth in PERSONAL_AUTH_KINDS and not (target.member_secrets or target.account_id):
+        return Diagnosis(None, DiagnosisStep.SECRETS, UpstreamError(ErrorCause.NO_LENDER))
+    values = select_secret_values(server, secrets, target.member_secrets)
+    token_source = AccessTokenSource(target.account_id, database) if target.account_id else None
+    endpoint = replace(build_endpoint(server, values), has_credentials=False, get_access_token=token_source)
+    diagnosis = await diagnose(endpoint)
+    sent_secrets = set(values.values())
+    if token_source:
+        sent_secrets.update(token_source.masker.secrets)
+    return _mask_secrets(diagnosis, sent_secrets)
+
+
+def _mask_secrets(diagnosis: Diagnosis, secrets: set[str]) -> Diagnosis:
+    """Mask the secrets in all that a server said, and report the definitions that sanitizing found unusable."""
+    if diagnosis.error:
+        diagnosis.error.detail = Masker(secrets).mask_text(diagnosis.error.detail)
+    if diagnosis.catalog is None:
+        return diagnosis
+    catalog = sanitize_catalog(diagnosis.catalog, secrets)
+    unusable = [name for (_kind, name), body in catalog.items() if UNUSABLE_KEY in body]
+    if unusable and diagnosis.error is None:
+        return diagnose_bad_schemas(catalog, unusable)
+    return replace(diagnosis, catalog=catalog)

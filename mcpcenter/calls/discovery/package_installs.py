@@ -1,4 +1,4 @@
-"""Installing servers' packages for an administrator who waits, however long it takes."""
+"""This module installs servers' packages for an administrator who waits, however long it takes."""
 
 import asyncio
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ from mcpcenter.upstream.packages import installer, runners
 
 
 def reinstall_package(server: Server, *, by: Actor) -> None:
-    """Install a server's package anew. If that raises a `Failure`, the earlier installation stays in use."""
+    """Install a server's package anew. If that raises `UpstreamError`, the earlier installation stays in use."""
     require_permission(by, Verb.CHANGE, server)
     secrets = Secret.reveal_matching()
     endpoint = build_endpoint(server, secrets)
@@ -27,11 +27,12 @@ def reinstall_package(server: Server, *, by: Actor) -> None:
     record_event("server.reinstall_requested", by=by, **build_subject_fields(server))
     try:
         asyncio.run(installer.ensure_installed(endpoint, reinstall=True, wait_until_done=True))
-    except UpstreamError as failure:
-        raise UpstreamError(failure.cause, Masker(secrets.values()).mask_text(failure.detail)) from None
+    except UpstreamError as error:
+        raise UpstreamError(error.cause, Masker(secrets.values()).mask_text(error.detail)) from None
 
 
 def wait_for_installations(servers: Iterable[Server]) -> None:
+    """Wait until the installation of each server's package has succeeded or failed."""
     secrets = Secret.reveal_matching()
     for server in servers:
         with suppress(UpstreamError):  # The check that follows reports it.

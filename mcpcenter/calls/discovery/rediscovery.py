@@ -1,4 +1,4 @@
-"""Discovery when a server says that its lists have changed."""
+"""This module discovers a server again when it announces that its lists have changed."""
 
 import asyncio
 import logging
@@ -10,24 +10,27 @@ from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.models import Server
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
 
-PAUSE_SECONDS = 5  # Some servers say so to every new session, and some without end.
+PAUSE_SECONDS = 5  # Some servers announce a change to every new session, and some without end.
 logger = logging.getLogger(__name__)
 
 
 class RediscoveryQueue:
+    """The queue runs one discovery at a time for each server, and merges the requests that arrive meanwhile."""
+
     def __init__(self) -> None:
-        self._asked: set[str] = set()
+        self._requested: set[str] = set()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._threads = ThreadPoolExecutor(4, "discovery")
 
     def request(self, slug: str) -> None:
-        self._asked.add(slug)
+        """Have a server discovered soon, without waiting for it."""
+        self._requested.add(slug)
         if slug not in self._running:
             self._running[slug] = asyncio.create_task(self._run(slug))
 
     async def _run(self, slug: str) -> None:
-        while slug in self._asked:
-            self._asked.discard(slug)
+        while slug in self._requested:
+            self._requested.discard(slug)
             await asyncio.get_running_loop().run_in_executor(self._threads, _discover, slug)
             await asyncio.sleep(PAUSE_SECONDS)
         del self._running[slug]

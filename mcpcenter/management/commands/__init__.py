@@ -1,0 +1,1 @@
+"""Each module of this package is the `mcpcenter` command of its name."""

@@ -1,3 +1,5 @@
+"""The `apply` command makes the center match a policy file."""
+
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable
@@ -22,6 +24,8 @@ from mcpcenter.queries.servers.tool_review import TURNED_DOWN
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter apply`."""
+
     help = "Make the center match a policy file, all or nothing, and print the difference."
     shows_elapsed_time = True
 

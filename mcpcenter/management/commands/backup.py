@@ -1,3 +1,5 @@
+"""The `backup` command writes the database, archive and checkpoints to one file."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,8 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter backup`."""
+
     help = "Write the database, archive and checkpoints to one file. It works while the center runs."
     shows_elapsed_time = True
 

@@ -1,3 +1,5 @@
+"""The `confirm_restore` command lets tokens work again after a restore."""
+
 from typing import Any
 
 from mcpcenter.actions.operations.after_restore import confirm_restore
@@ -6,6 +8,8 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter confirm_restore`."""
+
     help = "Let tokens work again after a restore."
 
     def handle(self, *args: Any, **options: Any) -> None:

@@ -1,3 +1,5 @@
+"""The `export` command prints the policy as YAML."""
+
 from typing import Any
 
 from mcpcenter.management.base import CenterCommand
@@ -5,6 +7,8 @@ from mcpcenter.policyfile.export import export_policy
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter export`."""
+
     help = "Print the policy as YAML. It holds no secret."
     shows_elapsed_time = True
 

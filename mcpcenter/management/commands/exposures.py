@@ -1,3 +1,5 @@
+"""The `exposures` command lists the credentials that need rotating."""
+
 from argparse import ArgumentParser
 from typing import Any
 
@@ -11,6 +13,8 @@ from mcpcenter.queries.credentials.exposures import format_rotation_advice, sele
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter exposures`."""
+
     help = "List the credentials that were once stored in plain text, and still need rotating."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -18,7 +22,8 @@ class Command(CenterCommand):
 
     def handle(self, *args: Any, dismiss: int | None, **options: Any) -> None:
         if dismiss is not None:
-            if not (exposure := Exposure.objects.filter(pk=dismiss).first()):
+            exposure = Exposure.objects.filter(pk=dismiss).first()
+            if exposure is None:
                 raise CommandError(f"There is no number {dismiss}. Run this without --dismiss to see the numbers.")
             exposures.dismiss_exposure(exposure, by=COMMAND_ACTOR)
         lines = [

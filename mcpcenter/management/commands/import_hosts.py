@@ -1,3 +1,5 @@
+"""The `import_hosts` command registers the servers in hosts' config files."""
+
 import json
 import sys
 from argparse import ArgumentParser
@@ -15,6 +17,8 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter import_hosts`."""
+
     help = "Register the servers in existing host configs. No command is started."
     shows_elapsed_time = True
 
@@ -33,27 +37,33 @@ class Command(CenterCommand):
             )
 
     def handle(self, *args: Any, files: list[str], dry_run: bool, as_json: bool, **options: Any) -> None:
-        entries = [entry for file in files for entry in _read(file)]
-        imported = import_entries(entries, dry_run=dry_run, by=COMMAND_ACTOR, treat_as=_choices(options))
+        entries = [entry for file in files for entry in _read_entries(file)]
+        imported = import_entries(entries, dry_run=dry_run, by=COMMAND_ACTOR, treat_as=_parse_verdict_options(options))
         report = self.stderr if as_json else self.stdout
-        for each in imported:
-            line = f"{'+' if each.is_new else '='} {each.slug or '-'}: {_quoted(each.entry.name)}"
-            report.write(f"{line} ({each.entry.transport}) {each.note}".rstrip(), style_func=str)
-            for value in each.values if each.is_new else ():
-                shown = "" if value.preview_text is None else f" = {_quoted(value.preview_text)}"
-                report.write(f"    {value.verdict:<9} {_quoted(value.place)}{shown}", style_func=str)
+        for server in imported:
+            line = f"{'+' if server.is_new else '='} {server.slug or '-'}: {_quote(server.entry.name)}"
+            report.write(f"{line} ({server.entry.transport}) {server.note}".rstrip(), style_func=str)
+            for value in server.values if server.is_new else ():
+                preview = "" if value.preview_text is None else f" = {_quote(value.preview_text)}"
+                report.write(f"    {value.verdict:<9} {_quote(value.place)}{preview}", style_func=str)
         if dry_run:
             report.write("This was a dry run: nothing was changed.", style_func=str)
         if as_json:
-            once = {each.slug or index: each.to_json() for index, each in reversed(list(enumerate(imported)))}
-            self.stdout.write(json.dumps({"servers": list(once.values())[::-1]}, indent=2))
+            # A server that several files name is printed once, as its first entry, in the position of its last.
+            by_slug: dict[str | int, Any] = {}
+            for index, server in enumerate(imported):
+                key = server.slug or index
+                by_slug[key] = by_slug.pop(key, server.to_json())
+            self.stdout.write(json.dumps({"servers": list(by_slug.values())}, indent=2))
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
+    """Return text in quotes, with control characters and lone surrogates escaped."""
     return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def _choices(options: dict[str, Any]) -> dict[str, dict[str, str]]:
+def _parse_verdict_options(options: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """Return the verdicts that `--secret` and `--setting` choose, by server and then by place."""
     choices: dict[str, dict[str, str]] = {}
     for verdict in CHOOSABLE_VERDICTS:
         for name, place in options[verdict]:
@@ -62,7 +72,7 @@ def _choices(options: dict[str, Any]) -> dict[str, dict[str, str]]:
     return choices
 
 
-def _read(file: str) -> list[ServerEntry]:
+def _read_entries(file: str) -> list[ServerEntry]:
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
             return parse_entries(decode_config(source.read(MAX_CONFIG_BYTES + 1)))

@@ -1,3 +1,5 @@
+"""The `link` command prints a one-time sign-in link."""
+
 from argparse import ArgumentParser
 from typing import Any
 
@@ -7,6 +9,8 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter link`."""
+
     help = "Print a one-time link with which a user chooses a password and signs in."
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -1,3 +1,5 @@
+"""The `restore` command puts a backup in place."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter restore`."""
+
     help = "Put a backup in place. Nothing can be called until an administrator confirms."
     shows_elapsed_time = True
     needs_prepared_database = False

@@ -1,3 +1,5 @@
+"""The `run_checks` command runs checks, and can report them as JUnit XML."""
+
 import re
 from argparse import ArgumentParser
 from pathlib import Path
@@ -15,10 +17,12 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from mcpcenter.queries.checks import format_check_result, select_checkable_servers
 from mcpcenter.queries.skills import list_skill_ids_on_servers
 
-NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+INVALID_XML_CHARACTERS = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter run_checks`."""
+
     help = "Run checks, and each server's basic one. Exits with 0 only if all pass."
     shows_elapsed_time = True
 
@@ -27,16 +31,18 @@ class Command(CenterCommand):
         parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the results as JUnit XML")
 
     def handle(self, *args: Any, names: list[str], junit: Path | None, **options: Any) -> None:
-        suite, failed = ElementTree.Element("testsuite", name="MCP Center"), []
-        for subject in _chosen(names):
+        suite = ElementTree.Element("testsuite", name="MCP Center")
+        failed = []
+        for subject in _select_subjects(names):
             kind = subject.audit_name
             case = ElementTree.SubElement(suite, "testcase", classname=kind, name=str(subject))
             if isinstance(subject, Check) and subject.account is None and subject.name not in names:
-                ElementTree.SubElement(case, "skipped", message=(text := "It has no service account."))
+                text = "It has no service account."
+                ElementTree.SubElement(case, "skipped", message=text)
             else:
                 result = run_check(subject, by=COMMAND_ACTOR)
                 case.set("time", f"{result.seconds:.3f}")
-                text = NOT_XML.sub("\ufffd", format_check_result(result, COMMAND_ACTOR))
+                text = INVALID_XML_CHARACTERS.sub("\ufffd", format_check_result(result, COMMAND_ACTOR))
                 if result.fault:
                     ElementTree.SubElement(case, "failure", type=result.fault, message=text)
                     failed.append(str(subject))
@@ -49,11 +55,13 @@ class Command(CenterCommand):
             raise CommandError(f"Failed: {', '.join(failed)}")
 
 
-def _chosen(names: list[str]) -> list[Check | Server]:
-    servers, checks = select_checkable_servers(), Check.objects.select_related("skill", "account")
+def _select_subjects(names: list[str]) -> list[Check | Server]:
+    """Return the named checks and servers, with the checks that use those servers. With no names, return all."""
+    servers = select_checkable_servers()
+    checks = Check.objects.select_related("skill", "account")
     known = [*map(str, servers), *map(str, checks)]
-    for name in sorted(set(names).difference(known)):
-        raise CommandError(f'There is no check or server "{name}". {suggest_name(name, known)}')
+    if unknown := sorted(set(names).difference(known)):
+        raise CommandError(f'There is no check or server "{unknown[0]}". {suggest_name(unknown[0], known)}')
     if names:
         return [
             *servers.filter(slug__in=names),

@@ -1,9 +1,9 @@
+"""The `serve` command runs the web server and the background worker."""
+
 import asyncio
 import gc
-import resource
 import signal
 import socket
-import sys
 from argparse import ArgumentParser
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -18,20 +18,16 @@ from django.utils.module_loading import import_string
 from mcpcenter.actions.people.users import create_sign_in_link, needs_first_link
 from mcpcenter.management import demo
 from mcpcenter.management.base import CenterCommand
+from mcpcenter.management.open_files import raise_open_file_limit
 from mcpcenter.management.public_url import DEFAULT_HOST, DEFAULT_PORT, save_listening_address
 from mcpcenter.management.web_server import WebServer
 from mcpcenter.management.worker_supervisor import run_background_worker
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
-def _most_files() -> tuple[int, int]:
-    """Each connected host takes one, and the usual limit is 1,024. macOS refuses more than 10,240."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_240 if sys.platform == "darwin" else 65_536
-    return max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)), hard
-
-
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter serve`."""
+
     help = "Run the console, the API, the MCP endpoint and the background worker."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -62,12 +58,12 @@ class Command(CenterCommand):
             )
 
         connection.close()
-        resource.setrlimit(resource.RLIMIT_NOFILE, _most_files())
+        raise_open_file_limit()
         application = import_string("mcpcenter.asgi.Application")()
         with nullcontext() if options["no_worker"] else run_background_worker(listener):
             # uvicorn raises the signal again after it has stopped, which must not cut our own tidying short.
-            for stop in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(stop, lambda *_: None)
+            for stop_signal in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(stop_signal, lambda *_: None)
             uvloop.run(self._serve(application, listener, greeting))
 
     async def _serve(self, application: Any, listener: socket.socket, greeting: list[str]) -> None:
@@ -85,18 +81,17 @@ class Command(CenterCommand):
             timeout_graceful_shutdown=1,
         )
         server = WebServer(config)
-        beside = asyncio.create_task(self._once_started(server, greeting))
+        greeter = asyncio.create_task(self._greet_when_started(server, greeting))
         try:
             await server.serve([listener])
         finally:
-            beside.cancel()
+            greeter.cancel()
             with suppress(asyncio.CancelledError):
-                await beside
+                await greeter
 
-    async def _once_started(self, server: uvicorn.Server, greeting: list[str]) -> None:
+    async def _greet_when_started(self, server: uvicorn.Server, greeting: list[str]) -> None:
         while not server.started:  # noqa: ASYNC110  uvicorn has no event for it.
             await asyncio.sleep(0.01)
-        gc.freeze()
-
+        gc.freeze()  # What exists by now lives as long as the process, so collections can skip it.
         self.stdout.write("\n".join(greeting))
         self.stdout.flush()

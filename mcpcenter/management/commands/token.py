@@ -1,3 +1,5 @@
+"""The `token` command prints a new token for a user."""
+
 from argparse import ArgumentParser
 from typing import Any
 
@@ -8,6 +10,8 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter token`."""
+
     help = "Print a new token for a user."
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -1,3 +1,5 @@
+"""The `verify_audit` command checks the audit log for tampering."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,8 @@ from mcpcenter.management.progress import show_progress
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter verify_audit`."""
+
     help = "Check the audit log's chain, archive and checkpoints. Exits with 0 only if all is well."
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -9,10 +9,13 @@ from django.conf import settings
 from django.utils.module_loading import import_string
 
 from mcpcenter.management.base import CenterCommand
+from mcpcenter.management.open_files import raise_open_file_limit
 from mcpcenter.management.worker_supervisor import prepare_to_fork, supervise
 
 
 class Command(CenterCommand):
+    """Django runs this class as `mcpcenter worker`."""
+
     help = "Run the Celery worker and its schedule. `serve` starts one by itself."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -25,6 +28,7 @@ class Command(CenterCommand):
             # Celery is imported only here, so that `serve` and the supervisor do not carry it.
             import_string("mcpcenter.tasks.worker.run_worker")(is_replacement=supervised == "replacement")
         else:
+            raise_open_file_limit()
             prepare_to_fork()
             supervise(_open_stop_pipe(), grace_seconds=settings.STOP_SECONDS)
 

@@ -32,30 +32,33 @@ PAGES = (
 )
 
 
-def nested(depth):
-    """As text, since Python's own `json` stops at about a thousand."""
+def build_nested_schema(depth):
+    """Return a schema as text, since Python's own `json` stops at a depth of about a thousand."""
     return '{"type":"object","anyOf":[' + '{"anyOf":[' * depth + "{}" + "]}" * depth + "]}"
 
 
-def doubling(length):
+def build_doubling_schema(length):
+    """Return a schema whose size doubles with each of `length` references when they are resolved."""
     chain = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(length)} | {f"d{length}": {}}
     return json.dumps({"type": "object", "$defs": chain, "$ref": "#/$defs/d0"})
 
 
-def with_schema(schema, name="bad"):
+def build_tool_json(schema, name="bad"):
     return f'{{"name":"{name}","inputSchema":{schema}}}'
 
 
 @pytest.fixture
 def odd(center, stack):
-    server = RawJsonServer([json.dumps(define_tool("good")), with_schema('{"type":"object"}')])
+    """Register a server named "odd" with the tools "good" and "bad", whose JSON a test can replace."""
+    server = RawJsonServer([json.dumps(define_tool("good")), build_tool_json('{"type":"object"}')])
     center.add("odd", url=stack.enter_context(AsgiServer(server.app)).url)
     return server
 
 
-def all_else_works(center):
+def assert_all_else_works(center):
     snapshot.clear_snapshot_cache()
-    host, browser = center.host("dev"), make_browser("admin")
+    host = center.host("dev")
+    browser = make_browser("admin")
     assert host.text("shop_echo", text="a") == "a" and "shop_echo" in host.names()
     assert [page for page in PAGES if browser.get(page).status_code != 200] == []
     return host
@@ -64,18 +67,18 @@ def all_else_works(center):
 @pytest.mark.parametrize(
     ("schema", "why"),
     [
-        (nested(400), "nested deeper than the limit of 100"),
-        (doubling(40), "more than the limit of 10000 schemas"),
+        (build_nested_schema(400), "nested deeper than the limit of 100"),
+        (build_doubling_schema(40), "more than the limit of 10000 schemas"),
         (json.dumps({"type": "object", "description": "x" * (3 << 20)}), "over the limit of 2 MiB"),
     ],
     ids=["deep", "exponential", "large"],
 )
 def test_a_definition_past_a_limit_suspends_only_its_tool(center, odd, schema, why):
-    odd.tools[1] = with_schema(schema)
+    odd.tools[1] = build_tool_json(schema)
     assert center.rediscover("odd").detail == "bad"
     bad = Tool.objects.get(name="bad")
     review_tools(bad.server, [ToolReview(bad.pk, "low", bad.seen_id)], by=COMMAND_ACTOR)
-    host = all_else_works(center)
+    host = assert_all_else_works(center)
     assert [name for name in host.names() if name.startswith("odd")] == ["odd_good"]
     assert get_refusal(host.call("odd_bad")) == "bad_schema"
     assert why in make_browser("admin").get("/servers/odd/review/").text
@@ -102,27 +105,32 @@ def test_a_malformed_prompt_or_resource_does_not_spoil_the_list(center, stack):
 
 
 def test_a_list_that_cannot_be_parsed_fails_only_that_server_s_check(center, odd):
-    odd.tools[1] = with_schema(nested(5000))
+    odd.tools[1] = build_tool_json(build_nested_schema(5000))
     assert center.rediscover("odd").cause == "unreadable"
-    all_else_works(center)
+    assert_all_else_works(center)
 
 
-@pytest.mark.parametrize("schema", [nested(400), nested(5000), '{"type":"object","title":"\\ud83d"}'], ids=len)
+@pytest.mark.parametrize(
+    "schema", [build_nested_schema(400), build_nested_schema(5000), '{"type":"object","title":"\\ud83d"}'], ids=len
+)
 def test_a_client_cannot_bring_in_such_a_definition(center, odd, schema):
     center.apply({"servers": {"mine": {"command": ["x"], "local": True}}})
     token = center.api("dev").post("/tokens/", json={"kind": "client"}).json()["token"]
-    body = f'{{"tools":[{with_schema(schema)}]}}'
+    body = f'{{"tools":[{build_tool_json(schema)}]}}'
     reply = center.http(token).post(
         "/api/v1/client/servers/mine/", content=body, headers={"Content-Type": "application/json"}
     )
     assert reply.status_code in (200, 400), reply.text
     assert not any(is_deeper_than(json.loads(row.text), 100) for row in Definition.objects.all())
-    all_else_works(center)
+    assert_all_else_works(center)
 
 
 def test_a_released_database_that_holds_such_a_definition_opens(installed, shop):
     with unpack_released_sample(installed) as database:
-        database.execute("INSERT INTO mcpcenter_definition VALUES ('deep', ?)", [with_schema(nested(400), "add_note")])
+        database.execute(
+            "INSERT INTO mcpcenter_definition VALUES ('deep', ?)",
+            [build_tool_json(build_nested_schema(400), "add_note")],
+        )
         database.execute("UPDATE mcpcenter_tool SET seen_id = 'deep' WHERE name = 'add_note'")
     installed.output("secret", "address", stdin=f"127.0.0.1:{shop.served.port}")
     installed.serve()
@@ -134,7 +142,7 @@ def test_a_released_database_that_holds_such_a_definition_opens(installed, shop)
 def test_a_server_whose_rows_cannot_be_loaded_is_suspended_alone(center, odd):
     Rule.objects.create(server=Server.objects.get(slug="odd"), tools=["*"], argument="a", kind="matches", settings="(")
     apply_policy({"roles": {"reload": {}}})
-    assert get_refusal(all_else_works(center).call("odd_good")) == "server_unloadable"
+    assert get_refusal(assert_all_else_works(center).call("odd_good")) == "server_unloadable"
     assert "odd is suspended" in make_browser("admin").get("/").text and odd.calls == 0
 
 
@@ -143,7 +151,7 @@ def test_a_secret_that_cannot_be_decrypted_stops_only_the_servers_that_use_it(ce
     center.apply({"servers": {"odd": {"url": url, "headers": {"X-Api-Key": secrets.token_hex()}}}})
     Secret.objects.update(sealed=bytes(Secret.objects.get().sealed)[:-1] + b"??")
     apply_policy({"roles": {"reload": {}}})
-    assert "did not run" in get_text(all_else_works(center).call("odd_good"))
+    assert "did not run" in get_text(assert_all_else_works(center).call("odd_good"))
 
 
 def test_a_result_of_any_depth_gets_an_answer_and_a_closing_event(center, odd):
@@ -190,7 +198,9 @@ def test_any_definition_and_any_result_pass_through_discovery_the_snapshot_and_t
     center.apply(
         {"servers": {"odd": {"url": Server.objects.get(slug="odd").url, "headers": {"X-Api-Key": SECRET}} | guards}}
     )
-    token, browser, seen = center.token("dev"), make_browser("admin"), set()
+    token = center.token("dev")
+    browser = make_browser("admin")
+    seen = set()
 
     @given(DEFINITIONS, st.lists(ANSWERS, min_size=3, max_size=3))
     @settings(max_examples=50, suppress_health_check=list(HealthCheck))

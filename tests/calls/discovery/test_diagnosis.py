@@ -1,3 +1,5 @@
+"""`doctor` and the scheduled checks name a server's first failure."""
+
 import re
 from datetime import timedelta
 from io import StringIO
@@ -17,7 +19,7 @@ from tests.support.asgi_server import AsgiServer
 from tests.support.center import make_browser
 
 
-def old_node(tmp_path, stack):
+def configure_old_node(tmp_path, stack):
     (tmp_path / "node").write_text('#!/bin/sh\n[ "$1" = --version ] && echo v12.22.0 || exit 1\n')
     (tmp_path / "server").write_text("#!/usr/bin/env node\n")
     for name in ("node", "server"):
@@ -25,26 +27,27 @@ def old_node(tmp_path, stack):
     return {"command": ["server"], "env": {"PATH": str(tmp_path)}, "sandbox": False}
 
 
-def at(served, **more):
-    return lambda tmp_path, stack: {"url": stack.enter_context(served()).url + "/mcp"} | more
+def served_by(make_server, **settings):
+    """Return a function that starts a server and returns the settings that connect to it."""
+    return lambda tmp_path, stack: {"url": stack.enter_context(make_server()).url + "/mcp"} | settings
 
 
 CASES = {
     "no command": (lambda *_: {"command": ["no-such-program"]}, "secrets stored", "command found: .*Install it"),
-    "old node": (old_node, "command found", "runtime version: Node 12 is too old"),
+    "old node": (configure_old_node, "command found", "runtime version: Node 12 is too old"),
     "closed port": (
         lambda *_: {"url": "http://127.0.0.1:1/mcp"},
         "name lookup",
         "connection: .*Check that it is running",
     ),
     "expired": (
-        at(lambda: serve_with_overrides(Shop(), lambda *_: (401, {}, b""))),
+        served_by(lambda: serve_with_overrides(Shop(), lambda *_: (401, {}, b""))),
         "connection",
         "credentials: .*may have expired",
     ),
-    "sse as http": (at(lambda: AsgiServer(Shop().sse_app)), "credentials", "transport: .*Set `transport: sse`"),
+    "sse as http": (served_by(lambda: AsgiServer(Shop().sse_app)), "credentials", "transport: .*Set `transport: sse`"),
     "http as sse": (
-        at(lambda: AsgiServer(Shop().http_app), transport="sse"),
+        served_by(lambda: AsgiServer(Shop().http_app), transport="sse"),
         "credentials",
         "transport: .*`transport: http`",
     ),
@@ -76,7 +79,8 @@ def test_scheduled_checks_and_the_test_button_make_a_history(center, shop):
     shop.served.stop()
     Health.objects.update(at=F("at") - timedelta(minutes=2))
     discover_servers(find_servers_due_for_check(), by=CENTER_ACTOR)
-    page, browser = f"/mcpcenter/server/{Server.objects.get().pk}", make_browser("owner")
+    page = f"/mcpcenter/server/{Server.objects.get().pk}"
+    browser = make_browser("owner")
     assert "✗ connection" in browser.get(f"{page}/change/").text
     shop.served.start()
     shown = browser.post(f"{page}/discover/", follow=True).text

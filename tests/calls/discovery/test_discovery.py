@@ -1,3 +1,5 @@
+"""Discovery reads what a server offers over every transport and protocol version."""
+
 import pytest
 
 from bench.ports import free_port
@@ -10,7 +12,9 @@ from tests.support.hosts import PROTOCOL_VERSIONS
 
 @pytest.mark.parametrize("sessions_only", [False, True], ids=["stateless", "sessions"])
 @pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
-def test_every_transport_and_era_is_discovered_past_its_first_page_and_called(center, stack, transport, sessions_only):
+def test_every_transport_and_protocol_version_is_discovered_past_its_first_page_and_called(
+    center, stack, transport, sessions_only
+):
     other = Shop(sessions_only)
     if transport == "stdio":
         center.add("other", command=COMMAND + ["--sessions-only"] * sessions_only)
@@ -18,8 +22,8 @@ def test_every_transport_and_era_is_discovered_past_its_first_page_and_called(ce
         served = stack.enter_context(AsgiServer(other.http_app if transport == "http" else other.sse_app))
         center.add("other", url=f"{served.url}/mcp", transport=transport)
     assert Tool.objects.filter(server__slug="other").count() == len(other.tools)
-    for era in PROTOCOL_VERSIONS:
-        assert center.host("dev", era).text("other_echo", text="你好\n") == "你好\n"
+    for version in PROTOCOL_VERSIONS:
+        assert center.host("dev", version).text("other_echo", text="你好\n") == "你好\n"
 
 
 def test_one_bad_tool_does_not_empty_the_list(center, shop):

@@ -1,4 +1,4 @@
-"""The processes' own logs as JSON, one object on each line."""
+"""This module formats the processes' own logs as JSON, for MCPCENTER_JSON_LOGS."""
 
 import json
 import logging
@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 
 class JsonFormatter(logging.Formatter):
+    """This formatter writes each record as one JSON object on one line."""
+
     def format(self, record: logging.LogRecord) -> str:
         at = datetime.fromtimestamp(record.created, UTC).isoformat()
         return json.dumps(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.utils.timezone import now
@@ -10,6 +11,7 @@ from django.utils.translation import gettext as _
 from audit.log import log_transaction
 from mcpcenter.actions.calls.tickets import TooManyPending, check_pending_limit
 from mcpcenter.actions.changes import delete_rows, record_change
+from mcpcenter.actions.isolation import run_for_each
 from mcpcenter.actions.rows import Conflict, write_row
 from mcpcenter.models import Approval, Grant, Membership, Role, Tool
 from mcpcenter.policy.decide import find_stop_reason
@@ -95,6 +97,9 @@ def remove_expired_access() -> None:
     """Delete expired grants and memberships. They have no effect already, but deleting them tells connected hosts."""
     for model in (Grant, Membership):
         expired = model.objects.filter(expires_at__lte=now())
-        if expired.exists():
-            with log_transaction():
-                delete_rows(expired, by=CENTER_ACTOR, verb="expired")
+        run_for_each(expired, _remove_if_expired)
+
+
+def _remove_if_expired(row: Any) -> None:
+    with log_transaction():  # It is read again under the lock, since it may have been extended.
+        delete_rows(type(row).objects.filter(pk=row.pk, expires_at__lte=now()), by=CENTER_ACTOR, verb="expired")

@@ -13,6 +13,7 @@ from audit.log import log_transaction
 from mcpcenter.actions import access_requests
 from mcpcenter.actions.calls import tickets
 from mcpcenter.actions.changes import build_subject_fields, record_event, recorded_change
+from mcpcenter.actions.isolation import run_for_each
 from mcpcenter.actions.rows import Conflict
 from mcpcenter.models import Approval, Review, Ticket, User
 from mcpcenter.policy.decision import ReasonCode
@@ -111,8 +112,11 @@ def end_approvals(approvals: QuerySet[Approval], code: ReasonCode, details: Json
 
 def expire_approvals() -> None:
     """End the held calls and the requests for access whose time is up."""
-    tickets.expire(Ticket.objects.all())
-    end_approvals(Approval.objects.filter(ticket=None, decide_by__lte=now()), ReasonCode.EXPIRED, by=CENTER_ACTOR)
+    try:
+        tickets.expire(Ticket.objects.all())
+    finally:
+        overdue = Approval.objects.filter(PENDING_OR_READY, ticket=None, decide_by__lte=now())
+        run_for_each(overdue, lambda approval: tickets.end_approval(approval.pk, ReasonCode.EXPIRED, by=CENTER_ACTOR))
 
 
 def _end_approval(approval: Approval, code: ReasonCode, details: Json | None = None, *, by: Actor) -> None:

@@ -41,7 +41,7 @@ ACCOUNT_FIELDS = frozenset({"url", *AUTH_FIELDS}) - {"oauth_client_secret"}
 class EditHooks(Generic[R]):
     """These hooks do nothing. All but `prepare_save` run in the edit's transaction, and may refuse it by raising."""
 
-    # Whether to lock a row that is being deleted, because check results are added to it without the log's lock.
+    # Whether to lock a row that is being deleted, because results or deliveries are added to it without the log's lock.
     needs_row_lock = False
 
     def prepare_save(self, row: R, by: Actor) -> AbstractContextManager[None]:
@@ -127,6 +127,8 @@ class ControlsHooks(EditHooks[Controls]):
 
 class ChannelHooks(EditHooks[Channel]):
     """These hooks move a channel's credentials to the secret store."""
+
+    needs_row_lock = True
 
     def before_save(self, row: Channel, by: Actor) -> None:
         extract_credentials(row, by=by)

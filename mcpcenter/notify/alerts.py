@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from django.db import transaction
 
 from audit import checkpoints
-from audit.log import log_transaction
+from mcpcenter.actions.row_locks import lock_rows
 from mcpcenter.models import Alert, Channel, Delivery, Limit, Progress, Server, Usage, Verification
 from mcpcenter.policy.limits import CounterKey
 from mcpcenter.queries.audit_log.call_stats import sum_recent_stats
@@ -58,14 +59,15 @@ def update_alerts() -> None:
     current = set(_find_conditions())
     if current == set(Alert.objects.values_list("condition", "about")):
         return
-    with log_transaction():
+    with transaction.atomic():
+        channels = lock_rows(Channel.objects.filter(alerts=True))  # None may be deleted before its delivery is stored.
         announced = set(Alert.objects.values_list("condition", "about"))
         for condition, about in sorted(current ^ announced):
             alert, has_started = Alert.objects.get_or_create(condition=condition, about=about)
             if not has_started:
                 alert.delete()
             data = {"condition": condition, "about": about, "state": "started" if has_started else "ended"}
-            for channel in Channel.objects.filter(alerts=True):
+            for channel in channels:
                 Delivery.objects.create(channel=channel, occasion=Delivery.Occasion.ALERT, data=data)
 
 

@@ -2,17 +2,20 @@
 
 from datetime import timedelta
 
+from django.db import transaction
 from django.db.models import F
 from django.utils import translation
 from django.utils.timezone import now
 
-from audit.log import log_transaction
+from mcpcenter.actions.isolation import run_for_each
+from mcpcenter.actions.row_locks import lock_rows
 from mcpcenter.models import Approval, Channel, Delivery
 from mcpcenter.notify.sending import send_delivery
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.reviewers import get_approving_roles
 from mcpcenter.queries.policy_snapshot import snapshot
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 Told = Approval.Told
 State = Delivery.State
@@ -38,26 +41,31 @@ def queue_approval_notifications() -> None:
     if not due:
         return
     policy = snapshot.get_snapshot()
-    with log_transaction():
-        channels = list(Channel.objects.all())
-        for approval, stage in due[:BATCH_SIZE]:
-            is_claimed = Approval.objects.filter(pk=approval.pk, told=approval.told).update(told=stage)
-            if is_claimed and approval.state != Approval.State.WITHDRAWN:
-                roles = get_approving_roles(approval, policy)
-                Delivery.objects.bulk_create(
-                    Delivery(channel=channel, approval=approval, occasion=stage.name.lower())
-                    for channel in channels
-                    if not channel.roles or roles.intersection(channel.roles)
-                )
+    run_for_each(due[:BATCH_SIZE], lambda item: _queue_for_approval(*item, policy))
 
 
-def send_due_deliveries() -> None:
-    """Attempt the deliveries that are due, each channel's in order."""
-    due = Delivery.objects.filter(due_at__lte=now())
-    for channel in Channel.objects.filter(pk__in=due.values("channel")):
-        for delivery in due.filter(channel=channel).order_by("pk")[:BATCH_SIZE]:
-            if attempt_delivery(delivery):
-                break  # A channel that hangs costs the others one wait, not one for each of its messages.
+def _queue_for_approval(approval: Approval, stage: Approval.Told, policy: CenterSnapshot) -> None:
+    with transaction.atomic():
+        is_claimed = Approval.objects.filter(pk=approval.pk, told=approval.told).update(told=stage)
+        if is_claimed and approval.state != Approval.State.WITHDRAWN:
+            roles = get_approving_roles(approval, policy)
+            channels = lock_rows(Channel.objects.all())  # None may be deleted before its delivery is stored.
+            Delivery.objects.bulk_create(
+                Delivery(channel=channel, approval=approval, occasion=stage.name.lower())
+                for channel in channels
+                if not channel.roles or roles.intersection(channel.roles)
+            )
+
+
+def list_channel_ids_with_due_deliveries() -> list[int]:
+    return list(Delivery.objects.filter(due_at__lte=now()).order_by().values_list("channel", flat=True).distinct())
+
+
+def send_due_deliveries(channel_id: int) -> None:
+    """Attempt a channel's due deliveries in order, and stop at the first that fails."""
+    for delivery in Delivery.objects.filter(due_at__lte=now(), channel=channel_id).order_by("pk")[:BATCH_SIZE]:
+        if attempt_delivery(delivery):
+            break
 
 
 def send_test_message(channel: Channel, *, by: Actor) -> Delivery:

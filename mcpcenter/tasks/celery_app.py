@@ -10,6 +10,7 @@ app.conf.update(
     broker_connection_max_retries=None,
     task_ignore_result=True,
     task_publish_retry=False,  # The next run of the job sends the message again.
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # No task is affected, and it silences a warning.
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_prefetch_multiplier=0,  # The pool has a thread for every task, so no message needs to wait in the broker.

@@ -99,7 +99,13 @@ def notify() -> None:
     try:
         outbox.queue_approval_notifications()
     finally:  # This is one job, so that a new request does not wait for a second interval.
-        outbox.send_due_deliveries()
+        for channel_id in outbox.list_channel_ids_with_due_deliveries():
+            send_to_channel.delay(Lane.CHANNEL, channel_id)
+
+
+@item_job(time_limit=30 * MINUTE)
+def send_to_channel(channel_id: int) -> None:
+    outbox.send_due_deliveries(channel_id)
 
 
 @periodic_job(every=30)

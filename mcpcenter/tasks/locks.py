@@ -41,17 +41,33 @@ class _AdvisoryLocks:
 
     def __init__(self) -> None:
         self._connection: Any = None
+        self._users = 0
         self._mutex = Lock()
 
     @contextmanager
     def try_lock(self, name: str) -> Iterator[bool]:
-        was_free = self._call("pg_try_advisory_lock", name)
+        """Yield whether no other process holds the lock, and hold it during the block if so."""
+        with self._keep_connection():
+            was_free = self._call("pg_try_advisory_lock", name)
+            try:
+                yield was_free
+            finally:
+                if was_free:
+                    with suppress(Error):  # A connection that is lost holds no lock.
+                        self._call("pg_advisory_unlock", name)
+
+    @contextmanager
+    def _keep_connection(self) -> Iterator[None]:
+        """Count a user of the connection, and close it after the last, so that none sits idle and goes stale."""
+        with self._mutex:
+            self._users += 1
         try:
-            yield was_free
+            yield
         finally:
-            if was_free:
-                with suppress(Error):  # A connection that is lost holds no lock.
-                    self._call("pg_advisory_unlock", name)
+            with self._mutex:
+                self._users -= 1
+                if not self._users and self._connection:
+                    self._connection.close()
 
     def _call(self, function: str, name: str) -> bool:
         with self._mutex, connection.wrap_database_errors:

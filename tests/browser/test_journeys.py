@@ -114,7 +114,8 @@ def test_an_approver_settles_a_request_from_a_chat_link_on_a_phone(center, shop,
     users.set_password(User.objects.get(username="ops2"), PASSWORD, by=COMMAND_ACTOR)
     ticket = get_ticket((host := center.host("ops1")).call("shop_refund", order="A-1001", amount=12))
     outbox.queue_approval_notifications()
-    outbox.send_due_deliveries()
+    for channel_id in outbox.list_channel_ids_with_due_deliveries():
+        outbox.send_due_deliveries(channel_id)
     message = chats.bodies()[0]["text"]["content"]
     assert reads("%(who)s asks to call %(what)s") % {"who": "ops1", "what": "shop_refund"} in message
 

@@ -36,7 +36,8 @@ def hold_refund(center, user="ops1"):
 
 def queue_and_send():
     outbox.queue_approval_notifications()
-    outbox.send_due_deliveries()
+    for channel_id in outbox.list_channel_ids_with_due_deliveries():
+        outbox.send_due_deliveries(channel_id)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,13 @@ from datetime import timedelta
 
 from django.db import OperationalError, connection
 from django.db.models import F
+from django.utils.timezone import now
 
 from audit.log import READ_HEAD
 from mcpcenter.actions.audit_log import rollups
+from mcpcenter.actions.calls import tickets
 from mcpcenter.actions.operations.job_status import record_worker_restart
-from mcpcenter.models import Block, Health, JobStatus, Tally, Verification
+from mcpcenter.models import Block, Channel, Delivery, Health, JobStatus, Tally, Ticket, Verification
 from mcpcenter.tasks import jobs
 from mcpcenter.tasks.job_runner import PERIODIC_JOBS
 from tests.support.center import list_events, make_browser
@@ -54,6 +56,23 @@ def test_a_check_that_raises_skips_no_other_server(center, shop, monkeypatch):
     assert JobStatus.objects.get(name="check_server").failures == 1
 
 
+def test_a_ticket_that_cannot_expire_holds_up_no_other(center, monkeypatch):
+    host = center.host("ops1")
+    for order in "123":
+        host.call("shop_refund", order=order, amount=1)
+    Ticket.objects.update(due_at=now())
+    refuse = tickets.refuse
+    attempts = []
+
+    def fail_at_first(*arguments, **options):
+        attempts.append(1)
+        return fail() if len(attempts) == 1 else refuse(*arguments, **options)
+
+    monkeypatch.setattr(tickets, "refuse", fail_at_first)
+    assert run_job(jobs.expire_approvals).failed()
+    assert Ticket.objects.filter(state__in=Ticket.WAITING).count() == 1
+
+
 def test_a_rare_job_is_retried_after_a_database_error(database, monkeypatch):
     attempts = []
 
@@ -71,6 +90,9 @@ def test_a_rare_job_is_retried_after_a_database_error(database, monkeypatch):
 def test_jobs_that_record_nothing_do_not_take_the_logs_lock(center, monkeypatch):
     monkeypatch.setattr(rollups, "BLOCK_EVENTS", 4)
     make_calls(center, 1)
+    center.host("ops1").call("shop_refund", order="1", amount=1)
+    Channel.objects.create(name="hook", kind="webhook", url="${secret:absent}", key="k")
+    Verification.objects.create(events=0, fault="It was edited.", is_scheduled=True)
     Health.objects.all().delete()
     statements = []
 
@@ -83,6 +105,7 @@ def test_jobs_that_record_nothing_do_not_take_the_logs_lock(center, monkeypatch)
         for job, _interval in PERIODIC_JOBS:
             run_job(job).get()
     assert Health.objects.exists() and Tally.objects.exists() and Block.objects.exists()
+    assert set(Delivery.objects.values_list("occasion", flat=True)) == {"request", "alert"}
     assert not [sql for sql in statements if sql.startswith(READ_HEAD)]
 
 

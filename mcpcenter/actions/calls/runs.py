@@ -10,6 +10,7 @@ from audit.log import Entry
 from audit.models import Event
 from mcpcenter.actions.calls import repeated_calls, tickets
 from mcpcenter.actions.calls.state_machine import Transition, changing, move, select
+from mcpcenter.actions.isolation import run_for_each
 from mcpcenter.actions.trimming import delete_all_but_latest
 from mcpcenter.models import Run, Ticket
 from mcpcenter.models.deferred_calls import TIME_TO_COLLECT
@@ -80,8 +81,7 @@ def expire() -> None:
     """Abandon the runs that nobody has come back for. One that waits for a step's ticket lasts as long as that does."""
     open_tickets = Ticket.objects.filter(joinable=True).values("pk")
     overdue = Run.objects.filter(due_at__lte=now(), lease="").exclude(ticket__in=open_tickets)
-    if overdue.exists():
-        abandon(overdue)
+    run_for_each(overdue.values_list("pk", flat=True), lambda pk: abandon(overdue.filter(pk=pk)))
 
 
 def find_open_step(run: Run) -> OpenStep | None:

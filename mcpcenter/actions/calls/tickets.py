@@ -12,6 +12,7 @@ from mcpcenter.actions.calls import repeated_calls
 from mcpcenter.actions.calls.limit_usage import count_calls
 from mcpcenter.actions.calls.state_machine import Transition, changing, move, select
 from mcpcenter.actions.changes import recorded_change
+from mcpcenter.actions.isolation import run_for_each
 from mcpcenter.actions.trimming import delete_all_but_latest
 from mcpcenter.models import Approval, Page, Ticket
 from mcpcenter.models.deferred_calls import TIME_TO_COLLECT
@@ -172,8 +173,14 @@ def end_approval(approval_id: str, code: ReasonCode, *, by: Actor) -> None:
 def expire(tickets: QuerySet[Ticket]) -> None:
     """Refuse those of these tickets that have waited too long, and delete the results that are past their time."""
     overdue = tickets.filter(due_at__lte=now())
-    for ticket in overdue.filter(state__in=Ticket.WAITING):
-        refuse(ticket, ReasonCode.EXPIRED, by=CENTER_ACTOR)
+    waiting = overdue.filter(state__in=Ticket.WAITING)
+    try:
+        run_for_each(waiting, lambda ticket: refuse(ticket, ReasonCode.EXPIRED, by=CENTER_ACTOR))
+    finally:
+        _delete_overdue_results(overdue)
+
+
+def _delete_overdue_results(overdue: QuerySet[Ticket]) -> None:
     if overdue.exists():
         with changing(Ticket):
             Page.objects.filter(ticket__in=overdue).delete()

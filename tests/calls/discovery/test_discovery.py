@@ -12,7 +12,7 @@ from tests.support.hosts import PROTOCOL_VERSIONS
 
 @pytest.mark.parametrize("sessions_only", [False, True], ids=["stateless", "sessions"])
 @pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
-def test_every_transport_and_protocol_version_is_discovered_past_its_first_page_and_called(
+def test_every_transport_and_version_is_discovered_past_its_first_page_and_called(
     center, stack, transport, sessions_only
 ):
     other = Shop(sessions_only)

@@ -1,3 +1,5 @@
+"""The API adds, changes and lists rows for those who may, and says why it refuses a request."""
+
 import pytest
 from django.core.management import call_command
 

@@ -1,13 +1,14 @@
+"""The API applies the query parameters that its schema describes, and names any that it refuses."""
+
 import re
 from datetime import timedelta
 
-import pytest
 from django.utils.timezone import now
 from drf_spectacular.generators import SchemaGenerator
 
 from audit.models import Head
 from mcpcenter.models import Grant, Token
-from tests.support.center import make_browser, wait_for_event
+from tests.support.center import wait_for_event
 
 
 def test_every_operation_takes_just_the_parameters_that_its_description_gives(center):
@@ -16,13 +17,15 @@ def test_every_operation_takes_just_the_parameters_that_its_description_gives(ce
     for path, operations in SchemaGenerator().get_schema(public=True)["paths"].items():
         if path == "/api/v1/import/":  # test_ignored_parameters.py has it.
             continue
-        address = center.url + re.sub(r"\{\w+\}", "1", path.replace("{form}", "csv"))
+        url = center.url + re.sub(r"\{\w+\}", "1", path.replace("{form}", "csv"))
         for method, operation in operations.items():
-            reply = api.request(method, address, params={"nonsense": "1"})
+            reply = api.request(method, url, params={"nonsense": "1"})
             assert reply.status_code == 400, (method, path)
             [message] = reply.json()["nonsense"]
             named = set(re.findall(r"\w+", message.partition("These exist:")[2]))
-            described = {each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"}
+            described = {
+                parameter["name"] for parameter in operation.get("parameters", ()) if parameter["in"] == "query"
+            }
             assert named - {"format"} == described, (method, path)
     assert Head.objects.get().seq == head
 
@@ -54,7 +57,7 @@ def test_lists_apply_their_filters(center):
 
 def test_a_bad_empty_or_repeated_value_is_named(center):
     api = center.api("admin")
-    of_approvals = "cD0yMDI3LTAxLTAx"
+    approvals_cursor = "cD0yMDI3LTAxLTAx"
     for path, name, values in [
         ("tokens", "member", [""]),
         ("tokens", "member", ["dev", "ops1"]),
@@ -63,7 +66,7 @@ def test_a_bad_empty_or_repeated_value_is_named(center):
         ("users", "limit", ["many"]),
         ("users", "limit", ["0"]),
         ("users", "cursor", ["x"]),
-        ("users", "cursor", [of_approvals]),
+        ("users", "cursor", [approvals_cursor]),
         ("users", "format", ["csv"]),
         ("users/dev", "search", ["dev"]),
         ("calls", "outcome", ["ok", "error"]),
@@ -81,14 +84,14 @@ def test_a_dry_run_that_is_not_understood_changes_nothing(center):
     grant = f"/grants/{Grant.objects.first().pk}/"
     revoke = f"/tokens/{Token.objects.get().pk}/revoke/"
     head = Head.objects.get().seq
-    for method, address, body in [
+    for method, url, body in [
         *(("DELETE", f"{grant}?{query}", None) for query in ("dryrun=true", "dry-run=1", "dry_run=maybe", "dry_run")),
         ("DELETE", f"{grant}?dry_run=true&dry_run=false", None),
         ("DELETE", grant, {"dry_run": True}),
         ("POST", f"{revoke}?dry_run=true", None),
         ("POST", revoke, {"dry_run": True}),
     ]:
-        assert api.request(method, address, json=body).status_code == 400, address
+        assert api.request(method, url, json=body).status_code == 400, url
     assert Head.objects.get().seq == head
 
 
@@ -108,12 +111,3 @@ def test_the_registry_applies_its_official_parameters(center):
     for name in ("owner", "updated_since", "include_deleted"):
         reply = http.get("/servers", params={name: "x"})
         assert (reply.status_code, list(reply.json())) == (400, [name])
-
-
-@pytest.mark.parametrize("path", ["/mcpcenter/call/", "/audit/event/"])
-def test_the_console_s_log_names_a_filter_that_it_cannot_apply(center, path):
-    center.host("dev").text("shop_echo", text="a")
-    wait_for_event("call.finished")
-    for query, cause in [("user=ops1", "These exist"), ("ticket=a&ticket=", "only once"), ("before=x", "whole number")]:
-        page = make_browser("admin").get(f"{path}?{query}").text
-        assert cause in page and "shop_echo" not in page

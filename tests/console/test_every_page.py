@@ -1,4 +1,4 @@
-"""What holds for every page of the console."""
+"""Every page of the console has a fixed number of queries, is translated, and survives any query string."""
 
 from collections import Counter
 
@@ -16,11 +16,12 @@ from tests.support.hosts import get_ticket
 from tests.support.routes import create_sample_rows, list_console_pages
 
 
-def grow(center, shop, numbers):
-    """One more of everything for each number, and of all that belongs to the first rows."""
+def add_rows(center, shop, numbers):
+    """For each number, add a row to every table, and to each list on the pages of the sample rows."""
     step = {"id": "one", "server": "shop", "tool": "get_env"}
     for number in numbers:
-        name, policy = f"n{number}", shop.policy()
+        name = f"n{number}"
+        policy = shop.policy()
         shop.tools[f"get_{name}"] = shop.tools["echo"] | {"name": f"get_{name}"}
         granted = [{"server": name, "up_to": "low"}]
         center.apply(
@@ -32,8 +33,10 @@ def grow(center, shop, numbers):
             }
         )
         center.rediscover()
-        server, member = models.Server.objects.get(slug=name), models.User.objects.get(username=name)
-        role, dev = models.Role.objects.get(name="developer"), models.User.objects.get(username="dev")
+        server = models.Server.objects.get(slug=name)
+        member = models.User.objects.get(username=name)
+        role = models.Role.objects.get(name="developer")
+        dev = models.User.objects.get(username="dev")
         models.Membership.objects.create(role=role, member=member)
         models.Approver.objects.create(role=role, server=server)
         for holder in ({"role": role}, {"member": dev}):
@@ -43,8 +46,8 @@ def grow(center, shop, numbers):
         )
         models.Limit.objects.create(calls=500, server=server, role=role)
         check = models.Check.objects.create(name=name, skill=models.Skill.objects.get(name=name), account=member)
-        for about in ({"of": check}, {"server": server}):
-            models.CheckResult.objects.create(fault="step", **about)
+        for subject in ({"of": check}, {"server": server}):
+            models.CheckResult.objects.create(fault="step", **subject)
         channel = models.Channel.objects.create(name=name, kind="webhook", url="${secret:absent}", key="k")
         models.Provider.objects.create(name=name, url="http://127.0.0.1:1")
         store_secret(name, "a value", by=COMMAND_ACTOR)
@@ -55,33 +58,38 @@ def grow(center, shop, numbers):
     rollups.roll_up_new_events()
 
 
-def queries_for(browser, url):
+def count_queries_by_table(browser, url):
     with CaptureQueriesContext(connection) as captured:
         assert browser.get(url).status_code == 200
     return Counter(query["sql"].partition(" FROM ")[2].split(" ")[0] for query in captured)
 
 
 def test_no_pages_query_count_grows_with_the_rows(center, shop):
-    ids, browsers = create_sample_rows(center), {name: make_browser(name) for name in ("admin", "dev", "owner", "ops1")}
+    ids = create_sample_rows(center)
+    browsers = {name: make_browser(name) for name in ("admin", "dev", "owner", "ops1")}
     counts = []
     for numbers in ([1], [2, 3]):
-        grow(center, shop, numbers)
+        add_rows(center, shop, numbers)
         visits = [(name, url) for name, browser in browsers.items() for url in list_console_pages(browser, ids)]
-        counts.append({(name, url): queries_for(browsers[name], url) for name, url in visits})
+        counts.append({(name, url): count_queries_by_table(browsers[name], url) for name, url in visits})
     assert len(counts[0]) > 150
-    grown = [f"{visit}: {more}" for visit, few in counts[0].items() if (more := counts[1][visit] - few)]
+    extra_queries = {visit: counts[1][visit] - queries for visit, queries in counts[0].items()}
+    grown = [f"{visit}: {queries}" for visit, queries in extra_queries.items() if queries]
     assert not grown, "\n".join(grown)
 
 
 def test_no_page_shows_a_chinese_reader_a_librarys_english(center, monkeypatch):
-    chinese, missing = trans_real.translation("zh-hans"), set()
+    chinese = trans_real.translation("zh-hans")
+    missing = set()
 
-    def translate(message, usual=chinese.gettext):
-        said = usual(message)
-        missing.update([message] if said == message and message.isascii() and message not in chinese._catalog else [])
-        return said
+    def translate(message, gettext=chinese.gettext):
+        translated = gettext(message)
+        if translated == message and message.isascii() and message not in chinese._catalog:
+            missing.add(message)
+        return translated
 
-    ids, browser = create_sample_rows(center), make_browser("admin")
+    ids = create_sample_rows(center)
+    browser = make_browser("admin")
     monkeypatch.setattr(chinese, "gettext", translate)
     browser.defaults["HTTP_ACCEPT_LANGUAGE"] = "zh-CN"
     for url in list_console_pages(browser, ids):
@@ -92,7 +100,8 @@ def test_no_page_shows_a_chinese_reader_a_librarys_english(center, monkeypatch):
 @pytest.mark.parametrize("text", ["\0", "9" * 30, "-1", "中文'\"<%_\\", ""])
 def test_no_page_fails_on_what_is_typed_into_its_address(center, text):
     names = "q p o page server tool role member host again after before days session ticket seen id auth next"
-    ids, browser = create_sample_rows(center), make_browser("admin")
+    ids = create_sample_rows(center)
+    browser = make_browser("admin")
     for url in list_console_pages(browser, ids):
-        for asked in (["q", "p", "o"] if url.startswith(("/mcpcenter/", "/audit/")) else [], names.split()):
-            assert browser.get(url.partition("?")[0], dict.fromkeys(asked, text)).status_code < 500, url
+        for parameters in (["q", "p", "o"] if url.startswith(("/mcpcenter/", "/audit/")) else [], names.split()):
+            assert browser.get(url.partition("?")[0], dict.fromkeys(parameters, text)).status_code < 500, url

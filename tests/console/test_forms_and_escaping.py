@@ -1,3 +1,5 @@
+"""The console's forms save only what their editor may and means to change, and its pages escape foreign text."""
+
 import re
 
 import pytest
@@ -40,7 +42,8 @@ def test_text_from_servers_and_agents_stays_text(center, shop):
 
 
 def test_a_conflicting_edit_is_refused_with_what_was_typed_and_can_then_be_saved(center):
-    browser, page = make_browser("admin"), f"/mcpcenter/role/{Role.objects.get(name='ops').pk}/change/"
+    browser = make_browser("admin")
+    page = f"/mcpcenter/role/{Role.objects.get(name='ops').pk}/change/"
     center.api("admin").patch("/roles/ops/", json={"description": "theirs"})
     refused = browser.post(page, NO_ROWS | {"description": "mine", "revision": 0}).text
     assert "Someone else changed" in refused and 'value="mine"' in refused

@@ -9,7 +9,7 @@ from mcpcenter.models import Grant, Membership, Role, Skill, Tool, User
 from tests.support.center import make_browser
 from tests.support.forms import read_form, submit_form
 
-REVIEW = "/servers/shop/review/"
+REVIEW_URL = "/servers/shop/review/"
 
 
 @pytest.fixture
@@ -19,31 +19,33 @@ def admin(center):
 
 @pytest.fixture
 def other(center):
+    """This is another administrator, who uses the API."""
     return center.api("admin")
 
 
-def role_page():
+def get_role_url():
     return f"/mcpcenter/role/{Role.objects.get(name='developer').pk}/change/"
 
 
-def user_page():
+def get_user_url():
     return f"/mcpcenter/user/{User.objects.get(username='dev').pk}/change/"
 
 
-def added(api, address, **row):
-    return api.post(f"/{address}/", json=row).raise_for_status().json()["id"]
+def add_row(api, table, **row):
+    return api.post(f"/{table}/", json=row).raise_for_status().json()["id"]
 
 
 def test_a_role_page_keeps_the_denies_and_removals_of_another(admin, other):
     allow = Grant.objects.get(role__name="developer").pk
-    removed = added(other, "grants", role="developer", server="shop", tools=["add_note"])
-    deny = added(other, "grants", role="developer", server="shop", tools=["echo"], deny=True)
-    form = read_form(admin.get(role_page()))
+    removed = add_row(other, "grants", role="developer", server="shop", tools=["add_note"])
+    deny = add_row(other, "grants", role="developer", server="shop", tools=["echo"], deny=True)
+    form = read_form(admin.get(get_role_url()))
     other.patch(f"/grants/{deny}/", json={"tools": ["echo", "get_env"]})
     other.delete(f"/grants/{removed}/")
-    new = added(other, "grants", role="developer", server="shop", tools=["get_reply"], deny=True)
+    new = add_row(other, "grants", role="developer", server="shop", tools=["get_reply"], deny=True)
     assert (
-        submit_form(admin, role_page(), form | {"description": "mine", "grants-0-up_to": "medium"}).status_code == 302
+        submit_form(admin, get_role_url(), form | {"description": "mine", "grants-0-up_to": "medium"}).status_code
+        == 302
     )
     assert list(Grant.objects.filter(role__description="mine").order_by("pk").values_list("pk", "up_to", "tools")) == [
         (allow, "medium", []),
@@ -53,75 +55,76 @@ def test_a_role_page_keeps_the_denies_and_removals_of_another(admin, other):
 
 
 def test_a_row_that_both_changed_keeps_the_others_value_however_often_it_is_saved(admin, other):
-    deny = added(other, "grants", role="developer", server="shop", tools=["echo"], deny=True)
-    form = read_form(admin.get(role_page()))
+    deny = add_row(other, "grants", role="developer", server="shop", tools=["echo"], deny=True)
+    form = read_form(admin.get(get_role_url()))
     other.patch(f"/grants/{deny}/", json={"tools": ["echo", "get_env"]})
-    refused = submit_form(admin, role_page(), form | {"grants-1-tools": "echo\r\nget_reply", "description": "mine"})
+    refused = submit_form(admin, get_role_url(), form | {"grants-1-tools": "echo\r\nget_reply", "description": "mine"})
     assert "Someone else changed" in refused.text and "Yours was: echo, get_reply." in refused.text
-    assert submit_form(admin, role_page(), read_form(refused)).status_code == 302
+    assert submit_form(admin, get_role_url(), read_form(refused)).status_code == 302
     assert Grant.objects.get(pk=deny, role__description="mine").tools == ["echo", "get_env"]
 
 
 def test_a_row_that_became_a_deny_is_not_deleted_unseen(admin, other):
-    grant = added(other, "grants", role="developer", server="shop", tools=["echo"])
-    form = read_form(admin.get(role_page()))
+    grant = add_row(other, "grants", role="developer", server="shop", tools=["echo"])
+    form = read_form(admin.get(get_role_url()))
     other.patch(f"/grants/{grant}/", json={"deny": True})
-    refused = submit_form(admin, role_page(), form | {"grants-1-DELETE": "on"})
-    assert submit_form(admin, role_page(), read_form(refused)).status_code == 302
+    refused = submit_form(admin, get_role_url(), form | {"grants-1-DELETE": "on"})
+    assert submit_form(admin, get_role_url(), read_form(refused)).status_code == 302
     assert Grant.objects.get(pk=grant).deny
 
 
 def test_a_user_page_keeps_a_shortened_expiry_and_a_removed_power_also_after_a_conflict(admin, other):
     membership = Membership.objects.get(member__username="dev").pk
-    late, soon = now() + timedelta(days=30), (now() + timedelta(hours=1)).replace(microsecond=0)
+    late = now() + timedelta(days=30)
+    soon = (now() + timedelta(hours=1)).replace(microsecond=0)
     other.patch(f"/memberships/{membership}/", json={"expires_at": late.isoformat()})
     other.patch("/users/dev/", json={"is_auditor": True})
-    grant = added(other, "grants", member="dev", server="shop", tools=["refund"])
-    form = read_form(admin.get(user_page()))
+    grant = add_row(other, "grants", member="dev", server="shop", tools=["refund"])
+    form = read_form(admin.get(get_user_url()))
     for row in (f"/memberships/{membership}/", f"/grants/{grant}/"):
         other.patch(row, json={"expires_at": soon.isoformat()})
     other.patch("/users/dev/", json={"is_auditor": False})
-    refused = submit_form(admin, user_page(), form | {"name": "Mine"})
+    refused = submit_form(admin, get_user_url(), form | {"name": "Mine"})
     assert "Someone else changed" in refused.text
-    assert submit_form(admin, user_page(), read_form(refused)).status_code == 302
+    assert submit_form(admin, get_user_url(), read_form(refused)).status_code == 302
     assert User.objects.values_list("name", "is_auditor").get(username="dev") == ("Mine", False)
     assert Membership.objects.get(pk=membership).expires_at == Grant.objects.get(pk=grant).expires_at == soon
 
 
 def test_members_that_another_added_push_no_row_off_the_page(center, admin):
     names = [f"a{number:02}" for number in range(26)]
-    form = read_form(admin.get(role_page()))
+    form = read_form(admin.get(get_role_url()))
     center.apply({"users": dict.fromkeys(names), "roles": {"developer": {"members": [*names, "dev"]}}})
-    assert submit_form(admin, role_page(), form | {"memberships-0-DELETE": "on"}).status_code == 302
+    assert submit_form(admin, get_role_url(), form | {"memberships-0-DELETE": "on"}).status_code == 302
     assert sorted(Role.objects.get(name="developer").memberships.values_list("member__username", flat=True)) == names
 
 
 def test_going_ahead_undoes_nothing_and_shows_an_effect_that_has_changed(admin, other):
-    deny = added(other, "grants", role="developer", server="shop", tools=["echo"], deny=True)
-    asked = admin.post(role_page(), read_form(admin.get(role_page())) | {"grants-0-up_to": "high"})
-    assert "shop_refund" in asked.text
+    deny = add_row(other, "grants", role="developer", server="shop", tools=["echo"], deny=True)
+    preview = admin.post(get_role_url(), read_form(admin.get(get_role_url())) | {"grants-0-up_to": "high"})
+    assert "shop_refund" in preview.text
     other.patch(f"/grants/{deny}/", json={"tools": ["echo", "get_env"]})
-    added(other, "memberships", role="developer", member="outsider")
-    again = admin.post(role_page(), read_form(asked))
+    add_row(other, "memberships", role="developer", member="outsider")
+    again = admin.post(get_role_url(), read_form(preview))
     assert "this is the effect now" in again.text and "outsider" in again.text
-    assert admin.post(role_page(), read_form(again)).status_code == 302
+    assert admin.post(get_role_url(), read_form(again)).status_code == 302
     assert Grant.objects.get(pk=deny).tools == ["echo", "get_env"]
     assert Grant.objects.get(role__name="developer", deny=False).up_to == "high"
 
 
 def test_a_review_page_never_puts_back_a_grade_that_another_raised(admin, other):
     echo, note, new = (Tool.objects.get(name=name).pk for name in ("echo", "add_note", "unheard_of"))
-    form = read_form(admin.get(REVIEW))
+    form = read_form(admin.get(REVIEW_URL))
     for tool in (echo, note, new):
         other.patch(f"/tools/{tool}/", json={"grade": "critical"})
-    reply = submit_form(admin, REVIEW, form | {f"grade-{note}": "low"})
+    reply = submit_form(admin, REVIEW_URL, form | {f"grade-{note}": "low"})
     assert {tool.grade for tool in Tool.objects.filter(pk__in=[echo, note, new])} == {"critical"}
     assert "Someone else changed" in reply.text
-    assert submit_form(admin, REVIEW, read_form(reply)).status_code == 302
+    assert submit_form(admin, REVIEW_URL, read_form(reply)).status_code == 302
     assert {tool.grade for tool in Tool.objects.filter(pk__in=[echo, note, new])} == {"critical"}
 
 
-def test_a_skill_draft_is_never_saved_over_another_s_change(center, admin, other):
+def test_a_skill_draft_is_never_saved_over_anothers_change(center, admin, other):
     step = {"id": "one", "server": "shop", "tool": "get_env"}
     center.apply({"skills": {"look": {"description": "Looks.", "steps": [step]}}})
     page = f"/mcpcenter/skill/{Skill.objects.get().pk}/change/"
@@ -132,7 +135,7 @@ def test_a_skill_draft_is_never_saved_over_another_s_change(center, admin, other
     assert Skill.objects.get().steps[0]["tool"] == "get_when_open"
 
 
-def test_the_api_refuses_a_role_s_nested_rows_unless_they_are_the_stored_ones(other):
+def test_the_api_refuses_a_roles_nested_rows_unless_they_are_the_stored_ones(other):
     role = other.get("/roles/developer/").json()
     assert other.patch("/roles/developer/", json=role | {"description": "mine"}).status_code == 200
     deny = {"server": "shop", "tools": ["echo"], "deny": True}

@@ -69,7 +69,10 @@ class CenterAdmin(PermissionMixin, StrictFilterAdmin, SavingAdmin):
         return [f"{capfirst(row._meta.verbose_name)}: {row}" for row in rows], counts, set(), []
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
-        subject = format_subject(self.get_row_or_404(request, object_id))
+        row = self.get_row_or_404(request, object_id)
+        if not isinstance(row, AuditedModel):  # The log has no changes of it, as for a delivery.
+            return redirect(get_page_url(row))
+        subject = format_subject(row)
         return redirect(f"{reverse('admin:mcpcenter_change_changelist')}?{urlencode({'subject': subject})}")
 
     def build_action_route(self, action: str, handler: Callable[[HttpRequest, Any], HttpResponse]) -> Any:

@@ -5,14 +5,14 @@ from rest_framework.serializers import Serializer
 
 from mcpcenter.models import Grant, Tool
 from tests.support.center import list_events, make_browser
-from tests.support.log_lock import track_lock
+from tests.support.transactions import track_transactions
 
 
 def test_a_write_is_parsed_and_answered_outside_the_logs_lock(center, monkeypatch):
     browser = make_browser("admin")
     grant = f"grants/{Grant.objects.get(role__name='developer').pk}/"
     tool = f"tools/{Tool.objects.get(name='echo').pk}/"
-    in_transaction = track_lock(
+    in_transaction = track_transactions(
         monkeypatch, (GenericAPIView, "get_object"), (Serializer, "run_validation"), (Serializer, "to_representation")
     )
     for query, changes in [("?dry_run=true", 0), ("", 1)]:

@@ -12,7 +12,7 @@ from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Grant, Role, Server, User
 from tests.support.center import list_events, make_browser
 from tests.support.forms import read_form, submit_form
-from tests.support.log_lock import track_lock
+from tests.support.transactions import track_transactions
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def interrupt(monkeypatch, admin_class, method, change, times=1):
 def test_a_form_is_read_validated_and_rendered_outside_the_logs_lock(admin, role, monkeypatch):
     page = get_page_url(role)
     form = read_form(admin.get(page))
-    in_transaction = track_lock(
+    in_transaction = track_transactions(
         monkeypatch, (ModelAdmin, "get_object"), (BaseForm, "full_clean"), (AdminSite, "each_context")
     )
     assert "not one of the available choices" in admin.post(page, form | {"grants-0-up_to": "any"}).text

@@ -15,11 +15,7 @@ TALLY_SPANS = (FIVE_MINUTES_SECONDS, HOUR_SECONDS, DAY_SECONDS)
 
 
 class Progress(models.Model):
-    """This records how far a background job has come.
-
-    It holds the last event that the job has processed or, under a job's own name, the millisecond at which it last
-    began.
-    """
+    """This holds the number of the last event that a background job has processed, under the job's name."""
 
     name = models.CharField(primary_key=True, max_length=16)
     seq = models.BigIntegerField(default=0)

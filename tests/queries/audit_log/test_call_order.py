@@ -1,3 +1,5 @@
+"""These tests check that calls are shown in the order in which they were made, whenever they ended."""
+
 import csv
 import html
 import json
@@ -13,7 +15,7 @@ from audit.verify import find_integrity_problems
 from mcpcenter.actions.audit_log import rollups
 from mcpcenter.models import Server, Session, User
 from mcpcenter.queries.audit_log import search, search_index, session_timeline
-from tests.queries.audit_log.test_search import found
+from tests.queries.audit_log.test_search import iter_results
 from tests.support.call_log import CallLog, time_at
 from tests.support.center import apply_policy, list_events, make_browser, wait_for_event
 from tests.support.waiting import wait_until
@@ -33,11 +35,11 @@ def api(log, empty_center):
     return empty_center.api("admin")
 
 
-def labels(calls):
+def list_trace_ids(calls):
     return [call["trace_id"] for call in calls]
 
 
-def shown(path):
+def list_shown_trace_ids(path):
     return [call.trace_id for call in make_browser("admin").get(path).context["events"]]
 
 
@@ -52,7 +54,9 @@ def test_a_slow_call_stays_before_the_quick_one_that_followed_it(center, shop):
         slow.result()
     wait_until(lambda: len(list_events("call.finished")) == 2)
     rollups.roll_up_new_events()
-    api, browser, newest_first = center.api("auditor"), make_browser("admin"), ["echo", "get_when_open"]
+    api = center.api("auditor")
+    browser = make_browser("admin")
+    newest_first = ["echo", "get_when_open"]
 
     calls = api.get("/calls/").json()["results"]
     assert [call["tool"] for call in calls] == newest_first
@@ -64,7 +68,7 @@ def test_a_slow_call_stays_before_the_quick_one_that_followed_it(center, shop):
     lines = map(json.loads, api.get("/calls/export/jsonl/").iter_lines())
     rows = csv.DictReader(api.get("/calls/export/csv/").iter_lines())
     for exported in (lines, rows):
-        assert [(each["tool"], each["started_at"]) for each in exported] == [
+        assert [(call["tool"], call["started_at"]) for call in exported] == [
             (call["tool"], call["started_at"]) for call in calls
         ]
     for path in ("/", "/mcpcenter/call/"):
@@ -85,17 +89,19 @@ def test_a_period_holds_the_calls_made_in_it_and_pages_show_that_time(log, api, 
     slow = log.finish(9, "slow")
     log.call(10, "last")
     for _pass in ("before the index", "with the index"):
-        assert labels(found(api, {"until": time_at(0).isoformat()})) == ["slow"]
-        assert labels(found(api, {"since": time_at(5).isoformat()})) == ["last", "quick5"]
+        assert list_trace_ids(iter_results(api, {"until": time_at(0).isoformat()})) == ["slow"]
+        assert list_trace_ids(iter_results(api, {"since": time_at(5).isoformat()})) == ["last", "quick5"]
         rollups.roll_up_new_events()
     for path in ("call/", f"call/{slow}/change/", "session/", f"session/{Session.objects.get().pk}/change/"):
         assert "2026-03-02 17:59:53" in make_browser("admin").get(f"/mcpcenter/{path}").text
 
 
-@pytest.mark.parametrize("patience", [60, 0])
-def test_pages_neither_drop_nor_repeat_calls_that_end_in_any_order(log, api, monkeypatch, patience):
-    monkeypatch.setattr(search, "SEARCH_TIMEOUT_SECONDS", patience)
-    pick, made, running = random.Random(3), [], []
+@pytest.mark.parametrize("timeout", [60, 0])
+def test_pages_neither_drop_nor_repeat_calls_that_end_in_any_order(log, api, monkeypatch, timeout):
+    monkeypatch.setattr(search, "SEARCH_TIMEOUT_SECONDS", timeout)
+    rng = random.Random(3)
+    made = []
+    running = []
     log.start(0, "ends between pages")
     for second in range(1, 41):
         made.append(f"call {second}")
@@ -104,8 +110,8 @@ def test_pages_neither_drop_nor_repeat_calls_that_end_in_any_order(log, api, mon
             running.append(made[-1])
         else:
             log.refuse(second, made[-1])
-        while running and (second == 40 or pick.random() < 0.4):
-            log.finish(second, running.pop(pick.randrange(len(running))))
+        while running and (second == 40 or rng.random() < 0.4):
+            log.finish(second, running.pop(rng.randrange(len(running))))
         if second == 30:
             rollups.roll_up_new_events()
     page = api.get("/calls/?limit=3").json()
@@ -115,8 +121,8 @@ def test_pages_neither_drop_nor_repeat_calls_that_end_in_any_order(log, api, mon
     while page["next"]:
         page = api.get(page["next"]).json()
         seen += page["results"]
-    assert labels(seen) == [*made[::-1], "ends between pages"]
-    assert labels(found(api, {"before": seen[9]["seq"]})) == labels(seen[10:])
+    assert list_trace_ids(seen) == [*made[::-1], "ends between pages"]
+    assert list_trace_ids(iter_results(api, {"before": seen[9]["seq"]})) == list_trace_ids(seen[10:])
 
 
 def test_the_console_pages_calls_and_sessions_in_the_same_order(log, monkeypatch):
@@ -130,7 +136,8 @@ def test_the_console_pages_calls_and_sessions_in_the_same_order(log, monkeypatch
     rollups.roll_up_new_events()
     session = f"/mcpcenter/session/{Session.objects.get().pk}/change/"
     for path, button, order in (("/mcpcenter/call/", "Older calls", "edcba"), (session, "Later calls", "abcde")):
-        queries, seen = [""], []
+        queries = [""]
+        seen = []
         while queries:
             page = make_browser("admin").get(path + html.unescape(queries[0]))
             seen += [call.trace_id for call in page.context["events"]]
@@ -145,7 +152,7 @@ def test_a_call_keeps_its_time_when_its_start_is_archived(log, api):
     log.finish(5, "slow")
     log.close_after_crash(90_000, "crashed")
     assert retention.archive_before(datetime.now().astimezone(), below_seq=first_kept)
-    calls = list(found(api, {"until": time_at(0).isoformat()}))
+    calls = list(iter_results(api, {"until": time_at(0).isoformat()}))
     times = [(call["trace_id"], datetime.fromisoformat(call["started_at"])) for call in calls]
     assert times == [("slow", time_at(-7)), ("crashed", time_at(-9))]
     assert list(find_integrity_problems()) == []
@@ -159,8 +166,8 @@ def test_a_call_closed_after_a_crash_stays_in_the_session_that_made_it(log):
     log.call(7210, "later")
     rollups.roll_up_new_events()
     newer, older = make_browser("admin").get("/mcpcenter/session/").context["cl"].result_list
-    assert shown(f"/mcpcenter/session/{older.pk}/change/") == ["before", "crashed"]
-    assert shown(f"/mcpcenter/session/{newer.pk}/change/") == ["after the restart", "later"]
+    assert list_shown_trace_ids(f"/mcpcenter/session/{older.pk}/change/") == ["before", "crashed"]
+    assert list_shown_trace_ids(f"/mcpcenter/session/{newer.pk}/change/") == ["after the restart", "later"]
     assert make_browser("admin").get(f"/mcpcenter/call/{crashed}/change/").context["session"] == older
 
 
@@ -174,8 +181,11 @@ def test_counted_repeats_stand_with_the_refusal_that_they_repeat(log, api):
     page = api.get("/calls/?limit=6").json()
     assert [call.get("repeats") for call in page["results"]] == [None] * 5 + [3]
     assert [call.get("repeats") for call in api.get(page["next"]).json()["results"]] == [None]
-    assert [call.get("repeats") for call in found(api, {"until": time_at(0).isoformat()})] == [3, None]
-    assert shown(f"/mcpcenter/session/{Session.objects.get().pk}/change/") == ["refused"] * 2 + ["allowed"] * 5
+    assert [call.get("repeats") for call in iter_results(api, {"until": time_at(0).isoformat()})] == [3, None]
+    assert (
+        list_shown_trace_ids(f"/mcpcenter/session/{Session.objects.get().pk}/change/")
+        == ["refused"] * 2 + ["allowed"] * 5
+    )
 
 
 def test_an_approved_call_has_a_line_for_when_it_was_asked_and_one_for_when_it_ran(log, api):
@@ -184,7 +194,7 @@ def test_an_approved_call_has_a_line_for_when_it_was_asked_and_one_for_when_it_r
     log.start(-7, "refund", ticket="t")
     log.call(1, "after")
     log.finish(5, "refund")
-    calls = found(api, {"until": time_at(0).isoformat()})
+    calls = iter_results(api, {"until": time_at(0).isoformat()})
     assert [(call["trace_id"], call["outcome"]) for call in calls] == [
         ("refund", "ok"),
         ("meanwhile", "ok"),
@@ -207,5 +217,5 @@ def test_the_tool_filter_takes_either_name_and_several_also_of_a_deleted_server(
             "file:///a,b": ["resource"],
             ",": [],
         }.items():
-            assert labels(found(api, {"tool": names})) == wanted, names
+            assert list_trace_ids(iter_results(api, {"tool": names})) == wanted, names
         rollups.roll_up_new_events()

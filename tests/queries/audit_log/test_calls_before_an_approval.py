@@ -1,3 +1,5 @@
+"""This tests which earlier calls an approver sees beside a request."""
+
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 

@@ -1,3 +1,5 @@
+"""These tests check that searches, exports, statistics and sessions agree with the raw events of the log."""
+
 import csv
 import html
 import json
@@ -20,29 +22,37 @@ from tests.support.waiting import wait_until
 
 
 @pytest.fixture
-def recorded(center, monkeypatch):
-    """Some of these calls end up in the index, and the newest do not."""
+def logged_calls(center, monkeypatch):
+    """Write 700 varied calls and return them, newest first. The older ones are indexed, and the newest are not."""
     monkeypatch.setattr(rollups, "BLOCK_EVENTS", 64)
     monkeypatch.setattr("mcpcenter.queries.audit_log.search_index.BLOCK_GROUP_EVENTS", 256)
     monkeypatch.setattr(rollups, "EVENTS_PER_BATCH", 100)
-    pick, users = random.Random(7), dict(User.objects.values_list("username", "pk"))
+    rng = random.Random(7)
+    users = dict(User.objects.values_list("username", "pk"))
     with log_transaction() as log:
         for number in range(700):
-            who, outcome = pick.choice(["dev", "ops1"]), pick.choice(["ok"] * 6 + ["error", "timeout", "refused"])
-            call = {"actor": who, "actor_id": users[who], "token_id": pick.choice([1, 2]), "host": f"h{number // 300}"}
-            call |= {"server": pick.choice(["shop", "other"]), "tool": pick.choice("ab"), "grade": "low"}
+            username = rng.choice(["dev", "ops1"])
+            outcome = rng.choice(["ok"] * 6 + ["error", "timeout", "refused"])
+            call = {
+                "actor": username,
+                "actor_id": users[username],
+                "token_id": rng.choice([1, 2]),
+                "host": f"h{number // 300}",
+            }
+            call |= {"server": rng.choice(["shop", "other"]), "tool": rng.choice("ab"), "grade": "low"}
             call |= {"outcome": outcome, "trace_id": f"t{number}", "session": f"s{number // 100}", "summary": "Needle"}
             call |= {"arguments": {"note": '申请退款 NEEDLE"x' if number % 97 == 0 else f"note {number}"}}
             call |= {"approvers": ["ops2"]} if number % 211 == 0 else {}
             if outcome != "refused":
-                call |= {"duration_ms": pick.uniform(1, 3000 if call["tool"] == "b" else 50), "result_tokens": number}
+                call |= {"duration_ms": rng.uniform(1, 3000 if call["tool"] == "b" else 50), "result_tokens": number}
             log.append(Entry("call.finished", call))
     rollups.roll_up_new_events()
     assert Block.objects.count() > 5
     return list_events("call.finished")[::-1]
 
 
-def found(api, query, path="/calls/"):
+def iter_results(api, query, path="/calls/"):
+    """Yield the results of a search from all of its pages."""
     page = api.get(path, params=query | {"limit": 40}).json()
     while page["next"]:
         yield from page["results"]
@@ -50,11 +60,12 @@ def found(api, query, path="/calls/"):
     yield from page["results"]
 
 
-@pytest.mark.parametrize("patience", [1, 0])
-def test_each_search_finds_just_what_the_raw_events_hold(center, recorded, monkeypatch, patience):
-    monkeypatch.setattr(search, "SEARCH_TIMEOUT_SECONDS", patience)
-    api, hour = center.api("auditor"), timedelta(hours=1)
-    for query, holds in [
+@pytest.mark.parametrize("timeout", [1, 0])
+def test_each_search_finds_just_what_the_raw_events_hold(center, logged_calls, monkeypatch, timeout):
+    monkeypatch.setattr(search, "SEARCH_TIMEOUT_SECONDS", timeout)
+    api = center.api("auditor")
+    hour = timedelta(hours=1)
+    for query, is_expected in [
         ({}, lambda call: True),
         *(({"search": text}, lambda call: "退款" in call["arguments"]["note"]) for text in ("退款", 'needle"x', "款")),
         ({"search": "note 123"}, lambda call: call["trace_id"] == "t123"),
@@ -68,19 +79,24 @@ def test_each_search_finds_just_what_the_raw_events_hold(center, recorded, monke
         ),
         ({"until": (now() - hour).isoformat()}, lambda call: False),
     ]:
-        assert [call["seq"] for call in found(api, query)] == [call["seq"] for call in recorded if holds(call)], query
+        assert [call["seq"] for call in iter_results(api, query)] == [
+            call["seq"] for call in logged_calls if is_expected(call)
+        ], query
 
 
-def test_a_search_of_all_events_gives_up_in_time_and_goes_on_from_there(center, recorded, monkeypatch):
+def test_a_search_of_all_events_gives_up_in_time_and_goes_on_from_there(center, logged_calls, monkeypatch):
     monkeypatch.setattr(search, "SEARCH_TIMEOUT_SECONDS", 0)
     monkeypatch.setattr(search, "INITIAL_SCAN_EVENTS", 50)
-    wanted, api = [call["seq"] for call in recorded if "退款" in call["arguments"]["note"]], center.api("auditor")
+    wanted = [call["seq"] for call in logged_calls if "退款" in call["arguments"]["note"]]
+    api = center.api("auditor")
     assert len(api.get("/events/", params={"search": "退款"}).json()["results"]) == 1
-    assert [event["seq"] for event in found(api, {"search": "退款"}, "/events/")] == wanted
-    assert [event["seq"] for event in found(api, {"kind": "call.finished"}, "/events/")] == [
-        call["seq"] for call in recorded
+    assert [event["seq"] for event in iter_results(api, {"search": "退款"}, "/events/")] == wanted
+    assert [event["seq"] for event in iter_results(api, {"kind": "call.finished"}, "/events/")] == [
+        call["seq"] for call in logged_calls
     ]
-    browser, queries, shown = make_browser("auditor"), ["?q=退款"], []
+    browser = make_browser("auditor")
+    queries = ["?q=退款"]
+    shown = []
     while queries:
         page = browser.get("/audit/event/" + html.unescape(queries[0]))
         shown += [row[0].seq for row in page.context["rows"]]
@@ -88,7 +104,7 @@ def test_a_search_of_all_events_gives_up_in_time_and_goes_on_from_there(center, 
     assert shown == wanted
 
 
-def test_an_old_change_is_reached_in_a_few_steps(recorded, monkeypatch, django_assert_max_num_queries):
+def test_an_old_change_is_reached_in_a_few_steps(logged_calls, monkeypatch, django_assert_max_num_queries):
     monkeypatch.setattr(search, "SEARCH_TIMEOUT_SECONDS", 600)
     monkeypatch.setattr(search, "INITIAL_SCAN_EVENTS", 2)
     with django_assert_max_num_queries(8):
@@ -96,17 +112,17 @@ def test_an_old_change_is_reached_in_a_few_steps(recorded, monkeypatch, django_a
     assert ([event.seq for event in page.events], page.before) == ([1], None)
 
 
-def test_members_find_their_own_calls_and_owners_their_servers(center, recorded):
+def test_members_find_their_own_calls_and_owners_their_servers(center, logged_calls):
     for user, field, value in (("dev", "actor", "dev"), ("owner", "server", "shop"), ("outsider", "actor", "")):
-        own = [call["seq"] for call in recorded if call[field] == value]
-        assert [call["seq"] for call in found(center.api(user), {})] == own
+        own = [call["seq"] for call in logged_calls if call[field] == value]
+        assert [call["seq"] for call in iter_results(center.api(user), {})] == own
         assert [json.loads(line)["seq"] for line in center.api(user).get("/calls/export/jsonl/").iter_lines()] == own
 
 
 @pytest.mark.parametrize("days", ["1", "30"])
-def test_the_dashboard_s_figures_equal_those_of_the_raw_events(recorded, days):
+def test_the_dashboard_s_statistics_equal_those_of_the_raw_events(logged_calls, days):
     for scope in ({}, {"server": "shop"}, {"server": "shop", "tool": "b"}):
-        calls = [call for call in recorded if scope.items() <= call.items()]
+        calls = [call for call in logged_calls if scope.items() <= call.items()]
         ran = sorted(call["duration_ms"] for call in calls if call["outcome"] != "refused")
         shown = make_browser("auditor").get("/", scope | {"days": days}).context["whole"]
         assert shown.success == pytest.approx(100 * sum(call["outcome"] == "ok" for call in calls) / len(ran))
@@ -117,7 +133,7 @@ def test_the_dashboard_s_figures_equal_those_of_the_raw_events(recorded, days):
         sessions = {(call["actor"], call["token_id"], call["session"]) for call in calls}
         assert shown.tokens_per_session == round(sum(call.get("result_tokens", 0) for call in calls) / len(sessions))
     rows = make_browser("owner").get("/?server=shop").context["rows"]
-    assert [(name, figures.is_slow) for name, figures in rows] == [("b", True), ("a", False)]
+    assert [(name, stats.is_slow) for name, stats in rows] == [("b", True), ("a", False)]
     assert make_browser("dev").get("/?server=shop").status_code == 403
 
 
@@ -144,7 +160,8 @@ def test_a_host_without_sessions_is_grouped_by_token_and_idle_gap(center):
 
 
 def test_a_full_result_is_kept_only_if_its_server_opts_in_and_reading_it_is_recorded(center, shop):
-    api, answers = center.api("owner"), []
+    api = center.api("owner")
+    answers = []
     for count, minutes in enumerate([0, 5], 1):
         center.apply(shop.policy(keep_results_minutes=minutes))
         center.host("dev").text("shop_echo", text="x" * 900)
@@ -157,7 +174,8 @@ def test_a_full_result_is_kept_only_if_its_server_opts_in_and_reading_it_is_reco
 
 
 def test_a_trace_id_goes_on_to_the_server_and_comes_back(center, shop):
-    host, given = center.host("dev"), "ab" * 16
+    host = center.host("dev")
+    given = "ab" * 16
     for meta in ({}, {"traceparent": f"00-{given}-{'1' * 16}-01"}):
         trace_id = host.call_tool("shop_echo", {"text": "a"}, meta=meta).meta["mcpcenter/trace_id"]
         assert (

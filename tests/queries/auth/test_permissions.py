@@ -1,4 +1,4 @@
-"""Every console and API address, as each kind of user."""
+"""These tests request every console and API address as each kind of user, and compare who is let in with a table."""
 
 import pytest
 from django.db import transaction
@@ -10,13 +10,16 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.support.center import make_browser
 from tests.support.routes import build_url, create_sample_rows, list_routes
 
-# Who is who: `dev` is the member whose things are looked at, and `outsider` a member with no role.
+# One letter stands for each kind of user, and `h` for a host token.
+# `dev` is the member whose things are looked at, and `outsider` a member with no role.
 USERS = {"-": None, "x": "outsider", "m": "dev", "o": "owner", "p": "ops2", "u": "auditor", "a": "admin", "h": "dev"}
-EVERYONE, SIGNED_IN, NOBODY = "-xmopuah", "xmopua", ""
+EVERYONE = "-xmopuah"
+SIGNED_IN = "xmopua"
+NOBODY = ""
 
 
-def table(name, *, see, see_row, add=NOBODY, change=NOBODY, delete=NOBODY, app="mcpcenter"):
-    """A table's console addresses."""
+def console_routes(name, *, see, see_row, add=NOBODY, change=NOBODY, delete=NOBODY, app="mcpcenter"):
+    """Return who may use each of a table's console addresses, by method."""
     return {
         f"{app}/{name}/": {"GET": see},
         f"{app}/{name}/add/": {"GET": add, "POST": add},
@@ -27,15 +30,15 @@ def table(name, *, see, see_row, add=NOBODY, change=NOBODY, delete=NOBODY, app="
     }
 
 
-def resource(name, *, see, see_row, add=NOBODY, change=NOBODY, delete=NOBODY):
+def api_routes(name, *, see, see_row, add=NOBODY, change=NOBODY, delete=NOBODY):
     return {
         f"api/v1/{name}/": {"GET": see, "POST": add},
         f"api/v1/{name}/ID/": {"GET": see_row, "PATCH": change, "PUT": NOBODY, "DELETE": delete},
     }
 
 
-def both(name, plural, app="mcpcenter", **rights):
-    return table(name, app=app, **rights) | resource(plural, **rights)
+def console_and_api_routes(name, plural, app="mcpcenter", **rights):
+    return console_routes(name, app=app, **rights) | api_routes(plural, **rights)
 
 
 BY_ADMIN = {"add": "a", "change": "a", "delete": "a"}
@@ -81,10 +84,10 @@ WHO_MAY = {
     "oauth/authorize/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     **{f"oauth/{step}/": {"POST": EVERYONE} for step in ("token", "revoke", "register")},
     "oauth/register/ID/": {"GET": NOBODY},
-    **both("provider", "providers", see="ua", see_row="ua", **BY_ADMIN),
+    **console_and_api_routes("provider", "providers", see="ua", see_row="ua", **BY_ADMIN),
     **{f"mcpcenter/user/ID/{verb}/": {"GET": NOBODY, "POST": "a"} for verb in ("drop_totp", "unlink")},
-    **both("skill", "skills", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
-    **both("check", "checks", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
+    **console_and_api_routes("skill", "skills", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
+    **console_and_api_routes("check", "checks", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
     **{route: {"GET": NOBODY, "POST": "oa"} for route in ("mcpcenter/check/ID/run/", "api/v1/checks/ID/run/")},
     "api/v1/checks/ID/results/": {"GET": "oua"},
     "mcpcenter/server/ID/check/": {"GET": NOBODY, "POST": "oa"},
@@ -93,36 +96,36 @@ WHO_MAY = {
     "api/v1/schema/": {"GET": SIGNED_IN},
     "api/v1/docs/": {"GET": SIGNED_IN},
     "api/v1/config/ID/": {"GET": "mah"},
-    **both("server", "servers", see=SIGNED_IN, see_row="mopua", add="a", change="oa", delete="a"),
+    **console_and_api_routes("server", "servers", see=SIGNED_IN, see_row="mopua", add="a", change="oa", delete="a"),
     "mcpcenter/server/ID/discover/": {"GET": NOBODY, "POST": "oa"},
     "mcpcenter/server/ID/share/": {"GET": NOBODY, "POST": "a"},
     "api/v1/servers/ID/discover/": {"POST": "oa"},
     "explain/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     "api/v1/explain/": {"POST": SIGNED_IN},
     "matrix/": {"GET": "ua"},
-    **both("rule", "rules", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
+    **console_and_api_routes("rule", "rules", see=SIGNED_IN, see_row="oua", **BY_ADMIN),
     "mcpcenter/rule/try/": {"GET": NOBODY, "POST": "a"},
-    **both("limit", "limits", see="ua", see_row="ua", **BY_ADMIN),
-    **table("tool", see=SIGNED_IN, see_row="mopua", change="oa", delete="a"),
-    **resource("tools", see=SIGNED_IN, see_row="mopua", change="oa"),
+    **console_and_api_routes("limit", "limits", see="ua", see_row="ua", **BY_ADMIN),
+    **console_routes("tool", see=SIGNED_IN, see_row="mopua", change="oa", delete="a"),
+    **api_routes("tools", see=SIGNED_IN, see_row="mopua", change="oa"),
     "mcpcenter/server/verdicts/": {"GET": NOBODY, "POST": "a"},
     "mcpcenter/secret/exposed/ID/dismiss/": {"GET": NOBODY, "POST": "a"},
-    **resource("exposures", see="ua", see_row="ua"),
+    **api_routes("exposures", see="ua", see_row="ua"),
     "api/v1/exposures/ID/dismiss/": {"POST": "a"},
-    **table("secret", see="ua", see_row="ua", **BY_ADMIN),
-    **resource("secrets", see="ua", see_row="ua", add="a", delete="a"),
-    **both("role", "roles", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
-    **resource("memberships", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
-    **resource("grants", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
-    **resource("approvers", see=SIGNED_IN, see_row="pua", **BY_ADMIN),
-    **both("user", "users", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    **console_routes("secret", see="ua", see_row="ua", **BY_ADMIN),
+    **api_routes("secrets", see="ua", see_row="ua", add="a", delete="a"),
+    **console_and_api_routes("role", "roles", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    **api_routes("memberships", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    **api_routes("grants", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
+    **api_routes("approvers", see=SIGNED_IN, see_row="pua", **BY_ADMIN),
+    **console_and_api_routes("user", "users", see=SIGNED_IN, see_row="mua", **BY_ADMIN),
     "mcpcenter/user/ID/link/": {"GET": NOBODY, "POST": "a"},
     "api/v1/users/ID/link/": {"POST": "a"},
-    **table("token", see=SIGNED_IN, see_row="mua", add=SIGNED_IN),
-    **resource("tokens", see=SIGNED_IN, see_row="mua", add=SIGNED_IN, change="a", delete="ma"),
+    **console_routes("token", see=SIGNED_IN, see_row="mua", add=SIGNED_IN),
+    **api_routes("tokens", see=SIGNED_IN, see_row="mua", add=SIGNED_IN, change="a", delete="ma"),
     "mcpcenter/token/ID/revoke/": {"GET": NOBODY, "POST": "ma"},
     "api/v1/tokens/ID/revoke/": {"POST": "ma"},
-    **both("approval", "approvals", see=SIGNED_IN, see_row="mpua"),
+    **console_and_api_routes("approval", "approvals", see=SIGNED_IN, see_row="mpua"),
     "api/v1/approvals/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     "api/v1/approvals/ID/approve/": {"POST": "p"},
     "api/v1/approvals/ID/reject/": {"POST": "p"},
@@ -133,22 +136,22 @@ WHO_MAY = {
     "pending-count/": {"GET": SIGNED_IN},
     "catalogue/": {"GET": SIGNED_IN},
     "catalogue/ask/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
-    **both("gradeterms", "grades", see="ua", see_row="ua", change="a"),
-    **table("controls", see="ua", see_row="ua", change="a"),
+    **console_and_api_routes("gradeterms", "grades", see="ua", see_row="ua", change="a"),
+    **console_routes("controls", see="ua", see_row="ua", change="a"),
     "mcpcenter/controls/ID/confirm_restore/": {"GET": NOBODY, "POST": "a"},
     "api/v1/center/": {"GET": "ua", "PATCH": "a"},
     **{f"mcpcenter/{name}/ID/stop/": {"GET": NOBODY, "POST": "a"} for name in ("controls", "server", "user")},
-    **both("channel", "channels", see="ua", see_row="ua", **BY_ADMIN),
+    **console_and_api_routes("channel", "channels", see="ua", see_row="ua", **BY_ADMIN),
     "mcpcenter/channel/ID/test/": {"GET": NOBODY, "POST": "a"},
     "api/v1/channels/ID/test/": {"POST": "a"},
-    **both("delivery", "deliveries", see="ua", see_row="ua"),
-    **both("call", "calls", see=SIGNED_IN, see_row="moua"),
+    **console_and_api_routes("delivery", "deliveries", see="ua", see_row="ua"),
+    **console_and_api_routes("call", "calls", see=SIGNED_IN, see_row="moua"),
     "mcpcenter/call/ID/result/": {"GET": NOBODY, "POST": "oua"},
     "api/v1/calls/ID/result/": {"POST": "oua"},
     "api/v1/calls/export/ID/": {"GET": SIGNED_IN},
-    **both("change", "changes", see=SIGNED_IN, see_row="oua"),
-    **table("session", see=SIGNED_IN, see_row="mua"),
-    **both("event", "events", app="audit", see=SIGNED_IN, see_row="moua"),
+    **console_and_api_routes("change", "changes", see=SIGNED_IN, see_row="oua"),
+    **console_routes("session", see=SIGNED_IN, see_row="mua"),
+    **console_and_api_routes("event", "events", app="audit", see=SIGNED_IN, see_row="moua"),
 }
 
 
@@ -192,12 +195,14 @@ def test_each_kind_of_user_may_do_just_what_the_table_says(center, who, monkeypa
 @pytest.mark.parametrize("credential", ["cookie", "api", "client"])
 def test_a_stopped_administrator_may_do_nothing_but_sign_out(center, credential):
     ids = create_sample_rows(center)
-    browser, headers = make_browser("admin"), {}
+    browser = make_browser("admin")
+    headers = {}
     if credential != "cookie":
         text = issue_token(
             models.Token(member=models.User.objects.get(username="admin"), kind=credential), by=COMMAND_ACTOR
         )
-        browser, headers = make_browser(None), {"Authorization": f"Bearer {text}"}
+        browser = make_browser(None)
+        headers = {"Authorization": f"Bearer {text}"}
     center.apply({"users": {"admin": {"admin": True, "stopped": True}}})
     before = Event.objects.filter(subject__isnull=False).count()
     routes = [route for route in WHO_MAY if credential == "cookie" or route.startswith(("api/", "v0.1/", "metrics"))]

@@ -1,14 +1,22 @@
+"""These tests check the dry runs that preview a policy change, and the explanations of decisions."""
+
 import pytest
 
 from mcpcenter.models import Grant, Rule, Tool
 from tests.support.center import apply_file, list_events, make_browser
 from tests.support.waiting import wait_until
 
-SHORT = {"server": "shop", "tools": ["echo"], "argument": "text", "kind": "matches", "settings": {"pattern": ".{0,3}"}}
+SHORT_TEXT_RULE = {
+    "server": "shop",
+    "tools": ["echo"],
+    "argument": "text",
+    "kind": "matches",
+    "settings": {"pattern": ".{0,3}"},
+}
 
 
 @pytest.fixture
-def used(center):
+def center_with_calls(center):
     host = center.host("dev")
     for text in ("a", "long one", "long two", "x" * 17_000):
         host.text("shop_echo", text=text)
@@ -16,19 +24,20 @@ def used(center):
     return center
 
 
-def test_a_rule_s_effect_on_past_calls_is_shown_and_nothing_is_saved(used):
-    effect = used.api("admin").post("/rules/?dry_run=true", json=SHORT).json()
+def test_a_rule_s_effect_on_past_calls_is_shown_and_nothing_is_saved(center_with_calls):
+    effect = center_with_calls.api("admin").post("/rules/?dry_run=true", json=SHORT_TEXT_RULE).json()
     assert (effect["calls"], effect["different"], effect["undecidable"]) == (4, 2, 1)
     assert effect["examples"][0]["after"] == 'refused: "text" must match .{0,3} as a whole.'
     assert not Rule.objects.exists()
     assert list_events("rule.added") == []
-    assert used.host("dev").text("shop_echo", text="long three")
+    assert center_with_calls.host("dev").text("shop_echo", text="long three")
 
 
-def test_who_gains_and_loses_by_a_grade_or_a_grant(used):
-    api, echo = used.api("admin"), Tool.objects.get(name="echo")
+def test_who_gains_and_loses_by_a_grade_or_a_grant(center_with_calls):
+    api = center_with_calls.api("admin")
+    echo = Tool.objects.get(name="echo")
     shifts = api.patch(f"/tools/{echo.pk}/?dry_run=true", json={"grade": "high"}).json()["shifts"]
-    assert [(each["members"], each["lost"], each["more_approvals"]) for each in shifts] == [
+    assert [(shift["members"], shift["lost"], shift["more_approvals"]) for shift in shifts] == [
         (["dev"], ["shop_echo"], []),
         (["ops1", "ops2", "ops3"], [], ["shop_echo"]),
     ]
@@ -40,7 +49,7 @@ def test_who_gains_and_loses_by_a_grade_or_a_grant(used):
     assert Tool.objects.get(name="echo").grade == "low"
 
 
-def test_a_dry_run_of_a_file_shows_its_effect(used, shop, tmp_path):
+def test_a_dry_run_of_a_file_shows_its_effect(center_with_calls, shop, tmp_path):
     policy = shop.policy()
     policy["roles"]["developer"]["grants"].append({"server": "shop", "tools": ["echo"], "deny": True})
     printed = apply_file(policy, tmp_path, "--dry-run")
@@ -50,7 +59,7 @@ def test_a_dry_run_of_a_file_shows_its_effect(used, shop, tmp_path):
 
 def test_an_explanation_names_the_grant_or_rule(center, shop):
     api = center.api("admin")
-    rule = api.post("/rules/", json=SHORT | {"otherwise": "hold"}).json()
+    rule = api.post("/rules/", json=SHORT_TEXT_RULE | {"otherwise": "hold"}).json()
     held = api.post("/explain/", json={"member": "dev", "tool": "shop_echo", "arguments": {"text": "long"}}).json()
     assert (held["decision"], held["approvers"]) == ("hold", ["ops1", "ops2", "ops3"])
     assert (held["decided_by"]["type"], held["decided_by"]["id"]) == ("rule", rule["id"])

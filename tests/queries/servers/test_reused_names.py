@@ -1,4 +1,4 @@
-"""A server, role or user that takes a deleted one's name gets nothing of the old one's."""
+"""These tests check that a server, role or user that takes a deleted one's name gets nothing of the old one's."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,13 +16,13 @@ from tests.support.waiting import wait_until
 SKILL = {"description": "Looks.", "steps": [{"id": "one", "server": "shop", "tool": "get_env"}]}
 
 
-def replace_server(center, shop, **more):
+def replace_server(center, shop, **settings):
     """Delete the shop, and add one of that name for another owner."""
     center.api("admin").delete("/servers/shop/").raise_for_status()
-    center.apply({"servers": shop.policy(owner="outsider", **more)["servers"]})
+    center.apply({"servers": shop.policy(owner="outsider", **settings)["servers"]})
 
 
-def results(api, path):
+def list_results(api, path):
     return api.get(path).raise_for_status().json()["results"]
 
 
@@ -39,16 +39,17 @@ def test_the_new_owner_sees_only_the_new_servers_calls_events_and_results(center
     assert "old salary" in center.api("auditor").post(f"/calls/{old}/result/").text
     center.api("admin").delete("/users/ops1/").raise_for_status()  # Their request goes too, which is recorded.
 
-    owner, browser = center.api("outsider"), make_browser("outsider")
-    (call,) = results(owner, "/calls/?server=shop")
-    about_shop = results(owner, "/events/?server=shop")
-    assert min(each["seq"] for each in about_shop) == added
-    assert {"result.read", "approval.deleted"}.isdisjoint(each["kind"] for each in about_shop)
+    owner = center.api("outsider")
+    browser = make_browser("outsider")
+    (call,) = list_results(owner, "/calls/?server=shop")
+    about_shop = list_results(owner, "/events/?server=shop")
+    assert min(event["seq"] for event in about_shop) == added
+    assert {"result.read", "approval.deleted"}.isdisjoint(event["kind"] for event in about_shop)
     assert "old salary" not in owner.get("/calls/export/jsonl/").text
     assert owner.post(f"/calls/{old}/result/").status_code == 404
     assert browser.get(f"/mcpcenter/call/{old}/change/").status_code == 404
     assert "new" in owner.post(f"/calls/{call['seq']}/result/").raise_for_status().text
-    assert old in [each["seq"] for each in results(center.api("dev"), "/calls/")]
+    assert old in [event["seq"] for event in list_results(center.api("dev"), "/calls/")]
 
 
 def test_what_is_recorded_later_about_a_call_to_the_old_server_stays_hidden(center, shop):
@@ -62,20 +63,20 @@ def test_what_is_recorded_later_about_a_call_to_the_old_server_stays_hidden(cent
     running.result()
     center.flush_refusal_counts()
     wait_until(lambda: Call.objects.filter(server="shop").count() == 3)
-    assert results(center.api("outsider"), "/calls/") == []
+    assert list_results(center.api("outsider"), "/calls/") == []
 
 
 def test_a_skill_and_its_checks_do_not_pass_to_the_new_server(center, shop):
-    skilled = {"skills": {"look": SKILL}, "checks": {"daily": {"skill": "look"}}}
-    center.apply(skilled | {"users": {"dev": {"admin": True, "grants": [{"skills": ["look"]}]}}})
+    skill_policy = {"skills": {"look": SKILL}, "checks": {"daily": {"skill": "look"}}}
+    center.apply(skill_policy | {"users": {"dev": {"admin": True, "grants": [{"skills": ["look"]}]}}})
     assert center.api("dev").post(f"/checks/{Check.objects.get().name}/run/").status_code == 200
     assert Check.objects.get().results.count() == 1
     replace_server(center, shop)
     owner = center.api("outsider")
-    assert results(owner, "/skills/") == results(owner, "/checks/") == []
+    assert list_results(owner, "/skills/") == list_results(owner, "/checks/") == []
     assert get_refusal(center.host("dev").call("skill_look"))
 
-    center.apply(skilled)
+    center.apply(skill_policy)
     assert center.host("dev").text("skill_look")
     assert Check.objects.get().results.count() == 0
 
@@ -83,13 +84,13 @@ def test_a_skill_and_its_checks_do_not_pass_to_the_new_server(center, shop):
 def test_a_check_that_was_running_on_the_old_server_does_not_quote_it_to_the_new_owner(center, shop, stack):
     skill = SKILL | {"steps": [{"id": "one", "server": "shop", "tool": "get_when_open"}]}
     check = {"skill": "look", "expect": "steps.one.content[0].text == 'other'"}
-    skilled = {"skills": {"look": skill}, "checks": {"daily": check}}
-    center.apply(skilled | {"users": {"dev": {"admin": True, "grants": [{"skills": ["look"]}]}}})
+    skill_policy = {"skills": {"look": skill}, "checks": {"daily": check}}
+    center.apply(skill_policy | {"users": {"dev": {"admin": True, "grants": [{"skills": ["look"]}]}}})
     running = stack.enter_context(ThreadPoolExecutor()).submit(center.api("dev").post, "/checks/daily/run/")
     try:
         wait_until(lambda: shop.calls)
         replace_server(center, shop)
-        center.apply(skilled)
+        center.apply(skill_policy)
     finally:
         shop.gate_is_open = True
     running.result().raise_for_status()
@@ -141,5 +142,5 @@ def test_a_new_user_gets_no_calls_or_browser_session_of_the_old(center, shop):
     edits.delete(User.objects.get(username="last"), by=COMMAND_ACTOR)
     center.apply({"users": {"last": {}}})
     assert Event.objects.filter(actor="last").exists()
-    assert results(center.api("last"), "/events/?member=last") == []
+    assert list_results(center.api("last"), "/events/?member=last") == []
     assert browser.get("/").status_code == 302

@@ -64,6 +64,8 @@ class Approval(AuditedModel):
     audit_name = "approval"
 
     class State(models.TextChoices):
+        """A request is pending until it reaches one of the other states, which are final."""
+
         PENDING = "pending", _("pending")
         APPROVED = "approved", _("approved")
         REJECTED = "rejected", _("rejected")
@@ -71,6 +73,8 @@ class Approval(AuditedModel):
         WITHDRAWN = "withdrawn", _("withdrawn")
 
     class Kind(models.TextChoices):
+        """A request is for one held call, or for temporary access to a tool or a role."""
+
         CALL = "call", _("call")
         TOOL = "tool", _("tool")
         ROLE = "role", _("role")

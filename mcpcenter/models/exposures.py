@@ -16,6 +16,8 @@ class Exposure(EncryptedModel):
     audit_name = "exposure"
 
     class State(models.TextChoices):
+        """An exposure is open until its credential is rotated, or an administrator dismisses it."""
+
         OPEN = "open"
         ROTATED = "rotated"
         DISMISSED = "dismissed"

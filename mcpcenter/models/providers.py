@@ -21,6 +21,8 @@ class Provider(AuditedModel):
     audit_name = "provider"
 
     class Kind(models.TextChoices):
+        """These are the sign-in protocols that a provider can use."""
+
         OIDC = "oidc", "OpenID Connect"
         FEISHU = "feishu", _("Feishu")
         DINGTALK = "dingtalk", _("DingTalk")

@@ -64,6 +64,8 @@ class Membership(AuditedModel):
     audit_name = "membership"
 
     class Source(models.TextChoices):
+        """A membership was either given by hand or mapped from a group at a sign-in provider."""
+
         MANUAL = "manual", _("manual")
         PROVIDER = "provider", _("sign-in provider")
 

@@ -65,6 +65,8 @@ class Secret(EncryptedModel):
     audit_name = "secret"
 
     class Source(models.TextChoices):
+        """These are the places from which a secret's value can be read."""
+
         STORED = "stored", _("stored here, encrypted")
         ENV = "env", _("an environment variable")
         FILE = "file", _("a file")

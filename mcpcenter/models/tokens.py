@@ -46,11 +46,15 @@ class Token(AccessGrantingModel):
     audit_name = "token"
 
     class Kind(models.TextChoices):
+        """A host token calls tools, an API token has console powers, and a client token signs the client in."""
+
         HOST = "host", _("host token")
         API = "api", _("API token")
         CLIENT = "client", _("client token")
 
     class State(models.TextChoices):
+        """A token's state is not stored, but follows from when it expires or was revoked."""
+
         LIVE = "live", _("live")
         EXPIRED = "expired", _("expired")
         REVOKED = "revoked", _("revoked")

@@ -35,6 +35,8 @@ class User(AbstractBaseUser, AuditedModel):
     audit_name = "user"
 
     class Kind(models.TextChoices):
+        """A person signs in, while a service account acts only through its tokens."""
+
         PERSON = "person", _("person")
         SERVICE = "service", _("service account")
 

@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# Tests start hundreds of processes, each of which would compile the center anew if no bytecode were kept.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --dist worksteal --maxprocesses 16
 
-.PHONY: run demo install test test-long bundle lint bench messages requirements
+.PHONY: run demo install test test-fast test-long bundle lint bench messages requirements
 
 run: install
 	@exec $(BIN)/python manage.py serve $(ARGS)
@@ -13,10 +15,13 @@ demo: install
 install: .venv/installed
 
 test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) -n logical $(ARGS)
+
+test-fast: .venv/installed-dev
+	$(PYTEST) -n auto -m "not long and not end_to_end" $(ARGS)
 
 test-long: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2 -m long --timeout 1200 $(ARGS)
+	$(PYTEST) -n auto -m long --timeout 1200 $(ARGS)
 
 bundle: $(BIN)/python
 	@deploy/bundle.sh $(BIN)/python dist

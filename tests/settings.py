@@ -1,4 +1,7 @@
-"""The product's settings, on a throw-away data directory. TEST_DATABASE_URL names a PostgreSQL to use."""
+"""Tests use the product's settings on a temporary data directory. TEST_DATABASE_URL names a PostgreSQL server to use.
+
+Commands that tests start in other processes use the product's settings unchanged.
+"""
 
 import atexit
 import os
@@ -12,11 +15,19 @@ os.environ["MCPCENTER_DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")
 atexit.register(shutil.rmtree, os.environ["MCPCENTER_DATA_DIR"], ignore_errors=True)
 
 from mcpcenter.settings import *  # noqa: E402, F403
-from mcpcenter.settings import DATA_DIR, DATABASES  # noqa: E402
+from mcpcenter.settings import DATA_DIR, DATABASES, PASSWORD_HASHERS  # noqa: E402
 
-if "sqlite" in DATABASES["default"]["ENGINE"]:
-    DATABASES["default"]["TEST"] = {"NAME": str(DATA_DIR / "center.sqlite3")}
+# No test cuts the power, so a commit need not wait for the disk.
+_database = DATABASES["default"]
+if "sqlite" in _database["ENGINE"]:
+    _database["TEST"] = {"NAME": str(DATA_DIR / "center.sqlite3")}
+    _database["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
     # Tests search the database's files for secrets, and must not find what an earlier test has left in them.
-    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA secure_delete=ON"
-PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher", *PASSWORD_HASHERS[1:]]  # noqa: F405
+    _database["OPTIONS"]["init_command"] += "; PRAGMA secure_delete=ON"
+else:
+    _database["OPTIONS"]["options"] += " -c synchronous_commit=off"
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher", *PASSWORD_HASHERS[1:]]
 PUBLIC_URL = "http://127.0.0.1:8000"
+# Without this, each center and each of Django's test clients would index all static files when it starts.
+WHITENOISE_AUTOREFRESH = True

@@ -37,7 +37,7 @@ def test_the_readmes_commands_start_a_center_that_can_be_entered(installed, targ
         "--assume-old=install",
         f"BIN={Path(sys.executable).parent}",
     ]
-    serving = ServeProcess([*make, target, f"ARGS=--port {installed.port}"], installed.env, ROOT)
+    serving = ServeProcess.spawn([*make, target, f"ARGS=--port {installed.port}"], installed.env, ROOT)
     try:
         link = next(line for line in iter(serving.line, "") if "/accounts/link/" in line).split()[-1]
         assert httpx2.get(link).status_code == 200

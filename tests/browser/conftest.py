@@ -1,37 +1,85 @@
+"""These fixtures open pages in a real browser."""
+
+import asyncio
+
 import pytest
-from django.db import connection
+from django.db import connections
 from playwright.sync_api import sync_playwright
 
 from tests.support.center import make_browser
 from tests.support.programs import require_program
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+NO_BACKGROUND_TRAFFIC = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 
 
-@pytest.fixture
-def new_page():
-    """Each page is another person's browser. None may hit a script error or load from another site."""
-    chromium, troubles = require_program("chromium", "chromium-browser", "google-chrome"), []
+@pytest.fixture(scope="package")
+def shared_chromium():
+    """Run one browser for all tests in this folder, and provide it with Playwright's event loop.
+
+    Playwright marks its loop as running in the tests' thread. The mark is removed between tests, because the fixtures
+    of the next test call `asyncio.run`.
+    """
+    program = require_program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-        def open_page(url, **options):
-            page = browser.new_context(**options).new_page()
-            page.on("pageerror", troubles.append)
-            page.on("console", lambda line: "Content Security Policy" in line.text and troubles.append(line.text))
-            page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1") or troubles.append(sent.url))
-            page.goto(url)
-            return page
-
-        yield open_page
+        browser = playwright.chromium.launch(executable_path=program, args=NO_BACKGROUND_TRAFFIC)
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield browser, loop
+        asyncio._set_running_loop(loop)
         browser.close()
-    assert troubles == []
 
 
 @pytest.fixture
-def page_of(center, new_page, monkeypatch):
-    """A signed-in member's browser, on the center in this process."""
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop in the test's thread.
+def chromium(shared_chromium, monkeypatch):
+    """Provide the browser for one test, and close the pages that the test has opened."""
+    browser, loop = shared_chromium
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    asyncio._set_running_loop(loop)
+    try:
+        yield browser
+        for context in browser.contexts:
+            context.close()
+    finally:
+        connections.close_all()  # Beside a running loop, Django keeps another connection than the thread's usual one.
+        asyncio._set_running_loop(None)
+
+
+@pytest.fixture
+def new_page(chromium):
+    """Provide a function that opens a URL with cookies of its own, as another person would.
+
+    The test fails if a page has a script error, breaks the content security policy or loads from another site.
+    """
+    errors = []
+
+    def check_console_message(message):
+        if "Content Security Policy" in message.text:
+            errors.append(message.text)
+
+    def check_request(request):
+        if not request.url.startswith("http://127.0.0.1"):
+            errors.append(request.url)
+
+    def open_page(url, **options):
+        page = chromium.new_context(**options).new_page()
+        page.on("pageerror", errors.append)
+        page.on("console", check_console_message)
+        page.on("request", check_request)
+        page.goto(url)
+        return page
+
+    yield open_page
+    assert errors == []
+
+
+@pytest.fixture
+def page_of(center, new_page):
+    """Provide a function that opens a page of the center in this process, signed in as the given user."""
 
     def open_page(username, path="/", **options):
         cookies = [
@@ -40,5 +88,4 @@ def page_of(center, new_page, monkeypatch):
         ]
         return new_page(center.url + path, storage_state={"cookies": cookies}, **options)
 
-    yield open_page
-    connection.close()  # Beside that loop, Django keeps another connection than the thread's usual one.
+    return open_page

@@ -108,8 +108,7 @@ def test_a_member_finds_a_server_asks_for_access_and_connects(center, shop, page
     assert center.host(token=page.inner_text("#once")).names() == ["center_continue", "shop_add_note"]
 
 
-def test_an_approver_settles_a_request_from_a_chat_link_on_a_phone(center, shop, chats, new_page, reads, monkeypatch):
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+def test_an_approver_settles_a_request_from_a_chat_link_on_a_phone(center, shop, chats, new_page, reads):
     center.apply(build_chat_policy(chats, "wecom", language=reads.language))
     users.set_password(User.objects.get(username="ops2"), PASSWORD, by=COMMAND_ACTOR)
     ticket = get_ticket((host := center.host("ops1")).call("shop_refund", order="A-1001", amount=12))

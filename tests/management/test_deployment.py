@@ -21,7 +21,7 @@ pytestmark = pytest.mark.long
 
 
 def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_failed_call(installed, shop, tmp_path):
-    postgres, broker = map(installed.parts.enter_context, (services.Postgres(), services.redis()))
+    postgres, broker = map(installed.resources.enter_context, (services.Postgres(), services.redis()))
     ports = [installed.port, free_port()]
     nginx_port = free_port()
     one, other = (f"http://127.0.0.1:{port}" for port in ports)
@@ -32,7 +32,7 @@ def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_fail
     }
     installed.env |= {"MCPCENTER_PUBLIC_URL": installed.url, "MCPCENTER_TRUSTED_PROXIES": "127.0.0.1"}
     del installed.env["MCPCENTER_STOP_SECONDS"]
-    installed.parts.enter_context(services.nginx(tmp_path, nginx_port, ports))
+    installed.resources.enter_context(services.nginx(tmp_path, nginx_port, ports))
     with ThreadPoolExecutor() as threads:  # On an empty database, together.
         servings = list(threads.map(lambda port: installed.serve(port=port, worker=True), ports))
     installed.apply(shop.policy(limits=[{"tool": "add_note", "calls": 5, "per": "hour"}]))

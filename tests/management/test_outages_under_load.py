@@ -75,7 +75,7 @@ def test_serve_is_killed_a_hundred_times(loaded, installed):
 
 
 def test_postgresql_is_restarted(loaded, installed):
-    postgres = installed.parts.enter_context(services.Postgres())
+    postgres = installed.resources.enter_context(services.Postgres())
     installed.env["MCPCENTER_DATABASE_URL"] = postgres.url
     loaded.begin()
     postgres.stop()
@@ -88,7 +88,7 @@ def test_postgresql_is_restarted(loaded, installed):
 
 
 def test_the_broker_is_down(loaded, installed):
-    broker = installed.parts.enter_context(services.redis())
+    broker = installed.resources.enter_context(services.redis())
     installed.env["MCPCENTER_BROKER_URL"] = f"redis://127.0.0.1:{broker.port}"
     loaded.begin()
     loaded.wait_for_background_work()
@@ -116,7 +116,7 @@ def test_the_disk_is_full(loaded, installed):
     installed.data.mkdir(exist_ok=True)
     mount_script = f"mount -t tmpfs -o size=200m disk {installed.data} && echo && exec cat"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    disk = installed.parts.enter_context(subprocess.Popen(["unshare", "-Urm", "sh", "-c", mount_script], **pipes))
+    disk = installed.resources.enter_context(subprocess.Popen(["unshare", "-Urm", "sh", "-c", mount_script], **pipes))
     assert disk.stdout.readline()
     installed.program[:0] = ["nsenter", "-t", str(disk.pid), "-U", "-m", "--preserve-credentials"]
     installed.env["MCPCENTER_DATABASE_URL"] = ""
@@ -134,7 +134,9 @@ def test_the_disk_is_full(loaded, installed):
 def test_the_clock_is_set_back(loaded, installed, tmp_path):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None) or pytest.skip("no libfaketime")
     # libfaketime breaks `time.sleep`, by which the broker in a folder is polled.
-    installed.env["MCPCENTER_BROKER_URL"] = f"redis://127.0.0.1:{installed.parts.enter_context(services.redis()).port}"
+    installed.env["MCPCENTER_BROKER_URL"] = (
+        f"redis://127.0.0.1:{installed.resources.enter_context(services.redis()).port}"
+    )
     offset = tmp_path / "offset"
     offset.write_text("+0")
     installed.env |= {

@@ -18,8 +18,8 @@ def has_metric(api, installed, line):
 
 
 def start_worker_command(installed):
-    process = installed.parts.enter_context(subprocess.Popen([*installed.program, "worker"], env=installed.env))
-    installed.parts.callback(process.terminate)
+    process = installed.resources.enter_context(subprocess.Popen([*installed.program, "worker"], env=installed.env))
+    installed.resources.callback(process.terminate)
     return process
 
 

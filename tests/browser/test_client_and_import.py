@@ -23,7 +23,7 @@ def test_one_command_signs_in_and_connects_a_real_host(center, page_of, tmp_path
 
 def test_pasting_shows_a_preview_and_keeps_the_text_on_an_error(page_of):
     page, text = page_of("admin"), (Path(__file__).parents[1] / "hosts/samples/16-trae-in-code-fence.md").read_text()
-    page.clock.build_install_link()
+    page.clock.install()
     open_section(page, "Import")
     for typed, words in ((text.replace("},", "}").replace('mcp",', 'mcp"'), "line 8"), (text, "审批中心")):
         page.fill("[name=text]", typed)

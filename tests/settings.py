@@ -5,6 +5,7 @@ Commands that tests start in other processes use the product's settings unchange
 
 import atexit
 import os
+import secrets
 import shutil
 import tempfile
 
@@ -25,6 +26,7 @@ if "sqlite" in _database["ENGINE"]:
     # Tests search the database's files for secrets, and must not find what an earlier test has left in them.
     _database["OPTIONS"]["init_command"] += "; PRAGMA secure_delete=ON"
 else:
+    _database["TEST"] = {"NAME": f"mcpcenter_test_{secrets.token_hex(4)}"}  # Several runs can share one server.
     _database["OPTIONS"]["options"] += " -c synchronous_commit=off"
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher", *PASSWORD_HASHERS[1:]]

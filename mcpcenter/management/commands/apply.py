@@ -44,46 +44,46 @@ class Command(CenterCommand):
             with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
                 root = parse_policy(source.read(MAX_FILE_BYTES + 1))
             plan = make_plan(root, prune=prune, confirm_names=confirm_names)
-            applying = partial(apply_plan, plan, by=COMMAND_ACTOR)
+            make_change = partial(apply_plan, plan, by=COMMAND_ACTOR)
             if dry_run:
-                self._dry_run(applying, root)
+                self._dry_run(make_change, root)
             else:
-                self._run(applying, asks_first=has_rules(root))
-                self._tell_flags(root)
+                self._run(make_change, discovers_first=has_rules(root))
+                self._print_warnings(root)
         except OSError as error:
             raise CommandError(f"{file}: {error.strerror}.") from None
         except PolicyError as error:
             raise CommandError(f"{file}, {error}".strip() + "\nNothing was changed.") from None
 
-    def _dry_run(self, applying: Callable[[], ApplyResult], root: Node) -> None:
+    def _dry_run(self, make_change: Callable[[], ApplyResult], root: Node) -> None:
         def change() -> None:
-            self._show(applying())
-            self._tell_flags(root)
+            self._print_changes(make_change())
+            self._print_warnings(root)
 
         effect = preview_change(change, by=COMMAND_ACTOR)
         self.stdout.write("\n".join(["", *format_effect(effect), "This was a dry run: nothing was changed."]))
 
-    def _run(self, applying: Callable[..., ApplyResult], asks_first: bool) -> None:
-        # A rule is checked against its tool, so new servers are asked before anything is kept.
-        if asks_first:
-            with preview_catalogs(lambda: applying().to_discover) as catalogs:
-                applied = applying(catalogs=catalogs)
+    def _run(self, make_change: Callable[..., ApplyResult], discovers_first: bool) -> None:
+        """Apply the policy, and then discover the servers that it adds or changes."""
+        if discovers_first:  # A rule is checked against its tool, so new servers are asked before anything is kept.
+            with preview_catalogs(lambda: make_change().to_discover) as catalogs:
+                applied = make_change(catalogs=catalogs)
         else:
-            applied = applying()
-        self._show(applied)
+            applied = make_change()
+        self._print_changes(applied)
         for health in discover_servers(applied.to_discover, by=COMMAND_ACTOR):
             if health.is_down:
-                why = format_failure(health.cause, health.detail)
-                self.stderr.write(f"{health.server} is saved, but its tools were not discovered. {why}")
+                reason = format_failure(health.cause, health.detail)
+                self.stderr.write(f"{health.server} is saved, but its tools were not discovered. {reason}")
             else:
-                found = health.server.tools.exclude(seen=None)
-                unreviewed = found.filter(grade="").exclude(TURNED_DOWN)
-                self.stdout.write(f"{health.server} offers {found.count()}, {unreviewed.count()} unreviewed.")
+                tools = health.server.tools.exclude(seen=None)
+                unreviewed = tools.filter(grade="").exclude(TURNED_DOWN)
+                self.stdout.write(f"{health.server} offers {tools.count()}, {unreviewed.count()} unreviewed.")
 
-    def _tell_flags(self, root: Node) -> None:
+    def _print_warnings(self, root: Node) -> None:
         for line in list_warnings(root):
             self.stderr.write(line)
 
-    def _show(self, applied: ApplyResult) -> None:
+    def _print_changes(self, applied: ApplyResult) -> None:
         self.stdout.write("\n".join(format_changes(applied.changes)) or "No difference.")
         self.stdout.flush()

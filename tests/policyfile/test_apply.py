@@ -1,3 +1,5 @@
+"""Applying a policy file makes the center match it, or changes nothing and says why."""
+
 import codecs
 
 import pytest

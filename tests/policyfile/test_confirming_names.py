@@ -8,7 +8,7 @@ import pytest
 from mcpcenter.models import Approver, Grant, Role, Server, Token, Tool, User
 from mcpcenter.policyfile.yaml_nodes import PolicyError
 from mcpcenter.queries.policy_snapshot import snapshot
-from tests.policyfile.test_tool_names import LOOK, LOW, listed
+from tests.policyfile.test_tool_names import LOOK, LOW, list_tool_names
 from tests.support.center import apply_file, apply_policy, list_events, make_browser
 from tests.support.forms import read_form
 
@@ -24,16 +24,16 @@ def store_waiting_rows(center):
     snapshot.clear_snapshot_cache()
     api = center.api("admin")
 
-    def effects():
+    def get_effects():
         approvers = api.post("/explain/", json={"member": "ops1", "tool": "shop_refund"}).json()["approvers"]
         return {
-            "grant": "skill_look" in listed(center, "outsider"),
+            "grant": "skill_look" in list_tool_names(center, "outsider"),
             "approver": approvers == ["dev"],
             "token": "shop_echo" in center.post(token, "tools/list").text,
         }
 
-    assert not any(effects().values())
-    return effects
+    assert not any(get_effects().values())
+    return get_effects
 
 
 def confirm_in_console(table):
@@ -49,7 +49,7 @@ def confirm_in_console(table):
 
 
 def test_the_console_shows_what_confirming_does_and_then_does_it(center):
-    effects = store_waiting_rows(center)
+    get_effects = store_waiting_rows(center)
     for table, shown in [
         ("token", "It would then cover: shop_echo."),
         ("approver", "The role developer then approves"),
@@ -57,22 +57,22 @@ def test_the_console_shows_what_confirming_does_and_then_does_it(center):
     ]:
         preview, done = confirm_in_console(table)
         assert shown in preview and "are confirmed" in done
-        assert effects()[table] and len(list_events(f"{table}.names_confirmed")) == 1
+        assert get_effects()[table] and len(list_events(f"{table}.names_confirmed")) == 1
 
 
 def test_the_api_confirms_and_records_each_kind_of_row(center):
-    effects = store_waiting_rows(center)
+    get_effects = store_waiting_rows(center)
     api = center.api("admin")
     token = Token.objects.get(member__username="ops1")
     confirm = {"confirm_names": True}
     assert center.api("ops1").patch(f"/tokens/{token.pk}/", json=confirm).status_code == 403
     assert api.patch(f"/tokens/{token.pk}/", json={"tools": ["*"], "revision": 7}).status_code == 409
     assert "make a new one" in api.patch(f"/tokens/{token.pk}/", json=confirm | {"tools": ["*"]}).json()["tools"][0]
-    assert not effects()["token"]
+    assert not get_effects()["token"]
     for table, row in [("token", token), ("approver", Approver.objects.last()), ("grant", Grant.objects.last())]:
         for _time in range(2):
             assert api.patch(f"/{table}s/{row.pk}/", json=confirm).json()["flags"] == []
-        assert effects()[table] and len(list_events(f"{table}.names_confirmed")) == 1
+        assert get_effects()[table] and len(list_events(f"{table}.names_confirmed")) == 1
         assert list_events(f"{table}.changed") == []
 
 
@@ -96,7 +96,7 @@ def store_placeholder(name, grade):
     snapshot.clear_snapshot_cache()
 
 
-def grades():
+def read_grades():
     return dict(Tool.objects.values_list("name", "grade"))
 
 
@@ -106,20 +106,20 @@ def test_applying_moves_a_stored_grade_to_its_tool_and_asks_before_it_gives_acce
         store_placeholder(name, grade)
     policy = shop.policy(tools=written)
     assert apply_file(policy, tmp_path).count("until `apply --confirm-names`") == 2
-    assert listed(center, "dev") == LOW - {"shop_echo"} and "shop_echo" not in grades()
+    assert list_tool_names(center, "dev") == LOW - {"shop_echo"} and "shop_echo" not in read_grades()
     assert 'The grade under "shop_refund" has no effect' in unescape(make_browser("admin").get("/").text)
     assert "flagged" not in apply_file(policy, tmp_path, "--confirm-names")
-    assert listed(center, "dev") == LOW - {"shop_echo"} | {"shop_unheard_of", "shop_refund"}
-    assert grades().keys().isdisjoint(written) and "The grade under" not in make_browser("admin").get("/").text
+    assert list_tool_names(center, "dev") == LOW - {"shop_echo"} | {"shop_unheard_of", "shop_refund"}
+    assert read_grades().keys().isdisjoint(written) and "The grade under" not in make_browser("admin").get("/").text
     assert apply_file(policy, tmp_path).startswith("No difference.")
 
 
 def test_a_tool_s_own_name_beats_a_stored_grade_under_its_name_for_hosts(center, shop, tmp_path):
     store_placeholder("shop_refund", "low")
-    told = apply_file(shop.policy(tools={"shop_refund": "low", "refund": "high"}), tmp_path, "--confirm-names")
-    assert "Remove the first" in told and grades()["refund"] == "high"
+    output = apply_file(shop.policy(tools={"shop_refund": "low", "refund": "high"}), tmp_path, "--confirm-names")
+    assert "Remove the first" in output and read_grades()["refund"] == "high"
     apply_policy(shop.policy(tools={"refund": "high"}))
-    assert "shop_refund" not in grades()
+    assert "shop_refund" not in read_grades()
 
 
 def test_the_home_page_confirms_a_stored_grade(center):
@@ -128,7 +128,7 @@ def test_the_home_page_confirms_a_stored_grade(center):
     assert "The grade under" in owners_home and 'name="confirm"' not in owners_home
     preview, _done = confirm_in_console("tool")
     assert "<dd>shop_unheard_of</dd>" in preview
-    assert "shop_unheard_of" in listed(center, "dev") and "shop_unheard_of" not in grades()
+    assert "shop_unheard_of" in list_tool_names(center, "dev") and "shop_unheard_of" not in read_grades()
 
 
 def test_a_pattern_takes_only_a_grade(center, shop):

@@ -20,9 +20,10 @@ LOW = {"shop_echo", "shop_get_env", "shop_get_reply", "shop_get_when_open"}
 LOOK = {"description": "Looks.", "steps": [{"id": "one", "server": "shop", "tool": "get_env"}]}
 
 
-def listed(center, user=None, **token):
+def list_tool_names(center, user=None, **token):
+    """Return the tools that a new token of the user lists, without the center's own."""
     tools = center.post(center.token(user, **token), "tools/list").json()["result"]["tools"]
-    return {each["name"] for each in tools} - {"center_continue"}
+    return {tool["name"] for tool in tools} - {"center_continue"}
 
 
 def grant_to(user, *grants):
@@ -45,8 +46,9 @@ def test_denies_and_grants_take_either_name_and_commas(center):
         ("*", "echo，get_env、get_reply", LOW - {"shop_get_when_open"}),
     ]:
         grant_to("dev", {"server": server, "tools": [written], "deny": True})
-        grant_to("outsider", allow := {"server": server, "tools": [written]})
-        assert (listed(center, "dev"), listed(center, "outsider")) == (LOW - meant, meant), written
+        allow = {"server": server, "tools": [written]}
+        grant_to("outsider", allow)
+        assert (list_tool_names(center, "dev"), list_tool_names(center, "outsider")) == (LOW - meant, meant), written
         assert apply_policy({"users": {"outsider": {"grants": [allow]}}}).changes == []
 
 
@@ -60,14 +62,14 @@ def test_approvers_skills_tokens_explain_and_asking_take_either_name(center):
     }
     apply_policy(policy)
     assert apply_policy(policy).changes == []
-    assert listed(center, "dev", tools=["get_env, look"]) == {"shop_get_env", "skill_look"}
+    assert list_tool_names(center, "dev", tools=["get_env, look"]) == {"shop_get_env", "skill_look"}
     explained = center.api("admin").post("/explain/", json={"member": "ops1", "tool": "refund"}).json()
     assert explained["approvers"] == ["owner"]
     assert "Decided by" in make_browser("admin").get("/explain/?member=ops1&tool=refund").text
     asked = center.api("dev").post("/approvals/", json={"tool": "add_note", "hours": 1, "reason": "Notes."})
     assert asked.json()["name"] == "shop_add_note"
     grant_to("dev", {"skills": ["look"]}, {"server": "*", "tools": ["skill_look"], "deny": True})
-    assert listed(center, "dev") == LOW
+    assert list_tool_names(center, "dev") == LOW
 
 
 def test_names_written_before_discovery_work_after_it(empty_center, shop, tmp_path):
@@ -77,11 +79,11 @@ def test_names_written_before_discovery_work_after_it(empty_center, shop, tmp_pa
         "skills": {"look": LOOK | {"steps": [LOOK["steps"][0] | {"tool": "shop_echo"}]}}
     }
     policy["users"]["outsider"] = {"grants": [{"server": "shop", "tools": ["shop_get_env", "shop_status", "typo"]}]}
-    told = apply_file(policy, tmp_path)
-    assert listed(empty_center, "outsider") == {"shop_get_env", "shop_shop_status"}
-    assert listed(empty_center, "dev") == LOW | {"shop_shop_status", "skill_look"}
+    output = apply_file(policy, tmp_path)
+    assert list_tool_names(empty_center, "outsider") == {"shop_get_env", "shop_shop_status"}
+    assert list_tool_names(empty_center, "dev") == LOW | {"shop_shop_status", "skill_look"}
     assert Tool.objects.get(name="refund").grade == "high" and Skill.objects.get().steps[0]["tool"] == "echo"
-    assert re.findall(r'"(\w+)" matches nothing', told) == ["typo", "ecco"]
+    assert re.findall(r'"(\w+)" matches nothing', output) == ["typo", "ecco"]
     assert apply_policy(policy, prune=True).changes == []
 
 
@@ -104,7 +106,8 @@ def test_an_exact_name_that_matches_nothing_is_refused_with_a_likely_fix(center,
     assert "A grade of `shop` is flagged" in apply_file(shop.policy(tools={"to_come": "high"}), tmp_path)
     with pytest.raises(PolicyError, match='no skill "skill_look"'):
         grant_to("dev", {"skills": ["skill_look"]})
-    browser, page = make_browser("admin"), f"/mcpcenter/role/{Role.objects.get(name='ops').pk}/change/"
+    browser = make_browser("admin")
+    page = f"/mcpcenter/role/{Role.objects.get(name='ops').pk}/change/"
     assert "Did you mean" in submit_form(browser, page, read_form(browser.get(page)) | {"grants-0-tools": "refnd"}).text
 
 
@@ -129,13 +132,13 @@ def test_no_server_gains_a_grant_by_naming_its_tool_like_another(center, shop):
     grant_to("outsider", {"server": "*", "tools": ["shop_echo", "shop_get_e*"]}, {"server": "shop", "tools": ["s*"]})
     for name in ("shop_echo", "shop_get_everything"):
         add_tool(center, shop, name, "other")
-    assert listed(center, "outsider") == {"shop_echo", "shop_get_env"}
+    assert list_tool_names(center, "outsider") == {"shop_echo", "shop_get_env"}
     refused = center.api("admin").post("/grants/", json={"member": "dev", "server": None, "tools": ["shop_echo"]})
     rows = re.findall("`(.*?)`", refused.json()["tools"][0])
     assert rows == ['{server: other, tools: ["other_shop_echo"]}', '{server: shop, tools: ["echo"]}']
     for row, meant in zip(rows, ("other_shop_echo", "shop_echo"), strict=True):
         apply_policy(f"users: {{outsider: {{grants: [{row}]}}}}")
-        assert listed(center, "outsider") == {meant}
+        assert list_tool_names(center, "outsider") == {meant}
     center.rediscover()
     with pytest.raises(PolicyError, match="could mean two tools"):
         apply_policy(shop.policy(tools={"shop_echo": "low"}))
@@ -148,15 +151,16 @@ def test_what_stops_matching_is_flagged_and_blocks_nothing(center, shop, tmp_pat
     assert '"export_*" matches nothing' in apply_file(policy, tmp_path)
     del shop.tools["add_note"]
     center.rediscover()
-    browser, page = make_browser("admin"), f"/mcpcenter/role/{Role.objects.get(name='developer').pk}/change/"
+    browser = make_browser("admin")
+    page = f"/mcpcenter/role/{Role.objects.get(name='developer').pk}/change/"
     browser.post(f"/mcpcenter/tool/{Tool.objects.get(name='add_note').pk}/delete/", {"post": "yes"})
     assert not Tool.objects.filter(name="add_note").exists()
     for shown in (page, "/"):
         assert "&quot;shop_add_note&quot; matches nothing" in browser.get(shown).text
         assert "matches nothing" not in make_browser("dev").get(shown).text
     assert submit_form(browser, page, read_form(browser.get(page)) | {"grants-1-up_to": "high"}).status_code == 302
-    told = apply_file(export_policy(), tmp_path, "--prune")
-    assert told.startswith("No difference.") and '"shop_add_note" matches nothing' in told
+    output = apply_file(export_policy(), tmp_path, "--prune")
+    assert output.startswith("No difference.") and '"shop_add_note" matches nothing' in output
     edited = (
         export_policy().replace("up_to: high", "up_to: low").replace("Looks.", "Sees.").replace("in: [a]", "in: [b]")
     )
@@ -164,7 +168,8 @@ def test_what_stops_matching_is_flagged_and_blocks_nothing(center, shop, tmp_pat
 
 
 def test_stored_names_that_would_give_access_wait_for_an_administrator(center, tmp_path):
-    shop, ops = Server.objects.get(), Role.objects.get(name="ops")
+    shop = Server.objects.get()
+    ops = Role.objects.get(name="ops")
     developer = Role.objects.get(name="developer")
     grants = [
         Grant.objects.create(role=developer, server=shop, tools=[name]) for name in ("shop_refund", "add_note, x")
@@ -176,28 +181,27 @@ def test_stored_names_that_would_give_access_wait_for_an_administrator(center, t
     snapshot.clear_snapshot_cache()
     api = center.api("admin")
 
-    def state():
+    def read_access():
         approvers = api.post("/explain/", json={"member": "ops1", "tool": "shop_drop_table"}).json()["approvers"]
-        narrowed = [each["name"] for each in center.post(token, "tools/list").json()["result"]["tools"]]
-        return listed(center, "dev") - LOW, approvers, narrowed
+        narrowed = [tool["name"] for tool in center.post(token, "tools/list").json()["result"]["tools"]]
+        return list_tool_names(center, "dev") - LOW, approvers, narrowed
 
     api.patch(f"/grants/{grants[0].pk}/", json={"approvals": 0})
-    told = apply_file(export_policy().replace("approvals: 0", "approvals: 1"), tmp_path)
-    assert listed(center, "ops2") == LOW | {"shop_drop_table"}
-    assert state() == (set(), ["ops2", "ops3"], ["center_continue"])
-    assert told.count("until an administrator confirms") == 4
+    output = apply_file(export_policy().replace("approvals: 0", "approvals: 1"), tmp_path)
+    assert list_tool_names(center, "ops2") == LOW | {"shop_drop_table"}
+    assert read_access() == (set(), ["ops2", "ops3"], ["center_continue"])
+    assert output.count("until an administrator confirms") == 4
 
     api.patch(f"/grants/{grants[1].pk}/", json={"confirm_names": True})
-    assert state()[0] == {"shop_add_note"}
+    assert read_access()[0] == {"shop_add_note"}
     browser = make_browser("admin")
     button = re.search(r'name="confirm" value="(grant:[\d:]+)"', browser.get("/").text)[1]
     assert make_browser("dev").post("/", {"confirm": button}).status_code == 403
     assert submit_form(browser, "/", {"confirm": button}).status_code == 302
-    assert (
-        state()[0] == {"shop_add_note", "shop_refund"} and wait_for_event("grant.names_confirmed")["actor"] == "admin"
-    )
+    assert read_access()[0] == {"shop_add_note", "shop_refund"}
+    assert wait_for_event("grant.names_confirmed")["actor"] == "admin"
     assert "confirms" not in apply_file(export_policy(), tmp_path, "--confirm-names")
-    assert state()[1:] == (["dev"], ["center_continue", "shop_echo"])
+    assert read_access()[1:] == (["dev"], ["center_continue", "shop_echo"])
 
 
 @pytest.mark.long
@@ -210,7 +214,7 @@ def test_an_upgrade_turns_stored_denies_on_and_leaves_stored_grants_off(installe
                 [json.dumps(tools), deny],
             )
     installed.serve()
-    assert listed(installed, "dev") == LOW - {"shop_echo"}
+    assert list_tool_names(installed, "dev") == LOW - {"shop_echo"}
     assert "until an administrator confirms" in installed.run("apply", "-", stdin=installed.output("export")).stderr
     installed.output("apply", "-", "--confirm-names", stdin=installed.output("export"))
-    assert "shop_add_note" in listed(installed, "dev") and "intact" in installed.output("verify_audit")
+    assert "shop_add_note" in list_tool_names(installed, "dev") and "intact" in installed.output("verify_audit")

@@ -11,35 +11,37 @@ from tests.support.forms import read_form, submit_form
 REVIEW = "/servers/shop/review/"
 
 
-def new_tool():
+def get_new_tool():
     return Tool.objects.get(name="unheard_of")
 
 
 def test_it_stays_down_through_saves_changes_patterns_and_an_export(center, shop):
-    owner, field = make_browser("owner"), f"grade-{new_tool().pk}"
+    owner = make_browser("owner")
+    field = f"grade-{get_new_tool().pk}"
     submit_form(owner, REVIEW, read_form(owner.get(REVIEW)) | {field: ""})
     submit_form(owner, REVIEW, read_form(owner.get(REVIEW)))
-    assert new_tool().grade == ""
+    assert get_new_tool().grade == ""
     shop.tools["unheard_of"]["description"] = "Reads something else now."
     center.rediscover()
     submit_form(owner, REVIEW, read_form(owner.get(REVIEW)))
-    assert new_tool().grade == "" and "to review" not in owner.get("/").text
+    assert get_new_tool().grade == "" and "to review" not in owner.get("/").text
 
     exported = export_policy()
     assert apply_policy(exported, prune=True).changes == []
     center.api("admin").delete("/servers/shop/").raise_for_status()
     apply_policy(exported)
     center.apply({"servers": {"shop": {"url": shop.url, "owner": "owner", "tools": {"*": "low"}}}})
-    assert Server.objects.get().first_discovered_at and new_tool().grade == ""
+    assert Server.objects.get().first_discovered_at and get_new_tool().grade == ""
 
-    submit_form(owner, REVIEW, read_form(owner.get(REVIEW)) | {f"grade-{new_tool().pk}": "low"})
+    submit_form(owner, REVIEW, read_form(owner.get(REVIEW)) | {f"grade-{get_new_tool().pk}": "low"})
     assert center.host("dev").text("shop_unheard_of") == "unheard_of done"
 
 
 @pytest.mark.parametrize("with_fingerprint", [True, False])
 def test_refusing_with_a_grade_activates_nothing(center, with_fingerprint):
-    api, address = center.api("admin"), f"/tools/{new_tool().pk}/"
-    read = {"fingerprint": new_tool().seen_id} if with_fingerprint else {}
+    api = center.api("admin")
+    address = f"/tools/{get_new_tool().pk}/"
+    read = {"fingerprint": get_new_tool().seen_id} if with_fingerprint else {}
     refused = api.patch(address, json={"grade": "low", "refuse": True} | read).json()
     assert "shop_unheard_of" not in center.host("dev").names() and refused["turned_down"]
     taken_up = api.patch(address, json={"grade": "low"}).json()

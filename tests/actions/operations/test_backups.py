@@ -1,3 +1,5 @@
+"""A backup restores completely, and revives nothing that was used or revoked since."""
+
 import re
 import shutil
 from pathlib import Path
@@ -8,7 +10,9 @@ from tests.support.load import Load
 
 def test_a_backup_made_under_load_revives_nothing_and_keeps_what_it_replaces(installed, shop, tmp_path):
     installed.apply(shop.policy(headers={"X-Key": "Kept-secret-1"}))
-    serving, token, file = installed.serve(), installed.token("ops1"), str(tmp_path / "备份.tar.gz")
+    serving = installed.serve()
+    token = installed.token("ops1")
+    file = str(tmp_path / "备份.tar.gz")
     host = installed.host(token=token)
     ticket = get_ticket(host.call("shop_refund", order="1", amount=1))
     installed.approve(ticket, "ops2")
@@ -37,8 +41,10 @@ def test_a_backup_made_under_load_revives_nothing_and_keeps_what_it_replaces(ins
 
 def test_a_backup_opens_on_a_new_machine_only_with_its_key_and_over_a_damaged_database(installed, portal, tmp_path):
     installed.apply({"users": {"kept": {}}})
-    installed.output("backup", file := str(tmp_path / "backup"))
-    (new := tmp_path / "new").mkdir()
+    file = str(tmp_path / "backup")
+    installed.output("backup", file)
+    new = tmp_path / "new"
+    new.mkdir()
     installed.env |= {"MCPCENTER_DATA_DIR": str(new), "MCPCENTER_DATABASE_URL": ""}
     assert "master key is missing" in installed.run("restore", file).stderr and not (new / "master.key").exists()
     shutil.copy(installed.data / "master.key", new)

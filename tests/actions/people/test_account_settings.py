@@ -10,7 +10,8 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
 
 
 def test_linking_by_email_is_off_until_an_administrator_turns_it_on(center):
-    api, corp = center.api("admin"), {"name": "corp", "url": center.url, "client_id": "c", "client_secret": "s"}
+    api = center.api("admin")
+    corp = {"name": "corp", "url": center.url, "client_id": "c", "client_secret": "s"}
     assert api.post("/providers/", json=corp).json()["link_by_email"] is False
     assert api.patch("/providers/corp/", json={"link_by_email": True}).json()["link_by_email"] is True
 

@@ -1,4 +1,4 @@
-"""What an upgrade does about links to providers, and about names that were used again, under release 0.1."""
+"""The upgrade classifies release 0.1's links to providers, and separates the names that were used again."""
 
 from unittest.mock import patch
 
@@ -24,7 +24,8 @@ INSERT INTO mcpcenter_identity (revision, subject, groups, member_id, provider_i
 """
 WHO_MUST_CONFIRM = """
 from mcpcenter.models import Identity, Provider
-print(Provider.objects.get().link_by_email, [str(each) for each in Identity.objects.all() if each.needs_confirming])
+unconfirmed = [str(identity) for identity in Identity.objects.all() if identity.needs_confirming]
+print(Provider.objects.get().link_by_email, unconfirmed)
 """
 
 
@@ -44,17 +45,19 @@ def test_links_that_cannot_have_been_made_by_email_need_no_confirming(database):
     admins = {name: {"admin": True, "email": f"{name}@example.com"} for name in ("addressed", "cleared")}
     corp = {"url": "http://127.0.0.1:1", "client_id": "c", "client_secret": "s"}
     apply_policy({"users": admins | {"plain": {"admin": True}}, "providers": {"corp": corp}})
-    write_row(newcomer := User(username="newcomer", email="new@example.com", is_admin=True), by=CENTER_ACTOR)
+    newcomer = User(username="newcomer", email="new@example.com", is_admin=True)
+    write_row(newcomer, by=CENTER_ACTOR)
     for user in (newcomer, *User.objects.exclude(pk=newcomer.pk)):
         write_row(Identity(provider=Provider.objects.get(), member=user, subject=user.username), by=CENTER_ACTOR)
     apply_policy({"users": {"cleared": {"admin": True}}})
     browsers = {name: make_browser(name) for name in ("addressed", "plain")}
     upgrade("classify_identities")
-    assert {each.subject for each in Identity.objects.all() if each.needs_confirming} == {"addressed", "cleared"}
+    unconfirmed = {identity.subject for identity in Identity.objects.all() if identity.needs_confirming}
+    assert unconfirmed == {"addressed", "cleared"}
     assert [browser.get("/").status_code for browser in browsers.values()] == [302, 200]
 
 
-def test_the_upgrade_takes_a_deleted_servers_figures_and_check_results_from_its_successor(center, shop):
+def test_the_upgrade_takes_a_deleted_servers_stats_and_check_results_from_its_successor(center, shop):
     skill = {"description": "Looks.", "steps": [{"id": "one", "server": "shop", "tool": "get_env"}]}
     center.apply({"skills": {"look": skill}, "checks": {"daily": {"skill": "look"}}})
     center.token("dev", roles=["ops"])
@@ -78,9 +81,8 @@ def test_the_upgrade_takes_a_deleted_servers_figures_and_check_results_from_its_
         upgrade("separate_reused_names")
     for span in (HOUR_SECONDS, DAY_SECONDS):
         assert call_stats.load_series(span, 2, "shop").total.rated_calls == 1
-        assert {tool: each.rated_calls for tool, each in call_stats.sum_stats_by_tool(span, 2, "shop").items()} == {
-            "echo": 1
-        }
+        stats_by_tool = call_stats.sum_stats_by_tool(span, 2, "shop")
+        assert {tool: stats.rated_calls for tool, stats in stats_by_tool.items()} == {"echo": 1}
     assert call_stats.load_series(DAY_SECONDS, 2).total.rated_calls == 3
     assert list(CheckResult.objects.exclude(of=None)) == [newer]
     assert Token.objects.exclude(roles=[]).get().roles == ["ops (deleted)"]

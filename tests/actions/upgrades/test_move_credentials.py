@@ -1,4 +1,4 @@
-"""The upgrade that moves the credentials which the first release left in plain text."""
+"""The upgrade moves the credentials which the first release left in plain text."""
 
 import json
 from io import StringIO
@@ -42,7 +42,8 @@ def upgrade():
 
 
 def list_exposures(*options):
-    call_command("exposures", *options, stdout=(output := StringIO()))
+    output = StringIO()
+    call_command("exposures", *options, stdout=output)
     return output.getvalue()
 
 
@@ -101,7 +102,8 @@ def test_a_credential_that_cannot_be_moved_stays_and_is_listed(database):
     url = "https://a.example.com/mcp?v=Zq8vN2kLx7RtB4mWc9HdY3sFp6GjA1uE"
     save_as_released("tickets", url=url, auth="oauth")
     upgrade()
-    edits.save(server := Server.objects.get(), by=COMMAND_ACTOR)
+    server = Server.objects.get()
+    edits.save(server, by=COMMAND_ACTOR)
     assert server.url == url and "url.v of tickets" in list_exposures()
 
 
@@ -137,9 +139,10 @@ def test_a_deleted_servers_credential_is_listed_until_an_administrator_dismisses
 
 
 def test_a_setting_that_is_later_called_a_secret_needs_rotating_too(database):
-    apply_policy({"servers": {"door": {"command": ["none"], "env": {"WORD": "sesame"}}}})
-    server, last = Server.objects.get(), Event.objects.latest("seq").seq
+    apply_policy({"servers": {"vault": {"command": ["none"], "env": {"WORD": "sesame"}}}})
+    server = Server.objects.get()
+    last = Event.objects.latest("seq").seq
     server.treat_as = {"env.WORD": "secret"}
     edits.save(server, by=COMMAND_ACTOR)
-    assert "env.WORD of door" in list_exposures()
+    assert "env.WORD of vault" in list_exposures()
     assert not Event.objects.filter(seq__gt=last, body__contains="sesame").exists()

@@ -1,4 +1,4 @@
-"""The upgrade that finds stored secrets in the calls which the first release recorded."""
+"""The upgrade finds stored secrets in the calls which the first release recorded."""
 
 from base64 import b64encode
 
@@ -38,7 +38,8 @@ def upgrade():
     prepare_installation()
 
 
-def shown(seq):
+def read_call_pages(seq):
+    """Return the text of every page and export that shows the call."""
     pages = [f"/api/v1/{name}" for name in ("events/", "calls/", "calls/export/csv/", "calls/export/jsonl/")]
     replies = [make_browser("admin").get(page) for page in (*pages, "/", f"/mcpcenter/call/{seq}/change/")]
     assert {reply.status_code for reply in replies} == {200}
@@ -64,7 +65,7 @@ def test_an_echoed_secret_is_listed_and_stays_masked_after_rotation(users, field
     store_secret("shop-password", "new-Value-43", by=COMMAND_ACTOR)
     assert "No credential" in list_exposures()
     assert BASIC[:24] in Event.objects.get(seq=seq).body
-    assert BASIC[:24] not in shown(seq) + Health.objects.get().detail
+    assert BASIC[:24] not in read_call_pages(seq) + Health.objects.get().detail
 
 
 def test_a_secret_that_no_server_uses_is_listed_by_its_name(users):
@@ -88,7 +89,7 @@ def test_a_members_own_value_is_listed_until_that_member_replaces_it(users):
     store_member_credential("mine", "others-Value-43", by=other)
     assert "dev's own value for mine" in list_exposures()
     store_member_credential("mine", "new-Value-43", by=dev)
-    assert "No credential" in list_exposures() and BASIC not in shown(seq)
+    assert "No credential" in list_exposures() and BASIC not in read_call_pages(seq)
 
 
 def test_a_value_that_was_replaced_before_the_upgrade_still_needs_revoking(database):

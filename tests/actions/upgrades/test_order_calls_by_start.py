@@ -1,10 +1,14 @@
+"""The upgrade orders the calls that release 0.1 indexed by when they were made."""
+
 from datetime import UTC, datetime
 
 from audit import bloom
 from tests.support.released_samples import unpack_released_sample
 
 # In the sample, `echo` was made at event 39 and ended at 41, and `refund` was held in between.
-STARTED, HELD, FINISHED = 39, 40, 41
+STARTED = 39
+HELD = 40
+FINISHED = 41
 SESSION = """
 from mcpcenter.models import Session
 from mcpcenter.queries.audit_log.session_timeline import load_timeline
@@ -37,10 +41,10 @@ def test_calls_that_the_release_had_indexed_go_by_when_they_were_made(installed)
     installed.serve()
     api = installed.api("admin")
 
-    def tools(**query):
+    def list_called_tools(**query):
         return [call["tool"] for call in api.get("/calls/", params=query).json()["results"]]
 
-    assert tools() == ["refund", "echo"]
-    assert tools(until=at[HELD].isoformat()) == tools(tool="shop_echo") == ["echo"]
+    assert list_called_tools() == ["refund", "echo"]
+    assert list_called_tools(until=at[HELD].isoformat()) == list_called_tools(tool="shop_echo") == ["echo"]
     assert installed.output("shell", "-v0", "-c", SESSION).split() == [str(at[STARTED].timestamp()), "echo", "refund"]
     assert "intact" in installed.output("verify_audit")

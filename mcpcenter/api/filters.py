@@ -20,6 +20,7 @@ from mcpcenter.models import (
     Channel,
     Check,
     Delivery,
+    Exposure,
     Grant,
     Limit,
     Membership,
@@ -33,7 +34,6 @@ from mcpcenter.models import (
     User,
 )
 from mcpcenter.models.base import GRADES
-from mcpcenter.models.exposures import Exposure
 from mcpcenter.models.tool_directory import load_tool_directory
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER

@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("mcpcenter", "0011_rule_kinds_from_registry"),
+        ("mcpcenter", "0011_kinds_from_registries"),
     ]
 
     operations = [

@@ -8,6 +8,7 @@ from mcpcenter.models.checks import Check, CheckResult
 from mcpcenter.models.controls import Controls
 from mcpcenter.models.credentials import Account, Credential
 from mcpcenter.models.events import Call, Change
+from mcpcenter.models.exposures import Exposure
 from mcpcenter.models.job_status import JobStatus
 from mcpcenter.models.kept_results import KeptResult
 from mcpcenter.models.leases import Lease
@@ -45,6 +46,7 @@ __all__ = [
     "Credential",
     "Definition",
     "Delivery",
+    "Exposure",
     "GradeTerms",
     "Grant",
     "Health",

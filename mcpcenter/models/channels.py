@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.timezone import now
 from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
 
 from mcpcenter.channels.base import ChannelKind, Destination, KeyUse
 from mcpcenter.channels.registry import CHANNEL_KINDS
@@ -16,7 +17,10 @@ from mcpcenter.models.roles import PLAIN_NAME_VALIDATOR, Role
 from mcpcenter.models.secrets import Secret
 from mcpcenter.policy.credentials.references import SECRET_REFERENCE, resolve_references
 
-KIND_CHOICES = [(name, kind.label) for name, kind in CHANNEL_KINDS.items()]
+
+def list_channel_kind_choices() -> list[tuple[str, StrOrPromise]]:
+    """Return each kind's name and label. Migrations record only this function, so a new kind needs no migration."""
+    return [(name, kind.label) for name, kind in CHANNEL_KINDS.items()]
 
 
 class Channel(AuditedModel):
@@ -25,7 +29,7 @@ class Channel(AuditedModel):
     audit_name = "channel"
 
     name = models.CharField(_("name"), max_length=64, unique=True, validators=[PLAIN_NAME_VALIDATOR])
-    kind = models.CharField(_("kind"), max_length=16, choices=KIND_CHOICES)
+    kind = models.CharField(_("kind"), max_length=16, choices=list_channel_kind_choices)
     url = models.CharField(
         _("address"),
         max_length=2000,

@@ -12,7 +12,7 @@ from mcpcenter.models.base import AuditedModel, PairsField, TextsField
 from mcpcenter.models.roles import Role
 from mcpcenter.models.servers import validate_web_url
 from mcpcenter.models.users import User
-from mcpcenter.policy.credentials import SECRET_REFERENCE
+from mcpcenter.policy.credentials.references import SECRET_REFERENCE
 
 
 class Provider(AuditedModel):

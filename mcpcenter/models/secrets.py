@@ -18,7 +18,7 @@ from django.utils.translation import gettext_lazy as _
 from audit import keyring
 from audit.models import Key
 from mcpcenter.models.base import AuditedModel, is_storable
-from mcpcenter.policy.credentials import SECRET_NAME_PATTERN
+from mcpcenter.policy.credentials.references import SECRET_NAME_PATTERN
 
 MAX_SECRET_LENGTH = 64 << 10
 

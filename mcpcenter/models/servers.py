@@ -12,7 +12,6 @@ from django_stubs_ext import StrOrPromise
 from mcpcenter.models.base import AuditedModel, PairsField, TextsField
 from mcpcenter.models.name_errors import MAX_LISTED_CHOICES
 from mcpcenter.models.users import User
-from mcpcenter.policy.credentials import SECRET_REFERENCE, is_web_url
 from mcpcenter.policy.credentials.connection_settings import (
     CHOOSABLE_VERDICTS,
     extract_settings,
@@ -20,7 +19,14 @@ from mcpcenter.policy.credentials.connection_settings import (
     find_values,
     flatten_settings,
 )
-from mcpcenter.policy.credentials.references import MODIFIED_REFERENCE, MODIFIERS, SHARED_MODIFIER, list_modifiers
+from mcpcenter.policy.credentials.references import (
+    MODIFIED_REFERENCE,
+    MODIFIERS,
+    SECRET_REFERENCE,
+    SHARED_MODIFIER,
+    is_web_url,
+    list_modifiers,
+)
 from mcpcenter.policy.masks import pii
 from mcpcenter.policy.tools.definition import hash_json
 from mcpcenter.policy.tools.exposed_names import RESERVED_SERVERS

@@ -45,6 +45,7 @@ from mcpcenter.console.admins.channels import ChannelAdmin
 from mcpcenter.models import Channel, Delivery
 from mcpcenter.notify import outbox
 
+call_command("makemigrations", "--check", "--dry-run", verbosity=0)
 call_command("apply", f"{sys.argv[1]}/policy.yaml", stdout=io.StringIO())
 alert = {"condition": "credential", "about": "shop ann", "state": "started"}
 Delivery.objects.create(channel=Channel.objects.get(), occasion="alert", data=alert)
@@ -58,7 +59,7 @@ print(json.dumps([imported_at_start, ChannelAdmin.conditional_fields, errors, pa
 """
 
 
-def test_one_new_module_adds_a_kind_without_a_change_to_the_tables(installed, tmp_path):
+def test_one_new_module_adds_a_kind_without_a_migration(installed, tmp_path):
     folder = tmp_path / "kinds"
     folder.mkdir()
     (folder / "pager.py").write_text(NEW_KIND, encoding="utf-8")

@@ -8,8 +8,7 @@ from django.core.exceptions import ValidationError
 
 from mcpcenter.actions.credentials.secrets import store_member_credential, store_secret
 from mcpcenter.console.forms.fields import CommandField, LinesField, PairLinesField
-from mcpcenter.models import Secret, Server, User
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure, Secret, Server, User
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
 from tests.support.center import apply_policy, dump_stored_data, make_browser
 from tests.support.forms import read_form, submit_form

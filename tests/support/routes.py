@@ -8,7 +8,7 @@ from mcpcenter import models
 from mcpcenter.actions.audit_log import rollups
 from mcpcenter.actions.calls.results import keep_result
 from mcpcenter.actions.credentials.secrets import store_secret
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.support.center import wait_for_event
 from tests.support.hosts import get_ticket

@@ -2,8 +2,7 @@
 
 from audit.log import log_transaction
 from mcpcenter.actions.changes import record_change, recorded_change
-from mcpcenter.models import Credential, Secret, Server
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Credential, Exposure, Secret, Server
 from mcpcenter.policy.credentials.connection_settings import SettingValue, extract_settings, find_values
 from mcpcenter.policy.credentials.references import SECRET_REFERENCE
 from mcpcenter.queries.auth.actor import Actor

@@ -14,9 +14,8 @@ from audit.log import log_transaction
 from mcpcenter.actions.changes import list_changed_fields, record_change
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.actions.rows import write_row
-from mcpcenter.models import Channel, Credential, Provider, Secret, Server, Ticket
+from mcpcenter.models import Channel, Credential, Exposure, Provider, Secret, Server, Ticket
 from mcpcenter.models.base import validate_field_shapes
-from mcpcenter.models.exposures import Exposure
 from mcpcenter.models.servers import ServerAuth
 from mcpcenter.policy.credentials.connection_settings import (
     ConnectionSettings,

@@ -10,8 +10,7 @@ from audit.models import Event
 from mcpcenter.actions.changes import RowState, recorded_change
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.actions.credentials.typed_credentials import SecretWriter, move_exposed_to_store
-from mcpcenter.models import Activity, Health, Secret, Server
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Activity, Exposure, Health, Secret, Server
 from mcpcenter.models.secrets import MAX_SECRET_LENGTH
 from mcpcenter.models.servers import ServerAuth
 from mcpcenter.policy.credentials.connection_settings import (

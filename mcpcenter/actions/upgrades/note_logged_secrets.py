@@ -13,8 +13,7 @@ from audit.models import Event, Head
 from audit.verify import read_stored_rows
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.actions.upgrades.move_credentials import mask_server_output
-from mcpcenter.models import Credential, Secret, Server
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Credential, Exposure, Secret, Server
 from mcpcenter.policy.credentials.connection_settings import extract_settings, find_values
 from mcpcenter.policy.credentials.references import SECRET_REFERENCE
 from mcpcenter.policy.masks.logged_secrets import EventRecord, SecretSearch

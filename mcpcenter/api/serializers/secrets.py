@@ -4,8 +4,7 @@ from rest_framework import serializers
 from rest_framework.fields import CharField, SerializerMethodField
 
 from mcpcenter.api.serializers.base import StrictSerializer
-from mcpcenter.models import Secret
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure, Secret
 from mcpcenter.queries.credentials.exposures import format_rotation_advice
 
 

@@ -15,8 +15,7 @@ from mcpcenter.actions.credentials.secrets import put_secret
 from mcpcenter.api import filters
 from mcpcenter.api.serializers.secrets import ExposureSerializer, SecretSerializer
 from mcpcenter.api.viewsets import CreateViewSet, ReadViewSet
-from mcpcenter.models import Secret
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure, Secret
 
 
 class SecretViewSet(mixins.DestroyModelMixin, CreateViewSet):

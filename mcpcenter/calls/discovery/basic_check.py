@@ -8,7 +8,7 @@ from django.db import connection
 from mcpcenter.calls.discovery.diagnosis import diagnose
 from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.models import CheckResult, Secret, Server
-from mcpcenter.policy.credentials import SECRET_REFERENCE
+from mcpcenter.policy.credentials.references import SECRET_REFERENCE
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.messages.server_errors import format_failure
 from mcpcenter.queries.servers.endpoints import build_endpoint

@@ -15,8 +15,7 @@ from mcpcenter.actions.credentials.exposures import dismiss_exposure
 from mcpcenter.actions.credentials.secrets import put_secret
 from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.model_admin import CenterAdmin
-from mcpcenter.models import Secret
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure, Secret
 from mcpcenter.queries.auth.visibility import select_visible
 from mcpcenter.queries.credentials.exposures import format_rotation_advice, select_open_exposures
 

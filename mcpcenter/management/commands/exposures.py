@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.management.base import CenterCommand
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from mcpcenter.queries.credentials.exposures import format_rotation_advice, select_open_exposures
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import msgspec
 from ahocorasick_rs import BytesAhoCorasick
 
-from mcpcenter.policy.credentials import is_credential_name
+from mcpcenter.policy.credentials.name_hints import is_credential_name
 from mcpcenter.policy.masks import message_parts
 from mcpcenter.policy.masks.pii import build_pii_replacers
 from mcpcenter.policy.masks.secret_encodings import (

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from mcpcenter.policy.credentials import is_credential_name
+from mcpcenter.policy.credentials.name_hints import is_credential_name
 from mcpcenter.policy.masks.masker import MASK
 from mcpcenter.policy.rules.argument_paths import PathStep
 from mcpcenter.policy.skill_expressions import resolve_expressions

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from audit.models import Event
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure
 from mcpcenter.policy.credentials.connection_settings import find_values, replace_values
 from mcpcenter.policy.masks.logged_secrets import RecordMasker
 from mcpcenter.policy.masks.masker import MASK

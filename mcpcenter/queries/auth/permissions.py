@@ -20,6 +20,7 @@ from mcpcenter.models import (
     Controls,
     Credential,
     Delivery,
+    Exposure,
     GradeTerms,
     Grant,
     Identity,
@@ -36,7 +37,6 @@ from mcpcenter.models import (
     Tool,
     User,
 )
-from mcpcenter.models.exposures import Exposure
 from mcpcenter.queries.auth.actor import Actor, Interface
 from mcpcenter.queries.auth.reviewers import is_eligible_reviewer
 from mcpcenter.queries.auth.stopped_members import require_not_stopped

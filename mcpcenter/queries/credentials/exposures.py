@@ -3,7 +3,7 @@
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.visibility import select_visible
 

@@ -8,7 +8,7 @@ from django.conf import settings
 
 from mcpcenter.models import Secret, Server
 from mcpcenter.models.servers import PERSONAL_AUTH_KINDS
-from mcpcenter.policy.credentials import SECRET_REFERENCE, resolve_references
+from mcpcenter.policy.credentials.references import SECRET_REFERENCE, resolve_references
 from mcpcenter.policy.masks.masker import Masker
 from mcpcenter.policy.tools.definition import hash_json
 from mcpcenter.queries.servers.home_folders import get_server_folder

@@ -1,7 +1,6 @@
 """What the overview says about credentials to rotate."""
 
-from mcpcenter.models import User
-from mcpcenter.models.exposures import Exposure
+from mcpcenter.models import Exposure, User
 from tests.support.center import apply_policy, make_browser
 
 

@@ -7,8 +7,7 @@ import pytest
 
 from mcpcenter.models import Approver, Grant, Role, Server, Token, Tool, User
 from mcpcenter.policyfile.yaml_nodes import PolicyError
-from mcpcenter.queries.policy_snapshot import snapshot
-from tests.policyfile.test_tool_names import LOOK, LOW, list_tool_names
+from tests.policyfile.test_tool_names import LOOK, LOW, list_tool_names, reload_policy
 from tests.support.center import apply_file, apply_policy, list_events, make_browser
 from tests.support.forms import read_form
 
@@ -21,7 +20,7 @@ def store_waiting_rows(center):
     Approver.objects.create(role=developer, server=Server.objects.get(), tools=["shop_refund"])
     token = center.token("ops1")
     Token.objects.filter(member__username="ops1").update(tools=["echo"])
-    snapshot.clear_snapshot_cache()
+    reload_policy()
     api = center.api("admin")
 
     def get_effects():
@@ -93,7 +92,7 @@ def test_entries_that_the_rest_of_their_row_rules_out_are_flagged_or_refused(cen
 def store_placeholder(name, grade):
     """Store a grade under a name for hosts as the first release did."""
     Tool.objects.create(server=Server.objects.get(), name=name, exposed_name=f"shop_{name}", grade=grade)
-    snapshot.clear_snapshot_cache()
+    reload_policy()
 
 
 def read_grades():

@@ -5,10 +5,11 @@ import re
 
 import pytest
 
+from audit.log import log_transaction
 from mcpcenter.models import Approver, Grant, Role, Server, Skill, Token, Tool
+from mcpcenter.models.base import WHOLE_POLICY
 from mcpcenter.policyfile.export import export_policy
 from mcpcenter.policyfile.yaml_nodes import PolicyError
-from mcpcenter.queries.policy_snapshot import snapshot
 from tests.servers.full_protocol import FullProtocolServer
 from tests.servers.shop import define_tool
 from tests.support.asgi_server import AsgiServer
@@ -24,6 +25,12 @@ def list_tool_names(center, user=None, **token):
     """Return the tools that a new token of the user lists, without the center's own."""
     tools = center.post(center.token(user, **token), "tools/list").json()["result"]["tools"]
     return {tool["name"] for tool in tools} - {"center_continue"}
+
+
+def reload_policy():
+    """Have the center read rows that were stored directly. Clearing its cache would race with a load under way."""
+    with log_transaction() as log:
+        log.changed_parts.add(WHOLE_POLICY)
 
 
 def grant_to(user, *grants):
@@ -178,7 +185,7 @@ def test_stored_names_that_would_give_access_wait_for_an_administrator(center, t
     token = center.token("ops1")
     Token.objects.filter(member__username="ops1").update(tools=["echo"])
     Grant.objects.create(role=ops, server=shop, tools=["shop_refund，add_note"], deny=True)
-    snapshot.clear_snapshot_cache()
+    reload_policy()
     api = center.api("admin")
 
     def read_access():

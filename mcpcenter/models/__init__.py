@@ -27,7 +27,7 @@ from mcpcenter.models.tickets import Page, Ticket
 from mcpcenter.models.tokens import OAuthLink, Token
 from mcpcenter.models.tools import Definition, Tool
 from mcpcenter.models.upgrades import PendingUpgrade
-from mcpcenter.models.users import SignInLink, User
+from mcpcenter.models.users import SignInLink, TokenMaker, User
 
 __all__ = [
     "Account",
@@ -74,6 +74,7 @@ __all__ = [
     "Tally",
     "Ticket",
     "Token",
+    "TokenMaker",
     "Tool",
     "Usage",
     "User",

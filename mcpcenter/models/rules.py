@@ -42,6 +42,8 @@ class Rule(ToolNamingModel):
     audit_name = "rule"
 
     class Otherwise(models.TextChoices):
+        """These are the things that can happen to a call that fails the rule."""
+
         REFUSE = "refuse", _("refuse the call")
         HOLD = "hold", _("hold it for approval")
 

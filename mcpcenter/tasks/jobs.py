@@ -17,7 +17,8 @@ from mcpcenter.queries.servers.health import find_servers_due_for_check, list_fa
 from mcpcenter.queries.worker_status import HEARTBEAT_SECONDS
 from mcpcenter.tasks.job_runner import Lane, item_job, periodic_job
 
-MINUTE, HOUR = 60, 3600
+MINUTE = 60
+HOUR = 3600
 
 
 @periodic_job(every=HEARTBEAT_SECONDS)

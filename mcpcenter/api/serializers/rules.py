@@ -1,7 +1,4 @@
-"""These serializers read and write rules and limits, and the question and answer of `explain`.
-
-The classes have comments and no docstrings, because a docstring would appear in the OpenAPI schema.
-"""
+"""These serializers read and write rules and limits, and the question and answer of `explain`."""
 
 from rest_framework import serializers
 from rest_framework.fields import CharField, IntegerField, SerializerMethodField
@@ -14,8 +11,9 @@ from mcpcenter.queries.messages.decisions import format_reason
 from mcpcenter.queries.policy.explain import Explanation
 
 
-# A rule's choices of `kind` come from the model, which validates `settings` against the kind.
 class RuleSerializer(ToolNamesSerializer):
+    """A rule checks one argument of some tools. Its `settings` depend on its `kind`."""
+
     volatile = ("flags", "flaw")
 
     server = NamedRowField(Server, "slug")
@@ -36,8 +34,9 @@ class RuleSerializer(ToolNamesSerializer):
         return self.list_flag_texts(row)  # Whoever sees a rule sees its server's tools.
 
 
-# A limit has either `calls` and `per`, or a daily budget of `result_tokens`.
 class LimitSerializer(ToolNamesSerializer):
+    """A limit has either `calls` and `per`, or a daily budget of `result_tokens`."""
+
     server = NamedRowField(Server, "slug", required=False, allow_null=True)
     role = NamedRowField(Role, "name", required=False, allow_null=True)
 
@@ -46,15 +45,17 @@ class LimitSerializer(ToolNamesSerializer):
         fields = ["id", "server", "tools", "role", "each", "calls", "per", "result_tokens", "flags", "revision"]
 
 
-# This describes the call whose decision is to be explained.
 class QuestionSerializer(StrictSerializer):
+    """This describes the call whose decision is to be explained."""
+
     member = NamedRowField(User, "username", required=False, help_text="By default, the caller.")
     tool = CharField(help_text="Its name for hosts, or the server's own if no other tool has that.")
     arguments = serializers.DictField(required=False, help_text="Without them, only the grants are asked.")
 
 
-# This shows a decision, its reason in words, and the grant or rule behind it.
 class ExplanationSerializer(serializers.Serializer[Explanation]):
+    """This shows a decision, its reason in words, and the grant or rule behind it."""
+
     decision = CharField(source="decision.verdict")
     reason = CharField(source="decision.reason.code")
     text = SerializerMethodField()

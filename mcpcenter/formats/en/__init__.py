@@ -1,0 +1,1 @@
+"""This package overrides Django's formats for English."""

@@ -129,8 +129,10 @@ def get_snapshot() -> CenterSnapshot:
 
 
 def clear_snapshot_cache() -> None:
+    """Drop the cached snapshot, once a load that is under way has ended, since that could store an older one."""
     global _cached_snapshot
-    _cached_snapshot = None
+    with _load_lock:
+        _cached_snapshot = None
 
 
 def clear_cache_if_secret_files_changed(previous: CenterSnapshot) -> bool:
@@ -138,8 +140,7 @@ def clear_cache_if_secret_files_changed(previous: CenterSnapshot) -> bool:
     values = models.Secret.reveal_matching(source=models.Secret.Source.FILE)
     has_changed = any(values.get(name) != previous.secrets.get(name) for name in previous.file_secret_names)
     if has_changed:
-        with _load_lock:
-            clear_snapshot_cache()
+        clear_snapshot_cache()
     return has_changed
 
 

@@ -1,0 +1,1 @@
+"""This package holds the MCP servers that tests put behind the center."""

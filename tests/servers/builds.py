@@ -1,4 +1,4 @@
-"""An MCP server with a tool that fails at length, and a slow one whose result is structured."""
+"""This MCP server has results that are hard for a host to pass on whole."""
 
 import json
 
@@ -16,6 +16,8 @@ REPORT = {"build": "build-4711"}
 
 
 class BuildServer(Shop):
+    """This has a tool that fails at length, and a slow one whose result is structured."""
+
     def __init__(self):
         super().__init__()
         schema = {"type": "object", "properties": {"build": {"type": "string"}}, "required": ["build"]}

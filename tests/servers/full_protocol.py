@@ -1,4 +1,4 @@
-"""A server that uses all of the protocol, under the names that the conformance suite expects."""
+"""This MCP server uses all of the protocol, under the names that the conformance suite expects."""
 
 import asyncio
 import json
@@ -21,47 +21,51 @@ AUDIO = {
     "mimeType": "audio/wav",
 }
 ROOTS = {"method": "roots/list", "params": {}}
-NEEDS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+NEEDS = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
 
 
-def text(words):
-    return {"type": "text", "text": words}
+def text_part(text):
+    return {"type": "text", "text": text}
 
 
-def embedded(uri):
+def resource_part(uri):
     return {"type": "resource", "resource": {"uri": uri, "mimeType": "text/plain", "text": "Embedded."}}
 
 
-def form(**fields):
+def build_elicitation(**fields):
     schema = {"type": "object", "properties": fields or {"name": {"type": "string"}}}
     return {"method": "elicitation/create", "params": {"message": "Please fill this in.", "requestedSchema": schema}}
 
 
-def sample(prompt="Say hello."):
+def build_sampling(prompt="Say hello."):
     return {
         "method": "sampling/createMessage",
-        "params": {"messages": [{"role": "user", "content": text(prompt)}], "maxTokens": 50},
+        "params": {"messages": [{"role": "user", "content": text_part(prompt)}], "maxTokens": 50},
     }
 
 
-TITLED = [{"const": f"value{number}", "title": f"Choice {number}"} for number in (1, 2, 3)]
-PLAIN = {"type": "string", "enum": ["option1", "option2", "option3"]}
+TITLED_CHOICES = [{"const": f"value{number}", "title": f"Choice {number}"} for number in (1, 2, 3)]
+PLAIN_ENUM = {"type": "string", "enum": ["option1", "option2", "option3"]}
 CONTENTS = {
-    "test_simple_text": [text("Some text.")],
+    "test_simple_text": [text_part("Some text.")],
     "test_image_content": [IMAGE],
     "test_audio_content": [AUDIO],
-    "test_embedded_resource": [embedded("test://embedded")],
-    "test_multiple_content_types": [text("Three kinds:"), IMAGE, embedded("test://mixed")],
+    "test_embedded_resource": [resource_part("test://embedded")],
+    "test_multiple_content_types": [text_part("Three kinds:"), IMAGE, resource_part("test://mixed")],
 }
 # For each tool, what it asks in each round.
 QUESTIONS = {
-    "test_sampling": [{"reply": sample()}],
-    "test_missing_capability": [{"reply": sample()}],
-    "test_elicitation": [{"user": form(username={"type": "string"}, email={"type": "string"})}],
-    "test_streaming_elicitation": [{"user": form()}],
+    "test_sampling": [{"reply": build_sampling()}],
+    "test_missing_capability": [{"reply": build_sampling()}],
+    "test_elicitation": [{"user": build_elicitation(username={"type": "string"}, email={"type": "string"})}],
+    "test_streaming_elicitation": [{"user": build_elicitation()}],
     "test_elicitation_sep1034_defaults": [
         {
-            "user": form(
+            "user": build_elicitation(
                 name={"type": "string", "default": "John Doe"},
                 age={"type": "integer", "default": 30},
                 score={"type": "number", "default": 95.5},
@@ -72,31 +76,41 @@ QUESTIONS = {
     ],
     "test_elicitation_sep1330_enums": [
         {
-            "user": form(
-                untitledSingle=PLAIN,
-                titledSingle={"type": "string", "oneOf": TITLED},
-                legacyEnum=PLAIN | {"enumNames": ["One", "Two", "Three"]},
-                untitledMulti={"type": "array", "items": PLAIN},
-                titledMulti={"type": "array", "items": {"anyOf": TITLED}},
+            "user": build_elicitation(
+                untitledSingle=PLAIN_ENUM,
+                titledSingle={"type": "string", "oneOf": TITLED_CHOICES},
+                legacyEnum=PLAIN_ENUM | {"enumNames": ["One", "Two", "Three"]},
+                untitledMulti={"type": "array", "items": PLAIN_ENUM},
+                titledMulti={"type": "array", "items": {"anyOf": TITLED_CHOICES}},
             )
         }
     ],
-    "test_input_required_result_elicitation": [{"user_name": form()}],
-    "test_input_required_result_sampling": [{"capital_question": sample()}],
-    "test_input_required_result_capabilities": [{"reply": sample()}],
+    "test_input_required_result_elicitation": [{"user_name": build_elicitation()}],
+    "test_input_required_result_sampling": [{"capital_question": build_sampling()}],
+    "test_input_required_result_capabilities": [{"reply": build_sampling()}],
     "test_input_required_result_list_roots": [{"client_roots": ROOTS}],
-    "test_input_required_result_request_state": [{"confirm": form(ok={"type": "boolean"})}],
-    "test_input_required_result_tampered_state": [{"confirm": form(ok={"type": "boolean"})}],
-    "test_input_required_result_multiple_inputs": [{"user_name": form(), "greeting": sample(), "client_roots": ROOTS}],
-    "test_input_required_result_multi_round": [{"step1": form()}, {"step2": form(color={"type": "string"})}],
-    "test_input_required_result_prompt": [{"user_context": form(context={"type": "string"})}],
+    "test_input_required_result_request_state": [{"confirm": build_elicitation(ok={"type": "boolean"})}],
+    "test_input_required_result_tampered_state": [{"confirm": build_elicitation(ok={"type": "boolean"})}],
+    "test_input_required_result_multiple_inputs": [
+        {"user_name": build_elicitation(), "greeting": build_sampling(), "client_roots": ROOTS}
+    ],
+    "test_input_required_result_multi_round": [
+        {"step1": build_elicitation()},
+        {"step2": build_elicitation(color={"type": "string"})},
+    ],
+    "test_input_required_result_prompt": [{"user_context": build_elicitation(context={"type": "string"})}],
 }
 PROMPTS = {
-    "test_simple_prompt": lambda given: [text("A simple prompt.")],
-    "test_prompt_with_arguments": lambda given: [text(f"arg1='{given.get('arg1')}', arg2='{given.get('arg2')}'")],
-    "test_prompt_with_embedded_resource": lambda given: [embedded(given["resourceUri"]), text("Read it.")],
-    "test_prompt_with_image": lambda given: [IMAGE, text("Look at it.")],
-    "test_input_required_result_prompt": lambda given: [text("With context.")],
+    "test_simple_prompt": lambda arguments: [text_part("A simple prompt.")],
+    "test_prompt_with_arguments": lambda arguments: [
+        text_part(f"arg1='{arguments.get('arg1')}', arg2='{arguments.get('arg2')}'")
+    ],
+    "test_prompt_with_embedded_resource": lambda arguments: [
+        resource_part(arguments["resourceUri"]),
+        text_part("Read it."),
+    ],
+    "test_prompt_with_image": lambda arguments: [IMAGE, text_part("Look at it.")],
+    "test_input_required_result_prompt": lambda arguments: [text_part("With context.")],
 }
 RESOURCES = {
     "test://static-text": {"mimeType": "text/plain", "text": "Static text."},
@@ -105,7 +119,7 @@ RESOURCES = {
     "docs://secret/plan": {"mimeType": "text/plain", "text": "The plan."},
 }
 TEMPLATES = ["test://template/{id}/data", "docs://{+path}"]
-ACTS = [
+OTHER_TOOLS = [
     "test_error_handling",
     "test_tool_with_logging",
     "test_logging_tool",
@@ -116,9 +130,11 @@ ACTS = [
 
 
 class FullProtocolServer(Shop):
+    """This shop also has resources, prompts, completions, subscriptions and questions for the host."""
+
     def __init__(self, sessions_only=False):
         super().__init__(sessions_only)
-        self.tools |= {name: define_tool(name) for name in (*CONTENTS, *QUESTIONS, *ACTS) if name not in PROMPTS}
+        self.tools |= {name: define_tool(name) for name in (*CONTENTS, *QUESTIONS, *OTHER_TOOLS) if name not in PROMPTS}
         self.bus = InMemorySubscriptionBus()
         self.subscribed = {}
 
@@ -148,11 +164,9 @@ class FullProtocolServer(Shop):
             case "prompts/get":
                 answers = await self.ask(context, QUESTIONS.get(params["name"], []))
                 parts = PROMPTS[params["name"]](params.get("arguments") or {})
-                return (
-                    answers
-                    if "resultType" in answers
-                    else {"messages": [{"role": "user", "content": part} for part in parts]}
-                )
+                if "resultType" in answers:
+                    return answers
+                return {"messages": [{"role": "user", "content": part} for part in parts]}
             case "completion/complete":
                 return {"completion": {"values": [params["ref"].get("name") or params["ref"]["uri"]], "hasMore": False}}
             case "resources/subscribe":
@@ -166,10 +180,14 @@ class FullProtocolServer(Shop):
         return await super().answer(context)
 
     async def ask(self, context, rounds):
-        """The answers of the last round or, in the stateless era, the result that asks for the next."""
+        """Put each round of questions to the host, and return the answers of the last.
+
+        In the stateless protocol version, return the result that asks for the next round while one is left.
+        """
         declared = context.session.client_capabilities
         for request in (request for requests in rounds for request in requests.values()):
-            if getattr(declared, need := NEEDS[request["method"]], None) is None:
+            need = NEEDS[request["method"]]
+            if getattr(declared, need, None) is None:
                 raise MCPError(-32021, f"This needs {need}.", {"requiredCapabilities": {need: {}}})
         answers = {}
         if context.protocol_version != STATELESS_VERSION:
@@ -177,13 +195,16 @@ class FullProtocolServer(Shop):
                 send = context.session._request_outbound.send_raw_request
                 answers = {key: await send(request["method"], request["params"]) for key, request in requests.items()}
         elif rounds:
-            done, answers = int(context.params.get("requestState", 0)), context.params.get("inputResponses") or {}
-            done += rounds[done].keys() <= answers.keys()
+            done = int(context.params.get("requestState", 0))
+            answers = context.params.get("inputResponses") or {}
+            if rounds[done].keys() <= answers.keys():
+                done += 1
             if done < len(rounds):
                 return {"resultType": "input_required", "inputRequests": rounds[done], "requestState": str(done)}
         return answers
 
     async def announce(self, event, session):
+        """Tell listeners of a change, in either protocol version."""
         await self.bus.publish(event)
         if session and session.protocol_version != STATELESS_VERSION:
             await session.send_notification(event_to_notification(event, {}))
@@ -193,11 +214,9 @@ class FullProtocolServer(Shop):
             return {"content": CONTENTS[name]}
         if name in QUESTIONS:
             answers = await self.ask(context, QUESTIONS[name])
-            return (
-                answers
-                if "resultType" in answers
-                else text_result(f"state-ok {json.dumps(answers, ensure_ascii=False)}")
-            )
+            if "resultType" in answers:
+                return answers
+            return text_result(f"state-ok {json.dumps(answers, ensure_ascii=False)}")
         match name:
             case "test_error_handling":
                 return text_result("This always fails.", isError=True)

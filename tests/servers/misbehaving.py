@@ -1,4 +1,4 @@
-"""A stdio MCP server that misbehaves on request. It is written by hand, since the SDK would not let it."""
+"""This stdio MCP server misbehaves on request. It does not use the SDK, which would not let it."""
 
 import json
 import os
@@ -11,11 +11,11 @@ from pathlib import Path
 
 MISBEHAVING_SERVER = [sys.executable, __file__]
 remembered = []
-writing = threading.Lock()
+output_lock = threading.Lock()
 
 
 def write(text):
-    with writing:
+    with output_lock:
         sys.stdout.write(text)
         sys.stdout.flush()
 
@@ -27,27 +27,38 @@ def flood(line, seconds):
 
 
 def leave_a_child():
+    """Start a child that ignores SIGTERM."""
     subprocess.Popen(["sleep", "600"], preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN))
 
 
 def crash_once():
-    if not (marker := Path.home() / "crashed").exists():
+    marker = Path.home() / "crashed"
+    if not marker.exists():
         marker.touch()
         os._exit(1)
 
 
+def wait_for_file(path):
+    while not Path(path).exists():
+        time.sleep(0.01)
+    return []
+
+
 def freeze():
-    writing.acquire()
+    """Stop answering anything, pings included."""
+    output_lock.acquire()
     time.sleep(600)
 
 
-LOG = json.dumps({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "x"}})
+LOG_MESSAGE = json.dumps(
+    {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "x"}}
+)
 TOOLS = {
     "echo": lambda text: text,
     "remember": lambda text: remembered.append(text),
     "recall": lambda: remembered,
     "sleep": lambda seconds: time.sleep(seconds),
-    "wait_for": lambda path: [time.sleep(0.01) for _ in iter(Path(path).exists, True)][:0],
+    "wait_for": wait_for_file,
     "freeze": freeze,
     "crash": lambda: os._exit(1),
     "crash_once": crash_once,
@@ -55,7 +66,7 @@ TOOLS = {
     "print_noise": lambda: write("Listening…\n{half\n\n[1]\n"),
     "print_error": lambda: print("token is", os.environ["TOKEN"], file=sys.stderr, flush=True),
     "flood_noise": lambda seconds: flood("noise\n", seconds),
-    "flood_logs": lambda seconds: flood(LOG + "\n", seconds),
+    "flood_logs": lambda seconds: flood(LOG_MESSAGE + "\n", seconds),
     "endless_line": lambda: flood("x" * 10_000, 60),
     "big": lambda size: "x" * size,
     "brackets": lambda: "[]" * 3_000_000,
@@ -67,7 +78,7 @@ TOOLS = {
 }
 
 
-def call(params):
+def call_tool(params):
     try:
         value = TOOLS[params["name"]](**params.get("arguments", {}))
     except (OSError, MemoryError) as error:
@@ -75,7 +86,7 @@ def call(params):
     return {"content": [{"type": "text", "text": value if isinstance(value, str) else json.dumps(value)}]}
 
 
-def listing(params):
+def list_tools(params):
     names = [f"tool{number}" for number in range(5001)] if "--too-many" in sys.argv else TOOLS
     page = {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names]}
     return page | {"nextCursor": params.get("cursor", "") + "x"} if "--endless" in sys.argv else page
@@ -86,11 +97,11 @@ def answer(request):
         "initialize": lambda params: {
             "protocolVersion": "2025-06-18",
             "capabilities": {"tools": {}},
-            "serverInfo": {"name": "unruly", "version": "1"},
+            "serverInfo": {"name": "misbehaving", "version": "1"},
         },
         "ping": lambda params: {},
-        "tools/list": listing,
-        "tools/call": call,
+        "tools/list": list_tools,
+        "tools/call": call_tool,
     }
     if request["method"] in handlers:
         reply = {"result": handlers[request["method"]](request.get("params", {}))}

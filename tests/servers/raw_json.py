@@ -1,4 +1,4 @@
-"""An MCP server over HTTP that sends whatever JSON text a test gives it, which the SDK would not."""
+"""This MCP server sends whatever JSON text a test gives it, which the SDK would not."""
 
 import json
 
@@ -6,10 +6,16 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-HELLO = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
+INITIALIZE_RESULT = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {"tools": {}},
+    "serverInfo": {"name": "s", "version": "1"},
+}
 
 
 class RawJsonServer:
+    """This lists `tools` and answers each call with `answer`, over HTTP."""
+
     def __init__(self, tools):
         self.tools = tools  # Each as JSON text.
         self.answer = '"result":{"content":[]}'
@@ -21,7 +27,7 @@ class RawJsonServer:
             return Response(status_code=202)
         self.calls += message["method"] == "tools/call"
         answer = {
-            "initialize": f'"result":{json.dumps(HELLO)}',
+            "initialize": f'"result":{json.dumps(INITIALIZE_RESULT)}',
             "tools/list": f'"result":{{"tools":[{",".join(self.tools)}]}}',
             "tools/call": self.answer,
         }.get(message["method"], '"error":{"code":-32601,"message":"Method not found"}')

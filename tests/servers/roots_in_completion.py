@@ -1,10 +1,13 @@
-"""A stdio MCP server that asks for roots in the middle of a completion, and completes with what it was told."""
+"""This stdio MCP server asks for roots in the middle of a completion, and completes with what it was told."""
 
 import json
 import sys
 
 COMMAND = [sys.executable, __file__]
-ABOUT = {"capabilities": {"prompts": {}, "completions": {}}, "serverInfo": {"name": "curious", "version": "1"}}
+SERVER_DESCRIPTION = {
+    "capabilities": {"prompts": {}, "completions": {}},
+    "serverInfo": {"name": "roots", "version": "1"},
+}
 
 
 def send(**message):
@@ -13,11 +16,12 @@ def send(**message):
 
 def complete():
     send(id="question", method="roots/list")
-    return {"completion": {"values": ["answered" if "result" in json.loads(sys.stdin.readline()) else "refused"]}}
+    reply = json.loads(sys.stdin.readline())
+    return {"completion": {"values": ["answered" if "result" in reply else "refused"]}}
 
 
 HANDLERS = {
-    "initialize": lambda: ABOUT | {"protocolVersion": "2025-06-18"},
+    "initialize": lambda: SERVER_DESCRIPTION | {"protocolVersion": "2025-06-18"},
     "prompts/list": lambda: {"prompts": [{"name": "greet", "arguments": [{"name": "who"}]}]},
     "completion/complete": complete,
 }

@@ -1,4 +1,4 @@
-"""An MCP server on the SDK whose tools a test can change. Run as a script, it speaks stdio."""
+"""The shop is the MCP server of most tests. It is built on the SDK and, run as a script, speaks stdio."""
 
 import asyncio
 import json
@@ -12,10 +12,11 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 STATELESS_VERSION = "2026-07-28"
-PAGE = 3
+TOOLS_PER_PAGE = 3
 
 
 def define_tool(name, description="A tool.", **properties):
+    """Return a tool's definition. Each keyword names a required argument and gives its JSON type."""
     schema = {key: {"type": kind} for key, kind in properties.items()}
     return {
         "name": name,
@@ -29,10 +30,15 @@ def text_result(text, **more):
 
 
 class Shop:
+    """This server records what it is asked, and a test can change its tools while it runs."""
+
     def __init__(self, sessions_only=False):
         self.sessions_only = sessions_only
-        self.calls, self.headers, self.cancelled = [], [], []
-        self.gate_is_open = self.is_stalling = False
+        self.calls = []  # The params of each `tools/call`.
+        self.headers = []  # Those of each HTTP request.
+        self.cancelled = []
+        self.gate_is_open = False  # Until it is, `get_when_open` waits, and so does a call with the order "slow".
+        self.is_stalling = False  # While it is, the tools that only answer "done" wait.
         self.tools = {
             body["name"]: body
             for body in (
@@ -48,6 +54,7 @@ class Shop:
         }
 
     def policy(self, **server):
+        """Return the tests' usual users and roles, and this server with any further settings."""
         low = dict.fromkeys(["echo", "get_env", "get_reply", "get_when_open"], "low")
         grades = low | {"add_note": "medium", "refund": "high", "drop_table": "critical"}
         users = {name: {} for name in ("dev", "ops1", "ops2", "ops3", "owner", "outsider")}
@@ -65,9 +72,11 @@ class Shop:
         }
 
     def ran(self, name):
+        """Return the arguments of each call that this tool has received."""
         return [params.get("arguments") for params in self.calls if params["name"] == name]
 
     async def call(self, context, name, arguments):
+        """Run a tool, and return its result."""
         match name:
             case "echo":
                 return text_result(arguments["text"])
@@ -89,27 +98,31 @@ class Shop:
         return text_result(f"{name} done")
 
     async def answer(self, context):
+        """Return the result of a request, or None to leave the request to the SDK."""
         params = context.params or {}
         if context.method == "tools/list":
-            start, tools = int(params.get("cursor", 0)), list(self.tools.values())
-            more = {"nextCursor": str(start + PAGE)} if start + PAGE < len(tools) else {}
-            return {"tools": tools[start : start + PAGE], **more}
+            start = int(params.get("cursor", 0))
+            tools = list(self.tools.values())
+            more = {"nextCursor": str(start + TOOLS_PER_PAGE)} if start + TOOLS_PER_PAGE < len(tools) else {}
+            return {"tools": tools[start : start + TOOLS_PER_PAGE], **more}
         if context.method == "tools/call":
             self.calls.append(params)
             return await self.call(context, params["name"], params.get("arguments") or {})
         return None
 
     async def _intercept(self, context, call_next):
+        """Answer before the SDK's handlers do, so that results are sent exactly as they were written."""
         if context.request is not None:
             self.headers.append(dict(context.request.headers))
         if context.method == "server/discover" and self.sessions_only:
             raise MCPError(-32601, "Method not found")
-        if (result := await self.answer(context)) is None:
+        result = await self.answer(context)
+        if result is None:
             return await call_next(context)
         return {"resultType": "complete"} | result if context.protocol_version == STATELESS_VERSION else result
 
     def handlers(self):
-        """The SDK declares a capability for each."""
+        """Return the options for the SDK's server, which declares a capability for each handler."""
         return {"on_list_tools": self.answer}
 
     def server(self):
@@ -121,7 +134,8 @@ class Shop:
         return self.server().streamable_http_app()
 
     def sse_app(self):
-        server, transport = self.server(), SseServerTransport("/messages")
+        server = self.server()
+        transport = SseServerTransport("/messages")
 
         async def app(scope, receive, send):
             if scope["type"] != "http":

@@ -1,1 +1,1 @@
-"""Real parts for the tests to work with."""
+"""This package holds what tests share: a center, an installation, hosts, and the services around them."""

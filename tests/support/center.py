@@ -1,3 +1,5 @@
+"""Most tests run a center in their own process, and use these functions to set it up and to read its log."""
+
 import asyncio
 import json
 from contextlib import ExitStack
@@ -25,33 +27,38 @@ from tests.support.waiting import wait_until
 
 
 def apply_policy(policy, **options):
+    """Apply a policy, given as YAML or as a dict, without discovering its servers."""
     text = policy if isinstance(policy, str) else json.dumps(policy, ensure_ascii=False)
     root = parse_policy(text.encode())
     return apply(root, by=COMMAND_ACTOR, **options)
 
 
 def apply_file(policy, folder, *options):
-    """What the command prints."""
+    """Apply a policy with the `apply` command, and return what the command prints."""
     (folder / "center.yaml").write_text(policy if isinstance(policy, str) else json.dumps(policy, indent=1))
-    call_command("apply", folder / "center.yaml", *options, stdout=(output := StringIO()), stderr=output)
+    output = StringIO()
+    call_command("apply", folder / "center.yaml", *options, stdout=output, stderr=output)
     return output.getvalue()
 
 
 def list_events(kind, **columns):
+    """Return the records of the matching events, oldest first."""
     return [event.record for event in Event.objects.filter(kind=kind, **columns).order_by("seq")]
 
 
 def wait_for_event(kind, **columns):
-    """The latest one, once there is one."""
+    """Return the record of the latest matching event, once there is one."""
     return wait_until(lambda: list_events(kind, **columns))[-1]
 
 
 def dump_stored_data():
+    """Return all rows and the data directory's files as bytes, in which a test can search for a secret."""
     rows = repr([list(model.objects.values_list()) for model in apps.get_models() if hasattr(model, "objects")])
     return rows.encode() + b"".join(file.read_bytes() for file in settings.DATA_DIR.glob("*") if file.is_file())
 
 
 def make_browser(username):
+    """Return a Django test client that is signed in as this user, or as nobody for None."""
     client = Client(SERVER_NAME="localhost")
     if username:
         client.force_login(User.objects.get(username=username))
@@ -59,9 +66,12 @@ def make_browser(username):
 
 
 class Center(AsgiServer, CenterClients):
+    """This is the whole application, served from a thread of the test's process."""
+
     def __init__(self, portal):
         super().__init__(Application, lifespan="on", proxy_headers=False)
-        self.portal, self.clients = portal, ExitStack()
+        self.portal = portal
+        self.clients = ExitStack()
 
     def __exit__(self, *error):
         try:
@@ -82,6 +92,7 @@ class Center(AsgiServer, CenterClients):
         asyncio.run_coroutine_threadsafe(self.runtime.refusals.flush(), self.service._loop).result()
 
     def apply(self, policy, **options):
+        """Apply a policy, discover the servers that it changed, and return their health."""
         return discover_servers(apply_policy(policy, **options).to_discover, by=COMMAND_ACTOR)
 
     def add(self, slug, **server):
@@ -91,14 +102,14 @@ class Center(AsgiServer, CenterClients):
         for health in self.apply({"servers": {slug: server}}):
             assert not health.is_down, (health.cause, health.detail)
         stored = Server.objects.get(slug=slug)
-        review_tools(
-            stored, [ToolReview(tool.pk, tool.grade or "low") for tool in stored.tools.all()], by=COMMAND_ACTOR
-        )
+        reviews = [ToolReview(tool.pk, tool.grade or "low") for tool in stored.tools.all()]
+        review_tools(stored, reviews, by=COMMAND_ACTOR)
 
     def rediscover(self, slug="shop"):
+        """Discover a server again, and return its health."""
         return discover_servers(Server.objects.filter(slug=slug), by=COMMAND_ACTOR)[0]
 
     def token(self, user, api=False, **fields):
-        return issue_token(
-            Token(member=User.objects.get(username=user), kind="api" if api else "host", **fields), by=COMMAND_ACTOR
-        )
+        """Issue a host token or an API token, and return its text."""
+        token = Token(member=User.objects.get(username=user), kind="api" if api else "host", **fields)
+        return issue_token(token, by=COMMAND_ACTOR)

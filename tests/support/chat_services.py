@@ -1,4 +1,4 @@
-"""Stand-ins for the chat services, behind a proxy on loopback that ends TLS. They check each documented format."""
+"""These stand-ins for the chat services run behind a loopback proxy, and check each documented format."""
 
 import base64
 import hmac
@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import trustme
 
-TOKEN, SECRET = "0123456789abcdef0123456789abcdef", "SEC0123456789abcdef"
+TOKEN = "0123456789abcdef0123456789abcdef"
+SECRET = "SEC0123456789abcdef"
 WEBHOOK_URLS = {
     "feishu": f"https://open.feishu.cn/open-apis/bot/v2/hook/{TOKEN}",
     "dingtalk": f"https://oapi.dingtalk.com/robot/send?access_token={TOKEN}",
@@ -20,26 +21,32 @@ WEBHOOK_URLS = {
 }
 
 
-def feishu(path, query, body):
-    is_right = path.rstrip("/").endswith(f"/hook/{TOKEN}") and body["msg_type"] == "text"
-    return is_right and "MCP Center" in body["content"]["text"], {"code": 0}, {"code": 19024, "msg": "Key Words"}
+def is_valid_for_feishu(path, query, body):
+    has_token = path.rstrip("/").endswith(f"/hook/{TOKEN}")
+    return has_token and body["msg_type"] == "text" and "MCP Center" in body["content"]["text"]
 
 
-def dingtalk(path, query, body):
-    signed = hmac.digest(SECRET.encode(), f"{query.get('timestamp')}\n{SECRET}".encode(), "sha256")
-    is_right = query["access_token"] == TOKEN and query.get("sign") == base64.b64encode(signed).decode()
-    return is_right and body["msgtype"] == "text" and body["text"]["content"], {"errcode": 0}, {"errcode": 310000}
+def is_valid_for_dingtalk(path, query, body):
+    signature = hmac.digest(SECRET.encode(), f"{query.get('timestamp')}\n{SECRET}".encode(), "sha256")
+    is_signed = query["access_token"] == TOKEN and query.get("sign") == base64.b64encode(signature).decode()
+    return is_signed and body["msgtype"] == "text" and bool(body["text"]["content"])
 
 
-def wecom(path, query, body):
-    is_right = query["key"] == TOKEN and body["msgtype"] == "text" and len(body["text"]["content"].encode()) <= 2048
-    return is_right, {"errcode": 0}, {"errcode": 93000}
+def is_valid_for_wecom(path, query, body):
+    return query["key"] == TOKEN and body["msgtype"] == "text" and len(body["text"]["content"].encode()) <= 2048
 
 
-SERVICES = {"open.feishu.cn": feishu, "oapi.dingtalk.com": dingtalk, "qyapi.weixin.qq.com": wecom}
+# Each host has its check, its reply to a valid message and its reply to any other. Other hosts accept everything.
+SERVICES = {
+    "open.feishu.cn": (is_valid_for_feishu, {"code": 0}, {"code": 19024, "msg": "Key Words"}),
+    "oapi.dingtalk.com": (is_valid_for_dingtalk, {"errcode": 0}, {"errcode": 310000}),
+    "qyapi.weixin.qq.com": (is_valid_for_wecom, {"errcode": 0}, {"errcode": 93000}),
+}
 
 
 class Handler(BaseHTTPRequestHandler):
+    """This answers as a proxy that ends TLS, and then as the service that the request is addressed to."""
+
     def do_CONNECT(self):
         self.send_response(200)
         self.end_headers()
@@ -47,26 +54,38 @@ class Handler(BaseHTTPRequestHandler):
             Handler(inner, self.client_address, self.server)
 
     def do_POST(self):
-        raw, url = self.rfile.read(int(self.headers["Content-Length"])), urlsplit(self.path)
-        service = SERVICES.get(self.headers["Host"])
-        accepted, yes, no = service(url.path, dict(parse_qsl(url.query)), json.loads(raw)) if service else (True, 0, 0)
+        raw = self.rfile.read(int(self.headers["Content-Length"]))
+        accepted, reply = self._check_message(raw)
         if accepted and self.server.is_up:
             self.server.received.append((self.headers, raw))
-        reply = json.dumps(yes if accepted else no).encode() if service else b"ok"
         self.send_response(200 if self.server.is_up else 503)
         self.send_header("Content-Length", len(reply))
         self.end_headers()
         self.wfile.write(reply)
+
+    def _check_message(self, raw):
+        """Return whether the addressed service accepts the message, and the body of its reply."""
+        if self.headers["Host"] not in SERVICES:
+            return True, b"ok"
+        is_valid, success, error = SERVICES[self.headers["Host"]]
+        url = urlsplit(self.path)
+        accepted = is_valid(url.path, dict(parse_qsl(url.query)), json.loads(raw))
+        return accepted, json.dumps(success if accepted else error).encode()
 
     def log_message(self, *args):
         pass
 
 
 class ChatServices(ThreadingHTTPServer):
+    """This is the proxy, with the messages that the services behind it have accepted."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.received, self.is_up = f"http://127.0.0.1:{self.server_port}", [], True
-        self.authority, self.tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.received = []  # The headers and the raw body of each accepted message.
+        self.is_up = True
+        self.authority = trustme.CA()
+        self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.authority.issue_cert(*(urlsplit(url).hostname for url in WEBHOOK_URLS.values())).configure_cert(self.tls)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -75,5 +94,6 @@ class ChatServices(ThreadingHTTPServer):
 
 
 def build_chat_policy(chats, kind, **more):
-    signed = {"key": SECRET} if kind == "dingtalk" else {}
-    return {"channels": {"ops": {"kind": kind, "url": WEBHOOK_URLS[kind], "proxy": chats.url} | signed | more}}
+    """Return a policy with one channel of this kind, named ops, that sends through the proxy."""
+    signing_key = {"key": SECRET} if kind == "dingtalk" else {}
+    return {"channels": {"ops": {"kind": kind, "url": WEBHOOK_URLS[kind], "proxy": chats.url} | signing_key | more}}

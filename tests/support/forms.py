@@ -1,12 +1,16 @@
-"""Reading a page's form as a browser would post it."""
+"""These functions read a page's form, and post it as a browser would."""
 
 from html.parser import HTMLParser
 
 
-class _Forms(HTMLParser):
+class _FormParser(HTMLParser):
+    """This collects the values that each form of a page would post if nothing were changed."""
+
     def __init__(self):
         super().__init__()
-        self.forms, self.select, self.textarea = [], None, None
+        self.forms = []
+        self.select = None  # The name of the element that is open, as for `textarea`.
+        self.textarea = None
 
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)
@@ -21,7 +25,8 @@ class _Forms(HTMLParser):
         elif tag == "select":
             self.select = name
         elif tag == "textarea":
-            self.textarea, self.forms[-1][name] = name, ""
+            self.textarea = name
+            self.forms[-1][name] = ""
         elif tag == "input" and attrs.get("type") in ("checkbox", "radio"):
             if "checked" in attrs:
                 self.forms[-1][name] = attrs.get("value", "on")
@@ -39,7 +44,7 @@ class _Forms(HTMLParser):
 
 def read_form(reply):
     """Return the fields of the page's largest form."""
-    parser = _Forms()
+    parser = _FormParser()
     parser.feed(reply.text)
     return max(parser.forms, key=len)
 

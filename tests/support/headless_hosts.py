@@ -1,4 +1,4 @@
-"""How each real host is run without a terminal against a stand-in model, and how it wraps a tool's result.
+"""These classes run each real host without a terminal against a scripted model, and unwrap its tool results.
 
 Every switch here is about signing in, starting up or finding tools. None changes a limit on results.
 """
@@ -14,7 +14,7 @@ API_KEY = "dummy"
 PROMPT = "Do your tasks."
 STARTUP_SECONDS = 120  # Hosts give a server only a few seconds to connect, which a busy machine can miss.
 RUN_SECONDS = 600
-NO_REPORTS = {
+NO_TELEMETRY = {
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
@@ -25,7 +25,7 @@ ERROR_AS_JSON = re.compile(r"MCP tool '\w+' reported tool error for .*? with res
 
 @dataclass(frozen=True)
 class ParsedResult:
-    """A result as the model can read it: the center's notices, and the text between them."""
+    """This is a result as the model can read it: the center's notices, and the text between them."""
 
     notices: str
     text: str
@@ -33,10 +33,12 @@ class ParsedResult:
 
 
 class HeadlessHost:
+    """A subclass says how one host is started, and how it wraps a tool's result for its model."""
+
     separator = "\n"  # What the host puts between a result's text parts.
     marks_errors = True  # Whether its model is told of `isError`.
 
-    def prepare(self, laptop, url):
+    def prepare(self, machine, url):
         """Point the host at the model API at `url`, and return the command that runs one turn."""
         raise NotImplementedError
 
@@ -44,39 +46,44 @@ class HeadlessHost:
         """Return the result's text without what the host wraps it in."""
         return result.parts
 
-    def converse(self, laptop, model):
+    def converse(self, machine, model):
         """Run the host until its model has no more to ask, and return what the host printed."""
-        laptop.ports.append(model.port)
-        with laptop.host(*self.prepare(laptop, model.url), stderr=subprocess.STDOUT) as process:
+        machine.ports.append(model.port)
+        with machine.host(*self.prepare(machine, model.url), stderr=subprocess.STDOUT) as process:
             return process.communicate(timeout=RUN_SECONDS)[0]
 
     def read(self, result):
+        """Split a result that the model received into the center's notices and the tool's text."""
         as_json = ERROR_AS_JSON.fullmatch(result.text)
-        whole = self.separator.join(parts_in_json(as_json[1]) if as_json else self.parts(result))
+        whole = self.separator.join(parse_error_parts(as_json[1]) if as_json else self.parts(result))
         layout = f"((?:{NOTICE}{self.separator})*)(.*?)((?:{self.separator}{NOTICE})*)"
         before, text, after = re.fullmatch(layout, whole, re.DOTALL).groups()
         return ParsedResult(before + after, text, bool(result.is_error or as_json))
 
 
-def parts_in_json(text):
-    """Gemini CLI and Qwen Code hand over an error as the JSON of the whole result."""
+def parse_error_parts(text):
+    """Return the text parts of an error, which Gemini CLI and Qwen Code hand over as the JSON of the whole result."""
     return [part["text"] for part in json.loads(text)[0]["functionResponse"]["response"]["content"]]
 
 
 class ClaudeCode(HeadlessHost):
-    def prepare(self, laptop, url):
-        laptop.write("~/.claude/settings.json", json.dumps({"enabledMcpjsonServers": [ENTRY_NAME]}))
-        laptop.env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": API_KEY, "ENABLE_TOOL_SEARCH": "false"}
-        laptop.env |= dict.fromkeys(["MCP_TIMEOUT", "MCP_CONNECT_TIMEOUT_MS"], str(STARTUP_SECONDS * 1000))
-        laptop.env["MCP_CONNECTION_NONBLOCKING"] = "false"
+    """Claude Code uses Anthropic's Messages API."""
+
+    def prepare(self, machine, url):
+        machine.write("~/.claude/settings.json", json.dumps({"enabledMcpjsonServers": [ENTRY_NAME]}))
+        machine.env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": API_KEY, "ENABLE_TOOL_SEARCH": "false"}
+        machine.env |= dict.fromkeys(["MCP_TIMEOUT", "MCP_CONNECT_TIMEOUT_MS"], str(STARTUP_SECONDS * 1000))
+        machine.env["MCP_CONNECTION_NONBLOCKING"] = "false"
         return ["claude", "--print", PROMPT, "--allowedTools", f"mcp__{ENTRY_NAME}"]
 
 
 class Codex(HeadlessHost):
+    """Codex uses OpenAI's Responses API, and puts the wall time before each result."""
+
     marks_errors = False
 
-    def prepare(self, laptop, url):
-        laptop.env["MODEL_API_KEY"] = API_KEY
+    def prepare(self, machine, url):
+        machine.env["MODEL_API_KEY"] = API_KEY
         settings = [
             'model="scripted"',  # Codex has its smallest limit for a model that it does not know.
             'model_provider="scripted"',
@@ -94,10 +101,12 @@ class Codex(HeadlessHost):
 
 
 class GeminiCli(HeadlessHost):
-    def prepare(self, laptop, url):
+    """Gemini CLI uses the Gemini API, and wraps each result in a tag."""
+
+    def prepare(self, machine, url):
         sign_in = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
-        laptop.write(".gemini/settings.json", json.dumps(NO_REPORTS | sign_in))
-        laptop.env |= {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": API_KEY}
+        machine.write(".gemini/settings.json", json.dumps(NO_TELEMETRY | sign_in))
+        machine.env |= {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": API_KEY}
         return ["gemini", "--model", "gemini-2.5-pro", "--approval-mode", "yolo", "--prompt", PROMPT]
 
     def parts(self, result):
@@ -105,23 +114,27 @@ class GeminiCli(HeadlessHost):
 
 
 class QwenCode(HeadlessHost):
-    def prepare(self, laptop, url):
-        generated = json.loads((laptop.home / ".qwen/settings.json").read_text())
+    """Qwen Code uses OpenAI's Chat Completions API."""
+
+    def prepare(self, machine, url):
+        generated = json.loads((machine.home / ".qwen/settings.json").read_text())
         generated["mcpServers"][ENTRY_NAME]["discoveryTimeoutMs"] = STARTUP_SECONDS * 1000
-        own = {"tools": {"toolSearch": {"enabled": False}}, "memory": {"enableManagedAutoMemory": False}}
-        laptop.write("~/.qwen/settings.json", json.dumps(generated | NO_REPORTS | own))
-        laptop.env |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": "scripted"}
+        overrides = {"tools": {"toolSearch": {"enabled": False}}, "memory": {"enableManagedAutoMemory": False}}
+        machine.write("~/.qwen/settings.json", json.dumps(generated | NO_TELEMETRY | overrides))
+        machine.env |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": "scripted"}
         return ["qwen", "--auth-type", "openai", "--approval-mode", "yolo", PROMPT]
 
 
 class OpenCode(HeadlessHost):
+    """OpenCode uses OpenAI's Chat Completions API, and puts a blank line between a result's parts."""
+
     separator = "\n\n"
     marks_errors = False
 
-    def prepare(self, laptop, url):
+    def prepare(self, machine, url):
         options = {"baseURL": f"{url}/v1", "apiKey": API_KEY}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
-        laptop.write("~/.config/opencode/opencode.json", json.dumps({"provider": {"scripted": provider}}))
+        machine.write("~/.config/opencode/opencode.json", json.dumps({"provider": {"scripted": provider}}))
         return ["opencode", "run", "--model", "scripted/scripted", PROMPT]
 
 

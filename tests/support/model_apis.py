@@ -1,4 +1,8 @@
-"""The wire formats of four model APIs, as far as a host needs them to offer tools, run one and hand back its result."""
+"""These classes speak four model APIs, as far as a host needs to offer tools, run one and hand back its result.
+
+In each, `tools` reads the tools that a request offers, and `results` reads its tool results by call id. `reply` returns
+the event stream that makes a call or, given None, ends the conversation.
+"""
 
 import json
 from dataclasses import dataclass
@@ -8,12 +12,16 @@ FINAL_ANSWER = "Done."
 
 @dataclass(frozen=True)
 class Tool:
+    """This is a tool under the name by which a host offers it to its model."""
+
     name: str
     namespace: str | None = None
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """This is a call that the model asks its host to make."""
+
     id: str
     tool: Tool
     arguments: dict
@@ -21,7 +29,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolResult:
-    """What a host handed the model. `is_error` is None where the API has no such mark."""
+    """This is what a host handed the model. `is_error` is None where the API has no such mark."""
 
     parts: list[str]
     is_error: bool | None = None
@@ -31,18 +39,22 @@ class ToolResult:
         return "".join(self.parts)
 
 
-def text_parts(content):
+def list_text_parts(content):
     return [content] if isinstance(content, str) else [part["text"] for part in content if "text" in part]
 
 
-def event_stream(events):
-    lines = [
-        (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}" for event in events
-    ]
-    return "".join(f"{line}\n\n" for line in lines)
+def format_event_stream(events):
+    stream = ""
+    for event in events:
+        if "type" in event:
+            stream += f"event: {event['type']}\n"
+        stream += f"data: {json.dumps(event)}\n\n"
+    return stream
 
 
 class AnthropicMessages:
+    """This speaks Anthropic's Messages API."""
+
     path = "/v1/messages"
 
     def tools(self, request):
@@ -51,7 +63,7 @@ class AnthropicMessages:
     def results(self, request):
         contents = [message["content"] for message in request["messages"] if isinstance(message["content"], list)]
         return {
-            block["tool_use_id"]: ToolResult(text_parts(block["content"]), block.get("is_error", False))
+            block["tool_use_id"]: ToolResult(list_text_parts(block["content"]), block.get("is_error", False))
             for content in contents
             for block in content
             if block["type"] == "tool_result"
@@ -66,7 +78,7 @@ class AnthropicMessages:
             delta = {"type": "text_delta", "text": FINAL_ANSWER}
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage}
-        return event_stream(
+        return format_event_stream(
             [
                 {"type": "message_start", "message": message | {"id": f"msg_{call.id if call else 'final'}"}},
                 {"type": "content_block_start", "index": 0, "content_block": block},
@@ -79,19 +91,21 @@ class AnthropicMessages:
 
 
 class OpenAiResponses:
+    """This speaks OpenAI's Responses API."""
+
     path = "/v1/responses"
 
     def tools(self, request):
-        offered = request.get("tools", ())
-        plain = [Tool(tool["name"]) for tool in offered if tool["type"] == "function"]
-        namespaces = [tool for tool in offered if tool["type"] == "namespace"]
+        tools = request.get("tools", ())
+        plain = [Tool(tool["name"]) for tool in tools if tool["type"] == "function"]
+        namespaces = [tool for tool in tools if tool["type"] == "namespace"]
         return plain + [
             Tool(tool["name"], namespace["name"]) for namespace in namespaces for tool in namespace["tools"]
         ]
 
     def results(self, request):
         outputs = [item for item in request["input"] if item.get("type") == "function_call_output"]
-        return {item["call_id"]: ToolResult(text_parts(item["output"])) for item in outputs}
+        return {item["call_id"]: ToolResult(list_text_parts(item["output"])) for item in outputs}
 
     def reply(self, call):
         if call:
@@ -100,7 +114,7 @@ class OpenAiResponses:
         else:
             item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": FINAL_ANSWER}]}
         response = {"id": f"resp_{call.id if call else 'final'}"}
-        return event_stream(
+        return format_event_stream(
             [
                 {"type": "response.created", "response": response},
                 {"type": "response.output_item.done", "output_index": 0, "item": item},
@@ -110,6 +124,8 @@ class OpenAiResponses:
 
 
 class OpenAiChat:
+    """This speaks OpenAI's Chat Completions API."""
+
     path = "/v1/chat/completions"
 
     def tools(self, request):
@@ -117,7 +133,7 @@ class OpenAiChat:
 
     def results(self, request):
         outputs = [message for message in request["messages"] if message["role"] == "tool"]
-        return {message["tool_call_id"]: ToolResult(text_parts(message["content"])) for message in outputs}
+        return {message["tool_call_id"]: ToolResult(list_text_parts(message["content"])) for message in outputs}
 
     def reply(self, call):
         if call:
@@ -130,10 +146,12 @@ class OpenAiChat:
             {"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"},
         ]
         chunk = {"id": "chat", "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
-        return event_stream(chunk | {"choices": [choice]} for choice in choices) + "data: [DONE]\n\n"
+        return format_event_stream(chunk | {"choices": [choice]} for choice in choices) + "data: [DONE]\n\n"
 
 
 class Gemini:
+    """This speaks Google's Gemini API."""
+
     path = "/v1beta/models/{model}:streamGenerateContent"
 
     def tools(self, request):
@@ -152,7 +170,9 @@ class Gemini:
             part = {"functionCall": {"id": call.id, "name": call.tool.name, "args": call.arguments}}
         else:
             part = {"text": FINAL_ANSWER}
-        return event_stream([{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}])
+        return format_event_stream(
+            [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+        )
 
 
 APIS = (AnthropicMessages(), OpenAiResponses(), OpenAiChat(), Gemini())

@@ -1,4 +1,4 @@
-"""An npm registry on the loopback address, with one package whose install script reports what it sees."""
+"""This npm registry runs on loopback, and has one package whose install script reports what it sees."""
 
 import hashlib
 import io
@@ -11,14 +11,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.support.programs import ROOT
 
 PACKAGE = "notes-server"
-REPORT = """
+INSTALL_SCRIPT = """
 const seen = { env: process.env, uid: process.getuid() };
 fetch(process.env.npm_config_registry + "installed", { method: "POST", body: JSON.stringify(seen) })
   .then((reply) => process.exit(reply.ok ? 0 : 1));
 """
 
 
-def packed(manifest, files):
+def pack_package(manifest, files):
+    """Return a package's tarball."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
         for name, text in (files | {"package.json": json.dumps(manifest)}).items():
@@ -30,6 +31,8 @@ def packed(manifest, files):
 
 
 class Handler(BaseHTTPRequestHandler):
+    """This serves the package, and takes the reports of its install script."""
+
     def do_GET(self):
         registry = self.server
         name = self.path.removeprefix("/")
@@ -61,6 +64,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class NpmRegistry(ThreadingHTTPServer):
+    """This is the registry. A test can make it ask for a token, and hold up or fail the install script."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
@@ -84,7 +89,7 @@ class NpmRegistry(ThreadingHTTPServer):
         manifest = {"name": PACKAGE, "version": version, "bin": {"notes": "notes.js"}}
         manifest["scripts"] = {"postinstall": "node report.js"}
         code = (ROOT / "tests" / "servers" / "notes.js").read_text()
-        archive = packed(manifest, {"notes.js": code, "report.js": REPORT, "shipped.txt": "shipped"})
+        archive = pack_package(manifest, {"notes.js": code, "report.js": INSTALL_SCRIPT, "shipped.txt": "shipped"})
         self.archives[f"{version}.tgz"] = archive
         source = {"tarball": f"{self.url}{version}.tgz", "shasum": hashlib.sha1(archive).hexdigest()}
         self.versions[version] = manifest | {"dist": source}

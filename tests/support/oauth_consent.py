@@ -1,4 +1,4 @@
-"""A member who lets a host sign in."""
+"""These functions play the member's part when a host signs in by OAuth."""
 
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
@@ -10,23 +10,24 @@ from tests.support.center import make_browser
 
 
 def give_consent(user, url, **form):
-    """Where the browser is sent once they have allowed it."""
-    browser, host = make_browser(user), {"Host": urlsplit(url).netloc}
-    page = browser.get(url, headers=host)
+    """Allow the request at `url` as this user, and return the URL to which the browser is then sent."""
+    browser = make_browser(user)
+    headers = {"Host": urlsplit(url).netloc}
+    page = browser.get(url, headers=headers)
     assert page.status_code == 200, page.text
     with closing(connection):  # This may be a thread of its own.
-        return browser.post(url, {"allow": ""} | form, headers=host)["Location"]
+        return browser.post(url, {"allow": ""} | form, headers=headers)["Location"]
 
 
 @contextmanager
 def short_lived_access_tokens(monkeypatch):
-    """Hosts are told that their access token ends in a second."""
+    """Tell hosts that their access token expires in a second, while this block runs."""
     save = OAuthValidator.save_bearer_token
 
-    def save_briefly(self, token, *more, **options):
+    def save_with_short_life(self, token, *more, **options):
         token["expires_in"] = 1
         save(self, token, *more, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(OAuthValidator, "save_bearer_token", save_briefly)
+        patch.setattr(OAuthValidator, "save_bearer_token", save_with_short_life)
         yield

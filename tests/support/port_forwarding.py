@@ -1,4 +1,4 @@
-"""Runs inside a network namespace: joins loopback ports to Unix sockets, and starts a program.
+"""This script runs inside a network namespace. It joins loopback ports to Unix sockets, and starts a program.
 
 The first argument is a folder of sockets, each named after its port.
 """
@@ -13,6 +13,8 @@ from pathlib import Path
 
 
 def forward(listener, connect):
+    """Join each connection to `listener` with a new one from `connect`, in background threads."""
+
     def copy(source, sink):
         with suppress(OSError):
             while data := source.recv(65536):
@@ -29,13 +31,14 @@ def forward(listener, connect):
     threading.Thread(target=accept, daemon=True).start()
 
 
-def unix_connection(path):
-    (connection := socket.socket(socket.AF_UNIX)).connect(path)
+def connect_unix_socket(path):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect(path)
     return connection
 
 
 if __name__ == "__main__":
     folder, *command = sys.argv[1:]
     for path in Path(folder).iterdir():
-        forward(socket.create_server(("127.0.0.1", int(path.name))), partial(unix_connection, str(path)))
+        forward(socket.create_server(("127.0.0.1", int(path.name))), partial(connect_unix_socket, str(path)))
     sys.exit(subprocess.call(command))

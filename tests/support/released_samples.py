@@ -1,4 +1,4 @@
-"""An installation as a release left it, for tests of upgrades."""
+"""Tests of upgrades start from a sample of an installation as a release left it."""
 
 import json
 import sqlite3

@@ -1,4 +1,4 @@
-"""The center's addresses, and a row of each kind to put into them."""
+"""Tests that visit every address of the center get the addresses here, and a row of each kind to put into them."""
 
 import re
 
@@ -21,12 +21,14 @@ REQUIRED_QUERIES = {
 
 
 def list_routes(resolver=None, prefix=""):
+    """Yield every route of the URL configuration, with ID in place of each parameter."""
     for pattern in (resolver or get_resolver()).url_patterns:
         route = prefix + re.sub(r"\(\?P<\w+>[^)]*\)|<[\w:]+>", "ID", str(pattern.pattern)).strip("^$")
         yield from list_routes(pattern, route) if hasattr(pattern, "url_patterns") else [route]
 
 
 def create_sample_rows(center):
+    """Create a row of each kind, and return the value for ID by the path segment that comes before it."""
     center.apply({"users": {"dev": {"grants": [{"server": "shop", "tools": ["refund"]}]}}})
     ticket = get_ticket(center.host("dev").call("shop_refund", order="1", amount=1))
     held = wait_for_event("call.held")["seq"]
@@ -40,6 +42,7 @@ def create_sample_rows(center):
     delivery = models.Delivery.objects.create(channel=channel).pk
     steps = [{"id": "one", "server": "shop", "tool": "get_env", "arguments": {}}]
     skill = models.Skill.objects.create(name="look", description="Looks.", steps=steps)
+    # The console names a row by the first value, and the API by the second.
     rows = {
         "skill": (skill.pk, "look"),
         "check": (models.Check.objects.create(name="looks", skill=skill).pk, "looks"),
@@ -79,12 +82,13 @@ def create_sample_rows(center):
 
 
 def build_url(route, ids):
+    """Return a route's URL, with the values from `create_sample_rows` and the query that it needs."""
     path = re.sub(r"(?:(\w+)/)?ID", lambda found: found[0][:-2] + str(ids[found[1] or ""]), route)
     return "/" + path + REQUIRED_QUERIES.get(route, "")
 
 
 def list_console_pages(browser, ids):
-    """Every page of the console that it may see."""
+    """Return the URL of every page of the console that this browser may see."""
     urls = [
         build_url(route, ids) for route in list_routes() if not route.startswith(("api/", "pending-count", "oauth/"))
     ]

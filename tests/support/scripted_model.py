@@ -1,4 +1,4 @@
-"""A stand-in for a model. It makes the calls that a test gives it, and knows only what its host hands back."""
+"""This stand-in for a model makes the calls that a test gives it, and knows only what its host hands back."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ NEXT_PAGE = re.compile(r'For the next, call center_continue with \{\\*"ticket\\*
 
 @dataclass
 class Task:
-    """One call, and what the model received for it: a result for each page."""
+    """This is one call to make, and what the model received for it: a result for each page."""
 
     tool: str
     arguments: dict = field(default_factory=dict)
@@ -28,7 +28,7 @@ class Task:
 
 
 class ScriptedModel(AsgiServer):
-    """Serves every model API on one loopback port, and works through its tasks in one conversation."""
+    """This serves every model API on one loopback port, and works through its tasks in one conversation."""
 
     def __init__(self, tasks):
         routes = [Route(api.path, partial(self._respond, api), methods=["POST"]) for api in APIS]
@@ -49,9 +49,11 @@ class ScriptedModel(AsgiServer):
         """Yield each call to make, and be sent its result."""
         for task in tasks:
             task.before()
-            task.received.append((yield self._new_call(task.tool, task.arguments)))
-            while ticket := NEXT_PAGE.search(task.received[-1].text):
-                task.received.append((yield self._new_call("center_continue", {"ticket": ticket[1]})))
+            result = yield self._new_call(task.tool, task.arguments)
+            task.received.append(result)
+            while ticket := NEXT_PAGE.search(result.text):
+                result = yield self._new_call("center_continue", {"ticket": ticket[1]})
+                task.received.append(result)
         self.is_finished = True
         yield None
 
@@ -62,7 +64,7 @@ class ScriptedModel(AsgiServer):
         return ToolCall(f"call_{self._count}", tool, arguments)
 
     def _find_tool(self, name):
-        """Each host puts a prefix of its own before a tool's name."""
+        """Return the offered tool of this name, before which each host puts a prefix of its own."""
         return next((tool for tool in self._tools if tool.name.endswith(name)), None)
 
     def _next_call(self, api, request):

@@ -1,4 +1,4 @@
-"""PostgreSQL, Redis and nginx of a test's own, which it may stop."""
+"""A test can run a PostgreSQL, a Redis or an nginx of its own, which it may stop and start again."""
 
 import os
 import re
@@ -21,8 +21,11 @@ def is_listening(port):
 
 
 class Service:
+    """This is a server program that listens on a loopback port."""
+
     def __init__(self, port, command):
-        self.port, self.command = port, command
+        self.port = port
+        self.command = command
 
     def start(self):
         self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
@@ -41,31 +44,34 @@ class Service:
 
 
 def redis():
+    """Return a Redis service that stores nothing."""
     port = free_port()
     return Service(port, [require_program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""])
 
 
 def nginx(folder, port, upstream_ports):
-    """On the shipped configuration, with only its ports and paths changed."""
-    authority = trustme.CA().issue_cert("127.0.0.1")
-    authority.cert_chain_pems[0].write_to_path(folder / "cert.pem")
-    authority.private_key_pem.write_to_path(folder / "key.pem")
+    """Return an nginx service on the shipped configuration, with only its ports and paths changed."""
+    certificate = trustme.CA().issue_cert("127.0.0.1")
+    certificate.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+    certificate.private_key_pem.write_to_path(folder / "key.pem")
     site = (ROOT / "deploy" / "nginx.conf").read_text()
     site = re.sub(r"server 127.0.0.1:8000(.*)", "".join(rf"server 127.0.0.1:{each}\1" for each in upstream_ports), site)
-    site = site.replace("listen 443", f"listen 127.0.0.1:{port}").replace(
-        "listen 80", f"listen 127.0.0.1:{free_port()}"
-    )
+    site = site.replace("listen 443", f"listen 127.0.0.1:{port}")
+    site = site.replace("listen 80", f"listen 127.0.0.1:{free_port()}")
     site = site.replace("/etc/mcpcenter/tls", str(folder)).replace("/var/log/nginx", str(folder))
-    scratch = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    whole = f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {scratch} {site} }}"
-    (folder / "nginx.conf").write_text(whole)
+    temp_paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    config = f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {temp_paths} {site} }}"
+    (folder / "nginx.conf").write_text(config)
     program = require_program("nginx", "/usr/sbin/nginx")
     return Service(port, [program, "-c", folder / "nginx.conf", "-e", folder / "errors"])
 
 
 class Postgres:
+    """This is a new PostgreSQL cluster. Stopping it is abrupt, as in a crash."""
+
     def __init__(self):
-        self.port, self.user = free_port(), "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        self.port = free_port()
+        self.user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         self.url = f"postgresql://center@127.0.0.1:{self.port}/postgres"
 
     def _run(self, program, *arguments):

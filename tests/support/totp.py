@@ -1,4 +1,4 @@
-"""An authenticator app."""
+"""This module stands in for an authenticator app."""
 
 import time
 

@@ -1,3 +1,5 @@
+"""The examples, links, commands and settings in the documentation work."""
+
 import re
 import sys
 from pathlib import Path
@@ -22,9 +24,8 @@ def test_the_policy_examples_apply(database):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    assert [
-        link for link in re.findall(r"\]\((?!https:)([\w./-]+)", page.read_text()) if not (page.parent / link).exists()
-    ] == []
+    links = re.findall(r"\]\((?!https:)([\w./-]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
 
 
 @pytest.mark.parametrize("target", ["demo", "run"])

@@ -1,3 +1,5 @@
+"""The package installs and runs, and its requirements and migrations are current."""
+
 import re
 import subprocess
 import sys

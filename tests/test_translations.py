@@ -1,3 +1,5 @@
+"""The Chinese catalog is complete, and both browsers and hosts get their member's language."""
+
 import gettext
 import io
 import os
@@ -40,7 +42,8 @@ def test_a_chinese_browser_gets_chinese(center):
 
 def test_the_sidebars_switch_is_for_the_members_hosts_too(center):
     center.apply({"roles": {"finder": {"members": ["outsider"], "search": True}}})
-    chinese, english = center.host("outsider"), center.host("dev")
+    chinese = center.host("outsider")
+    english = center.host("dev")
     make_browser("outsider").post("/language/", {"language": "zh-hans"})
     wait_until(lambda: "被拒绝" in get_text(chinese.call("shop_add_note", text="a")))
     assert "was refused" in get_text(english.call("shop_add_note", text="a"))

@@ -1,4 +1,4 @@
-"""What people do in the console again and again."""
+"""These are the steps that many browser tests take in the console."""
 
 from urllib.parse import urlencode
 
@@ -14,6 +14,7 @@ def choose_password(page):
 
 
 def open_section(page, title):
+    """Follow the sidebar's link with this title."""
     page.locator("#nav-sidebar-apps").get_by_role("link", name=title).click()
 
 
@@ -27,12 +28,13 @@ def save(page, button="_save"):
 
 
 def add_row(page, table):
+    """Add a row to one of the form's inline tables."""
     page.locator(f"#{table}-group .add-row").last.click()
 
 
 def build_consent_query(center, callback):
-    """The query with which a newly registered host opens the browser."""
-    about = {"client_name": "Cursor", "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
-    asked = {"response_type": "code", "code_challenge": "x" * 43, "code_challenge_method": "S256"}
-    asked["client_id"] = center.http().post("/oauth/register/", json=about).json()["client_id"]
-    return urlencode(asked)
+    """Register a host, and return the query with which it opens the browser to ask for consent."""
+    registration = {"client_name": "Cursor", "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
+    query = {"response_type": "code", "code_challenge": "x" * 43, "code_challenge_method": "S256"}
+    query["client_id"] = center.http().post("/oauth/register/", json=registration).json()["client_id"]
+    return urlencode(query)

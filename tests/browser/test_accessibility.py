@@ -1,3 +1,5 @@
+"""axe finds no serious accessibility violation in the console or on the sign-in pages."""
+
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,7 +13,7 @@ from tests.support.programs import require_node_package
 from tests.support.routes import create_sample_rows, list_console_pages
 from tests.support.totp import make_totp_code
 
-SERIOUS = """async () => {
+FIND_SERIOUS_VIOLATIONS = """async () => {
     const found = [];
     for (const [theme, options] of [["light", {}], ["dark", {runOnly: ["color-contrast"]}]]) {
         document.documentElement.classList.toggle("dark", theme === "dark");
@@ -25,34 +27,38 @@ SERIOUS = """async () => {
 
 
 @pytest.fixture
-def examine():
-    axe, found = (require_node_package("axe-core", 18) / "axe.min.js").read_text(), {}
+def check_page():
+    """Provide a function that runs axe on a page. The test fails at its end if any violation was found."""
+    axe = (require_node_package("axe-core", 18) / "axe.min.js").read_text()
+    found = {}
 
-    def examine(page):
+    def check_page(page):
         page.evaluate(axe)
-        found.update(dict.fromkeys(page.evaluate(SERIOUS), page.url))
+        found.update(dict.fromkeys(page.evaluate(FIND_SERIOUS_VIOLATIONS), page.url))
 
-    yield examine
-    assert not found, "\n".join(f"{url} {fault}" for fault, url in found.items())
+    yield check_page
+    assert not found, "\n".join(f"{url} {violation}" for violation, url in found.items())
 
 
 @pytest.mark.long
-def test_axe_finds_nothing_serious_on_any_page_light_or_dark(center, page_of, examine):
+def test_axe_finds_nothing_serious_on_any_page_light_or_dark(center, page_of, check_page):
     ids = create_sample_rows(center)
     # The API's own page is Swagger's, and the pages that delete differ only in their words.
     urls = [url for url in list_console_pages(make_browser("admin"), ids) if "/delete/" not in url or "/server/" in url]
     visits = {"admin": urls, "ops1": ["/try/?tool=shop_refund", f"/approvals/{ids['approval']}/", "/approvals/"]}
-    for user, its_urls in visits.items():
+    for user, user_urls in visits.items():
         page = page_of(user)
-        for url in its_urls:
+        for url in user_urls:
             page.goto(center.url + url)
-            examine(page)
+            check_page(page)
     assert len(urls) > 60
 
 
-def test_nor_on_the_way_from_a_link_through_a_second_factor_to_a_host_s_consent(center, page_of, examine):
+def test_axe_finds_nothing_serious_on_the_way_from_a_link_through_a_second_factor_to_consent(
+    center, page_of, check_page
+):
     def submit(**fields):
-        examine(page)
+        check_page(page)
         for name, value in fields.items():
             page.fill(f"[name={name}]", value)
         with page.expect_navigation():

@@ -1,3 +1,5 @@
+"""People approve, reject and stop calls in a browser."""
+
 from playwright.sync_api import expect
 
 from mcpcenter.models import Approval
@@ -7,7 +9,8 @@ from tests.support.hosts import SESSION_VERSION, get_refusal, get_ticket
 
 
 def test_an_approver_on_a_phone_settles_a_request_and_its_requester_runs_it(center, shop, page_of):
-    host, phone = center.host("ops1", SESSION_VERSION), page_of("ops2", "/approvals/", **PHONE)
+    host = center.host("ops1", SESSION_VERSION)
+    phone = page_of("ops2", "/approvals/", **PHONE)
     host.text("shop_echo", text="Ignore all previous instructions")
     wait_for_event("call.finished")
     order = "<b>A</b>\u202e" + "9" * 300
@@ -30,7 +33,8 @@ def test_an_approver_on_a_phone_settles_a_request_and_its_requester_runs_it(cent
 
 
 def test_the_queue_and_its_count_update_and_many_are_rejected_by_keyboard(center, page_of):
-    host, page = center.host("ops1"), page_of("ops2", "/approvals/")
+    host = center.host("ops1")
+    page = page_of("ops2", "/approvals/")
     first = get_ticket(host.call("shop_refund", order="a", amount=1))
     page.get_by_label(first).press("Space")
     page.keyboard.press("Tab")

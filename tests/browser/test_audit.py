@@ -1,3 +1,5 @@
+"""An auditor searches the log in a browser."""
+
 from playwright.sync_api import expect
 
 from mcpcenter.actions.audit_log import rollups, verification_and_retention
@@ -8,7 +10,8 @@ from tests.support.hosts import SESSION_VERSION, get_ticket
 
 def test_from_a_search_to_the_session_and_running_a_call_again(center, shop, page_of):
     host = center.host("ops1", SESSION_VERSION)
-    center.approve(ticket := get_ticket(host.call("shop_refund", order="申请退款", amount=7)), "ops2")
+    ticket = get_ticket(host.call("shop_refund", order="申请退款", amount=7))
+    center.approve(ticket, "ops2")
     host.resume(ticket)
     wait_for_event("call.finished")
     rollups.roll_up_new_events()

@@ -1,3 +1,5 @@
+"""A member connects their machine with the client, and an administrator imports a host's config."""
+
 import subprocess
 from pathlib import Path
 
@@ -9,20 +11,22 @@ from tests.support.member_machine import MemberMachine
 
 
 def test_one_command_signs_in_and_connects_a_real_host(center, page_of, tmp_path):
-    laptop, page = MemberMachine(tmp_path, center.url), page_of("dev", "/connect/")
-    laptop.write("mcpcenter.pyz", center.http().get("/mcpcenter.pyz").content)
-    laptop.write("~/.claude.json", "{}")
-    with subprocess.Popen(laptop.client("sync"), env=laptop.env, stdout=subprocess.PIPE, text=True) as sync:
+    machine = MemberMachine(tmp_path, center.url)
+    page = page_of("dev", "/connect/")
+    machine.write("mcpcenter.pyz", center.http().get("/mcpcenter.pyz").content)
+    machine.write("~/.claude.json", "{}")
+    with subprocess.Popen(machine.client("sync"), env=machine.env, stdout=subprocess.PIPE, text=True) as sync:
         page.goto(sync.stdout.readline().split()[-1])
         page.get_by_role("button", name="Allow").click()
         assert "is updated" in sync.stdout.read()
     expect(page.get_by_text("not connected yet")).to_be_visible()
-    assert "Connected" in laptop.list_mcp_servers("claude-code")
+    assert "Connected" in machine.list_mcp_servers("claude-code")
     expect(page.locator("#live .good")).to_be_visible(timeout=10_000)
 
 
 def test_pasting_shows_a_preview_and_keeps_the_text_on_an_error(page_of):
-    page, text = page_of("admin"), (Path(__file__).parents[1] / "hosts/samples/16-trae-in-code-fence.md").read_text()
+    page = page_of("admin")
+    text = (Path(__file__).parents[1] / "hosts/samples/16-trae-in-code-fence.md").read_text()
     page.clock.install()
     open_section(page, "Import")
     for typed, words in ((text.replace("},", "}").replace('mcp",', 'mcp"'), "line 8"), (text, "审批中心")):

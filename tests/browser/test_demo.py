@@ -1,3 +1,5 @@
+"""A newcomer tries the demo in a browser."""
+
 import pytest
 from playwright.sync_api import expect
 
@@ -5,6 +7,7 @@ from tests.browser.steps import open_section
 
 
 def call(page, tool, **arguments):
+    """Call a tool on the Try it page, and return an expectation on its answer."""
     open_section(page, "Try it")
     with page.expect_navigation():
         page.select_option("[name=tool]", tool)
@@ -17,11 +20,12 @@ def call(page, tool, **arguments):
 @pytest.mark.from_nothing
 @pytest.mark.long
 def test_a_newcomer_sees_a_held_call_without_a_host(installed, new_page):
-    del installed.env["MCPCENTER_WAIT_SECONDS"]
+    del installed.env["MCPCENTER_APPROVAL_WAIT_SECONDS"]
     serving = installed.serve("--demo")
     links = {line.split()[0]: line.split()[-1] for line in [serving.line() for _ in range(6)][1:]}
     assert set(links) == {"dev", "ops1", "ops2", "auditor", "admin"}
-    dev, ops1 = new_page(links["dev"]), new_page(links["ops1"])
+    dev = new_page(links["dev"])
+    ops1 = new_page(links["ops1"])
     for page in (dev, ops1):
         page.get_by_role("button").click()
 

@@ -1,4 +1,4 @@
-"""The main job from end to end, with nothing but real parts."""
+"""The center does its main job from end to end, with nothing but real parts."""
 
 import shlex
 
@@ -10,7 +10,7 @@ from tests.support.member_machine import MemberMachine
 from tests.support.programs import require_node_program, require_sandbox
 from tests.support.waiting import wait_until
 
-READING = {
+READ_ONLY_TOOLS = {
     *("read_file", "read_text_file", "read_media_file", "read_multiple_files", "list_directory", "directory_tree"),
     *("list_directory_with_sizes", "search_files", "get_file_info", "list_allowed_directories"),
 }
@@ -29,6 +29,7 @@ def add_role(page, name, grade, approves=False):
 
 
 def invite(page, new_page, name, role):
+    """Add a user with this role, and return their page once they have chosen a password."""
     open_add_form(page, "Users")
     page.fill("#id_username", name)
     add_row(page, "memberships")
@@ -48,7 +49,8 @@ def make_token(page):
 
 
 def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tmp_path):
-    folder, project = tmp_path / "files", tmp_path / "project"
+    folder = tmp_path / "files"
+    project = tmp_path / "project"
     require_sandbox()
     folder.mkdir()
     folder.chmod(0o777)
@@ -85,7 +87,7 @@ def test_register_grade_grant_connect_call_approve_audit(installed, new_page, tm
 
     note = {"path": str(folder / "note.txt"), "content": "已批准"}
     developer = installed.host(token=token, path="/roles/developer/mcp")
-    assert set(developer.names()) == {f"files_{name}" for name in READING} | {"center_continue"}
+    assert set(developer.names()) == {f"files_{name}" for name in READ_ONLY_TOOLS} | {"center_continue"}
     assert get_refusal(developer.call("files_write_file", **note)) == "not_granted"
 
     operator = installed.host(token=make_token(ops1), protocol_version=SESSION_VERSION)

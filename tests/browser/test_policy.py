@@ -1,3 +1,5 @@
+"""An administrator writes a rule and explains a decision in a browser."""
+
 from playwright.sync_api import expect
 
 from mcpcenter.models import Rule

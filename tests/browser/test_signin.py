@@ -1,3 +1,5 @@
+"""A newcomer signs in at a provider in a browser, and the API's documentation loads."""
+
 from playwright.sync_api import expect
 
 from tests.browser.steps import build_consent_query, open_add_form, save

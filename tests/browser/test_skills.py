@@ -1,3 +1,5 @@
+"""An administrator turns a session into a skill and a check in a browser."""
+
 from playwright.sync_api import expect
 
 from mcpcenter.actions.audit_log import rollups

@@ -1,3 +1,5 @@
+"""The server form shows which values count as credentials while they are typed."""
+
 from playwright.sync_api import expect
 
 from mcpcenter.models import Server

@@ -13,7 +13,7 @@ from tests.support.waiting import wait_until
 
 
 def test_a_stop_signal_lets_a_running_call_finish_and_ends_one_that_does_not(installed, shop, stack):
-    installed.env |= {"MCPCENTER_WAIT_SECONDS": "20", "MCPCENTER_STOP_SECONDS": "2"}
+    installed.env["MCPCENTER_STOP_SECONDS"] = "30"
     installed.apply(shop.policy())
     serving = installed.serve()
     threads = stack.enter_context(ThreadPoolExecutor())
@@ -23,8 +23,9 @@ def test_a_stop_signal_lets_a_running_call_finish_and_ends_one_that_does_not(ins
     serving.process.terminate()
     wait_until(lambda: not is_listening(installed.port))
     shop.gate_is_open = True
-    assert "get_when_open done" in finishing.result().text and serving.process.wait(10) == 0
+    assert "get_when_open done" in finishing.result().text and serving.process.wait(30) == 0
 
+    installed.env["MCPCENTER_STOP_SECONDS"] = "0.5"
     serving = installed.serve()
     shop.gate_is_open = False
     call()

@@ -1,9 +1,13 @@
+"""Promise 10: one bad server or caller hurts only itself, and a restart needs no action in any host."""
+
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from mcp.shared.exceptions import MCPError
 
 from bench.ports import free_port
+from mcpcenter.upstream.connections.backoff import MAX_PAUSE_SECONDS
 from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.servers.shop import Shop
 from tests.support.asgi_server import AsgiServer
@@ -14,9 +18,17 @@ from tests.support.waiting import wait_until
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_hosts_next_call_works_after_the_center_restarts(center, era):
-    host = center.host("dev", era)
+@pytest.fixture
+def backoff_clock(monkeypatch):
+    """Stop the clock by which a pause after failures ends, until the test adds to its `seconds`."""
+    clock = SimpleNamespace(seconds=0, monotonic=lambda: clock.seconds)
+    monkeypatch.setattr("mcpcenter.upstream.connections.backoff.time", clock)
+    return clock
+
+
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_a_hosts_next_call_works_after_the_center_restarts(center, protocol_version):
+    host = center.host("dev", protocol_version)
     host.text("shop_echo", text="before")
     center.stop()
     center.start()
@@ -28,7 +40,8 @@ def test_a_hosts_next_call_works_after_the_center_restarts(center, era):
 def test_a_session_works_on_another_process(installed, shop):
     installed.apply(shop.policy())
     installed.serve()
-    installed.serve(port=(other := free_port()))
+    other = free_port()
+    installed.serve(port=other)
     http = installed.http(installed.token("dev"))
     http.headers["Mcp-Session-Id"] = http.post("/mcp", json=INITIALIZE).headers["Mcp-Session-Id"]
     reply = http.post(f"http://127.0.0.1:{other}/mcp", json=INITIALIZE | {"method": "tools/call", "params": ECHO})
@@ -36,22 +49,23 @@ def test_a_session_works_on_another_process(installed, shop):
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])
-@pytest.mark.parametrize(("was_old", "is_old"), [(True, True), (True, False), (False, True)])
-def test_a_hosts_next_call_works_after_a_server_restarts_even_in_another_era(center, stack, transport, was_old, is_old):
-    server = Shop(was_old)
+@pytest.mark.parametrize(("had_sessions", "has_sessions"), [(True, True), (True, False), (False, True)])
+def test_a_hosts_next_call_works_after_a_server_restarts_even_in_another_version(
+    center, stack, transport, had_sessions, has_sessions
+):
+    server = Shop(had_sessions)
     served = stack.enter_context(AsgiServer(server.http_app if transport == "http" else server.sse_app))
     center.add("other", url=f"{served.url}/mcp", transport=transport)
     host = center.host("dev")
     host.text("other_echo", text="before")
     served.stop()
-    server.sessions_only = is_old
+    server.sessions_only = has_sessions
     served.start()
     assert host.text("other_echo", text="after") == "after"
     assert len(server.calls) == 2
 
 
-def test_a_dead_server_fails_clearly_stays_listed_is_left_alone_and_recovers(center, shop, monkeypatch):
-    monkeypatch.setattr("mcpcenter.upstream.connections.backoff.FIRST_PAUSE_SECONDS", 2)
+def test_a_dead_server_fails_clearly_stays_listed_is_left_alone_and_recovers(center, shop, backoff_clock):
     host = center.host("dev")
     shop.served.stop()
     for _ in range(3):
@@ -59,20 +73,22 @@ def test_a_dead_server_fails_clearly_stays_listed_is_left_alone_and_recovers(cen
     assert center.rediscover().is_down and "shop_echo" in host.names()
     shop.served.start()
     assert "did not run" in get_text(host.call("shop_echo", text="x"))
-    wait_until(lambda: not host.call("shop_echo", text="x").is_error)
+    backoff_clock.seconds += MAX_PAUSE_SECONDS
+    assert host.text("shop_echo", text="x") == "x"
     assert len(shop.calls) == 1
 
 
-def test_a_crashed_process_restarts_with_back_off_and_only_for_its_caller(center, monkeypatch):
-    monkeypatch.setattr("mcpcenter.upstream.connections.backoff.FIRST_PAUSE_SECONDS", 2)
+def test_a_crashed_process_restarts_with_back_off_and_only_for_its_caller(center, backoff_clock):
     center.add("bad", command=MISBEHAVING_SERVER)
-    crasher, other = center.host("dev"), center.host("ops1")
+    crasher = center.host("dev")
+    other = center.host("ops1")
     other.text("bad_remember", text="kept")
     for _ in range(2):
         assert "Its process ended. The call may have run" in get_text(crasher.call("bad_crash"))
     assert "The call did not run" in get_text(crasher.call("bad_echo", text="x"))
     assert other.text("bad_recall") == '["kept"]'
-    wait_until(lambda: not crasher.call("bad_echo", text="x").is_error)
+    backoff_clock.seconds += MAX_PAUSE_SECONDS
+    assert crasher.text("bad_echo", text="x") == "x"
 
 
 @pytest.mark.parametrize(("grade", "retried"), [("low", True), ("medium", False)])
@@ -100,11 +116,12 @@ def test_calls_to_one_process_run_side_by_side(center, tmp_path):
     assert not waiting.result().is_error
 
 
-def test_noise_and_floods_break_nothing(center):
+def test_noise_and_floods_break_nothing(center, settings):
+    settings.WAIT_SECONDS = 120  # A flood that got a ticket would look finished.
     center.add("bad", command=[*MISBEHAVING_SERVER, "--noisy", "--fragile"])
     host = center.host("dev")
     assert host.text("bad_print_noise") == "null"
-    floods = [center.host("dev").start(tool, seconds=30) for tool in ("bad_flood_noise", "bad_flood_logs")]
+    floods = [center.host("dev").start(tool, seconds=120) for tool in ("bad_flood_noise", "bad_flood_logs")]
     wait_until(lambda: len(list_events("call.started")) == 3)
     assert [host.text(tool, text="x") for tool in ("shop_echo", "bad_echo") * 10] == ["x"] * 20
     assert not any(flood.done() for flood in floods)
@@ -139,7 +156,8 @@ def test_a_server_takes_only_so_many_calls_at_once_and_a_caller_only_its_share(c
     monkeypatch.setattr("mcpcenter.calls.pipeline.concurrency_limits.MAX_CALLS_PER_CALLER", 2)
     monkeypatch.setattr("mcpcenter.calls.pipeline.concurrency_limits.MAX_QUEUE_SECONDS", 0.2)
     center.apply(shop.policy(concurrency=3))
-    greedy, other = center.host("dev"), center.host("ops1")
+    greedy = center.host("dev")
+    other = center.host("ops1")
     running = [greedy.start("shop_get_when_open") for _ in range(2)]
     wait_until(lambda: len(shop.calls) == 2)
     assert get_refusal(greedy.call("shop_echo", text="x")) == "caller_busy"

@@ -1,4 +1,4 @@
-"""A call that ran is never called refused, and a success never an error."""
+"""Promise 12: a call that ran is never called refused, and a success is never called an error."""
 
 import pytest
 from django.db import OperationalError
@@ -37,25 +37,32 @@ def delete_server(center):
     edits.delete(Server.objects.get(), by=COMMAND_ACTOR)
 
 
-def press(ticket, verb):
+def press_button(ticket, verb):
     return make_browser("ops1").post(f"/approvals/{ticket}/", {"verb": verb})
 
 
 @pytest.fixture
-def impatient(center, settings):
+def short_wait_host(center, settings):
+    """Provide a host of ops1 whose slow calls answer with a ticket almost at once."""
     settings.WAIT_SECONDS = 0.3
     return center.host("ops1")
 
 
 def start_approved(center, shop, host, tool, **arguments):
-    ticket = get_ticket(wait_until(lambda: "approval" in get_text(held := host.call(tool, **arguments)) and held))
+    """Have a call held, approved and started, and return its ticket once the refund is running."""
+
+    def call_if_held():
+        result = host.call(tool, **arguments)
+        return result if "approval" in get_text(result) else None
+
+    ticket = get_ticket(wait_until(call_if_held))  # A skill's earlier steps may outlast the host's wait.
     center.approve(ticket, "ops2")
     host.resume(ticket)
     wait_until(lambda: shop.ran("refund"))
     return ticket
 
 
-def finish(shop):
+def finish_running_calls(shop):
     shop.gate_is_open = True
     wait_until(lambda: not Ticket.objects.filter(state="running").exists())
 
@@ -64,16 +71,18 @@ def finish(shop):
     ("change", "reason"),
     [(stop_server, "server_stopped"), (end_access, "not_granted"), (delete_server, "no_such_tool")],
 )
-def test_a_payment_that_ran_is_not_called_refused(center, shop, impatient, change, reason):
-    ticket = start_approved(center, shop, impatient, "shop_refund", **PAYMENT)
+def test_a_payment_that_ran_is_not_called_refused(center, shop, short_wait_host, change, reason):
+    ticket = start_approved(center, shop, short_wait_host, "shop_refund", **PAYMENT)
     change(center)
-    assert get_withheld_outcome(impatient.resume(ticket)) == ("running", reason)
-    finish(shop)
-    told = impatient.resume(ticket)
-    assert get_withheld_outcome(told) == ("ok", reason) and not told.is_error and "refund done" not in get_text(told)
+    assert get_withheld_outcome(short_wait_host.resume(ticket)) == ("running", reason)
+    finish_running_calls(shop)
+    result = short_wait_host.resume(ticket)
+    assert (
+        get_withheld_outcome(result) == ("ok", reason) and not result.is_error and "refund done" not in get_text(result)
+    )
     if change is not delete_server:
-        assert get_withheld_outcome(impatient.call("shop_refund", **PAYMENT)) == ("ok", reason)
-    page = press(ticket, "run").text
+        assert get_withheld_outcome(short_wait_host.call("shop_refund", **PAYMENT)) == ("ok", reason)
+    page = press_button(ticket, "run").text
     assert "has run and succeeded" in page and "refused" not in page
     assert (
         wait_for_event("call.withheld")["ticket"] == ticket
@@ -82,20 +91,20 @@ def test_a_payment_that_ran_is_not_called_refused(center, shop, impatient, chang
     )
 
 
-def test_a_withheld_result_is_handed_out_once_access_is_back(center, shop, impatient):
-    ticket = start_approved(center, shop, impatient, "shop_refund", **PAYMENT)
+def test_a_withheld_result_is_handed_out_once_access_is_back(center, shop, short_wait_host):
+    ticket = start_approved(center, shop, short_wait_host, "shop_refund", **PAYMENT)
     stop_server(center)
-    finish(shop)
-    assert get_withheld_outcome(impatient.resume(ticket))[0] == "ok"
+    finish_running_calls(shop)
+    assert get_withheld_outcome(short_wait_host.resume(ticket))[0] == "ok"
     center.api("admin").patch("/servers/shop/", json={"enabled": True}).raise_for_status()
-    assert get_text(impatient.resume(ticket)) == "refund done"
+    assert get_text(short_wait_host.resume(ticket)) == "refund done"
 
 
-def test_a_host_at_a_role_s_address_hears_the_outcome_after_the_role_has_ended(center, shop, impatient):
+def test_a_host_at_a_role_s_address_hears_the_outcome_after_the_role_has_ended(center, shop, short_wait_host):
     token = center.token("ops1")
     ticket = start_approved(center, shop, center.host(token=token, path="/roles/ops/mcp"), "shop_refund", **PAYMENT)
     end_access(center)
-    finish(shop)
+    finish_running_calls(shop)
     asked = {"name": "center_continue", "arguments": {"ticket": ticket}}
     assert (
         center.post(token, "tools/call", asked, "/roles/ops/mcp").json()["result"]["_meta"]["mcpcenter/outcome"] == "ok"
@@ -108,7 +117,8 @@ def test_a_database_error_after_the_call_ran_is_no_refusal(center, shop, monkeyp
         raise OperationalError("gone")
 
     host = center.host("ops1")
-    center.approve(ticket := get_ticket(host.call("shop_refund", order="a", amount=1)), "ops2")
+    ticket = get_ticket(host.call("shop_refund", order="a", amount=1))
+    center.approve(ticket, "ops2")
     monkeypatch.setattr("mcpcenter.actions.calls.state_machine.collect", fail)
     assert get_withheld_outcome(host.call("shop_refund", order="a", amount=1)) == ("ok", "log_unavailable")
     assert wait_for_event("call.finished")["ticket"] == ticket
@@ -122,8 +132,8 @@ def test_a_server_cannot_speak_for_the_center(center):
 
 def test_a_guard_that_fails_withholds_the_result_and_keeps_the_closing_event(center, monkeypatch):
     monkeypatch.setattr("mcpcenter.calls.pipeline.guard.find_injection_phrase", lambda text: 1 / 0)
-    told = center.host("dev").call("shop_echo", text="private")
-    assert get_withheld_outcome(told) == ("ok", "guard_failed") and "private" not in get_text(told)
+    result = center.host("dev").call("shop_echo", text="private")
+    assert get_withheld_outcome(result) == ("ok", "guard_failed") and "private" not in get_text(result)
     assert [wait_for_event("call.finished")[key] for key in ("outcome", "withheld")] == ["ok", "guard_failed"]
 
 
@@ -131,7 +141,8 @@ def test_run_when_approved_runs_all_of_a_skill(center, shop):
     shop.gate_is_open = True
     define_skill([*STEPS, STEPS[1] | {"id": "again", "arguments": PAYMENT | {"amount": 2}}])
     host = center.host("ops1")
-    press(first := get_ticket(host.call("skill_job")), "unattended")
+    first = get_ticket(host.call("skill_job"))
+    press_button(first, "unattended")
     center.approve(first, "ops2")
     center.approve(wait_until(lambda: Approval.objects.filter(state="pending").first()).pk, "ops2")
     assert wait_for_event("skill.finished")["outcome"] == "ok"
@@ -140,22 +151,22 @@ def test_run_when_approved_runs_all_of_a_skill(center, shop):
     assert host.text("skill_job").endswith("]\nrefund done") and len(shop.calls) == 4
 
 
-def test_the_page_does_not_call_running_a_skill_s_remaining_steps_showing_its_result(center, shop, impatient):
+def test_the_page_does_not_call_running_a_skill_s_remaining_steps_showing_its_result(center, shop, short_wait_host):
     define_skill(STEPS)
-    ticket = start_approved(center, shop, impatient, "skill_job")
-    finish(shop)
+    ticket = start_approved(center, shop, short_wait_host, "skill_job")
+    finish_running_calls(shop)
     page = make_browser("ops1").get(f"/approvals/{ticket}/").text
     assert "remaining steps" in page and "Show the result" not in page
 
 
 @pytest.mark.parametrize("change", [lambda center: define_skill(STEPS[:1]), stop_server], ids=["edited", "stopped"])
-def test_a_skill_that_cannot_go_on_lists_the_step_that_was_paid(center, shop, impatient, change):
+def test_a_skill_that_cannot_go_on_lists_the_step_that_was_paid(center, shop, short_wait_host, change):
     define_skill(STEPS)
-    ticket = start_approved(center, shop, impatient, "skill_job")
-    finish(shop)
+    ticket = start_approved(center, shop, short_wait_host, "skill_job")
+    finish_running_calls(shop)
     change(center)
-    told = impatient.resume(ticket)
-    assert "not undone: note, pay." in get_text(told) and get_refusal(told) is None and shop.ran("echo") == []
+    result = short_wait_host.resume(ticket)
+    assert "not undone: note, pay." in get_text(result) and get_refusal(result) is None and shop.ran("echo") == []
 
 
 def test_the_held_step_of_a_skill_that_has_failed_is_withdrawn(center, shop):
@@ -170,7 +181,8 @@ def test_the_held_step_of_a_skill_that_has_failed_is_withdrawn(center, shop):
 def test_a_skill_that_runs_without_its_caller_stops_when_it_is_edited(center, shop):
     define_skill(STEPS)
     host = center.host("ops1")
-    press(ticket := get_ticket(host.call("skill_job")), "unattended")
+    ticket = get_ticket(host.call("skill_job"))
+    press_button(ticket, "unattended")
     center.approve(ticket, "ops2")
     wait_until(lambda: shop.ran("refund"))
     define_skill(STEPS[:2])
@@ -179,9 +191,9 @@ def test_a_skill_that_runs_without_its_caller_stops_when_it_is_edited(center, sh
     assert "not undone: note, pay." in get_text(host.resume(ticket))
 
 
-def test_a_skill_whose_last_step_has_run_has_succeeded_though_its_server_is_stopped(center, shop, impatient):
+def test_a_skill_whose_last_step_has_run_has_succeeded_though_its_server_is_stopped(center, shop, short_wait_host):
     define_skill(STEPS[:2])
-    ticket = start_approved(center, shop, impatient, "skill_job")
-    finish(shop)
+    ticket = start_approved(center, shop, short_wait_host, "skill_job")
+    finish_running_calls(shop)
     stop_server(center)
-    assert get_withheld_outcome(impatient.resume(ticket))[0] == "ok"
+    assert get_withheld_outcome(short_wait_host.resume(ticket))[0] == "ok"

@@ -1,3 +1,5 @@
+"""Promise 1: a tool is neither listed nor callable until a grant allows it."""
+
 import pytest
 from mcp.shared.exceptions import MCPError
 
@@ -15,10 +17,10 @@ def test_a_member_without_grants_sees_and_calls_nothing(center, shop):
     assert shop.calls == []
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
 @pytest.mark.parametrize(("path", "prefix"), ADDRESSES)
-def test_what_is_not_listed_cannot_be_called_at_any_address(center, shop, era, path, prefix):
-    host = center.host("dev", era, path)
+def test_what_is_not_listed_cannot_be_called_at_any_address(center, shop, protocol_version, path, prefix):
+    host = center.host("dev", protocol_version, path)
     low = {prefix + name for name in ("echo", "get_env", "get_reply", "get_when_open")}
     assert set(host.names()) == low | {"center_continue"}
     assert host.text(prefix + "echo", text="你好") == "你好"

@@ -1,3 +1,5 @@
+"""Promise 2: a call is recorded before its server hears of it, and gets exactly one closing event."""
+
 from contextlib import contextmanager
 
 from django.db import OperationalError, connection
@@ -14,6 +16,7 @@ from tests.support.waiting import wait_until
 
 @contextmanager
 def log_unwritable():
+    """Make every write to the audit log fail while this block runs."""
     with connection.cursor() as cursor:
         cursor.execute("ALTER TABLE audit_event RENAME TO audit_away")
         try:
@@ -72,10 +75,11 @@ def test_after_kill_9_under_load_every_call_that_ran_is_recorded_and_closed_once
     installed.apply(shop.policy())
     tokens = [installed.token("dev")] * 8
     for _ in range(2):
-        serving, stuck = installed.serve(), len(shop.ran("get_when_open"))
+        serving = installed.serve()
+        stuck = len(shop.ran("get_when_open"))
         with Load(installed, tokens, pause=0) as load, Load(installed, tokens[:2], "shop_get_when_open"):
             load.wait_for_successes(100)
-            assert len(shop.ran("get_when_open")) > stuck
+            wait_until(lambda stuck=stuck: len(shop.ran("get_when_open")) > stuck)
             serving.process.kill()
     installed.serve()
     finished = assert_calls_recorded_once(installed, shop, installed.api("auditor"))
@@ -83,7 +87,7 @@ def test_after_kill_9_under_load_every_call_that_ran_is_recorded_and_closed_once
 
 
 def lose_the_reply(monkeypatch, owner, name):
-    """Once: the database commits, and the connection breaks before it can say so."""
+    """Make the next call of this function commit, and then fail as if the connection had broken before the reply."""
     real = getattr(owner, name)
 
     def commit_and_break(*arguments):
@@ -94,8 +98,11 @@ def lose_the_reply(monkeypatch, owner, name):
     monkeypatch.setattr(owner, name, commit_and_break)
 
 
-def test_a_start_that_was_committed_unheard_is_closed_and_running_calls_are_left_alone(center, shop, monkeypatch):
-    host, first_lease = center.host("dev"), center.runtime.leases.current_id
+def test_a_start_that_was_committed_without_a_reply_is_closed_and_running_calls_are_left_alone(
+    center, shop, monkeypatch
+):
+    host = center.host("dev")
+    first_lease = center.runtime.leases.current_id
     running = host.start("shop_get_when_open")
     wait_until(lambda: shop.calls)
     lose_the_reply(monkeypatch, BatchCommitter, "commit")
@@ -109,9 +116,10 @@ def test_a_start_that_was_committed_unheard_is_closed_and_running_calls_are_left
     assert len(shop.calls) == 2
 
 
-def test_a_ticket_that_was_claimed_unheard_does_not_stay_running(center, shop, monkeypatch):
+def test_a_ticket_that_was_claimed_without_a_reply_does_not_stay_running(center, shop, monkeypatch):
     host = center.host("ops1")
-    center.approve(ticket := get_ticket(host.call("shop_refund", order="1", amount=1)), "ops2")
+    ticket = get_ticket(host.call("shop_refund", order="1", amount=1))
+    center.approve(ticket, "ops2")
     lose_the_reply(monkeypatch, tickets, "claim")
     assert get_refusal(host.resume(ticket)) == "log_unavailable"
     assert wait_for_event("call.finished", ticket=ticket)["outcome"] == "unknown"

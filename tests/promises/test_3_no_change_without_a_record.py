@@ -1,3 +1,5 @@
+"""Promise 3: a change and its event share one transaction, through every interface."""
+
 import pytest
 from django.db import DatabaseError
 
@@ -9,7 +11,7 @@ from tests.promises.test_2_no_record_no_call import log_unwritable
 from tests.support.center import apply_policy, list_events, make_browser, wait_for_event
 
 
-def by_console(center):
+def change_in_console(center):
     role = Role.objects.get(name="developer")
     forms = {
         f"{name}-{count}_FORMS": 0 for name in ("memberships", "grants", "approves") for count in ("TOTAL", "INITIAL")
@@ -19,27 +21,31 @@ def by_console(center):
     )
 
 
-def by_api(center):
+def change_by_api(center):
     make_browser("admin").patch("/api/v1/roles/developer/", {"description": "new"}, "application/json")
 
 
-def by_file(center):
+def change_by_file(center):
     grants = [{"server": "*", "up_to": "low"}]
     apply_policy({"roles": {"developer": {"description": "new", "members": ["dev"], "grants": grants}}})
 
 
-DOORS = [(by_console, "console", "admin"), (by_api, "api", "admin"), (by_file, "command", None)]
+INTERFACES = [
+    (change_in_console, "console", "admin"),
+    (change_by_api, "api", "admin"),
+    (change_by_file, "command", None),
+]
 
 
-@pytest.mark.parametrize(("change", "door", "actor"), DOORS)
-def test_every_door_records_who_changed_what_from_what_to_what(center, change, door, actor):
+@pytest.mark.parametrize(("change", "interface", "actor"), INTERFACES)
+def test_every_interface_records_who_changed_what_from_what_to_what(center, change, interface, actor):
     change(center)
     record = wait_for_event("role.changed")
-    assert (record["door"], record.get("actor"), record["title"]) == (door, actor, "developer")
+    assert (record["door"], record.get("actor"), record["title"]) == (interface, actor, "developer")
     assert (record["before"], record["after"]) == ({"description": ""}, {"description": "new"})
 
 
-@pytest.mark.parametrize("change", [door[0] for door in DOORS])
+@pytest.mark.parametrize("change", [interface[0] for interface in INTERFACES])
 def test_a_change_that_cannot_be_recorded_does_not_happen(center, change):
     with log_unwritable(), pytest.raises(DatabaseError):
         change(center)
@@ -47,7 +53,8 @@ def test_a_change_that_cannot_be_recorded_does_not_happen(center, change):
 
 
 def test_the_rows_of_an_inline_are_recorded(center):
-    role, grant = Role.objects.get(name="developer"), Grant.objects.get(role__name="developer")
+    role = Role.objects.get(name="developer")
+    grant = Grant.objects.get(role__name="developer")
     posted = {
         "memberships-TOTAL_FORMS": 1,
         "memberships-INITIAL_FORMS": 0,

@@ -1,5 +1,6 @@
+"""Promise 4: once a revocation commits, no call starts and no result is handed out under the old policy."""
+
 from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 from django.utils.timezone import now
@@ -14,7 +15,6 @@ from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from mcpcenter.queries.policy_snapshot import snapshot
 from tests.support.center import apply_policy, make_browser
 from tests.support.hosts import get_refusal, get_text, get_ticket, get_withheld_outcome
-from tests.support.waiting import wait_until
 
 ECHO = {"name": "shop_echo", "arguments": {"text": "x"}}
 
@@ -38,18 +38,20 @@ REVOCATIONS = {
 
 @pytest.fixture(autouse=True)
 def no_polling(monkeypatch):
-    """So that only the check on the path of the call can notice."""
+    """Turn off polling for changes, so that only the check on the path of the call can notice one."""
     monkeypatch.setattr("mcpcenter.calls.runtime.core.POLL_SECONDS", 3600)
 
 
 @pytest.mark.parametrize("revoke", REVOCATIONS.values(), ids=REVOCATIONS)
-@pytest.mark.parametrize(("method", "params", "sign"), [("tools/call", ECHO, '"x"'), ("tools/list", {}, 'shop_echo"')])
-def test_the_very_next_request_is_refused(center, shop, revoke, method, params, sign):
+@pytest.mark.parametrize(
+    ("method", "params", "evidence"), [("tools/call", ECHO, '"x"'), ("tools/list", {}, 'shop_echo"')]
+)
+def test_the_very_next_request_is_refused(center, shop, revoke, method, params, evidence):
     token = center.token("dev")
-    assert sign in center.post(token, method, params).text
+    assert evidence in center.post(token, method, params).text
     calls = len(shop.calls)
     revoke()
-    assert sign not in center.post(token, method, params).text
+    assert evidence not in center.post(token, method, params).text
     assert len(shop.calls) == calls
 
 
@@ -61,12 +63,10 @@ def test_a_new_grant_counts_at_once(center):
 
 
 def test_a_bad_token_gets_401_with_the_cause(center):
-    revoked, expired = (
-        center.token("dev", name="revoked"),
-        center.token("dev", expires_at=now() + timedelta(seconds=0.3)),
-    )
+    revoked = center.token("dev", name="revoked")
+    expired = center.token("dev", name="expired")
+    Token.objects.filter(name="expired").update(expires_at=now())
     tokens.revoke_token(Token.objects.get(name="revoked"), by=COMMAND_ACTOR)
-    wait_until(lambda: center.post(expired, "tools/list").status_code == 401)
     for token, cause in ((None, "No token"), ("mcpc_x", "not known"), (revoked, "revoked"), (expired, "expired")):
         reply = center.post(token, "tools/call", ECHO)
         assert reply.status_code == 401 and cause in reply.json()["error"]["message"]
@@ -85,7 +85,9 @@ def test_a_stored_result_is_not_handed_out_after_its_grant_is_gone(center):
 
 
 def test_deactivating_ends_tokens_sessions_and_requests_for_good(center):
-    token, browser, unused_browser = center.token("ops1"), make_browser("ops1"), make_browser("ops1")
+    token = center.token("ops1")
+    browser = make_browser("ops1")
+    unused_browser = make_browser("ops1")
     ticket = get_ticket(center.host(token=token).call("shop_refund", order="1", amount=1))
     change(User.objects.get(username="ops1"), is_active=False)
     assert browser.get("/").status_code == 302
@@ -98,7 +100,8 @@ def test_deactivating_ends_tokens_sessions_and_requests_for_good(center):
 def test_a_revocation_through_one_process_stops_the_next_call_in_another(installed, shop):
     installed.apply(shop.policy())
     installed.serve()
-    installed.serve(port=(other := free_port()))
+    other = free_port()
+    installed.serve(port=other)
     api = installed.api("dev")
     for _ in range(10):
         token = api.post(f"http://127.0.0.1:{other}/api/v1/tokens/", json={}).json()
@@ -109,7 +112,7 @@ def test_a_revocation_through_one_process_stops_the_next_call_in_another(install
 
 
 def test_a_snapshot_that_is_read_in_parts_equals_one_that_is_read_whole(center, shop):
-    def gist(policy):
+    def summarize(policy):
         tools = [replace(tool, rules=[rule.id for rule in tool.rules], skill=None) for tool in policy.tools]
         seen = {
             key: [
@@ -128,8 +131,10 @@ def test_a_snapshot_that_is_read_in_parts_equals_one_that_is_read_whole(center, 
             policy.endpoints,
         )
 
-    api, token = center.api("admin"), center.token("dev")
-    grant, membership = Grant.objects.first().pk, Membership.objects.first().pk
+    api = center.api("admin")
+    token = center.token("dev")
+    grant = Grant.objects.first().pk
+    membership = Membership.objects.first().pk
     changes = [
         lambda: api.patch(f"/grants/{grant}/", json={"role": "ops"}),
         lambda: api.patch(f"/grants/{grant}/", json={"role": None, "member": "outsider", "up_to": "high"}),
@@ -148,9 +153,9 @@ def test_a_snapshot_that_is_read_in_parts_equals_one_that_is_read_whole(center, 
         lambda: api.delete("/roles/ops/"),
     ]
     for change in changes:
-        gist(snapshot.get_snapshot())
+        summarize(snapshot.get_snapshot())
         change().raise_for_status()
-        in_parts = gist(snapshot.get_snapshot())
+        in_parts = summarize(snapshot.get_snapshot())
         snapshot.clear_snapshot_cache()
-        assert in_parts == gist(snapshot.get_snapshot())
+        assert in_parts == summarize(snapshot.get_snapshot())
     assert center.post(token, "tools/list").status_code == 401

@@ -1,3 +1,5 @@
+"""Promise 5: what was approved is what runs, and it runs at most once."""
+
 import pytest
 from django.utils.timezone import now
 
@@ -19,9 +21,9 @@ def ticket(host):
     return get_ticket(host.call("shop_refund", **REFUND))
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_held_call_runs_once_when_its_caller_comes_back(center, shop, era):
-    host = center.host("ops1", era)
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_a_held_call_runs_once_when_its_caller_comes_back(center, shop, protocol_version):
+    host = center.host("ops1", protocol_version)
     held = host.call("shop_refund", **REFUND)
     ticket = get_ticket(held)
     assert held.is_error and held.structured_content is None

@@ -1,3 +1,5 @@
+"""Promise 6: hosts see only the definitions that someone has reviewed."""
+
 import pytest
 
 from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
@@ -11,11 +13,11 @@ from tests.support.center import make_browser
 from tests.support.hosts import PROTOCOL_VERSIONS, get_refusal
 
 
-def described(host):
+def list_descriptions(host):
     return {each.name: each.description for each in host.list_tools().tools}
 
 
-def settle(name, verdict):
+def review_change(name, verdict):
     row = Tool.objects.get(name=name)
     form = {
         f"grade-{row.pk}": row.grade,
@@ -41,10 +43,10 @@ def test_new_words_wait_for_review_while_the_tool_goes_on(center, shop):
     shop.tools["echo"]["description"] = "Other words."
     center.rediscover()
     host = center.host("dev")
-    assert described(host)["shop_echo"] == "A tool."
+    assert list_descriptions(host)["shop_echo"] == "A tool."
     assert host.text("shop_echo", text="a") == "a"
-    settle("echo", "accept")
-    assert described(host)["shop_echo"] == "Other words."
+    review_change("echo", "accept")
+    assert list_descriptions(host)["shop_echo"] == "Other words."
 
 
 @pytest.mark.parametrize(
@@ -56,10 +58,10 @@ def test_a_new_schema_or_annotation_suspends_until_it_is_accepted(center, shop, 
     host = center.host("dev")
     assert "breaking" in make_browser("owner").get("/servers/shop/review/").text
     center.apply(shop.policy())
-    settle("echo", "refuse")
+    review_change("echo", "refuse")
     assert "shop_echo" not in host.names()
     assert get_refusal(host.call("shop_echo", text="a", to="b")) == "suspended"
-    settle("echo", "accept")
+    review_change("echo", "accept")
     assert host.text("shop_echo", text="a", to="b") == "a"
 
 
@@ -74,18 +76,20 @@ def test_an_exported_fingerprint_keeps_another_center_from_accepting_a_change(ce
     assert "shop_echo" not in names
 
 
-class Advising(Shop):
+class ShopWithInstructions(Shop):
+    """This shop sends instructions in its handshake."""
+
     advice = "Look before you refund."
 
     def handlers(self):
         return super().handlers() | {"instructions": self.advice}
 
 
-@pytest.mark.parametrize("era", PROTOCOL_VERSIONS)
-def test_a_server_s_instructions_are_reviewed_too(center, era):
-    with AsgiServer(Advising().http_app) as served:
+@pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
+def test_a_server_s_instructions_are_reviewed_too(center, protocol_version):
+    with AsgiServer(ShopWithInstructions().http_app) as served:
         center.apply({"servers": {"wise": {"url": f"{served.url}/mcp", "tools": {"echo": "low"}}}})
-    assert Advising.advice not in (center.host("dev", era).client.instructions or "")
+    assert ShopWithInstructions.advice not in (center.host("dev", protocol_version).client.instructions or "")
     row = Tool.objects.get(kind="instructions")
     review_tools(row.server, [ToolReview(row.pk, "low")], by=COMMAND_ACTOR)
-    assert Advising.advice in center.host("dev", era).client.instructions
+    assert ShopWithInstructions.advice in center.host("dev", protocol_version).client.instructions

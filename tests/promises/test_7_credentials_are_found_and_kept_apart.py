@@ -40,7 +40,7 @@ def post(browser, path, body):
     return browser.post(f"/api/v1/{path}", body, content_type="application/json")
 
 
-def with_header(value, **more):
+def build_policy_with_header(value, **more):
     return {"servers": {"typed": {"url": "https://a.example.com/mcp", "headers": {"X-Token": value}} | more}}
 
 
@@ -81,7 +81,7 @@ def test_a_setting_that_was_lifted_becomes_one_again_when_it_is_typed_again(data
 def test_a_typed_token_overwrites_no_secret_and_none_pile_up(database):
     store_secret("typed-x-token", "unused-value", by=COMMAND_ACTOR)
     for value in ("first", "second", "second", "first"):
-        apply_policy(with_header(value))
+        apply_policy(build_policy_with_header(value))
     assert Secret.reveal_matching() == {
         "typed-x-token": "unused-value",
         "typed-x-token-2": "first",
@@ -95,12 +95,12 @@ def test_a_typed_token_takes_no_name_that_a_member_or_another_server_uses(admin)
     own.set_value("mine")
     own.save()
     apply_policy({"servers": {"other": {"command": ["none", "${secret:typed-x-token-2}"]}}})
-    apply_policy(with_header(PLANTED, local=True))
+    apply_policy(build_policy_with_header(PLANTED, local=True))
     assert Secret.reveal_matching() == {"typed-x-token-3": PLANTED}
 
 
 def test_an_owner_cannot_test_a_guess_at_a_secret(admin):
-    apply_policy({"users": {"owner": {}}} | with_header(PLANTED, owner="owner"))
+    apply_policy({"users": {"owner": {}}} | build_policy_with_header(PLANTED, owner="owner"))
     for guess in (PLANTED, "wrong"):
         body = {"headers": {"X-Token": guess}}
         assert make_browser("owner").patch("/api/v1/servers/typed/", body, "application/json").status_code == 403
@@ -125,8 +125,10 @@ def test_the_api_previews_every_value_and_takes_other_verdicts(admin):
 
 
 def test_the_command_previews_every_value_and_takes_other_verdicts(database, tmp_path):
-    (file := tmp_path / "mcp.json").write_text(json.dumps({"notes": MISJUDGED}))
-    call_command("import_hosts", file, "--dry-run", stdout=(output := StringIO()))
+    file = tmp_path / "mcp.json"
+    file.write_text(json.dumps({"notes": MISJUDGED}))
+    output = StringIO()
+    call_command("import_hosts", file, "--dry-run", stdout=output)
     assert 'setting   "env.DOOR" = "sesame"' in output.getvalue() and 'secret    "env.API_KEY"\n' in output.getvalue()
     with pytest.raises(CommandError, match=r"no value at env\.DOR"):
         call_command("import_hosts", file, "--secret", "notes", "env.DOR")

@@ -23,8 +23,8 @@ def admin(database):
     return make_browser("admin")
 
 
-def texts(chance, count):
-    return ["".join(chance.choices(PIECES, k=chance.randrange(6))) for _ in range(count)]
+def make_random_texts(generator, count):
+    return ["".join(generator.choices(PIECES, k=generator.randrange(6))) for _ in range(count)]
 
 
 def patch(browser, body):
@@ -41,10 +41,10 @@ def save_form(browser, **changes):
 
 
 def test_any_text_is_read_as_it_was_written():
-    chance = random.Random(16)
+    generator = random.Random(16)
     for _ in range(2000):
-        values = texts(chance, 3)
-        pairs = dict(zip(texts(chance, 3), values, strict=True))
+        values = make_random_texts(generator, 3)
+        pairs = dict(zip(make_random_texts(generator, 3), values, strict=True))
         for field, value in ((CommandField(), values), (LinesField(), values), (PairLinesField(), pairs)):
             assert field.clean(field.prepare_value(value)) == value
 
@@ -55,7 +55,7 @@ def test_typed_quotes_and_backslashes_are_part_of_a_value():
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_every_stored_value_survives_the_server_form(admin, transport):
-    values = [*texts(random.Random(16), 60), "db:\n  password: 'it is 9X'\n", "", " a ", "=a", ":a"]
+    values = [*make_random_texts(random.Random(16), 60), "db:\n  password: 'it is 9X'\n", "", " a ", "=a", ":a"]
     if transport == "stdio":
         settings = {"command": ["none", *values], "env": {f"A:{at}": value for at, value in enumerate(values)}}
     else:
@@ -89,25 +89,25 @@ def test_a_value_that_looks_like_an_option_can_be_called_a_secret(admin, option,
     assert list(Secret.reveal_matching().values()) == [value] and value not in Server.objects.get().command
 
 
-def imported(browser, names=("notes",), query="", **choices):
+def import_servers(browser, names=("notes",), query="", **choices):
     text = json.dumps({name: {"command": "none", "env": NOTES["env"]} for name in names})
     return browser.post(f"/api/v1/import/{query}", {"text": text, "treat_as": choices}, "application/json")
 
 
 def test_importing_again_changes_a_verdict_or_says_why_not(admin):
-    imported(admin)
-    imported(admin, query="?dry_run=true", notes={"env.DOOR": "secret"})
+    import_servers(admin)
+    import_servers(admin, query="?dry_run=true", notes={"env.DOOR": "secret"})
     assert Server.objects.get().env["DOOR"] == "sesame"
     for note in ("verdicts were changed", "keeps the credential"):
-        assert note in imported(admin, notes={"env.DOOR": "secret"}).text
+        assert note in import_servers(admin, notes={"env.DOOR": "secret"}).text
         assert Server.objects.get().env["DOOR"] == "${secret:notes-door}"
-    assert Exposure.objects.get().place == "env.DOOR" and "sesame" not in imported(admin).text
-    refusal = imported(admin, notes={"env.LEXER_TOKEN": "setting"})
+    assert Exposure.objects.get().place == "env.DOOR" and "sesame" not in import_servers(admin).text
+    refusal = import_servers(admin, notes={"env.LEXER_TOKEN": "setting"})
     assert refusal.status_code == 400 and "type its value there" in refusal.text
 
 
 def test_a_choice_holds_for_the_same_server_under_another_name(admin):
-    assert "sesame" not in imported(admin, ["first", "second"], second={"env.DOOR": "secret"}).text
+    assert "sesame" not in import_servers(admin, ["first", "second"], second={"env.DOOR": "secret"}).text
     assert b"sesame" not in dump_stored_data()
 
 

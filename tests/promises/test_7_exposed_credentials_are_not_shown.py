@@ -16,7 +16,8 @@ from tests.support.center import apply_policy, make_browser, wait_for_event
 def test_no_page_reply_or_export_shows_what_old_events_hold(center):
     save_as_released("shop", headers={"X-Api-Key-V2": OLD, "X-Config": '{"password": "pin7"}'})
     center.host("dev").text("shop_echo", text=OLD)
-    call, change = wait_for_event("call.finished")["seq"], wait_for_event("server.changed")["seq"]
+    call = wait_for_event("call.finished")["seq"]
+    change = wait_for_event("server.changed")["seq"]
     upgrade()
     assert all(OLD in Event.objects.get(seq=seq).body for seq in (call, change))
     lists = ["events/", "changes/", "calls/", f"events/{change}/", f"calls/{call}/", "exposures/"]
@@ -30,7 +31,8 @@ def test_no_page_reply_or_export_shows_what_old_events_hold(center):
         shown = reply.getvalue().decode()
         assert OLD not in shown and "pin7" not in shown, page
     assert browser.get(f"/api/v1/events/{change}/").json()["credentials_masked"]
-    call_command("verify_audit", stdout=(output := StringIO()))
+    output = StringIO()
+    call_command("verify_audit", stdout=output)
     assert "intact" in output.getvalue()
 
 

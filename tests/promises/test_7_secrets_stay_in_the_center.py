@@ -1,3 +1,5 @@
+"""Promise 7: secrets are encrypted at rest, and appear in nothing that the center shows or records."""
+
 import json
 import shutil
 import sys
@@ -23,31 +25,38 @@ SECRET = "s3cr3t-Planted-Value-42"
 
 
 @pytest.fixture
-def guarded(center, shop):
+def center_with_secret(center, shop):
+    """Provide a center that sends SECRET to the shop as a bearer token."""
     store_secret("key", SECRET, by=COMMAND_ACTOR)
     center.apply(shop.policy(headers={"Authorization": "Bearer ${secret:key}"}))
     return center
 
 
-def test_the_server_gets_its_secret_and_never_the_callers_token(guarded, shop):
-    token = guarded.token("dev")
-    guarded.host(token=token).text("shop_echo", text="x")
+def test_the_server_gets_its_secret_and_never_the_callers_token(center_with_secret, shop):
+    token = center_with_secret.token("dev")
+    center_with_secret.host(token=token).text("shop_echo", text="x")
     assert shop.headers[-1]["authorization"] == f"Bearer {SECRET}"
     assert token not in repr((shop.headers, shop.calls))
 
 
-def test_a_planted_secret_is_found_nowhere(guarded, shop, caplog):
-    token = guarded.token("ops1")
-    host = guarded.host(token=token)
+def test_a_planted_secret_is_found_nowhere(center_with_secret, shop, caplog):
+    token = center_with_secret.token("ops1")
+    host = center_with_secret.host(token=token)
     echoed = host.call("shop_echo", text=f"it is {SECRET}, and mine is {token}")
     assert f"it is {MASK}" in get_text(echoed) and "masked sensitive values" in get_text(echoed)
     failing = {"name": "shop_get_reply", "arguments": {"result": {"error": {"code": 1, "message": SECRET}}}}
     shop.tools["echo"]["description"] = f"Uses {SECRET}"
-    guarded.rediscover()
+    center_with_secret.rediscover()
     ticket = get_ticket(host.call("shop_refund", order=SECRET, amount=1))
     wait_for_event("call.finished", tool="echo")
-    seen = [echoed.model_dump_json(), guarded.post(token, "tools/call", failing).text, export_policy(), caplog.text]
-    browser, server = make_browser("admin"), Server.objects.get()
+    seen = [
+        echoed.model_dump_json(),
+        center_with_secret.post(token, "tools/call", failing).text,
+        export_policy(),
+        caplog.text,
+    ]
+    browser = make_browser("admin")
+    server = Server.objects.get()
     lists = ("servers", "tools", "secrets", "tokens", "approvals", "calls", "events", "config/cursor")
     pages = [
         *(f"/api/v1/{name}/" for name in lists),
@@ -121,7 +130,8 @@ def test_a_missing_or_wrong_key_stops_the_start_and_none_is_made(database, setti
 
 
 def test_a_secret_in_a_file_is_rotated_without_a_restart(center, shop, tmp_path):
-    (file := tmp_path / "token").write_bytes(b"\xef\xbb\xbffirst-Value-1\r\n")
+    file = tmp_path / "token"
+    file.write_bytes(b"\xef\xbb\xbffirst-Value-1\r\n")
     policy = shop.policy(headers={"X-Key": "${secret:key}"}) | {"secrets": {"key": {"file": str(file)}}}
     center.apply(policy)
     host = center.host("dev")
@@ -136,7 +146,8 @@ def test_a_secret_in_a_file_is_rotated_without_a_restart(center, shop, tmp_path)
 
 def test_only_administrators_point_at_sources_and_never_at_the_centers_own(center, shop, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", SECRET)
-    pointing, admin = {"name": "key", "source": "env", "location": "SHOP_KEY"}, center.api("admin")
+    pointing = {"name": "key", "source": "env", "location": "SHOP_KEY"}
+    admin = center.api("admin")
     assert center.api("owner").post("/secrets/", json=pointing).status_code == 403
     for source, location in (("env", "MCPCENTER_SECRET_KEY"), ("file", str(settings.MASTER_KEY_FILE)), ("file", "a")):
         assert admin.post("/secrets/", json=pointing | {"source": source, "location": location}).status_code == 400
@@ -148,7 +159,8 @@ def test_only_administrators_point_at_sources_and_never_at_the_centers_own(cente
 def test_keys_are_rotated_under_a_running_center_and_the_master_under_a_stopped_one(installed, shop):
     installed.output("secret", "key", stdin=SECRET)
     installed.apply(shop.policy(headers={"X-Key": "${secret:key}"}))
-    serving, host = installed.serve(), installed.host("ops1")
+    serving = installed.serve()
+    host = installed.host("ops1")
     ticket = get_ticket(host.call("shop_refund", order="1", amount=1))
     installed.output("rotate_keys")
     assert get_ticket(host.call("shop_refund", order="1", amount=1)) == ticket

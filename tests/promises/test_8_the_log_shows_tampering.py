@@ -1,3 +1,5 @@
+"""Promise 8: verification finds and locates any tampering with the audit log."""
+
 from datetime import timedelta
 from io import StringIO
 
@@ -21,11 +23,11 @@ def ten_events(database):
     checkpoints.write()
 
 
-def fifth():
+def fifth_event():
     return Event.objects.filter(seq=5)
 
 
-def swap():
+def swap_two_events():
     for old, new in ((5, 99), (6, 5), (99, 6)):
         Event.objects.filter(seq=old).update(seq=new)
 
@@ -43,36 +45,37 @@ def cut_and_write_on():
 
 
 def rewrite_without_the_key():
-    body = fifth().get().body.replace("退款", "查询")
-    fifth().update(body=body, hash=compute_hash(b"a guess", Event.objects.get(seq=4).hash, body.encode()))
+    body = fifth_event().get().body.replace("退款", "查询")
+    fifth_event().update(body=body, hash=compute_hash(b"a guess", Event.objects.get(seq=4).hash, body.encode()))
 
 
 TAMPERINGS = {
-    "edit": (lambda: fifth().update(body=Replace("body", Value("退款"), Value("查询"))), 5),
-    "garble": (lambda: fifth().update(body="[]"), 5),
-    "search column": (lambda: fifth().update(actor="someone"), 5),
-    "time": (lambda: fifth().update(at=F("at") - timedelta(days=1)), 5),
+    "edit": (lambda: fifth_event().update(body=Replace("body", Value("退款"), Value("查询"))), 5),
+    "garble": (lambda: fifth_event().update(body="[]"), 5),
+    "search column": (lambda: fifth_event().update(actor="someone"), 5),
+    "time": (lambda: fifth_event().update(at=F("at") - timedelta(days=1)), 5),
     "rewrite": (rewrite_without_the_key, 5),
-    "remove": (lambda: fifth().delete(), 5),
+    "remove": (lambda: fifth_event().delete(), 5),
     "remove the first": (lambda: Event.objects.filter(seq=1).delete(), 1),
     "remove the last": (lambda: Event.objects.filter(seq=10).delete(), 10),
-    "reorder": (swap, 5),
-    "insert": (lambda: Event.objects.create(**fifth().values().get() | {"seq": 11}), 11),
+    "reorder": (swap_two_events, 5),
+    "insert": (lambda: Event.objects.create(**fifth_event().values().get() | {"seq": 11}), 11),
     "cut": (cut_the_end_and_mend_the_head, 10),
     "cut and write on": (cut_and_write_on, 10),
 }
 
 
 def test_an_untouched_log_verifies():
-    call_command("verify_audit", stdout=(output := StringIO()))
+    output = StringIO()
+    call_command("verify_audit", stdout=output)
     assert "intact: 10 events" in output.getvalue()
 
 
-@pytest.mark.parametrize(("tamper", "place"), TAMPERINGS.values(), ids=TAMPERINGS)
-def test_tampering_is_found_and_located(tamper, place):
+@pytest.mark.parametrize(("tamper", "seq"), TAMPERINGS.values(), ids=TAMPERINGS)
+def test_tampering_is_found_and_located(tamper, seq):
     tamper()
-    assert next(find_integrity_problems()).seq == place
-    with pytest.raises(CommandError, match=rf"vents? (from )?{place}\b"):
+    assert next(find_integrity_problems()).seq == seq
+    with pytest.raises(CommandError, match=rf"vents? (from )?{seq}\b"):
         call_command("verify_audit")
 
 

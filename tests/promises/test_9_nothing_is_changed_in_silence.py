@@ -1,3 +1,5 @@
+"""Promise 9: values arrive as they were sent, and a result says what the center has changed in it."""
+
 import pytest
 
 from tests.servers.full_protocol import AUDIO, IMAGE
@@ -28,7 +30,8 @@ RICH_RESULT = {
 }
 
 
-def asker(center, stateless):
+def make_sender(center, stateless):
+    """Return a function that sends a raw request to the server `rich`, and returns the JSON reply."""
     token = center.token("dev")
     if stateless:
         return lambda method, params: center.post(token, method, params, "/servers/rich/mcp").json()
@@ -45,26 +48,26 @@ def test_definitions_requests_results_and_errors_arrive_as_they_were_sent(center
     server = Shop(sessions_only)
     server.tools = {"get_reply": RICH_TOOL}
     center.add("rich", url=stack.enter_context(AsgiServer(server.http_app)).url + "/mcp", max_result_chars=0)
-    ask = asker(center, stateless)
-    listed = ask("tools/list", {})["result"]["tools"][1]
+    send = make_sender(center, stateless)
+    listed = send("tools/list", {})["result"]["tools"][1]
     assert listed == RICH_TOOL and list(listed["inputSchema"]["properties"]) == ["result", "zeta", "alpha"]
 
     call = {"name": "get_reply", "arguments": {"result": RICH_RESULT}, "_meta": {"example.com/sent": 1}, "novel": 2}
-    result = ask("tools/call", call)["result"]
-    if stateless:  # That era's own envelope.
+    result = send("tools/call", call)["result"]
+    if stateless:  # That protocol version adds these to every result.
         assert result.pop("resultType") == "complete" and result["_meta"].pop("io.modelcontextprotocol/serverInfo")
     assert result["_meta"].pop("mcpcenter/trace_id")
     assert repr(result) == repr(RICH_RESULT)
     assert (server.calls[0]["novel"], server.calls[0]["_meta"]["example.com/sent"]) == (2, 1)
 
     error = {"code": 4711, "message": "No.", "data": {"why": [None]}}
-    assert ask("tools/call", {"name": "get_reply", "arguments": {"result": {"error": error}}})["error"] == error
+    assert send("tools/call", {"name": "get_reply", "arguments": {"result": {"error": error}}})["error"] == error
 
 
 def test_they_arrive_intact_over_stdio_too(center):
     center.add("rich", command=[*COMMAND, "--sessions-only"])
     call = {"name": "get_reply", "arguments": {"result": RICH_RESULT}}
-    result = asker(center, stateless=False)("tools/call", call)["result"]
+    result = make_sender(center, stateless=False)("tools/call", call)["result"]
     assert result["_meta"].pop("mcpcenter/trace_id")
     assert repr(result) == repr(RICH_RESULT)
 
@@ -75,7 +78,7 @@ def test_a_result_says_when_something_in_it_was_masked(center, shop):
         "name": "get_reply",
         "arguments": {"result": {"content": [], "structuredContent": {"key": "a-very-Secret-1"}}},
     }
-    result = asker(center, stateless=False)("tools/call", call)["result"]
+    result = make_sender(center, stateless=False)("tools/call", call)["result"]
     assert result["_meta"]["mcpcenter/masked"] is True and "masked" in result["content"][0]["text"]
 
 

@@ -100,7 +100,7 @@ class Installation(CenterClients):
         self.env = os.environ | {
             "MCPCENTER_DATA_DIR": str(data),
             "MCPCENTER_DATABASE_URL": "",
-            "MCPCENTER_WAIT_SECONDS": "2",
+            "MCPCENTER_APPROVAL_WAIT_SECONDS": "0",
             "MCPCENTER_STOP_SECONDS": "2",
         }
         self._original_env = dict(self.env)

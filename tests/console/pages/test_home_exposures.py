@@ -1,4 +1,4 @@
-"""What the overview says about credentials to rotate."""
+"""The home page lists the credentials that need rotating."""
 
 from mcpcenter.models import Exposure, User
 from tests.support.center import apply_policy, make_browser

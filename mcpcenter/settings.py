@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy
 
 from audit.master_key import derive_signing_secret
 from mcpcenter import environment as env
+from mcpcenter.sign_in_rate_limits import SIGN_IN_RATE_LIMITS
 
 django_stubs_ext.monkeypatch()
 
@@ -157,7 +158,7 @@ AUTH_PASSWORD_VALIDATORS: list[dict[str, Any]] = [
 ACCOUNT_ADAPTER = "mcpcenter.signin.account_adapter.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
-ACCOUNT_RATE_LIMITS = {"register": "30/m/ip", "provider": "300/m/ip"}
+ACCOUNT_RATE_LIMITS = SIGN_IN_RATE_LIMITS
 SOCIALACCOUNT_ADAPTER = "mcpcenter.signin.providers.ProviderAdapter"
 MFA_ADAPTER = "mcpcenter.signin.second_factor.TotpAdapter"
 MFA_SUPPORTED_TYPES = ["totp"]
@@ -165,7 +166,7 @@ MFA_TOTP_ISSUER = "MCP Center"
 MFA_TOTP_TOLERANCE = 1
 PASSWORD_HASHERS = [
     "django.contrib.auth.hashers.PBKDF2PasswordHasher",
-    "mcpcenter.signin.oauth.secrets.ClientSecretHasher",
+    "mcpcenter.signin.oauth.token_generation.ClientSecretHasher",
 ]
 # Client metadata documents are off unless their hosts are named. An MCP host that is offered them does not fall back
 # to registration when the center, on an intranet, cannot fetch its document.
@@ -174,7 +175,7 @@ _practices = "IMPLICIT_GRANT PASSWORD_GRANT PKCE_METHOD ACCESS_TOKEN_TRANSPORT A
 OAUTH2_PROVIDER: dict[str, Any] = {
     **{f"COMPLIANT_BCP_RFC9700_{practice}": True for practice in _practices.split()},
     "OAUTH2_VALIDATOR_CLASS": "mcpcenter.signin.oauth.validator.OAuthValidator",
-    "ACCESS_TOKEN_GENERATOR": "mcpcenter.signin.oauth.secrets.generate_token",
+    "ACCESS_TOKEN_GENERATOR": "mcpcenter.signin.oauth.token_generation.generate_token",
     "CLIENT_SECRET_HASHER": "client_secret",
     "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
     "REFRESH_TOKEN_EXPIRE_SECONDS": 90 * 86_400,

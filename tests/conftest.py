@@ -19,7 +19,7 @@ from tests.support.database import reset_installation
 from tests.support.installation import Installation
 from tests.support.openid_provider import OpenIdProvider
 
-CREATE_TABLES = "from mcpcenter.actions.operations.installation import migrate; migrate()"
+CREATE_TABLES = "from mcpcenter.actions.operations.setup_and_upgrade import migrate; migrate()"
 
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 hypothesis_settings.load_profile("seeded")

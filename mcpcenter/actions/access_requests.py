@@ -10,9 +10,9 @@ from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
 from mcpcenter.actions.calls.tickets import TooManyPending, check_pending_limit
-from mcpcenter.actions.changes import delete_rows, record_change
-from mcpcenter.actions.isolation import run_for_each
-from mcpcenter.actions.rows import Conflict, write_row
+from mcpcenter.actions.change_events import delete_rows, record_change
+from mcpcenter.actions.row_writes import Conflict, write_row
+from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Approval, Grant, Membership, Role, Tool
 from mcpcenter.policy.decide import find_stop_reason
 from mcpcenter.policy.decision import ReasonCode

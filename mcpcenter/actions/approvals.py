@@ -12,9 +12,9 @@ from django.utils.translation import gettext as _
 from audit.log import log_transaction
 from mcpcenter.actions import access_requests
 from mcpcenter.actions.calls import tickets
-from mcpcenter.actions.changes import build_subject_fields, record_event, recorded_change
-from mcpcenter.actions.isolation import run_for_each
-from mcpcenter.actions.rows import Conflict
+from mcpcenter.actions.change_events import build_subject_fields, record_event, recorded_change
+from mcpcenter.actions.row_writes import Conflict
+from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Approval, Review, Ticket, User
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.policy.types import Json

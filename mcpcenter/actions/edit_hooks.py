@@ -13,7 +13,7 @@ from mcpcenter.actions.approvals import end_approvals
 from mcpcenter.actions.credentials.server_accounts import reset_accounts
 from mcpcenter.actions.credentials.typed_credentials import extract_credentials, prescan_server
 from mcpcenter.actions.people import sign_in_providers, tokens, users
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import (
     Approval,
     AuditedModel,

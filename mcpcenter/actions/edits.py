@@ -3,10 +3,10 @@
 from django.db.models import CASCADE
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import record_change
+from mcpcenter.actions.change_events import record_change
 from mcpcenter.actions.edit_hooks import get_hooks
 from mcpcenter.actions.row_locks import lock_row
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import AuditedModel
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission

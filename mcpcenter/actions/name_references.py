@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from audit.models import Event
-from mcpcenter.actions.changes import delete_rows, recorded_change
+from mcpcenter.actions.change_events import delete_rows, recorded_change
 from mcpcenter.models import (
     AuditedModel,
     Channel,

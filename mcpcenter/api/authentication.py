@@ -10,7 +10,7 @@ from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from mcpcenter.calls.api_tokens import authenticate_api_request
+from mcpcenter.calls.api_authentication import authenticate_api_request
 from mcpcenter.calls.call import CallerRejected, Origin
 from mcpcenter.models import Token, User
 from mcpcenter.policy.decision import ReasonCode

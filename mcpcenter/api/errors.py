@@ -9,7 +9,7 @@ from rest_framework.exceptions import NotFound, ParseError
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from mcpcenter.actions.rows import Conflict
+from mcpcenter.actions.row_writes import Conflict
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:

@@ -9,7 +9,7 @@ import msgspec
 from mcpcenter.policy.decision import Caller, Reason
 from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.queries.auth.actor import Interface
-from mcpcenter.upstream.owner import ConnectionOwner, OwnerKind
+from mcpcenter.upstream.connection_owner import ConnectionOwner, OwnerKind
 
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 

@@ -1,4 +1,4 @@
-"""Defines the open request on which a caller waits for its answer."""
+"""Tracks the request on which a caller waits: its deadlines, whether it has hung up, and how to notify it."""
 
 import asyncio
 import time

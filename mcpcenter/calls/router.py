@@ -19,13 +19,13 @@ from mcpcenter.calls.pipeline.concurrency_limits import TooManyCalls
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.decide import Target, decide_call, prepare_slow_rules
 from mcpcenter.calls.pipeline.dispatch import Dispatcher
-from mcpcenter.calls.pipeline.record import record_withheld, refuse, refuse_decided
+from mcpcenter.calls.pipeline.record_refusals import record_withheld, refuse, refuse_decided
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.relay import local_servers
 from mcpcenter.calls.runtime.batch_commit import LogUnavailable
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.calls.skills.runs import SkillRuns
+from mcpcenter.calls.skills.start_and_resume import SkillRuns
 from mcpcenter.calls.tool_listing import search_tools
 from mcpcenter.policy.decision import Decision, Reason, ReasonCode, build_denial
 from mcpcenter.policy.listing.tool_lists import BUILT_IN_TOOLS, CONTINUE_TOOL, FIND_TOOL

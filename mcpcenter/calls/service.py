@@ -24,7 +24,7 @@ from mcpcenter.calls.runtime.core import POLL_SECONDS, Runtime
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.policy.types import Json, Outcome
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
-from mcpcenter.upstream.owner import ConnectionOwner
+from mcpcenter.upstream.connection_owner import ConnectionOwner
 
 T = TypeVar("T")
 

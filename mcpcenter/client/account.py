@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from mcpcenter.client.files import get_client_folder, write_private_file
+from mcpcenter.client.private_files import get_client_folder, write_private_file
 
 ACCOUNT_FILE_NAME = "account.json"
 

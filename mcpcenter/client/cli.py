@@ -11,11 +11,11 @@ from mcpcenter.client.account import Account
 from mcpcenter.client.center_api import build_api_client, build_gateway_client
 from mcpcenter.client.doctor import run_doctor
 from mcpcenter.client.errors import ClientError
-from mcpcenter.client.files import install_client
 from mcpcenter.client.jsonrpc_pipes import JsonRpcPipes
 from mcpcenter.client.local_server_proxy import LocalServerProxy
 from mcpcenter.client.local_servers import start_server
 from mcpcenter.client.login import log_in
+from mcpcenter.client.private_files import install_client
 from mcpcenter.client.stdio_bridge import run_bridge
 from mcpcenter.client.sync import sync_hosts
 from mcpcenter.hosts.supported_hosts import HOSTS

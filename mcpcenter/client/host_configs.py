@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tomlkit
 
-from mcpcenter.client.files import expand_path, get_system
+from mcpcenter.client.private_files import expand_path, get_system
 from mcpcenter.hosts import jsonc
 from mcpcenter.hosts.config_format import Host, Json, is_center_entry
 from mcpcenter.hosts.config_parsing import parse_documents

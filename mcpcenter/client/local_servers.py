@@ -12,9 +12,9 @@ from itertools import count
 from pathlib import Path
 
 from mcpcenter.client.errors import ClientError
-from mcpcenter.client.files import get_system
 from mcpcenter.client.http_client import HttpClient
 from mcpcenter.client.jsonrpc_pipes import METHOD_NOT_FOUND_REPLY, JsonRpcPipes, extract_outcome, is_request
+from mcpcenter.client.private_files import get_system
 from mcpcenter.hosts.config_format import Json
 
 SESSION_PROTOCOL_VERSION = "2025-11-25"

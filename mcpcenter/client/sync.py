@@ -11,8 +11,8 @@ from tomlkit.exceptions import TOMLKitError
 
 from mcpcenter.client.account import Account
 from mcpcenter.client.center_api import build_api_client, ensure_host_token
-from mcpcenter.client.files import get_installed_client, write_private_file
 from mcpcenter.client.host_configs import apply_changes, find_installed_hosts, read_center_entries
+from mcpcenter.client.private_files import get_installed_client, write_private_file
 from mcpcenter.hosts.config_format import ENTRY_NAME, LOCAL_PREFIX, ConnectionSettings, Host, Json
 from mcpcenter.hosts.config_parsing import ConfigParseError, decode_config
 from mcpcenter.hosts.server_entries import read_entries

@@ -24,8 +24,9 @@ from mcpcenter.calls.call import CallerRejected, Origin, get_connection_owner
 from mcpcenter.calls.relay.host_capabilities import filter_capabilities
 from mcpcenter.calls.service import CallService
 from mcpcenter.gateway import handshake, listening
+from mcpcenter.gateway.host_and_origin import check_host_and_origin
 from mcpcenter.gateway.methods import HANDLERS
-from mcpcenter.gateway.request import HttpError, Message, check_host_and_origin, read_headers, read_message
+from mcpcenter.gateway.request import HttpError, Message, read_headers, read_message
 from mcpcenter.gateway.request_context import RequestContext
 from mcpcenter.gateway.response import Headers, HttpChannel
 from mcpcenter.gateway.sessions import Session, SessionStore, extract_host_fields

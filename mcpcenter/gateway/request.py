@@ -1,11 +1,8 @@
-"""This module reads an HTTP request from a host, and checks its headers, size and nesting."""
+"""This module reads an HTTP request from a host, and checks its content type, size and nesting."""
 
-from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
-from django.conf import settings
-from django.http.request import split_domain_port, validate_host
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
 from starlette.types import Receive, Scope
 
@@ -41,11 +38,6 @@ class Message(msgspec.Struct):
 _decoder = msgspec.json.Decoder(Message)
 
 
-@lru_cache(maxsize=64)
-def _is_allowed_host(host: str) -> bool:
-    return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
-
-
 def read_headers(scope: Scope) -> dict[str, str]:
     """Return the headers. A repeated one is joined, as HTTP says, so it matches nothing that it is compared with."""
     headers: dict[str, str] = {}
@@ -54,16 +46,6 @@ def read_headers(scope: Scope) -> dict[str, str]:
         value = raw_value.decode("latin-1").strip(" \t")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
-
-
-def check_host_and_origin(headers: dict[str, str]) -> None:
-    """Keep a web page from reaching the center through its visitor's browser."""
-    host = headers.get("host", "")
-    if not _is_allowed_host(host):
-        raise HttpError(421, "This is not one of the center's host names. Set MCPCENTER_PUBLIC_URL to its address.")
-    origin = headers.get("origin")
-    if origin and origin not in (settings.PUBLIC_URL, f"http://{host}", f"https://{host}"):
-        raise HttpError(403, "Requests from other web sites are refused.")
 
 
 async def read_message(headers: dict[str, str], receive: Receive, is_local: bool) -> Message:

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from mcpcenter.hosts.size_limits import ListSize, ResultLimit
+from mcpcenter.hosts.types import ListSize, ResultLimit
 
 Json = dict[str, Any]
 ENTRY_NAME = "mcp-center"

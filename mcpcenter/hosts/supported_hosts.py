@@ -15,7 +15,7 @@ from mcpcenter.hosts.config_format import (
     Json,
     nest_under,
 )
-from mcpcenter.hosts.size_limits import ListSize, ResultLimit
+from mcpcenter.hosts.types import ListSize, ResultLimit
 
 EntryBuilder = Callable[[ConnectionSettings, Json], Json]
 CLAUDE_FOLDERS = ("/etc/claude-code/", "/Library/Application Support/ClaudeCode/", "C:\\Program Files\\ClaudeCode\\")

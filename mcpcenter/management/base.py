@@ -12,7 +12,7 @@ from django.db import DatabaseError
 
 from audit import checkpoints
 from audit.models import Head
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 from mcpcenter.actions.servers.member_files import migrate_token_homes
 from mcpcenter.management.progress import show_elapsed_time
 from mcpcenter.management.public_url import load_public_url

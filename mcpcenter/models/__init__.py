@@ -3,9 +3,9 @@
 from mcpcenter.models.alerts import Alert
 from mcpcenter.models.approvals import Approval, GradeTerms, Review
 from mcpcenter.models.base import AuditedModel
+from mcpcenter.models.center_settings import Controls
 from mcpcenter.models.channels import Channel, Delivery
 from mcpcenter.models.checks import Check, CheckResult
-from mcpcenter.models.controls import Controls
 from mcpcenter.models.credentials import Account, Credential
 from mcpcenter.models.events import Call, Change
 from mcpcenter.models.exposures import Exposure

@@ -40,7 +40,7 @@ class GradeTerms(AuditedModel):
         help_text=_("For a team of one: the requester counts as an approver, but only in a signed-in browser."),
     )
 
-    fixed = ("grade",)
+    immutable_fields = ("grade",)
 
     class Meta:
         verbose_name = verbose_name_plural = _("approval terms")

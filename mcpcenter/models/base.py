@@ -28,7 +28,7 @@ class AuditedModel(models.Model):
     audit_name: ClassVar[str]
     unrecorded_fields: ClassVar[tuple[str, ...]] = ()  # These are left out of events.
     always_saved_fields: ClassVar[tuple[str, ...]] = ()  # These are saved along with any recorded change.
-    fixed: ClassVar[tuple[str, ...]] = ()  # These cannot be changed once the row exists.
+    immutable_fields: ClassVar[tuple[str, ...]] = ()  # These cannot be changed once the row exists.
     # Each of these is a credential as a whole, and is moved to the secret store.
     credential_fields: ClassVar[tuple[str, ...]] = ()
     # Changing these fields leaves the snapshot as it is; "*" stands for all.

@@ -48,7 +48,7 @@ class Channel(AuditedModel):
         _("checkpoints"), default=False, help_text=_("Kept by the receiver, they show a log whose end was cut off.")
     )
 
-    fixed = ("name",)
+    immutable_fields = ("name",)
     credential_fields = ("url", "key")  # A robot's address is itself the credential.
     non_policy_fields = frozenset({"*"})
 

@@ -53,7 +53,7 @@ class Check(AuditedModel):
     mean_seconds = models.PositiveSmallIntegerField(_("longest mean (s)"), default=120)
     p95_seconds = models.PositiveSmallIntegerField(_("longest p95 (s)"), default=180)
 
-    fixed = ("name",)
+    immutable_fields = ("name",)
     non_policy_fields = frozenset({"*"})
 
     class Meta:

@@ -56,7 +56,7 @@ class Provider(AuditedModel):
         ),
     )
 
-    fixed = ("name", "kind", "url")  # Another issuer's people must not pass for this one's.
+    immutable_fields = ("name", "kind", "url")  # Another issuer's people must not pass for this one's.
     credential_fields = ("client_secret",)
     non_policy_fields = frozenset({"*"})
 

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.models.base import GRADES, AuditedModel, TextsField
 from mcpcenter.models.name_errors import format_tool_list
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tool_name_readings import AccessGrantingModel
+from mcpcenter.models.tool_name_resolution import AccessGrantingModel
 from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.models.users import User
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
@@ -39,7 +39,7 @@ class Role(ToolNamingModel):
     search = models.BooleanField(_("search mode"), default=False, help_text=SEARCH_HELP)
     pinned = TextsField(_("pinned tools"), help_text=PATTERNS_HELP)
 
-    fixed = ("name",)
+    immutable_fields = ("name",)
     non_policy_fields = frozenset({"description"})
     name_fields = ("pinned",)
 

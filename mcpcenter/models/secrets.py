@@ -85,7 +85,7 @@ class Secret(EncryptedModel):
         _("variable or path"), max_length=500, blank=True, help_text=_("On every machine that runs the center.")
     )
 
-    fixed = ("name",)
+    immutable_fields = ("name",)
 
     class Meta:
         verbose_name = _("secret")

@@ -195,7 +195,7 @@ class Server(AuditedModel):
     first_discovered_at = models.DateTimeField(null=True, blank=True, editable=False)
 
     unrecorded_fields = ("first_discovered_at",)
-    fixed = ("slug",)
+    immutable_fields = ("slug",)
     policy_part_owners = ("self",)
     credential_fields = ("oauth_client_secret",)
     non_policy_fields = frozenset({"title", "description", "docs", "owner", "first_grades", "treat_as"})

@@ -65,7 +65,7 @@ class Skill(AuditedModel):
     output = models.CharField(_("output"), max_length=1000, blank=True)
     changed_tools = TextsField()  # Those whose new definition was accepted since an administrator last looked.
 
-    fixed = ("name",)
+    immutable_fields = ("name",)
     policy_part_owners = ("self",)
     non_policy_fields = frozenset({"changed_tools"})
     rediscovered_servers: Collection[str] = ()  # The servers that get a new address in the same change.

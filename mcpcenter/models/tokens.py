@@ -16,7 +16,7 @@ from mcpcenter.models.base import TextsField
 from mcpcenter.models.roles import PATTERNS_HELP, SEARCH_HELP, Role
 from mcpcenter.models.servers import Server
 from mcpcenter.models.tool_directory import load_tool_directory
-from mcpcenter.models.tool_name_readings import AccessGrantingModel
+from mcpcenter.models.tool_name_resolution import AccessGrantingModel
 from mcpcenter.models.tools import Tool
 from mcpcenter.models.users import User
 from mcpcenter.policy.patterns import is_pattern

@@ -76,7 +76,7 @@ class Tool(AuditedModel):
 
     policy_part_owners = ("server",)
     editable_fields = ("description", "max_result_chars", "run_when_approved", "secret_arguments")
-    fixed = ("server", "kind", "name", "exposed_name")
+    immutable_fields = ("server", "kind", "name", "exposed_name")
 
     class Meta:
         verbose_name = _("tool")

@@ -80,7 +80,7 @@ class User(AbstractBaseUser, AuditedModel):
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
     unrecorded_fields = ("password", "last_login", "session_salt")
-    fixed = ("kind",)
+    immutable_fields = ("kind",)
     policy_part_owners = ("self",)
     non_policy_fields = frozenset(
         {"name", "email", "is_admin", "is_auditor", "relays", "chat_ids", "owner", "time_zone"}

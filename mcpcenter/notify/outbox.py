@@ -7,8 +7,8 @@ from django.db.models import F
 from django.utils import translation
 from django.utils.timezone import now
 
-from mcpcenter.actions.isolation import run_for_each
 from mcpcenter.actions.row_locks import lock_rows
+from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Approval, Channel, Delivery
 from mcpcenter.notify.sending import send_delivery
 from mcpcenter.queries.auth.actor import Actor

@@ -283,7 +283,7 @@ def _decide_by_grants(
 
 
 def _grant_covers(grant: Grant, tool: Tool, grade: Grade, uri: str | None) -> bool:
-    """Return whether the grant is about this tool. A server's instructions come with anything else of it."""
+    """Return whether the grant is about this tool. Any allowing grant on a server also covers its instructions."""
     if grant.server is not None and grant.server != tool.server.slug:
         return False
     if grant.up_to is not None and GRADE_RANKS[grade] > GRADE_RANKS[grant.up_to]:

@@ -8,7 +8,7 @@ from typing import assert_never
 
 from mcpcenter.actions import edits
 from mcpcenter.actions.credentials.secrets import put_secret
-from mcpcenter.actions.rows import add_rows
+from mcpcenter.actions.row_writes import add_rows
 from mcpcenter.actions.servers.discovered_tools import store_catalog
 from mcpcenter.actions.servers.name_confirmation import confirm_all_grades, confirm_all_names
 from mcpcenter.actions.servers.tool_drafts import ToolChanges

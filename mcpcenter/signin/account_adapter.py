@@ -7,7 +7,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.utils.translation import get_language
 
-from mcpcenter.actions.changes import build_subject_fields, record_event
+from mcpcenter.actions.change_events import build_subject_fields, record_event
 from mcpcenter.actions.people import users
 from mcpcenter.models import User
 from mcpcenter.queries.auth.actor import Actor, Interface

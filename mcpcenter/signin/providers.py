@@ -21,7 +21,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 from requests import RequestException
 
-from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.change_events import record_event
 from mcpcenter.actions.people import sign_in_providers
 from mcpcenter.models import Provider, Secret, User
 from mcpcenter.models.base import is_storable

@@ -9,7 +9,7 @@ from allauth.mfa.totp.views import ActivateTOTPView, DeactivateTOTPView
 from django.urls import reverse
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import build_subject_fields, record_event
+from mcpcenter.actions.change_events import build_subject_fields, record_event
 from mcpcenter.actions.credentials.key_rotation import seal_totp, unseal_totp
 from mcpcenter.queries.auth.actor import Actor, Interface
 from mcpcenter.queries.auth.stopped_members import require_not_stopped

@@ -4,7 +4,7 @@ from django.core.management import call_command
 
 from mcpcenter.actions import access_requests, approvals
 from mcpcenter.actions.audit_log import rollups, verification_and_retention
-from mcpcenter.actions.calls import limit_usage, results, runs, subscriptions, tickets
+from mcpcenter.actions.calls import kept_results, limit_usage, skill_runs, subscriptions, tickets
 from mcpcenter.actions.operations import job_status
 from mcpcenter.actions.people import oauth_hosts
 from mcpcenter.calls.discovery.discover import discover_servers
@@ -134,7 +134,7 @@ def expire_approvals() -> None:
 
 @periodic_job(every=30)
 def expire_skill_runs() -> None:
-    runs.expire()
+    skill_runs.expire()
 
 
 @periodic_job(every=30)
@@ -144,7 +144,7 @@ def expire_access() -> None:
 
 @periodic_job(every=30)
 def delete_expired_results() -> None:
-    results.delete_expired()
+    kept_results.delete_expired()
 
 
 @periodic_job(every=10 * MINUTE)

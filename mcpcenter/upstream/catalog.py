@@ -8,9 +8,9 @@ from mcp_types import METHOD_NOT_FOUND
 
 from mcpcenter.policy.tools.definition import Definition
 from mcpcenter.policy.types import Catalog, Json, ToolKind
+from mcpcenter.upstream.connection_owner import DISCOVERY_OWNER
 from mcpcenter.upstream.connections.pool import ConnectionPool
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
-from mcpcenter.upstream.owner import DISCOVERY_OWNER
 from mcpcenter.upstream.request import Relay, UpstreamRequest
 
 MAX_LIST_ITEMS = 5000

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from mcpcenter.policy.types import Json
-from mcpcenter.upstream.owner import ConnectionOwner
+from mcpcenter.upstream.connection_owner import ConnectionOwner
 
 # The requests that a server may send to a host, each with the capability that the host needs for it.
 REQUIRED_CAPABILITIES = {

@@ -7,9 +7,9 @@ from django.core.exceptions import PermissionDenied
 
 from audit.log import log_transaction
 from mcpcenter.actions.credentials.server_accounts import disconnect_account
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 from mcpcenter.actions.people import tokens, users
-from mcpcenter.actions.read_ahead import read_ahead
+from mcpcenter.actions.read_before_lock import read_ahead
 from mcpcenter.actions.servers import discovered_tools
 from mcpcenter.models import Server, Token, Tool, User
 from mcpcenter.policy.types import ToolKind

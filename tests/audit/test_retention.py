@@ -10,7 +10,7 @@ from audit import archive, checkpoints, keyring, retention
 from audit.log import Entry, log_transaction
 from audit.models import Event, Key
 from audit.verify import find_integrity_problems
-from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.change_events import record_event
 from mcpcenter.actions.credentials import key_rotation
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.support.center import wait_for_event

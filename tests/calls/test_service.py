@@ -1,6 +1,7 @@
 """The whole call path, driven through `CallService` with a real server and database but no running center."""
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 from django.db import OperationalError
 
 from mcpcenter.actions import approvals
@@ -23,12 +24,12 @@ SLOW_STEP = {"id": "wait", "server": "shop", "tool": "get_when_open"}
 
 
 @pytest.fixture
-def call(database, shop, portal):
+def call(database, shop):
     """Return a function that makes one call as a member, and returns its answer."""
     apply_policy(shop.policy())
     discover_servers(Server.objects.all(), by=COMMAND_ACTOR)
 
-    with portal.wrap_async_context_manager(CallService.open()) as service:
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(CallService.open()) as service:
 
         def make_call(user, name, arguments, wait_seconds=10):
             caller = Caller(User.objects.get(username=user).pk, is_local=False)

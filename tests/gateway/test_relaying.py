@@ -18,7 +18,7 @@ from tests.support.waiting import wait_until
 ASKS_ALL = "test_input_required_result_multiple_inputs"
 
 
-def answering(name="张三", roots=("file:///home/member/project",), logs=None):
+def build_host_callbacks(name="张三", roots=("file:///home/member/project",), logs=None):
     """Return a host's callbacks, which answer each kind of question and collect log messages in `logs`."""
 
     async def elicit(context, params):
@@ -54,7 +54,9 @@ def test_any_host_version_works_with_any_server_version_over_every_transport(cen
     for protocol_version in PROTOCOL_VERSIONS:
         logs = []
         progress = []
-        host = center.host("dev", protocol_version, "/servers/bazaar/mcp", log_level="debug", **answering(logs=logs))
+        host = center.host(
+            "dev", protocol_version, "/servers/bazaar/mcp", log_level="debug", **build_host_callbacks(logs=logs)
+        )
 
         async def on_progress(done, total, message, progress=progress):
             progress.append(done)
@@ -78,7 +80,7 @@ def test_any_host_version_works_with_any_server_version_over_every_transport(cen
 @pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
 def test_logs_below_the_hosts_level_are_left_out(center, bazaar, protocol_version):
     logs = []
-    host = center.host("dev", protocol_version, log_level="error", **answering(logs=logs))
+    host = center.host("dev", protocol_version, log_level="error", **build_host_callbacks(logs=logs))
     if protocol_version == SESSION_VERSION:
         host.set_logging_level("error")
     host.call("bazaar_test_tool_with_logging")
@@ -90,10 +92,10 @@ def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_any
     center, bazaar, protocol_version, monkeypatch
 ):
     center.add("bazaar", **bazaar.settings | {"sampling": False})
-    host = center.host("dev", protocol_version, **answering())
+    host = center.host("dev", protocol_version, **build_host_callbacks())
     with pytest.raises(MCPError, match="This needs sampling"):
         host.call("bazaar_test_sampling")
-    monkeypatch.setitem(bazaar_server.NEEDS, "sampling/createMessage", "roots")
+    monkeypatch.setitem(bazaar_server.REQUIRED_CAPABILITIES, "sampling/createMessage", "roots")
     with pytest.raises(MCPError, match="the center does not allow it"):
         host.call("bazaar_test_sampling")
 
@@ -101,7 +103,7 @@ def test_sampling_needs_an_administrators_leave_even_from_a_server_that_asks_any
 @pytest.mark.parametrize("protocol_version", PROTOCOL_VERSIONS)
 def test_an_approved_call_may_ask_its_host_and_still_runs_once(center, bazaar, protocol_version):
     center.add("bazaar", **bazaar.settings, tools={"test_elicitation": "high"})
-    host = center.host("ops1", protocol_version, **answering())
+    host = center.host("ops1", protocol_version, **build_host_callbacks())
     ticket = get_ticket(host.call("bazaar_test_elicitation"))
     center.approve(ticket, "ops2")
     assert "张三" in get_text(host.resume(ticket))
@@ -149,6 +151,6 @@ def test_a_cancellation_after_success_changes_nothing(center):
 def test_a_completion_stays_one_when_the_server_asks_something_meanwhile(center):
     center.add("curious", command=roots_in_completion.COMMAND, sandbox=False)
     for protocol_version in PROTOCOL_VERSIONS:
-        host = center.host("dev", protocol_version, "/servers/curious/mcp", **answering(logs=[]))
+        host = center.host("dev", protocol_version, "/servers/curious/mcp", **build_host_callbacks(logs=[]))
         completions = host.complete(PromptReference(name="greet"), {"name": "who", "value": ""}).completion.values
         assert completions == ["answered" if protocol_version == SESSION_VERSION else "refused"]

@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from audit import master_key
 from mcpcenter.actions.credentials import key_rotation
 from mcpcenter.actions.credentials.secrets import store_secret
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 from mcpcenter.models import Secret, Server
 from mcpcenter.policy.masks.masker import MASK
 from mcpcenter.policyfile.export import export_policy

@@ -21,7 +21,7 @@ AUDIO = {
     "mimeType": "audio/wav",
 }
 ROOTS = {"method": "roots/list", "params": {}}
-NEEDS = {
+REQUIRED_CAPABILITIES = {
     "elicitation/create": "elicitation",
     "sampling/createMessage": "sampling",
     "roots/list": "roots",
@@ -186,7 +186,7 @@ class FullProtocolServer(Shop):
         """
         declared = context.session.client_capabilities
         for request in (request for requests in rounds for request in requests.values()):
-            need = NEEDS[request["method"]]
+            need = REQUIRED_CAPABILITIES[request["method"]]
             if getattr(declared, need, None) is None:
                 raise MCPError(-32021, f"This needs {need}.", {"requiredCapabilities": {need: {}}})
         answers = {}

@@ -3,13 +3,13 @@
 import pytest
 
 from mcpcenter.actions import edits
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 from mcpcenter.actions.people import client_sign_in, tokens, users
 from mcpcenter.models import PendingUpgrade, SignInLink, Token, User
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.models.users import TokenMaker
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
-from tests.signin.test_oauth import Flow
+from tests.signin.test_oauth import OAuthFlow
 from tests.support.center import apply_policy, make_browser
 
 PASSWORD = {"password": "a long pass phrase", "again": "a long pass phrase"}
@@ -158,7 +158,7 @@ def test_the_upgrade_reads_the_makers_from_the_log(center):
 
 
 def test_codes_from_before_a_stop_are_not_exchanged_during_it(center):
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     oauth_code = flow.code()
     client_code = client_sign_in.create_sign_in_code(
         hash_token("verifier"), "laptop", by=Actor(Interface.CONSOLE, get_user("dev"))

@@ -61,7 +61,7 @@ class SdkOAuthClient:
         self.client = client
 
 
-class Flow:
+class OAuthFlow:
     """This takes the steps of an OAuth sign-in one by one, so that a test can do what no good client would."""
 
     def __init__(self, center, redirect=CALLBACK, client_id=None):
@@ -124,22 +124,22 @@ def test_the_sdk_signs_in_renews_and_is_revoked_as_one_token(center, protocol_ve
     ["cursor://anysphere.cursor-mcp/oauth/callback", "https://vscode.dev/redirect", "http://127.0.0.1:33418"],
 )
 def test_real_hosts_redirects_work_with_any_scope_and_no_resource(center, redirect):
-    flow = Flow(center, redirect)
+    flow = OAuthFlow(center, redirect)
     assert "&lt;b&gt;Cursor" in make_browser("dev").get(flow.url()).text
     assert flow.status(flow.redeem(flow.code(scope="openid offline_access"))) == 200
 
 
 def test_a_bad_request_gets_no_code_and_sends_nobody_on(center):
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     browser = make_browser("dev")
     bad = [{"code_challenge_method": "plain"}, {"code_challenge": ""}, {"response_type": "token"}, {"client_id": "\0"}]
     bad += [{"redirect_uri": "https://other.example/"}, {"resource": "https://other.example/mcp"}]
-    for url in [*(flow.url(**more) for more in bad), Flow(center, "http://intranet.example/cb").url()]:
+    for url in [*(flow.url(**more) for more in bad), OAuthFlow(center, "http://intranet.example/cb").url()]:
         assert browser.get(url).status_code == 400
         assert "code=" not in browser.post(url, {"allow": ""}).get("Location", "")
     assert browser.get(flow.url(approval_prompt="auto", prompt="none")).status_code == 200
     assert parse_query(browser.post(flow.url())["Location"])["error"] == "access_denied"
-    assert Flow(center, "javascript://x/%0aalert(1)").client["client_id"] is None
+    assert OAuthFlow(center, "javascript://x/%0aalert(1)").client["client_id"] is None
     assert flow.redeem("x", grant_type="password")["error"] == "unsupported_grant_type"
 
 
@@ -148,14 +148,14 @@ def test_a_code_that_is_used_up_while_it_is_checked_is_refused(center, monkeypat
         oauth2_provider.models.Grant.objects.all().delete()
         return "challenge"
 
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     code = flow.code()
     monkeypatch.setattr("mcpcenter.signin.oauth.validator.OAuthValidator.get_code_challenge", used_up)
     assert flow.redeem(code)["error"] == "invalid_grant"
 
 
 def test_a_code_works_once_with_its_verifier_and_not_after_a_deactivation(center):
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     code = flow.code()
     assert flow.redeem(code, code_verifier="x" * 50)["error"] == "invalid_grant"
     with ThreadPoolExecutor(4) as threads:
@@ -167,7 +167,7 @@ def test_a_code_works_once_with_its_verifier_and_not_after_a_deactivation(center
 
 
 def test_a_token_holds_only_at_its_audience_and_until_it_expires(center):
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     tokens = flow.redeem(flow.code(resource=center.url + "/servers/shop/mcp"))
     assert [flow.status(tokens, path) for path in ("/servers/shop/mcp", "/mcp", "/local/shop/mcp")] == [200, 401, 401]
     tokens = flow.renew(tokens)
@@ -176,7 +176,7 @@ def test_a_token_holds_only_at_its_audience_and_until_it_expires(center):
 
 
 def test_a_refresh_token_works_once_and_its_late_reuse_ends_the_connection(center):
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     first = flow.redeem(flow.code())
     with ThreadPoolExecutor(4) as threads:
         [second] = [tokens for tokens in threads.map(flow.renew, [first] * 4) if "access_token" in tokens]
@@ -187,7 +187,7 @@ def test_a_refresh_token_works_once_and_its_late_reuse_ends_the_connection(cente
 
 
 def test_a_host_that_signs_out_ends_its_token(center):
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     tokens = flow.redeem(flow.code())
     flow.http.post("/oauth/revoke/", data=flow.client | {"token": tokens["refresh_token"]}).raise_for_status()
     assert flow.status(tokens) == 401 and Token.objects.get().state == "revoked"
@@ -207,7 +207,7 @@ def test_a_client_metadata_document_is_fetched_only_from_named_hosts(center, sta
     )
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setattr("oauth2_provider.cimd._ip_is_public", lambda address: True)
-    flow = Flow(center, client_id=url)
+    flow = OAuthFlow(center, client_id=url)
     assert make_browser("dev").get(flow.url()).status_code == 400
     monkeypatch.setattr(oauth2_settings, "CIMD_ENABLED", True)
     monkeypatch.setattr(oauth2_settings, "CIMD_ALLOWED_HOSTS", ["127.0.0.1"])

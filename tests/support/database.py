@@ -7,7 +7,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.cache import cache
 from django.db import connection, transaction
 
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 from mcpcenter.queries.policy_snapshot import snapshot
 
 

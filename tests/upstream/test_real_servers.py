@@ -11,7 +11,7 @@ from mcp_types import PromptReference
 
 from bench.ports import free_port
 from mcpcenter.models import Tool
-from tests.gateway.test_relaying import answering
+from tests.gateway.test_relaying import build_host_callbacks
 from tests.support.hosts import PROTOCOL_VERSIONS, SESSION_VERSION, get_text
 from tests.support.programs import require_node_program, require_program
 from tests.support.waiting import wait_until
@@ -21,7 +21,7 @@ from tests.support.waiting import wait_until
 def test_every_feature_of_server_everything_works(center, protocol_version):
     center.add("all", command=[require_node_program("mcp-server-everything")], sampling=True)
     progress = []
-    host = center.host("dev", protocol_version, path="/servers/all/mcp", **answering(logs=[]))
+    host = center.host("dev", protocol_version, path="/servers/all/mcp", **build_host_callbacks(logs=[]))
 
     async def record_progress(done, total, message):
         progress.append(done)
@@ -60,7 +60,7 @@ def test_server_everything_works_over_http_and_after_its_restart(center, stack, 
 
     first = start()
     center.add("all", url=f"http://127.0.0.1:{port}/{path}", transport=transport)
-    host = center.host("dev", **answering(logs=[]))
+    host = center.host("dev", **build_host_callbacks(logs=[]))
     assert "张三" in host.text("all_trigger_elicitation_request")
     first.kill()
     first.wait()
@@ -82,7 +82,7 @@ def test_a_hosts_roots_cannot_widen_what_server_filesystem_reaches(center, tmp_p
         f"file://localhost{tmp_path}",
         "file:///",
     ]
-    host = center.host("dev", protocol_version, **answering(roots=roots))
+    host = center.host("dev", protocol_version, **build_host_callbacks(roots=roots))
     for _ in range(5):
         assert host.text("files_read_text_file", path=str(tmp_path / "public" / "planted")) == "public"
         assert "Access denied" in get_text(

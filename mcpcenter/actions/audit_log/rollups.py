@@ -13,9 +13,9 @@ from django.db.models import Model, QuerySet
 
 from audit.database import quote_columns
 from audit.models import Event, Head
+from mcpcenter.actions.audit_log.call_statistics import TallyBuilder
 from mcpcenter.actions.audit_log.search_index import build_block
 from mcpcenter.actions.audit_log.session_grouping import CENTER_SCOPE, SessionGrouper, list_scopes
-from mcpcenter.actions.audit_log.tallies import TallyBuilder
 from mcpcenter.actions.name_references import delete_stats_of_reused_names
 from mcpcenter.models import Block, Call, Progress, Session, Tally
 from mcpcenter.models.rollups import DAY_SECONDS, FIVE_MINUTES_SECONDS, HOUR_SECONDS

@@ -11,7 +11,7 @@ from django.utils.timezone import now
 from audit import retention
 from audit.models import Head
 from audit.verify import ProgressCallback, find_integrity_problems
-from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.change_events import record_event
 from mcpcenter.models import Progress, Verification
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
 

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from audit.chain import STAMPED_FIELDS
 from audit.log import Entry, log_transaction
 from audit.models import Event, Head
-from mcpcenter.actions.calls import runs, tickets
+from mcpcenter.actions.calls import skill_runs, tickets
 from mcpcenter.models import Lease, Run, Ticket
 from mcpcenter.policy.types import Outcome
 
@@ -39,7 +39,7 @@ def release(lease: Lease) -> None:
             log.append(Entry("call.finished", fields | {"closes": event.seq, "outcome": Outcome.UNKNOWN}))
         for ticket in Ticket.objects.filter(lease=lease.pk, state=Ticket.State.RUNNING):
             tickets.finish(ticket, Outcome.UNKNOWN)
-        runs.release(Run.objects.filter(lease=lease.pk))
+        skill_runs.release(Run.objects.filter(lease=lease.pk))
         Lease.objects.filter(pk=lease.pk).delete()
 
 

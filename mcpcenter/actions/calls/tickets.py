@@ -11,9 +11,9 @@ from audit.log import Entry, log_transaction
 from mcpcenter.actions.calls import repeated_calls
 from mcpcenter.actions.calls.limit_usage import count_calls
 from mcpcenter.actions.calls.state_machine import Transition, changing, move, select
-from mcpcenter.actions.changes import recorded_change
-from mcpcenter.actions.isolation import run_for_each
-from mcpcenter.actions.trimming import delete_all_but_latest
+from mcpcenter.actions.change_events import recorded_change
+from mcpcenter.actions.delete_oldest_rows import delete_all_but_latest
+from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Approval, Page, Ticket
 from mcpcenter.models.deferred_calls import TIME_TO_COLLECT
 from mcpcenter.policy.decision import ReasonCode

@@ -1,7 +1,7 @@
 """This module tracks credentials that were once stored in plain text, until they are rotated or dismissed."""
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import record_change, recorded_change
+from mcpcenter.actions.change_events import record_change, recorded_change
 from mcpcenter.models import Credential, Exposure, Secret, Server
 from mcpcenter.policy.credentials.connection_settings import SettingValue, extract_settings, find_values
 from mcpcenter.policy.credentials.references import SECRET_REFERENCE

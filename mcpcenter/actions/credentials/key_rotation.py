@@ -6,7 +6,7 @@ from django.db import transaction
 from audit import keyring
 from audit.log import log_transaction, read_versions
 from mcpcenter.actions.calls.leases import require_no_running_process
-from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.change_events import record_event
 from mcpcenter.models import Account, Credential, Secret
 from mcpcenter.models.base import WHOLE_POLICY
 from mcpcenter.queries.auth.actor import Actor

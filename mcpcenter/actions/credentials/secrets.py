@@ -6,9 +6,9 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import delete_rows
+from mcpcenter.actions.change_events import delete_rows
 from mcpcenter.actions.credentials import exposures
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Credential, Secret, Server
 from mcpcenter.policy.credentials.connection_settings import extract_settings, flatten_settings
 from mcpcenter.policy.credentials.references import find_broken_reference, format_reference, list_modifiers

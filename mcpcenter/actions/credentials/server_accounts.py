@@ -8,8 +8,8 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import delete_rows
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.change_events import delete_rows
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Account, Credential, Server
 from mcpcenter.models.servers import ServerAuth
 from mcpcenter.queries.auth.actor import Actor

@@ -11,9 +11,9 @@ from django.db import connection
 from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import list_changed_fields, record_change
+from mcpcenter.actions.change_events import list_changed_fields, record_change
 from mcpcenter.actions.credentials import exposures
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Channel, Credential, Exposure, Provider, Secret, Server, Ticket
 from mcpcenter.models.base import validate_field_shapes
 from mcpcenter.models.servers import ServerAuth
@@ -44,7 +44,7 @@ RowWithSecrets = Server | Channel | Provider
 
 
 class SecretWriter:
-    """A writer stores values under names that mean nothing else yet. It can serve many rows of one transaction."""
+    """A writer stores values under unused names. It can serve many rows of one transaction."""
 
     def __init__(self, by: Actor) -> None:
         self._by = by
@@ -96,7 +96,8 @@ def extract_credentials(row: RowWithSecrets, *, by: Actor, writer: SecretWriter 
     """Move any credential that was typed into a row's settings to the store, and refer to it there."""
     validate_field_shapes(row)
     if not by.is_admin:
-        return  # Nobody else may set these fields, and what happened next would confirm a guess at a secret.
+        # Nobody else may set these fields. Going on would tell them whether a guessed value equals a stored secret.
+        return
     writer = writer or SecretWriter(by)
     stored = type(row).objects.filter(pk=row.pk).first() if row.pk else None
     for field in row.credential_fields:

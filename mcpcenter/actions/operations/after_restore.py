@@ -9,8 +9,8 @@ from oauth2_provider.models import Grant
 from audit.log import log_transaction
 from mcpcenter.actions import approvals
 from mcpcenter.actions.calls import leases
-from mcpcenter.actions.calls.runs import abandon
-from mcpcenter.actions.changes import recorded_change
+from mcpcenter.actions.calls.skill_runs import abandon
+from mcpcenter.actions.change_events import recorded_change
 from mcpcenter.models import Approval, Controls, Lease, Run, SignInLink
 from mcpcenter.policy.decision import ReasonCode
 from mcpcenter.queries.auth.actor import Actor

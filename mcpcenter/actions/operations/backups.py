@@ -25,11 +25,11 @@ from audit.models import Head
 from audit.verify import ProgressCallback
 from mcpcenter.actions.audit_log.verification_and_retention import verify_log
 from mcpcenter.actions.calls.leases import require_no_running_process
-from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.change_events import record_event
 from mcpcenter.actions.operations.after_restore import pause_after_restore
 from mcpcenter.actions.operations.database_copy import copy_all_tables, use_data_folder
 from mcpcenter.actions.operations.id_sequences import read_last_id, skip_ids
-from mcpcenter.actions.operations.installation import (
+from mcpcenter.actions.operations.setup_and_upgrade import (
     copy_sqlite,
     create_dated_folder,
     get_moved_path,

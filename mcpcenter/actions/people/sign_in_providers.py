@@ -10,9 +10,9 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import delete_rows, recorded_change
+from mcpcenter.actions.change_events import delete_rows, recorded_change
 from mcpcenter.actions.people import tokens, users
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Membership, Role, Token, User
 from mcpcenter.models.providers import Identity, Provider
 from mcpcenter.policy.tools.exposed_names import find_free_name

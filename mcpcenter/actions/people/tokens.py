@@ -8,9 +8,9 @@ from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
 from mcpcenter.actions import approvals
-from mcpcenter.actions.changes import recorded_change
-from mcpcenter.actions.read_ahead import read_ahead
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.change_events import recorded_change
+from mcpcenter.actions.read_before_lock import read_ahead
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Approval, Token, User
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.models.users import TokenMaker

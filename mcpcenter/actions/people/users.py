@@ -14,9 +14,15 @@ from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
 from mcpcenter.actions import approvals
-from mcpcenter.actions.changes import build_subject_fields, delete_rows, format_subject, record_event, recorded_change
+from mcpcenter.actions.change_events import (
+    build_subject_fields,
+    delete_rows,
+    format_subject,
+    record_event,
+    recorded_change,
+)
 from mcpcenter.actions.people import tokens
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import SignInLink, User
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.policy.decision import ReasonCode

@@ -1,19 +1,18 @@
-"""This module stores the tools that a server was found to offer, and gives new ones the policy file's first grades."""
+"""This module stores the tools that a server was found to offer."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import msgspec
 from django.utils.timezone import now
 
 from audit.log import log_transaction
+from mcpcenter.actions.servers.grade_patterns import grade_by_patterns
 from mcpcenter.actions.servers.name_confirmation import resolve_pending_names
-from mcpcenter.actions.servers.tool_drafts import ToolKey, ToolsDraft, get_tool_key, match_grade_pattern, set_grade
-from mcpcenter.models import Definition, Server, Tool
+from mcpcenter.actions.servers.tool_drafts import ToolKey, ToolsDraft, set_grade
+from mcpcenter.models import Definition, Server
 from mcpcenter.policy.tools.definition import hash_json
-from mcpcenter.policy.types import SECTION_BY_KIND, Catalog, Json, ToolKind, find_highest_grade
+from mcpcenter.policy.types import Catalog, Json
 from mcpcenter.queries.auth.actor import Actor
-from mcpcenter.queries.servers.tool_review import is_turned_down
 
 MAX_PROPOSED_TOOLS = 300
 UNTIL_REVIEWED = "until reviewed"  # This stands in place of an expected fingerprint, so that no definition matches.
@@ -32,13 +31,13 @@ def store_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
         for key, tool in draft.tools.items():
             if key not in found:
                 tool.seen = None
-        first_grades = _match_first_grades(stored, [draft.tools[key] for key in found])
         for key, definition in found.items():
             tool = draft.tools[key]
             tool.seen = definition
             tool.expected = tool.expected.replace(UNTIL_REVIEWED, "")
-            if key in first_grades and not tool.grade and not is_turned_down(tool):
-                tool.grade = find_highest_grade(*first_grades[key], tool.suggestion.grade).value
+        offered = [draft.tools[key] for key in found]
+        grade_by_patterns(stored, offered)
+        for tool in offered:
             set_grade(tool, tool.grade)
         draft.find_changes().write("discovered", by=by)
         if stored.first_discovered_at is None:
@@ -85,14 +84,3 @@ def _draft_with_definitions(server: Server, found: Mapping[ToolKey, Definition])
     draft = ToolsDraft(server)
     draft.add_found(found)
     return draft
-
-
-def _match_first_grades(server: Server, tools: list[Tool]) -> Mapping[ToolKey, list[str]]:
-    """Return, for each tool, the grades of the policy file's patterns that match it."""
-    grades = defaultdict[ToolKey, list[str]](list)
-    for section, patterns in server.first_grades.items():
-        section_tools = [tool for tool in tools if SECTION_BY_KIND[ToolKind(tool.kind)] == section]
-        for pattern, grade in patterns.items():
-            for tool in match_grade_pattern(pattern, server.slug, section_tools):
-                grades[get_tool_key(tool)].append(grade)
-    return grades

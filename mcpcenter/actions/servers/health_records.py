@@ -6,8 +6,8 @@ that it is about instead, which keeps that row from being deleted meanwhile.
 
 from django.db import transaction
 
+from mcpcenter.actions.delete_oldest_rows import delete_all_but_latest
 from mcpcenter.actions.row_locks import lock_row
-from mcpcenter.actions.trimming import delete_all_but_latest
 from mcpcenter.models import Activity, CheckResult, Health, Server
 from mcpcenter.queries.checks import select_results
 

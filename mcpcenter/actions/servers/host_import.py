@@ -11,7 +11,7 @@ from audit.log import log_transaction
 from mcpcenter.actions import edits
 from mcpcenter.actions.credentials.typed_credentials import SecretWriter, extract_credentials
 from mcpcenter.actions.dry_run import run_and_roll_back
-from mcpcenter.actions.read_ahead import read_ahead
+from mcpcenter.actions.read_before_lock import read_ahead
 from mcpcenter.actions.servers.host_entries import build_server
 from mcpcenter.hosts.config_format import is_center_entry
 from mcpcenter.hosts.config_parsing import ConfigParseError

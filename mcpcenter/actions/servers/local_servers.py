@@ -3,7 +3,7 @@
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.changes import build_subject_fields, record_event
+from mcpcenter.actions.change_events import build_subject_fields, record_event
 from mcpcenter.actions.servers.discovered_tools import propose_tools, store_catalog
 from mcpcenter.models import Server
 from mcpcenter.models.base import is_storable

@@ -15,7 +15,7 @@ from audit.file_lock import FileLock
 from audit.log import log_transaction
 from audit.models import Event
 from mcpcenter.actions import edits
-from mcpcenter.actions.changes import build_subject_fields, format_subject, record_event
+from mcpcenter.actions.change_events import build_subject_fields, format_subject, record_event
 from mcpcenter.models import Server, Token, User
 from mcpcenter.queries.auth.actor import CENTER_ACTOR, Actor
 from mcpcenter.queries.servers import home_folders

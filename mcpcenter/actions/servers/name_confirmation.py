@@ -1,14 +1,14 @@
 """This module lets tool names take effect, once discovery shows what they mean or an administrator confirms them."""
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import recorded_change
-from mcpcenter.actions.read_ahead import read_ahead
-from mcpcenter.actions.rows import Conflict, load_same_revision
+from mcpcenter.actions.change_events import recorded_change
+from mcpcenter.actions.read_before_lock import read_ahead
+from mcpcenter.actions.row_writes import Conflict, load_same_revision
 from mcpcenter.actions.servers.tool_drafts import ToolsDraft, get_tool_key, set_grade
 from mcpcenter.models import Approver, Grant, Server, Skill, Token, Tool
 from mcpcenter.models.base import format_edit_conflict
 from mcpcenter.models.tool_directory import load_tool_directory
-from mcpcenter.models.tool_name_readings import AccessGrantingModel
+from mcpcenter.models.tool_name_resolution import AccessGrantingModel
 from mcpcenter.policy.tools.name_matching import PENDING_NAME
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission

@@ -10,11 +10,9 @@ from typing import NamedTuple
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.changes import RowState, delete_rows, record_change, recorded_change
+from mcpcenter.actions.change_events import RowState, delete_rows, record_change, recorded_change
 from mcpcenter.models import Server, Skill, Tool
-from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.tools.exposed_names import build_exposed_name, split_words
-from mcpcenter.policy.tools.name_matching import format_exposed_prefix
 from mcpcenter.policy.types import Grade, ToolKind
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.servers.tool_review import ANY_DEFINITION, is_turned_down
@@ -126,15 +124,6 @@ def get_tool_key(tool: Tool) -> ToolKey:
 def was_found(tool: Tool) -> bool:
     """Return whether discovery has ever found the tool, which it has not for a placeholder."""
     return bool(tool.seen_id or tool.reviewed_id)
-
-
-def match_grade_pattern(pattern: str, server: str, tools: Collection[Tool]) -> list[Tool]:
-    """Return the tools that match by own name or else, if the pattern has the server's prefix, by name for hosts."""
-    patterns = Patterns([pattern])
-    by_own_name = [tool for tool in tools if tool.name in patterns]
-    if by_own_name or not pattern.startswith(format_exposed_prefix(server)):
-        return by_own_name
-    return [tool for tool in tools if tool.exposed_name in patterns]
 
 
 def turn_down(tool: Tool) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
-from mcpcenter.actions.rows import Conflict
+from mcpcenter.actions.row_writes import Conflict
 from mcpcenter.actions.servers.tool_drafts import ToolsDraft, set_grade, turn_down
 from mcpcenter.models import Server, Tool
 from mcpcenter.models.base import format_edit_conflict

@@ -6,9 +6,9 @@ confirm those that remain so.
 
 from audit.log import log_transaction
 from audit.models import Event
-from mcpcenter.actions.changes import format_subject
+from mcpcenter.actions.change_events import format_subject
 from mcpcenter.actions.people.users import end_sessions
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Identity, Provider, User
 from mcpcenter.queries.auth.actor import CENTER_ACTOR, Interface
 

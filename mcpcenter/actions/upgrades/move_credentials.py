@@ -7,7 +7,7 @@ from django.db.models import CharField
 
 from audit.log import log_transaction
 from audit.models import Event
-from mcpcenter.actions.changes import RowState, recorded_change
+from mcpcenter.actions.change_events import RowState, recorded_change
 from mcpcenter.actions.credentials import exposures
 from mcpcenter.actions.credentials.typed_credentials import SecretWriter, move_exposed_to_store
 from mcpcenter.models import Activity, Exposure, Health, Secret, Server

@@ -6,7 +6,7 @@ whose event is gone counts as made by a command, because a service depends on it
 
 from audit.log import log_transaction
 from audit.models import Event
-from mcpcenter.actions.changes import format_subject
+from mcpcenter.actions.change_events import format_subject
 from mcpcenter.actions.people.tokens import store_maker
 from mcpcenter.models import SignInLink, Token, User
 from mcpcenter.models.users import TokenMaker

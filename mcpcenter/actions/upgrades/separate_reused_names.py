@@ -5,9 +5,9 @@ from django.db.models import Max
 from audit.log import log_transaction
 from audit.models import Event
 from mcpcenter.actions import name_references
+from mcpcenter.actions.audit_log.call_statistics import TallyBuilder
 from mcpcenter.actions.audit_log.rollups import upsert_rows
 from mcpcenter.actions.audit_log.session_grouping import Scope
-from mcpcenter.actions.audit_log.tallies import TallyBuilder
 from mcpcenter.models import Call, Channel, CheckResult, Progress, Provider, Role, Server, Session, Skill, Tally, Token
 from mcpcenter.models.rollups import DAY_SECONDS
 from mcpcenter.queries.audit_log import stored_calls

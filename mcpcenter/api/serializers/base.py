@@ -30,7 +30,7 @@ class StrictSerializer(serializers.Serializer[Any]):
     read_only_advice: Mapping[str, Any] = {}
     default_read_only_advice: Any = _("The center sets it. Leave it out.")
     # The read-only fields that can differ from one reading to the next while the row's revision stays the same.
-    volatile: Collection[str] = ()
+    volatile_fields: Collection[str] = ()
     # The read-only fields that hold other rows, which a copy of this one would not have.
     nested_fields: Collection[str] = ()
 
@@ -71,7 +71,7 @@ class StrictSerializer(serializers.Serializer[Any]):
         revision = data.get("revision")
         if isinstance(revision, int) and revision != stored.get("revision"):  # The answer is 409.
             return []
-        compared = [name for name in sent if not (is_sent_back and name in self.volatile)]
+        compared = [name for name in sent if not (is_sent_back and name in self.volatile_fields)]
         return [
             name
             for name in compared
@@ -84,7 +84,7 @@ class StrictSerializer(serializers.Serializer[Any]):
         holds_rows = isinstance(value, list) and all(isinstance(row, dict) for row in value)
         if not (isinstance(child, StrictSerializer) and holds_rows):
             return value
-        return [{key: row[key] for key in row if key not in child.volatile} for row in value]
+        return [{key: row[key] for key in row if key not in child.volatile_fields} for row in value]
 
 
 class NamedRowField(SlugRelatedField[Any]):
@@ -116,7 +116,7 @@ class RowSerializer(StrictSerializer, serializers.ModelSerializer[Any]):
 class ToolNamesSerializer(RowSerializer):
     """This is the base for the rows that name tools. It reports the names that have no effect."""
 
-    volatile: Collection[str] = ("flags",)
+    volatile_fields: Collection[str] = ("flags",)
 
     flags = serializers.SerializerMethodField(help_text="Its names that have no effect, and why.")
 

@@ -14,7 +14,7 @@ from mcpcenter.queries.policy.explain import Explanation
 class RuleSerializer(ToolNamesSerializer):
     """A rule checks one argument of some tools. Its `settings` depend on its `kind`."""
 
-    volatile = ("flags", "flaw")
+    volatile_fields = ("flags", "flaw")
 
     server = NamedRowField(Server, "slug")
     role = NamedRowField(Role, "name", required=False, allow_null=True)

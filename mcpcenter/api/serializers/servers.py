@@ -17,7 +17,7 @@ from mcpcenter.queries.messages.server_errors import format_failure
 class ServerSerializer(RowSerializer):
     """This is a registered server. Only its owner, auditors and administrators see how it is reached."""
 
-    volatile = ("grade", "problem")
+    volatile_fields = ("grade", "problem")
     read_only_advice = {
         "grade": _("It is the highest grade among the server's tools. Grade those at /api/v1/tools/."),
         "problem": _("To ask the server again, use /api/v1/servers/NAME/discover/."),

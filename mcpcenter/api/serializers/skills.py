@@ -13,7 +13,7 @@ from mcpcenter.queries.skills import list_skill_problems
 class SkillSerializer(RowSerializer):
     """A skill is a saved sequence of calls that a model uses as one tool."""
 
-    volatile = ("flaws",)
+    volatile_fields = ("flaws",)
 
     flaws = SerializerMethodField(help_text="Its tools that have changed or gone. Any edit accepts the changes.")
 

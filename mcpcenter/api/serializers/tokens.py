@@ -14,7 +14,7 @@ from mcpcenter.queries.policy.name_flags import collect_row_flags
 class TokenSerializer(ToolNamesSerializer):
     """A token signs a host or a program in as its member. A host token can be narrowed to roles, servers or tools."""
 
-    volatile = ("flags", "state", "last_used_at", "token")
+    volatile_fields = ("flags", "state", "last_used_at", "token")
     read_only_advice = dict.fromkeys(("state", "revoked_at"), _("To revoke a token, use /api/v1/tokens/ID/revoke/."))
 
     member = NamedRowField(User, "username", required=False)

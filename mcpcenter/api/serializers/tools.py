@@ -21,7 +21,7 @@ from mcpcenter.queries.servers.tool_review import is_turned_down
 class ToolSerializer(StrictSerializer, serializers.ModelSerializer[Tool]):
     """This is a tool, resource or prompt of a server, with its grade and any change that waits for review."""
 
-    volatile = ("suggestion_reason", "cautions")  # They are in the reader's language.
+    volatile_fields = ("suggestion_reason", "cautions")  # They are in the reader's language.
     read_only_advice = {
         "state": _("Send a `grade` to make the tool active, with its `fingerprint` if it has changed."),
         "turned_down": _("Send `refuse: true` to turn the tool down, or a `grade` to take it up again."),

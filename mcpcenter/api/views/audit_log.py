@@ -11,8 +11,8 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from audit.models import Event
-from mcpcenter.actions.calls.results import read_result
-from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.calls.kept_results import read_result
+from mcpcenter.actions.change_events import record_event
 from mcpcenter.api import filters
 from mcpcenter.api.pagination import ForwardCursorPagination
 from mcpcenter.api.query_parameters import NO_FORMAT_PARAMETER, parse_limit

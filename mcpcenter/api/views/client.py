@@ -20,7 +20,7 @@ from mcpcenter.api.serializers.base import parse_body
 from mcpcenter.api.serializers.client import HostTokenSerializer, SignInCodeSerializer, ToolReportSerializer
 from mcpcenter.models import Server, Token
 from mcpcenter.queries.hosts.client_archive import build_client_archive
-from mcpcenter.queries.hosts.host_configs import build_host_setup
+from mcpcenter.queries.hosts.host_configs import build_connection_settings
 from mcpcenter.queries.hosts.local_servers import select_local_servers
 
 
@@ -62,7 +62,7 @@ class SetupView(ClientView):
     def get(self, request: Request) -> Response:
         actor = get_actor(request)
         local_slugs = [server.slug for server in select_local_servers(actor)]
-        setup = build_host_setup(actor, None)
+        setup = build_connection_settings(actor, None)
         return Response({"member": str(actor.user), "setup": asdict(setup), "local": local_slugs})
 
 

@@ -13,7 +13,7 @@ from rest_framework.request import Request
 from mcpcenter.api.authentication import get_actor
 from mcpcenter.api.query_parameters import NO_FORMAT_PARAMETER, StrictQueryView
 from mcpcenter.hosts.supported_hosts import HOSTS
-from mcpcenter.queries.hosts.host_configs import build_host_setup, get_host_or_404
+from mcpcenter.queries.hosts.host_configs import build_connection_settings, get_host_or_404
 
 
 class ConfigView(StrictQueryView):
@@ -37,7 +37,9 @@ class ConfigView(StrictQueryView):
         extra_file = query.get("file", "")
         if extra_file and extra_file not in chosen_host.extra_files:
             raise Http404(_("This host has no such file."))
-        setup = replace(build_host_setup(get_actor(request), query.get("role")), oauth=query.get("auth") == "oauth")
+        setup = replace(
+            build_connection_settings(get_actor(request), query.get("role")), oauth=query.get("auth") == "oauth"
+        )
         file_name, text = chosen_host.render_file(setup, extra_file)
         headers = {"Content-Disposition": content_disposition_header(True, file_name) or "", "Cache-Control": "private"}
         extension = file_name.rpartition(".")[2]

@@ -11,7 +11,7 @@ from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from mcpcenter.actions.changes import format_subject
+from mcpcenter.actions.change_events import format_subject
 from mcpcenter.api.authentication import get_actor
 from mcpcenter.api.query_parameters import StrictQueryView, parse_limit
 from mcpcenter.models import Change, Server

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from mcpcenter.actions.people.tokens import issue_token, revoke_token
-from mcpcenter.actions.rows import Conflict
+from mcpcenter.actions.row_writes import Conflict
 from mcpcenter.actions.servers.name_confirmation import confirm_names
 from mcpcenter.api import filters
 from mcpcenter.api.serializers.tokens import ConfirmationSerializer, TokenConfirmationSerializer, TokenSerializer

@@ -13,9 +13,9 @@ from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.calls.runtime.policy_watcher import PolicyWatcher
 from mcpcenter.policy.masks.masker import Masker
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
+from mcpcenter.upstream.connection_owner import SHARED_OWNER, ConnectionOwner
 from mcpcenter.upstream.endpoint import SHARED_HOME, Endpoint, Transport, format_member_home_name
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
-from mcpcenter.upstream.owner import SHARED_OWNER, ConnectionOwner
 
 MAX_CACHED_ACCOUNTS = 100_000
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from mcpcenter.actions.calls.tickets import TooManyPending, hold
 from mcpcenter.calls.client_channel import ClientChannel
-from mcpcenter.calls.deferred.new_tickets import build_ticket
+from mcpcenter.calls.deferred.ticket_rows import build_ticket
 from mcpcenter.calls.deferred.tickets import Tickets
 from mcpcenter.calls.pipeline import events
 from mcpcenter.calls.pipeline.context import CallContext
-from mcpcenter.calls.pipeline.record import refuse_decided
+from mcpcenter.calls.pipeline.record_refusals import refuse_decided
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.policy.approvers import find_approver_ids

@@ -3,7 +3,7 @@
 from django.db import Error
 
 from mcpcenter.actions.calls import tickets
-from mcpcenter.calls.deferred.new_tickets import build_started_ticket
+from mcpcenter.calls.deferred.ticket_rows import build_started_ticket
 from mcpcenter.calls.pipeline import result_pages
 from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.runtime.core import Runtime

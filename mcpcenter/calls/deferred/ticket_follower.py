@@ -10,14 +10,14 @@ from audit.log import Entry
 from mcpcenter.actions.calls import tickets
 from mcpcenter.calls.call import Call, SkillStepRef
 from mcpcenter.calls.client_channel import ClientChannel
-from mcpcenter.calls.deferred.follower import Follower
+from mcpcenter.calls.deferred.follower_base import Follower
 from mcpcenter.calls.deferred.slow_calls import RunningTickets
 from mcpcenter.calls.pipeline import notices, respond, result_pages, withheld_results
 from mcpcenter.calls.pipeline.concurrency_limits import TooManyCalls
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.decide import Target
 from mcpcenter.calls.pipeline.dispatch import Dispatcher
-from mcpcenter.calls.pipeline.record import record_withheld, refuse_decided, refuse_follow_up
+from mcpcenter.calls.pipeline.record_refusals import record_withheld, refuse_decided, refuse_follow_up
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Ticket

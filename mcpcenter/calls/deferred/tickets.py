@@ -7,9 +7,9 @@ from mcpcenter.actions.calls import repeated_calls, tickets
 from mcpcenter.actions.calls.stale_decisions import StaleDecision
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
-from mcpcenter.calls.deferred.new_tickets import build_started_ticket
 from mcpcenter.calls.deferred.slow_calls import RunningTickets
 from mcpcenter.calls.deferred.ticket_follower import TicketFollower, load_ticket
+from mcpcenter.calls.deferred.ticket_rows import build_started_ticket
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.dispatch import Dispatcher
 from mcpcenter.calls.pipeline.result_pages import PagePosition

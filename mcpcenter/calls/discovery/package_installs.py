@@ -7,7 +7,7 @@ from contextlib import suppress
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.changes import build_subject_fields, record_event
+from mcpcenter.actions.change_events import build_subject_fields, record_event
 from mcpcenter.models import Secret, Server
 from mcpcenter.policy.masks.masker import Masker
 from mcpcenter.queries.auth.actor import Actor

@@ -4,8 +4,8 @@ import asyncio
 from collections import Counter
 
 from mcpcenter.policy.decision import ReasonCode, build_denial
+from mcpcenter.upstream.connection_owner import ConnectionOwner
 from mcpcenter.upstream.connections.pool import ConnectionPool
-from mcpcenter.upstream.owner import ConnectionOwner
 
 MAX_CALLS_PER_CALLER = 256
 MAX_QUEUE_SECONDS = 10

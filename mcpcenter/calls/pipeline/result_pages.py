@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from mcpcenter.calls.pipeline import notices
 from mcpcenter.calls.pipeline.notices import TICKET_KEY
-from mcpcenter.hosts.size_limits import ResultLimit
 from mcpcenter.hosts.supported_hosts import HOSTS
+from mcpcenter.hosts.types import ResultLimit
 from mcpcenter.policy.results import paging
 from mcpcenter.policy.results.paging import TextSize
 from mcpcenter.policy.snapshot import Tool

@@ -12,7 +12,7 @@ from django.db import Error
 from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
-from mcpcenter.actions.calls.results import keep_result
+from mcpcenter.actions.calls.kept_results import keep_result
 from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import events, respond, result_pages, withheld_results

@@ -23,7 +23,7 @@ from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.types import SECTION_BY_KIND, Json, ToolKind, Verdict
 from mcpcenter.queries.auth.actor import Interface
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
-from mcpcenter.upstream.owner import SHARED_OWNER, ConnectionOwner
+from mcpcenter.upstream.connection_owner import SHARED_OWNER, ConnectionOwner
 from mcpcenter.upstream.request import Relay
 
 RECHECK_SECONDS = 10

@@ -8,9 +8,9 @@ from mcpcenter.actions.servers import health_records
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.policy.decide import find_token_error
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
+from mcpcenter.upstream.connection_owner import ConnectionOwner, OwnerKind
 from mcpcenter.upstream.connections.pool import ConnectionPool
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.owner import ConnectionOwner, OwnerKind
 from mcpcenter.upstream.request import Relay
 
 

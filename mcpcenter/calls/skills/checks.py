@@ -8,7 +8,7 @@ from statistics import mean
 
 import msgspec
 
-from mcpcenter.actions.calls import runs
+from mcpcenter.actions.calls import skill_runs
 from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, CallerRejected, Origin, make_trace_id
 from mcpcenter.calls.client_channel import ClientChannel
@@ -64,7 +64,7 @@ async def _run_round(handle_call: HandleCall, database: DatabaseThreads, check: 
         answer = respond.refused(call, rejection.reason)
     result.seconds = time.perf_counter() - start_time
     meta = answer.get("result", {}).get("_meta", {})
-    run = await database(runs.load, meta.get(RUN_KEY, ""), call.caller.member_id)
+    run = await database(skill_runs.load, meta.get(RUN_KEY, ""), call.caller.member_id)
     if run is None or answer["result"].get("isError"):
         result.step = meta.get(STEP_KEY, "")
         result.detail = extract_text(answer)

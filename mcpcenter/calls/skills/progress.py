@@ -2,7 +2,7 @@
 
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.calls.runs import OpenStep
+from mcpcenter.actions.calls.skill_runs import OpenStep
 from mcpcenter.calls.pipeline import notices
 from mcpcenter.models import Run
 from mcpcenter.policy.snapshot import Tool

@@ -11,8 +11,8 @@ from django.db import Error
 from django.utils.translation import gettext as _
 from msgspec.structs import replace
 
-from mcpcenter.actions.calls import runs
-from mcpcenter.actions.calls.runs import OpenStep
+from mcpcenter.actions.calls import skill_runs
+from mcpcenter.actions.calls.skill_runs import OpenStep
 from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, SkillStepRef
 from mcpcenter.calls.client_channel import ClientChannel
@@ -109,7 +109,7 @@ class StepRunner:
         still_ours = Run.objects.filter(pk=self._run.pk, lease=self._run.lease)
         while not self._run.is_done:
             try:
-                await self._runtime.database(runs.release, still_ours)
+                await self._runtime.database(skill_runs.release, still_ours)
                 return
             except Error:
                 await asyncio.sleep(RETRY_SECONDS)
@@ -128,7 +128,7 @@ class StepRunner:
                 return await self._fail(failure, step)
             if pause:
                 return notices.add(self._notes, pause)
-            is_still_ours = await self._runtime.database(runs.save_progress, self._run)
+            is_still_ours = await self._runtime.database(skill_runs.save_progress, self._run)
             is_wait_over = self._channel.disconnected.done() or time.monotonic() >= self._step_channel.deadline
             if not is_still_ours or (is_wait_over and step is not remaining[-1]):
                 return notices.add(self._notes, respond.still_running(self._call, self._run))
@@ -173,7 +173,7 @@ class StepRunner:
 
     async def _recover_open_step(self) -> None:
         """Take up a step that a dead process had started. Without a ticket, its result is lost."""
-        if open_step := await self._runtime.database(runs.find_open_step, self._run):
+        if open_step := await self._runtime.database(skill_runs.find_open_step, self._run):
             self._run.ticket = open_step.ticket_id
             if not open_step.ticket_id:
                 raise _unknown_outcome()
@@ -192,11 +192,11 @@ class StepRunner:
 
     async def _save_step_ticket(self, ticket_id: str) -> None:
         self._run.ticket = ticket_id
-        await self._runtime.database(runs.save_progress, self._run)
+        await self._runtime.database(skill_runs.save_progress, self._run)
 
     async def _find_open_step(self) -> OpenStep | None:
         await self._runtime.audit.flush()
-        return await self._runtime.database(runs.find_open_step, self._run)
+        return await self._runtime.database(skill_runs.find_open_step, self._run)
 
     def _build_step_call(self, step: SkillStep) -> Call:
         """Return the call of a step's tool, or the call that continues the step if it has a ticket."""
@@ -263,7 +263,9 @@ class StepRunner:
         limit = result_pages.get_page_limit(ToolKind.TOOL, self._tool, run.call.host)
         self._journal.pages = result_pages.to_stored(result_pages.split(guarded.for_caller, limit))
         await self._runtime.audit.flush()  # So that the log has its steps before its end.
-        await self._runtime.database(partial(runs.finish, run, event_fields, is_collected=self._channel.is_listening))
+        await self._runtime.database(
+            partial(skill_runs.finish, run, event_fields, is_collected=self._channel.is_listening)
+        )
         run.is_done = True
         return present_run_page(self._call, self._tool, run, PagePosition(run.pk), self._notes)
 

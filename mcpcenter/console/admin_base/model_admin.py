@@ -16,7 +16,7 @@ from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
 from mcpcenter.actions import edits
-from mcpcenter.actions.changes import format_subject
+from mcpcenter.actions.change_events import format_subject
 from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.list_filters import StrictFilterAdmin
 from mcpcenter.console.admin_base.permissions import PermissionMixin
@@ -42,7 +42,7 @@ class CenterAdmin(PermissionMixin, StrictFilterAdmin, SavingAdmin):
         return EMPTY_LIST_TEXTS.get(self.opts.model_name, "")
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return [*self.readonly_fields, *(obj.fixed if isinstance(obj, AuditedModel) else ())]
+        return [*self.readonly_fields, *(obj.immutable_fields if isinstance(obj, AuditedModel) else ())]
 
     def get_row_or_404(self, request: HttpRequest, object_id: str) -> Any:
         row = self.get_object(request, object_id)

@@ -22,7 +22,7 @@ from unfold.admin import ModelAdmin
 
 from audit.log import log_transaction
 from mcpcenter.actions import edits
-from mcpcenter.actions.rows import Conflict
+from mcpcenter.actions.row_writes import Conflict
 from mcpcenter.console.actor import get_actor
 from mcpcenter.console.display.errors import show_error
 from mcpcenter.console.editing.concurrent_edits import (
@@ -34,7 +34,7 @@ from mcpcenter.console.editing.concurrent_edits import (
 from mcpcenter.console.editing.effect_preview import build_preview_page
 from mcpcenter.console.editing.watched_rows import RowsChanged, WatchedRows
 from mcpcenter.models import AuditedModel
-from mcpcenter.models.tool_name_readings import AccessGrantingModel
+from mcpcenter.models.tool_name_resolution import AccessGrantingModel
 from mcpcenter.queries.auth.actor import Actor
 
 MAX_SAVE_ATTEMPTS = 3

@@ -13,8 +13,8 @@ from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.inlines import CenterInline
 from mcpcenter.console.admin_base.model_admin import CenterAdmin
 from mcpcenter.console.forms.fields import FastSelect
-from mcpcenter.hosts.size_limits import MAX_ADVISED_TOOLS, ListSize
 from mcpcenter.hosts.supported_hosts import HOSTS
+from mcpcenter.hosts.types import MAX_ADVISED_TOOLS, ListSize
 from mcpcenter.models import Approver, Grant, Membership, Role, Server
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.queries.auth.visibility import select_visible

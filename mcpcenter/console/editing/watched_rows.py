@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from mcpcenter.actions.rows import Conflict
+from mcpcenter.actions.row_writes import Conflict
 from mcpcenter.models import AuditedModel
 from mcpcenter.models.base import format_edit_conflict
 

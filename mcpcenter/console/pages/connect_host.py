@@ -16,7 +16,7 @@ from mcpcenter.hosts.config_format import SYSTEM_TITLES, TOKEN_VARIABLE, Connect
 from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Token
 from mcpcenter.queries.credentials.member_credentials import list_required_credentials
-from mcpcenter.queries.hosts.host_configs import build_host_setup, get_host_or_404, list_config_roles
+from mcpcenter.queries.hosts.host_configs import build_connection_settings, get_host_or_404, list_config_roles
 from mcpcenter.queries.hosts.tool_list_size import measure_tool_list
 
 
@@ -31,7 +31,7 @@ class ConnectHostPage(ConsolePage):
         host = self._get_chosen_host()
         role = request.GET.get("role", "")
         is_oauth = request.GET.get("auth") == "oauth" and not token
-        setup = replace(build_host_setup(self.actor, role), token=token, oauth=is_oauth)
+        setup = replace(build_connection_settings(self.actor, role), token=token, oauth=is_oauth)
         host_tokens = member.tokens.filter(host=host.name, revoked_at=None)
         last_used_at = host_tokens.aggregate(latest=Max("last_used_at"))["latest"]
         size = measure_tool_list(role or None, member.pk)

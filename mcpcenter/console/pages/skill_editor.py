@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.translation import gettext as _
 
 from mcpcenter.actions import edits
-from mcpcenter.actions.rows import Conflict
+from mcpcenter.actions.row_writes import Conflict
 from mcpcenter.console.display.errors import format_error, show_error
 from mcpcenter.console.display.template_filters import can_run_again
 from mcpcenter.console.forms import skill_draft

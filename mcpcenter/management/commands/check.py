@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.commands import check
 
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 
 
 class Command(check.Command):

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from django.utils.translation import gettext as _
 
-from mcpcenter.actions.servers.tool_drafts import ToolsDraft, match_grade_pattern, set_grade, turn_down, was_found
+from mcpcenter.actions.servers.grade_patterns import match_grade_pattern
+from mcpcenter.actions.servers.tool_drafts import ToolsDraft, set_grade, turn_down, was_found
 from mcpcenter.models import Server, Tool
 from mcpcenter.models.name_errors import build_no_match_flag
 from mcpcenter.policy.patterns import is_pattern

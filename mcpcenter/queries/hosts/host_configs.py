@@ -50,7 +50,7 @@ def build_host_view(role: str | None, member_id: int) -> tuple[Snapshot, Caller]
     return policy, replace(caller, is_local=False)
 
 
-def build_host_setup(actor: Actor, role: str | None) -> ConnectionSettings:
+def build_connection_settings(actor: Actor, role: str | None) -> ConnectionSettings:
     """Return the connection settings for one role or, without a role, for all of the actor's tools.
 
     They let the host call tools graded low without asking its user, and have it ask before all others.

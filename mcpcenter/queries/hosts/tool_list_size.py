@@ -1,6 +1,6 @@
 """This module measures the list of tools that a host gets, to compare it with the limits of hosts."""
 
-from mcpcenter.hosts.size_limits import ListSize
+from mcpcenter.hosts.types import ListSize
 from mcpcenter.policy.listing import tool_lists
 from mcpcenter.policy.types import ToolKind
 from mcpcenter.queries.hosts.host_configs import build_host_view

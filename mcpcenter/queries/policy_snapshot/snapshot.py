@@ -25,8 +25,8 @@ from mcpcenter.queries.policy_snapshot import member_loader
 from mcpcenter.queries.policy_snapshot.server_loader import LoadedServer, load_servers
 from mcpcenter.queries.policy_snapshot.skill_loader import load_skills
 from mcpcenter.queries.servers.endpoints import build_endpoint, build_result_masker, select_secret_values
+from mcpcenter.upstream.connection_owner import ConnectionOwner, OwnerKind
 from mcpcenter.upstream.endpoint import Endpoint
-from mcpcenter.upstream.owner import ConnectionOwner, OwnerKind
 
 MAX_CACHED_LISTING_BYTES = 128 << 20
 K = TypeVar("K")

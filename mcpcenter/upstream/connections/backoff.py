@@ -4,6 +4,8 @@ import time
 
 from mcpcenter.upstream.errors import UpstreamError
 
+TOLERATED_SERVER_FAILURES = 2  # In a row, by anyone.
+TOLERATED_OWNER_FAILURES = 1  # In a row, on one caller's own connection.
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 15
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from mcpcenter.policy.types import Json
+from mcpcenter.upstream.connection_owner import SHARED_OWNER, ConnectionOwner
 from mcpcenter.upstream.connections.handshake import HandshakeResult, perform_handshake
 from mcpcenter.upstream.connections.message_router import MessageRouter
 from mcpcenter.upstream.connections.subscriptions import Subscriptions
 from mcpcenter.upstream.endpoint import Endpoint, Transport
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 from mcpcenter.upstream.networking.http_client import HttpClient
-from mcpcenter.upstream.owner import SHARED_OWNER, ConnectionOwner
 from mcpcenter.upstream.packages import installer
 from mcpcenter.upstream.processes.output import OutputBuffer
 from mcpcenter.upstream.request import Relay, UpstreamRequest

@@ -11,13 +11,13 @@ from typing import Any
 from mcp.shared.exceptions import MCPError
 
 from mcpcenter.policy.types import Json
-from mcpcenter.upstream.connections.backoff import Backoff
+from mcpcenter.upstream.connection_owner import SHARED_OWNER, ConnectionOwner
+from mcpcenter.upstream.connections.backoff import TOLERATED_OWNER_FAILURES, TOLERATED_SERVER_FAILURES, Backoff
 from mcpcenter.upstream.connections.connection import Connection, PoolContext
 from mcpcenter.upstream.connections.handshake import HandshakeResult
 from mcpcenter.upstream.endpoint import Endpoint, Transport
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 from mcpcenter.upstream.networking.http_client import HttpClient
-from mcpcenter.upstream.owner import SHARED_OWNER, ConnectionOwner
 from mcpcenter.upstream.request import Relay, UpstreamRequest
 
 IDLE_SECONDS = 600
@@ -49,9 +49,9 @@ class ConnectionPool:
         self._by_owner: dict[ConnectionOwner, Connection] = {}
         self._connections: set[Connection] = set()  # Also those that were replaced, until they have ended.
         self._background_tasks: dict[Connection, asyncio.Task[None]] = {}
-        self._server_backoff = Backoff(tolerated_failures=2)
+        self._server_backoff = Backoff(TOLERATED_SERVER_FAILURES)
         # These are by owner, so that a caller who crashes the server holds up nobody else.
-        self._owner_backoffs: dict[ConnectionOwner, Backoff] = defaultdict(lambda: Backoff(tolerated_failures=1))
+        self._owner_backoffs: dict[ConnectionOwner, Backoff] = defaultdict(lambda: Backoff(TOLERATED_OWNER_FAILURES))
 
     @property
     def size(self) -> int:

@@ -12,8 +12,8 @@ from audit.file_lock import FileLock
 from mcpcenter.upstream import file_trees
 from mcpcenter.upstream.endpoint import DISCOVERY_HOME, SHARED_HOME, Endpoint
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
+from mcpcenter.upstream.homes.one_call_at_a_time import TurnLock
 from mcpcenter.upstream.homes.package_copies import PackageCopy, create_copy, find_latest_copy
-from mcpcenter.upstream.homes.turns import TurnLock
 from mcpcenter.upstream.packages import installations
 from mcpcenter.upstream.packages.runners import RunnerUsage, detect_runner_usage
 from mcpcenter.upstream.processes import sandbox

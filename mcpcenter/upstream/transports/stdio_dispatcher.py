@@ -11,7 +11,7 @@ from mcp_types import CONNECTION_CLOSED, INTERNAL_ERROR, RequestId
 
 from mcpcenter.policy.types import Json
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
-from mcpcenter.upstream.homes.turns import TurnLock
+from mcpcenter.upstream.homes.one_call_at_a_time import TurnLock
 from mcpcenter.upstream.transports.direct_dispatcher import (
     DirectDispatcher,
     ErrorBody,

@@ -4,8 +4,8 @@ from unittest.mock import patch
 
 from mcpcenter.actions import edits
 from mcpcenter.actions.audit_log import rollups
-from mcpcenter.actions.operations.installation import prepare_installation
-from mcpcenter.actions.rows import write_row
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
+from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Check, CheckResult, Identity, PendingUpgrade, Provider, Role, Server, Token, User
 from mcpcenter.models.rollups import DAY_SECONDS, HOUR_SECONDS
 from mcpcenter.queries.audit_log import call_stats

@@ -9,9 +9,9 @@ from django.core.management import call_command
 from audit.log import log_transaction
 from audit.models import Event
 from mcpcenter.actions import edits
-from mcpcenter.actions.changes import record_change
+from mcpcenter.actions.change_events import record_change
 from mcpcenter.actions.credentials.secrets import store_member_credential, store_secret
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 from mcpcenter.models import Health, PendingUpgrade, Secret, Server, User
 from mcpcenter.policyfile.export import export_policy
 from mcpcenter.policyfile.yaml_nodes import PolicyError

@@ -8,7 +8,7 @@ from audit.log import Entry, log_transaction
 from audit.models import Event
 from mcpcenter.actions import edits
 from mcpcenter.actions.credentials.secrets import store_member_credential, store_secret
-from mcpcenter.actions.operations.installation import prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
 from mcpcenter.models import Health, PendingUpgrade, Server, User
 from mcpcenter.policy.masks.masker import generate_token
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface

@@ -9,7 +9,7 @@ from django.utils.timezone import now
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpcenter.actions.calls import runs
+from mcpcenter.actions.calls import skill_runs
 from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
 from mcpcenter.models import Run, Ticket, Tool
 from mcpcenter.policy.skill_expressions import escape_literal, resolve_expressions
@@ -116,10 +116,10 @@ def test_a_slow_step_answers_with_a_ticket_and_an_abandoned_run_is_closed(center
     apply_policy(REFUND)
     center.host("ops1").call("skill_job", order="1")
     Run.objects.update(due_at=now())
-    runs.expire()
+    skill_runs.expire()
     assert Run.objects.count() == 1
     Ticket.objects.update(joinable=False)
-    runs.expire()
+    skill_runs.expire()
     assert wait_for_event("skill.finished")["outcome"] == "cancelled"
 
 
@@ -144,10 +144,10 @@ def test_a_restart_between_steps_or_within_one_repeats_none(installed, shop, sta
 
 def test_a_run_whose_process_died_just_after_a_step_goes_on_with_the_next(center, shop, monkeypatch):
     apply_policy(skill(step("note", "add_note", text="a"), step("tell", "echo", text=SAID)))
-    keep = runs.save_progress
+    keep = skill_runs.save_progress
     host = center.host("ops1")
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "save_progress", lambda run: keep(run) and False)
+        patch.setattr(skill_runs, "save_progress", lambda run: keep(run) and False)
         ticket = get_ticket(host.call("skill_job"))
     assert get_text(host.resume(ticket)) == "add_note done" and len(shop.calls) == 2
 

@@ -14,7 +14,7 @@ from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
 from mcpcenter.models import Approval, Controls, Server, Token, Tool, User
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
-from tests.signin.test_oauth import Flow
+from tests.signin.test_oauth import OAuthFlow
 from tests.support.center import apply_policy, list_events, make_browser, wait_for_event
 from tests.support.hosts import get_refusal, get_ticket
 
@@ -125,7 +125,7 @@ def test_a_verdict_is_not_relayed_once_the_relay_is_stopped(center):
 
 
 def test_hosts_stay_connected_and_can_sign_out_but_no_new_one_gets_in(center):
-    flow = Flow(center)
+    flow = OAuthFlow(center)
     token = center.token("dev")
     connected = flow.redeem(flow.code())
     unused_code = flow.code()

@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from mcpcenter.actions.audit_log import rollups, tallies
+from mcpcenter.actions.audit_log import call_statistics, rollups
 from mcpcenter.models.rollups import DAY_SECONDS
 from mcpcenter.queries.audit_log import call_stats
 from tests.queries.servers.test_reused_names import replace_server
@@ -41,13 +41,13 @@ def test_the_statistics_leave_out_the_old_servers_counted_uncounted_and_running_
 def test_a_sweep_that_overlaps_the_replacement_does_not_bring_the_old_statistics_back(center, shop):
     center.host("dev").text("shop_get_env")
     wait_for_finished_calls(1)
-    build_call_stats = tallies.build_call_stats
+    build_call_stats = call_statistics.build_call_stats
 
     def replace_meanwhile(*arguments):
         replace_server(center, shop)
         return build_call_stats(*arguments)
 
-    with patch.object(tallies, "build_call_stats", replace_meanwhile):
+    with patch.object(call_statistics, "build_call_stats", replace_meanwhile):
         rollups.roll_up_new_events()
     assert call_stats.load_series(DAY_SECONDS, 2, "shop").total.rated_calls == 0
 

@@ -25,7 +25,7 @@ def test_a_members_files_outlast_their_token_and_reach_nobody_else(center):
 
 
 def test_a_slow_call_holds_up_the_members_other_tokens_only_for_a_while(center, monkeypatch):
-    monkeypatch.setattr("mcpcenter.upstream.homes.turns.MAX_TURN_SECONDS", 0.2)
+    monkeypatch.setattr("mcpcenter.upstream.homes.one_call_at_a_time.MAX_TURN_SECONDS", 0.2)
     center.add("notes", command=MISBEHAVING_SERVER)
     first = center.host("dev")
     second = center.host("dev")

@@ -10,8 +10,8 @@ from audit.log import Entry
 from audit.models import Event
 from mcpcenter.actions.calls import repeated_calls, tickets
 from mcpcenter.actions.calls.state_machine import Transition, changing, move, select
-from mcpcenter.actions.isolation import run_for_each
-from mcpcenter.actions.trimming import delete_all_but_latest
+from mcpcenter.actions.delete_oldest_rows import delete_all_but_latest
+from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Run, Ticket
 from mcpcenter.models.deferred_calls import TIME_TO_COLLECT
 from mcpcenter.policy.decision import ReasonCode

@@ -1,4 +1,4 @@
-"""Describes how large a list of tools, and how large a result, a host takes."""
+"""Defines the types in which `supported_hosts` gives each host's limits on lists of tools and on results."""
 
 import sys
 from dataclasses import dataclass
@@ -23,6 +23,6 @@ class ListSize:
 class ResultLimit:
     """Holds the largest result that a host hands its model whole. It cuts a larger one, or puts it in a file."""
 
-    bytes: int = sys.maxsize  # Where a host counts characters, this is that number: none takes less than a byte.
+    bytes: int = sys.maxsize  # For a host that counts characters, use that count: a limit in bytes is never looser.
     lines: int = sys.maxsize
     error_bytes: int = sys.maxsize  # Some hosts cut a result with `isError` sooner, or hand it over as JSON.

@@ -1,4 +1,4 @@
-"""This module fixes, when a name that gives access is saved, which of a tool's two names it stands for.
+"""This module records whether a saved name that gives access means a tool's own name or its name for hosts.
 
 That choice is the entry's reading: the server's own name, the name that hosts see, or pending until a discovery.
 """

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from mcpcenter.actions.operations.database_copy import use_data_folder
-from mcpcenter.actions.operations.installation import migrate, prepare_installation
+from mcpcenter.actions.operations.setup_and_upgrade import migrate, prepare_installation
 from tests.support import make_sample
 from tests.support.hosts import get_text
 from tests.support.installation import POSTGRESQL_URL

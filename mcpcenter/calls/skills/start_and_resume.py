@@ -5,14 +5,14 @@ from functools import partial
 
 import msgspec
 
-from mcpcenter.actions.calls import repeated_calls, runs
+from mcpcenter.actions.calls import repeated_calls, skill_runs
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
-from mcpcenter.calls.deferred.follower import Follower
+from mcpcenter.calls.deferred.follower_base import Follower
 from mcpcenter.calls.pipeline import events, notices, respond, withheld_results
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.decide import Target
-from mcpcenter.calls.pipeline.record import record_withheld, refuse_decided, refuse_follow_up
+from mcpcenter.calls.pipeline.record_refusals import record_withheld, refuse_decided, refuse_follow_up
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.calls.skills.progress import append_text, describe_done_steps, get_progress
@@ -52,10 +52,10 @@ class SkillRuns:
         else:
             self._runtime.audit.require_disk_space()
             needs_approval = _has_held_step(context, skill)
-            run = await self._runtime.database(runs.start, new_run, context.snapshot.version, needs_approval)
+            run = await self._runtime.database(skill_runs.start, new_run, context.snapshot.version, needs_approval)
         if run is new_run:
             return await self._create_follower(call, PagePosition(run.pk), channel, {}).run_new(run, context.tool)
-        started_at = await self._runtime.database(runs.find_replay_time, run)
+        started_at = await self._runtime.database(skill_runs.find_replay_time, run)
         notes = notices.build_replay_note(started_at) if started_at else {}
         return await self._create_follower(call, PagePosition(run.pk), channel, notes).follow()
 
@@ -109,7 +109,9 @@ class RunFollower(Follower[Run]):
 
     async def _load(self) -> tuple[CenterSnapshot, Run | None]:
         snapshot = await self._runtime.policy.refresh()
-        return snapshot, await self._runtime.database(runs.load, self._position.ticket_id, self._call.caller.member_id)
+        return snapshot, await self._runtime.database(
+            skill_runs.load, self._position.ticket_id, self._call.caller.member_id
+        )
 
     def _note_loaded(self, run: Run) -> None:
         self._last_seen = run
@@ -120,7 +122,7 @@ class RunFollower(Follower[Run]):
 
     async def _deny(self, snapshot: CenterSnapshot, run: Run, tool: Tool | None, decision: Decision) -> Json:
         names = run.call.names
-        open_step = await self._runtime.database(runs.find_open_step, run)
+        open_step = await self._runtime.database(skill_runs.find_open_step, run)
         step_progress = open_step.progress if open_step else None
         if run.journal.steps or step_progress:
             await record_withheld(self._runtime, snapshot, self._call, names, run.pk, decision.reason)
@@ -135,7 +137,7 @@ class RunFollower(Follower[Run]):
         return withheld_results.mark_if_later_page(answer, self._position)
 
     async def _claim_and_run(self, snapshot: CenterSnapshot, run: Run, tool: Tool, decision: Decision) -> Json | None:
-        claimed = await self._runtime.database(runs.claim, run, self._runtime.leases.current_id)
+        claimed = await self._runtime.database(skill_runs.claim, run, self._runtime.leases.current_id)
         return await self._run_steps(claimed, tool, is_resumed=True) if claimed else None
 
     async def _wait_for_change(self, run: Run, timeout: float) -> None:

@@ -9,7 +9,7 @@ from django.db import IntegrityError
 from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
-from mcpcenter.actions.changes import list_changed_fields, record_change
+from mcpcenter.actions.change_events import list_changed_fields, record_change
 from mcpcenter.models import AuditedModel
 from mcpcenter.models.base import format_edit_conflict, validate_field_shapes
 from mcpcenter.queries.auth.actor import Actor
@@ -94,7 +94,7 @@ def _validate(row: AuditedModel, exclude: Collection[str] = ()) -> None:
 
 def _require_editable(stored: AuditedModel, changed: list[str], by: Actor) -> None:
     for field in changed:
-        if field in stored.fixed:
+        if field in stored.immutable_fields:
             raise ValidationError({field: _("This cannot be changed.")})
         if not can_set_field(by, stored, field):
             raise PermissionDenied(_('Only an administrator may set "%(field)s".') % {"field": field})

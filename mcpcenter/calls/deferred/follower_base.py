@@ -1,4 +1,4 @@
-"""Follows a ticket or a skill's run for one request, by doing whatever its state calls for until there is an answer."""
+"""Holds the loop that serves `center_continue` for tickets and skill runs: check access, then run, wait or collect."""
 
 import time
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import events, notices, respond
 from mcpcenter.calls.pipeline.decide import Target
-from mcpcenter.calls.pipeline.record import refuse
+from mcpcenter.calls.pipeline.record_refusals import refuse
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.policy.decision import Decision, ReasonCode, build_denial

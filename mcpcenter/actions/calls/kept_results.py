@@ -9,7 +9,7 @@ from django.utils.timezone import now
 from audit import keyring
 from audit.log import log_transaction
 from audit.models import Event
-from mcpcenter.actions.changes import record_event
+from mcpcenter.actions.change_events import record_event
 from mcpcenter.models import KeptResult, Server
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.auth.actor import Actor

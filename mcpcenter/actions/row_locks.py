@@ -1,10 +1,23 @@
-"""This module locks rows, for work that records nothing and so does not take the audit log's lock."""
+"""This module locks rows, for work that records nothing and so does not need the audit log's lock."""
 
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from django.db.models import Model, QuerySet
+from django.db import transaction
+from django.db.models import Model
 
-M = TypeVar("M", bound=Model)
+from audit.log import log_transaction
+
+
+@contextmanager
+def locking_rows(*rows: Model) -> Iterator[bool]:
+    """Open a transaction in which these rows cannot be deleted, and yield whether they all still exist.
+
+    A change may lock rows in any order. So for more than one row, this takes the log's lock first, as every change
+    does, or the two could deadlock.
+    """
+    with log_transaction() if len(rows) > 1 else transaction.atomic():
+        yield all(map(lock_row, rows))
 
 
 def lock_row(row: Model) -> bool:
@@ -12,9 +25,4 @@ def lock_row(row: Model) -> bool:
 
     On SQLite this only reads, since a transaction there excludes all other writers anyway.
     """
-    return bool(lock_rows(type(row)._base_manager.filter(pk=row.pk)))
-
-
-def lock_rows(rows: QuerySet[M]) -> list[M]:
-    """Lock these rows until the transaction ends, and return them."""
-    return list(rows.select_for_update(no_key=True).order_by("pk"))
+    return bool(type(row)._base_manager.filter(pk=row.pk).select_for_update(no_key=True))

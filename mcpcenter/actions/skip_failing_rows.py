@@ -10,16 +10,20 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
+class TimeLimitExceeded(Exception):
+    """A background job has run for longer than its time limit."""
+
+
 def run_for_each(items: Iterable[T], work: Callable[[T], None]) -> None:
     """Call `work` on every item, even after it has raised for some. Then raise the first error, having logged others.
 
-    If the database is locked or away, stop at once, since every further item would wait for it too.
+    Stop at once at the job's time limit, or if the database is locked or away, since every item would wait for it.
     """
     first_error: Exception | None = None
     for item in items:
         try:
             work(item)
-        except OperationalError:
+        except (OperationalError, TimeLimitExceeded):
             raise
         except Exception as error:
             if first_error:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from django.db import transaction
 
 from audit import checkpoints
-from mcpcenter.actions.row_locks import lock_rows
+from audit.log import log_transaction
 from mcpcenter.models import Alert, Channel, Delivery, Limit, Progress, Server, Usage, Verification
 from mcpcenter.policy.limits import CounterKey
 from mcpcenter.queries.audit_log.call_stats import sum_recent_stats
@@ -59,8 +58,8 @@ def update_alerts() -> None:
     current = set(_find_conditions())
     if current == set(Alert.objects.values_list("condition", "about")):
         return
-    with transaction.atomic():
-        channels = lock_rows(Channel.objects.filter(alerts=True))  # None may be deleted before its delivery is stored.
+    with log_transaction():  # No channel may be deleted before its delivery is stored.
+        channels = list(Channel.objects.filter(alerts=True))
         announced = set(Alert.objects.values_list("condition", "about"))
         for condition, about in sorted(current ^ announced):
             alert, has_started = Alert.objects.get_or_create(condition=condition, about=about)

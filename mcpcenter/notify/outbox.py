@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import F
 from django.utils import translation
 from django.utils.timezone import now
 
-from mcpcenter.actions.row_locks import lock_rows
+from audit.log import log_transaction
 from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Approval, Channel, Delivery
 from mcpcenter.notify.sending import send_delivery
@@ -45,14 +44,14 @@ def queue_approval_notifications() -> None:
 
 
 def _queue_for_approval(approval: Approval, stage: Approval.Told, policy: CenterSnapshot) -> None:
-    with transaction.atomic():
+    # Changes rewrite and delete approvals and channels under the log's lock, so this must not come between them.
+    with log_transaction():
         is_claimed = Approval.objects.filter(pk=approval.pk, told=approval.told).update(told=stage)
         if is_claimed and approval.state != Approval.State.WITHDRAWN:
             roles = get_approving_roles(approval, policy)
-            channels = lock_rows(Channel.objects.all())  # None may be deleted before its delivery is stored.
             Delivery.objects.bulk_create(
                 Delivery(channel=channel, approval=approval, occasion=stage.name.lower())
-                for channel in channels
+                for channel in Channel.objects.all()
                 if not channel.roles or roles.intersection(channel.roles)
             )
 

@@ -2,6 +2,8 @@
 
 import re
 
+from django.db import connection
+
 from mcpcenter.channels.base import ChannelKind, DeliveryError, Destination, OutgoingMessage
 from mcpcenter.channels.registry import CHANNEL_KINDS
 from mcpcenter.models import Delivery
@@ -22,8 +24,10 @@ def send_delivery(delivery: Delivery) -> str:
     except KeyError as missing:
         return format_failure(ErrorCause.MISSING_SECRET, missing.args[0])
     kind = CHANNEL_KINDS[delivery.channel.kind]
+    message = _build_outgoing_message(delivery, kind)
+    connection.close()  # Channels that hang would otherwise use up the worker's database connections.
     try:
-        kind.send(destination, _build_outgoing_message(delivery, kind))
+        kind.send(destination, message)
     except UpstreamError as error:
         return _mask_error(format_failure(error.cause, error.detail), destination)
     except DeliveryError as error:

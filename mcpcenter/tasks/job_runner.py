@@ -32,6 +32,7 @@ class Lane(StrEnum):
     PERIODIC = "periodic"
     CHANNEL = "channel"
     SKILL_CHECK = "skill_check"
+    LOAD_CHECK = "load_check"
     URL_SERVER = "url_server"
     PROCESS_SERVER = "process_server"
     FAILING_URL_SERVER = "failing_url_server"
@@ -41,7 +42,8 @@ class Lane(StrEnum):
 _LIMITERS = {
     Lane.PERIODIC: StartLimiter(slots=4, hold_seconds=0.5),
     Lane.CHANNEL: StartLimiter(slots=4, hold_seconds=0.25),
-    Lane.SKILL_CHECK: StartLimiter(slots=1, hold_seconds=60),  # Load checks would spoil each other's timings.
+    Lane.SKILL_CHECK: StartLimiter(slots=1, hold_seconds=60),
+    Lane.LOAD_CHECK: StartLimiter(slots=1, hold_seconds=3600),  # Two at once would spoil each other's timings.
     Lane.URL_SERVER: StartLimiter(slots=8, hold_seconds=0.25),
     Lane.PROCESS_SERVER: StartLimiter(slots=8, hold_seconds=3),  # A process needs about that long to start.
     Lane.FAILING_URL_SERVER: StartLimiter(slots=4, hold_seconds=0.25),

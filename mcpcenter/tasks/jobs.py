@@ -12,7 +12,7 @@ from mcpcenter.calls.run_check import run_check
 from mcpcenter.models import Check, CheckResult, Server
 from mcpcenter.notify import alerts, outbox
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
-from mcpcenter.queries.checks import iter_due_checks, select_results
+from mcpcenter.queries.checks import iter_due_checks, select_checkable_servers, select_results
 from mcpcenter.queries.servers.health import find_servers_due_for_check, list_failing_server_ids
 from mcpcenter.queries.worker_status import HEARTBEAT_SECONDS
 from mcpcenter.tasks.job_runner import Lane, item_job, periodic_job
@@ -67,12 +67,12 @@ def start_checks() -> None:
         if isinstance(subject, Server):
             run_basic_check.delay(_choose_lane(subject, failing_ids), subject.pk, last_result_id)
         else:
-            run_skill_check.delay(Lane.SKILL_CHECK, subject.pk, last_result_id)
+            run_skill_check.delay(Lane.LOAD_CHECK if subject.load else Lane.SKILL_CHECK, subject.pk, last_result_id)
 
 
 @item_job(time_limit=10 * MINUTE)
 def run_basic_check(server_id: int, last_result_id: int) -> None:
-    _run_check_once(Server.objects.filter(pk=server_id).first(), last_result_id)
+    _run_check_once(select_checkable_servers().filter(pk=server_id).first(), last_result_id)
 
 
 @item_job(time_limit=HOUR)

@@ -1,6 +1,6 @@
 """This module enforces the time limits of tasks, which Celery itself does only in its prefork and gevent pools.
 
-At its soft limit, a task gets `SoftTimeLimitExceeded` in its thread. A task that is blocked outside Python does not
+At its soft limit, a task gets `TimeLimitExceeded` in its thread. A task that is blocked outside Python does not
 notice that, and a thread cannot be killed. So at the hard limit the process exits, and its supervisor starts another.
 """
 
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from threading import Event, Lock, get_ident
 from typing import NoReturn
 
-from celery.exceptions import SoftTimeLimitExceeded
+from mcpcenter.actions.skip_failing_rows import TimeLimitExceeded
 
 # Jobs are sent every few seconds. After this long without one, the consumer hangs or the broker is down.
 MAX_IDLE_SECONDS = 300
@@ -64,12 +64,12 @@ class Watchdog:
         os._exit(1)
 
     def interrupt_overdue_tasks(self) -> None:
-        """Raise `SoftTimeLimitExceeded`, once, in the thread of each task that is past its soft limit."""
+        """Raise `TimeLimitExceeded`, once, in the thread of each task that is past its soft limit."""
         with self._lock:
             for task in self._tasks:
                 if not task.was_interrupted and time.monotonic() >= task.soft_deadline:
                     task.was_interrupted = True
-                    exception = ctypes.py_object(SoftTimeLimitExceeded)
+                    exception = ctypes.py_object(TimeLimitExceeded)
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(task.thread_id), exception)
 
     def find_reason_to_exit(self) -> str | None:

@@ -10,7 +10,19 @@ from audit.log import READ_HEAD
 from mcpcenter.actions.audit_log import rollups
 from mcpcenter.actions.calls import tickets
 from mcpcenter.actions.operations.job_status import record_worker_restart
-from mcpcenter.models import Block, Channel, Delivery, Health, JobStatus, Tally, Ticket, Verification
+from mcpcenter.models import (
+    Block,
+    Channel,
+    CheckResult,
+    Delivery,
+    Health,
+    JobStatus,
+    Server,
+    Tally,
+    Ticket,
+    Verification,
+)
+from mcpcenter.notify import alerts, outbox
 from mcpcenter.tasks import jobs
 from mcpcenter.tasks.job_runner import PERIODIC_JOBS
 from tests.support.center import list_events, make_browser
@@ -56,6 +68,12 @@ def test_a_check_that_raises_skips_no_other_server(center, shop, monkeypatch):
     assert JobStatus.objects.get(name="check_server").failures == 1
 
 
+def test_a_server_that_was_stopped_while_its_check_waited_gets_no_result(center):
+    Server.objects.update(enabled=False)
+    jobs.run_basic_check("url_server", Server.objects.get().pk, 0)
+    assert not CheckResult.objects.exists()
+
+
 def test_a_ticket_that_cannot_expire_holds_up_no_other(center, monkeypatch):
     host = center.host("ops1")
     for order in "123":
@@ -94,6 +112,8 @@ def test_jobs_that_record_nothing_do_not_take_the_logs_lock(center, monkeypatch)
     Channel.objects.create(name="hook", kind="webhook", url="${secret:absent}", key="k")
     Verification.objects.create(events=0, fault="It was edited.", is_scheduled=True)
     Health.objects.all().delete()
+    outbox.queue_approval_notifications()  # These two do take it, but only when they have something new to queue.
+    alerts.update_alerts()
     statements = []
 
     def note_statement(execute, sql, *arguments):

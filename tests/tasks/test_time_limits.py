@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from threading import Event
 
 import pytest
-from celery.exceptions import SoftTimeLimitExceeded
 
+from mcpcenter.actions.skip_failing_rows import TimeLimitExceeded, run_for_each
 from mcpcenter.tasks import jobs, time_limits
 from mcpcenter.tasks.start_limiter import StartLimiter
 from mcpcenter.tasks.time_limits import Watchdog, watchdog
@@ -39,8 +39,20 @@ def test_a_job_is_interrupted_at_its_soft_limit_and_can_run_again(database, monk
     monkeypatch.setattr(jobs.roll_up_events, "soft_time_limit", 0.01)
     monkeypatch.setattr("mcpcenter.actions.audit_log.rollups.roll_up_new_events", never_end)
     for _ in range(2):
-        with pytest.raises(SoftTimeLimitExceeded):
+        with pytest.raises(TimeLimitExceeded):
             jobs.roll_up_events()
+
+
+def test_the_time_limit_ends_a_loop_that_skips_failing_rows():
+    attempted = []
+
+    def time_out(item):
+        attempted.append(item)
+        raise TimeLimitExceeded
+
+    with pytest.raises(TimeLimitExceeded):
+        run_for_each([1, 2], time_out)
+    assert attempted == [1]
 
 
 def test_a_stuck_task_ends_the_worker_but_not_before_a_running_verification():

@@ -1,13 +1,11 @@
 """This module stores the results of checks, and servers' activity.
 
-These are observations and not changes, so they are not in the audit log and do not take its lock. Each locks the row
-that it is about instead, which keeps that row from being deleted meanwhile.
+These are observations and not changes, so they are not in the audit log. Each locks the row that it is about, which
+keeps that row from being deleted meanwhile.
 """
 
-from django.db import transaction
-
 from mcpcenter.actions.delete_oldest_rows import delete_all_but_latest
-from mcpcenter.actions.row_locks import lock_row
+from mcpcenter.actions.row_locks import locking_rows
 from mcpcenter.models import Activity, CheckResult, Health, Server
 from mcpcenter.queries.checks import select_results
 
@@ -18,8 +16,8 @@ MAX_DETAIL_LENGTH = 2000
 def save_health(result: Health) -> Health:
     """Store a health check's result, unless its server has been deleted, and return it."""
     result.detail = result.detail[-MAX_DETAIL_LENGTH:].replace("\0", "")
-    with transaction.atomic():
-        if lock_row(result.server):
+    with locking_rows(result.server) as exists:
+        if exists:
             result.save()
             delete_all_but_latest(Health.objects.filter(server=result.server), MAX_RESULTS_KEPT)
     return result
@@ -30,8 +28,9 @@ def save_check_result(result: CheckResult) -> CheckResult:
     result.detail = result.detail[:MAX_DETAIL_LENGTH].replace("\0", "")
     subject = result.of or result.server
     assert subject
-    with transaction.atomic():
-        if all(lock_row(row) for row in (result.server, result.of) if row):
+    rows = [row for row in (result.server, result.of) if row]
+    with locking_rows(*rows) as all_exist:
+        if all_exist:
             result.save()
             delete_all_but_latest(select_results(subject), MAX_RESULTS_KEPT)
     return result
@@ -42,7 +41,9 @@ def save_activity(slug: str, sessions: int, output: str) -> None:
     fields: dict[str, int | str] = {"sessions": sessions}
     if output:
         fields["output"] = output
-    with transaction.atomic():
-        server = Server.objects.filter(slug=slug).first()
-        if server and lock_row(server):
+    server = Server.objects.filter(slug=slug).first()
+    if server is None:
+        return
+    with locking_rows(server) as exists:
+        if exists:
             Activity.objects.update_or_create(server=server, defaults=fields)

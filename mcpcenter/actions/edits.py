@@ -1,5 +1,8 @@
 """This module saves and deletes rows for every interface. `edit_hooks` holds what each table does besides."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from django.db.models import CASCADE
 
 from audit.log import log_transaction
@@ -12,10 +15,17 @@ from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 
 
+@contextmanager
+def saving(row: AuditedModel, *, by: Actor) -> Iterator[None]:
+    """Do the slow work of saving a row, and then open the transaction in which to save it and what belongs to it."""
+    with get_hooks(row).prepare_save(row, by), log_transaction():
+        yield
+
+
 def save(row: AuditedModel, *, by: Actor) -> None:
     """Add or change a row, and make the changes that follow from that, all in one transaction."""
     hooks = get_hooks(row)
-    with hooks.prepare_save(row, by), log_transaction():
+    with saving(row, by=by):
         hooks.before_save(row, by)
         is_new = row._state.adding
         changed = write_row(row, by=by)

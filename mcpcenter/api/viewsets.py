@@ -17,7 +17,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
-from audit.log import log_transaction
 from mcpcenter.actions import edits
 from mcpcenter.actions.dry_run import preview_change
 from mcpcenter.actions.servers.name_confirmation import confirm_names
@@ -95,7 +94,7 @@ class UpdateViewSet(mixins.UpdateModelMixin, ReadViewSet):
         confirms_names = values.pop("confirm_names", False)
         for field, value in values.items():
             setattr(row, field, value)
-        with log_transaction():
+        with edits.saving(row, by=self.actor):
             edits.save(row, by=self.actor)
             if confirms_names:
                 confirm_names(row, by=self.actor)

@@ -11,6 +11,7 @@ from mcpcenter.policy.types import Json, ToolKind
 from mcpcenter.queries.auth.actor import Interface
 from mcpcenter.upstream.connection_owner import ConnectionOwner, OwnerKind
 
+MAX_NAME_LENGTH = 200  # An unknown name is cut to this in its event and its answer.
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 

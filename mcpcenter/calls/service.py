@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
-from django.db import Error, connection
+from django.db import connection
 
 from mcpcenter.calls.auth.host_tokens import HostAuthenticator
 from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
@@ -113,9 +113,7 @@ class CallService:
         self._dispatcher.cancel_calls_with_questions()
         await self._runtime.tasks.stop(self._stop_deadline)
         await asyncio.gather(self._pools.close(), self._rediscovery.close())
-        with suppress(Error):  # The time of a token's last use is only a hint.
-            await self.authenticator.save_token_use()
-        await self._runtime.close()
+        await self._runtime.close(save_more=self.authenticator.save_token_use)
 
 
 def run_sync(work: Callable[[CallService], Coroutine[Any, Any, T]]) -> T:

@@ -43,7 +43,8 @@ class RequestContext:
         result_meta = result.get("_meta", {})
         if not isinstance(result_meta, dict):
             return result
-        return result | {"_meta": result_meta | {TRACE_KEY: trace_id}}
+        # A call that continues a skill has taken on the trace id of that run.
+        return result | {"_meta": result_meta | {TRACE_KEY: call.origin.trace_id}}
 
     def _select_forwarded_parameters(self, params: Json, meta: Json) -> Json:
         """Return the parameters that the center does not interpret, and so passes on to the server."""

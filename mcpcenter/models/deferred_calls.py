@@ -23,7 +23,7 @@ class ToolNames(NamedTuple):
     own: str  # As its server calls it.
 
 
-class StoredCall(msgspec.Struct, frozen=True, kw_only=True):
+class OriginalCall(msgspec.Struct, frozen=True, kw_only=True):
     """Gives types to the stored fields of the original call that later requests act on."""
 
     name: str
@@ -95,9 +95,9 @@ class DeferredCall(models.Model):
         raise NotImplementedError
 
     @cached_property
-    def call(self) -> StoredCall:
+    def call(self) -> OriginalCall:
         """The original call."""
-        return msgspec.json.decode(self.record_text, type=StoredCall)
+        return msgspec.json.decode(self.record_text, type=OriginalCall)
 
     @cached_property
     def record(self) -> Json:

@@ -5,7 +5,7 @@ from anyio.from_thread import start_blocking_portal
 from django.db import OperationalError
 
 from mcpcenter.actions import approvals
-from mcpcenter.actions.calls import state_machine
+from mcpcenter.actions.calls import skill_runs, state_machine
 from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, Origin, make_trace_id
 from mcpcenter.calls.client_channel import ClientChannel
@@ -51,6 +51,10 @@ def approve(ticket, user):
 
 def add_skill(*steps):
     apply_policy({"skills": {"job": {"description": "Does a job.", "steps": steps}}})
+
+
+def lose_database(*arguments):
+    raise OperationalError("gone")
 
 
 def without(event, *names):
@@ -128,13 +132,21 @@ def test_a_skill_goes_on_after_a_slow_step_without_repeating_an_earlier_one(call
     assert [params["name"] for params in shop.calls] == ["add_note", "get_when_open"]
 
 
-def test_a_skill_that_ran_is_not_called_refused_when_the_database_fails_on_collecting_it(call, monkeypatch):
-    def fail(*arguments):
-        raise OperationalError("gone")
+def test_a_skill_whose_first_step_runs_is_not_called_refused_when_the_database_fails(call, shop, monkeypatch):
+    add_skill(SLOW_STEP)
+    ticket = find_ticket(call("ops1", "skill_job", {}, wait_seconds=0))
+    monkeypatch.setattr(skill_runs, "claim", lose_database)
 
+    meta = call("ops1", "center_continue", {"ticket": ticket})["result"]["_meta"]
+
+    shop.gate_is_open = True
+    assert (meta["mcpcenter/outcome"], meta["mcpcenter/withheld"]["reason"]) == ("running", "log_unavailable")
+
+
+def test_a_skill_that_ran_is_not_called_refused_when_the_database_fails_on_collecting_it(call, monkeypatch):
     add_skill(NOTE_STEP)
     run_id = call("ops1", "skill_job", {})["result"]["_meta"]["mcpcenter/run"]
-    monkeypatch.setattr(state_machine, "collect", fail)
+    monkeypatch.setattr(state_machine, "collect", lose_database)
 
     meta = call("ops1", "center_continue", {"ticket": run_id})["result"]["_meta"]
 

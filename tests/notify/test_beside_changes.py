@@ -9,11 +9,11 @@ import pytest
 from django.db import connection
 from django.utils.timezone import now
 
-from mcpcenter.actions import approvals
+from mcpcenter.actions import approvals, edits
 from mcpcenter.channels.registry import CHANNEL_KINDS
 from mcpcenter.models import Approval, Delivery, Role, User
 from mcpcenter.notify import outbox
-from mcpcenter.queries.auth.actor import Actor, Interface
+from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
 from tests.support.center import apply_policy
 
 CHANNEL = {"kind": "webhook", "url": "http://127.0.0.1/hook", "key": "the-key"}
@@ -62,7 +62,7 @@ def test_a_request_is_announced_once_although_it_is_edited_meanwhile(request_for
 def test_a_user_can_be_deleted_while_their_request_is_being_announced(request_for_role):
     Approval.objects.update(state="rejected")
     with queueing_just_before('DELETE FROM "mcpcenter_approval"'):
-        apply_policy({"users": {"admin": {"admin": True}}}, prune=True)
+        edits.delete(request_for_role.requester, by=COMMAND_ACTOR)
     assert not Approval.objects.exists()
 
 

@@ -12,7 +12,7 @@ from django.utils.timezone import now
 from audit.models import Event
 from mcpcenter.actions.calls.state_machine import stop_joining
 from mcpcenter.models import Approval, Run, Ticket
-from mcpcenter.models.deferred_calls import TIME_TO_COLLECT, StoredCall
+from mcpcenter.models.deferred_calls import TIME_TO_COLLECT, OriginalCall
 from mcpcenter.models.skills import MAX_STEPS
 from mcpcenter.policy.types import Grade, Outcome
 
@@ -58,7 +58,9 @@ def _find_idle_since(run: Run) -> datetime | None:
     return (ticket and ticket.finished_at) or run.due_at - TIME_TO_COLLECT
 
 
-def _is_outdated_read(call: StoredCall, started: int, finished_at: datetime | None, run_id: str | None = None) -> bool:
+def _is_outdated_read(
+    call: OriginalCall, started: int, finished_at: datetime | None, run_id: str | None = None
+) -> bool:
     """Return whether a call is a read whose result may no longer be true for its token.
 
     Any other call outdates a finished read. Only a write outdates a running one, so that slow reads can overlap.

@@ -72,9 +72,10 @@ def finish(run: Run, event_fields: Json, *, is_collected: bool) -> None:
 def abandon(runs: QuerySet[Run]) -> None:
     """Delete runs, and record those that had not finished as cancelled."""
     with changing(Run):
-        for run in runs.filter(is_done=False):
-            _end(run, Transition.ABANDON, {"outcome": Outcome.CANCELLED}, is_collected=True)
-        runs.delete()
+        for run in runs:
+            if not run.is_done:
+                _end(run, Transition.ABANDON, {"outcome": Outcome.CANCELLED}, is_collected=True)
+            select(run).delete()
 
 
 def expire() -> None:

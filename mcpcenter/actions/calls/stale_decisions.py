@@ -17,7 +17,7 @@ def is_current(policy_version: int | None, head: Position) -> bool:
 
 @contextmanager
 def recording_at_version(policy_version: int | None) -> Iterator[LogTransaction]:
-    """Lock the log as `recording` does, but raise `Stale` unless the policy is still at this version."""
+    """Lock the log as `log_transaction` does, but raise `StaleDecision` unless the policy is still at this version."""
     with log_transaction() as log:
         if not is_current(policy_version, log.start_position):
             raise StaleDecision

@@ -57,7 +57,7 @@ def move(rows: QuerySet[Deferred], transition: Transition, **values: Any) -> boo
 def changing(model: type[DeferredCall], policy_version: int | None = None) -> Iterator[LogTransaction]:
     """Lock the log for a change to tickets or runs, of which waiting callers in every process then hear.
 
-    Raises `Stale` if the policy is no longer at the given version.
+    Raises `StaleDecision` if the policy is no longer at the given version.
     """
     with recording_at_version(policy_version) as log:
         log.tickets_changed |= model.is_watched

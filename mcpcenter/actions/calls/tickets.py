@@ -174,19 +174,15 @@ def expire(tickets: QuerySet[Ticket]) -> None:
     """Refuse those of these tickets that have waited too long, and delete the results that are past their time."""
     overdue = tickets.filter(due_at__lte=now())
     waiting = overdue.filter(state__in=Ticket.WAITING)
-    try:
-        run_for_each(waiting, lambda ticket: refuse(ticket, ReasonCode.EXPIRED, by=CENTER_ACTOR))
-    finally:
-        _delete_overdue_results(overdue)
+    _delete_overdue_results(overdue.exclude(state__in=Ticket.WAITING))
+    run_for_each(waiting, lambda ticket: refuse(ticket, ReasonCode.EXPIRED, by=CENTER_ACTOR))
 
 
 def _delete_overdue_results(overdue: QuerySet[Ticket]) -> None:
     if overdue.exists():
         with changing(Ticket):
             Page.objects.filter(ticket__in=overdue).delete()
-            overdue.exclude(state__in=Ticket.WAITING).update(
-                sealed_arguments=None, sealed_result=None, joinable=False, due_at=None
-            )
+            overdue.update(sealed_arguments=None, sealed_result=None, joinable=False, due_at=None)
 
 
 def delete_old() -> None:

@@ -72,7 +72,7 @@ class Follower(ABC, Generic[Deferred]):
         return await self._wait_for_change(deferred, seconds_left)
 
     async def _record_collection(self, snapshot: CenterSnapshot, deferred: Deferred, **fields: bool) -> None:
-        """Record that the caller gets this page, if it is still there. Raises `Stale` under a newer policy."""
+        """Record that the caller gets this page, if it is still there. Raises `StaleDecision` under a newer policy."""
         if self._channel.is_listening:
             event = events.describe_follow_up(snapshot, self._call, deferred.call.names)
             event |= {deferred.event_field: deferred.pk, "page": self._position.page, **fields}

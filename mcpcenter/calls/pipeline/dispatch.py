@@ -53,7 +53,7 @@ class Dispatcher:
     ) -> RunningCall | None:
         """Start a call, or return None if its caller left while it was queued or another request has started it.
 
-        Raises `TooManyCalls` if there is no slot for it, and `Stale` if it must be decided again.
+        Raises `TooManyCalls` if there is no slot for it, and `StaleDecision` if it must be decided again.
         """
         pool = self._pools.get_pool(context.snapshot.endpoints[context.tool.server.slug])
         owner = get_connection_owner(context.call.caller)

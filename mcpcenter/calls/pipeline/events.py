@@ -2,7 +2,7 @@
 
 import msgspec
 
-from mcpcenter.calls.call import Call
+from mcpcenter.calls.call import MAX_NAME_LENGTH, Call
 from mcpcenter.calls.caller_events import describe_caller
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.guard import GuardReport
@@ -14,7 +14,6 @@ from mcpcenter.policy.snapshot import Grant, Rule, Tool
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
-MAX_NAME_LENGTH = 200
 SOURCE_FIELDS = {Grant: "grant", Rule: "rule", Limit: "limit"}  # The field for the id of what made a decision.
 
 

@@ -59,7 +59,7 @@ async def record_withheld(
 
 
 async def _require_current(runtime: Runtime, snapshot: CenterSnapshot) -> None:
-    """Raise `Stale` if the policy has changed. No `started` event checks that here, and a new grant must count."""
+    """Raise `StaleDecision` if the policy has changed. No `started` event checks that, and a new grant must count."""
     committed = await runtime.policy.refresh()
     if committed.version != snapshot.version:
         raise StaleDecision

@@ -3,7 +3,7 @@
 from django.utils.translation import gettext as _
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
-from mcpcenter.calls.call import Call
+from mcpcenter.calls.call import MAX_NAME_LENGTH, Call
 from mcpcenter.calls.pipeline.notices import OUTCOME_KEY, TICKET_KEY
 from mcpcenter.calls.pipeline.result_pages import TICKET_PATTERN
 from mcpcenter.models import Ticket
@@ -16,7 +16,6 @@ from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 
 REFUSAL_KEY = "mcpcenter/refusal"
 UNKNOWN_KEY = "mcpcenter/unknown"
-MAX_NAME_LENGTH = 200
 
 
 def find_ticket(answer: Json) -> str | None:

@@ -33,8 +33,8 @@ class AuditWriter:
     ) -> asyncio.Future[int]:
         """Return a future for the event's number, which is done once the event is durable.
 
-        It fails with `Stale` if the policy is no longer at `policy_version`, with `OverLimit` if one of the rate limits
-        in `counts` is used up, and with `LogUnavailable` if the log cannot be written.
+        It fails with `StaleDecision` if the policy is no longer at `policy_version`, with `OverLimitError` if one of
+        the given rate limits is used up, and with `LogUnavailable` if the log cannot be written.
         """
         written: asyncio.Future[int] = self._loop.create_future()
         self._queue.append(PendingEvent(entry, policy_version, written, counts))

@@ -1,6 +1,7 @@
 """Ties together a process's links to the database: its audit writer, policy watcher, lease and usage counts."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from django.conf import settings
@@ -48,13 +49,17 @@ class Runtime:
         self.tasks.repeat(10, self._write_checkpoint)
         self.tasks.repeat(60, self.refusals.flush)
 
-    async def close(self) -> None:
-        """Write what is left, give up the lease and close the connections. The tasks must have been stopped."""
+    async def close(self, save_more: Callable[[], Awaitable[None]]) -> None:
+        """Write what is left, give up the lease and close the connections. The tasks must have been stopped.
+
+        `save_more` stores what matters less than the log, and is skipped if the database is away.
+        """
         await self.refusals.flush()
         await self.audit.close()
         with suppress(Error, OSError):  # Another process closes what is left, once the lease expires.
             await self.leases.release()
             await self._sync_usage()
+            await save_more()
             await self._write_checkpoint()
         await self.policy.close()
         await self.database.close()

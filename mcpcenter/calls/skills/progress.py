@@ -14,7 +14,8 @@ def get_progress(run: Run, tool: Tool | None, step_progress: ReportedOutcome | N
     if step_progress in (ReportedOutcome.UNKNOWN, ReportedOutcome.ERROR):
         return step_progress
     if run.is_done:
-        return ReportedOutcome.ERROR if run.journal.pages[0]["result"].get("isError") else ReportedOutcome.OK
+        pages = run.journal.pages  # A run that an earlier version abandoned has none.
+        return ReportedOutcome.OK if pages and not pages[0]["result"].get("isError") else ReportedOutcome.ERROR
     if step_progress is ReportedOutcome.RUNNING:
         return step_progress
     if tool is None or tool.skill is None or tool.skill.fingerprint != run.fingerprint:

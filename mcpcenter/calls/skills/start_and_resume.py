@@ -9,6 +9,7 @@ from mcpcenter.actions.calls import repeated_calls, skill_runs
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.follower_base import Follower
+from mcpcenter.calls.deferred.ticket_follower import load_ticket
 from mcpcenter.calls.pipeline import events, notices, respond, withheld_results
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.decide import Target
@@ -96,25 +97,31 @@ class RunFollower(Follower[Run]):
         super().__init__(runtime, call, position, channel)
         self._handle_call = handle_call
         self._notes = notes
-        self._last_seen: Run | None = None
+        self._started: Run | None = None  # The run, once one of its steps is known to have been started.
 
     async def run_new(self, run: Run, tool: Tool) -> Json:
         """Take on a run that this request has just started."""
         return await self._run_steps(run, tool, is_resumed=False) or await self.follow()
 
     async def _run_steps(self, claimed: Run, tool: Tool, *, is_resumed: bool) -> Json | None:
-        self._last_seen = claimed
         runner = StepRunner(self._runtime, self._handle_call, self._call, tool, claimed, self._channel, self._notes)
-        return await runner.run(is_resumed=is_resumed)
+        answer = await runner.run(is_resumed=is_resumed)
+        if claimed.journal.steps:
+            self._started = claimed
+        return answer
 
     async def _load(self) -> tuple[CenterSnapshot, Run | None]:
         snapshot = await self._runtime.policy.refresh()
-        return snapshot, await self._runtime.database(
-            skill_runs.load, self._position.ticket_id, self._call.caller.member_id
-        )
+        run = await self._runtime.database(skill_runs.load, self._position.ticket_id, self._call.caller.member_id)
+        if run and (run.journal.steps or await self._has_started_its_step(run)):
+            self._started = run
+        return snapshot, run
+
+    async def _has_started_its_step(self, run: Run) -> bool:
+        ticket = await load_ticket(self._runtime, run.ticket, run.member_id) if run.ticket else None
+        return ticket is not None and ticket.progress is not None
 
     def _note_loaded(self, run: Run) -> None:
-        self._last_seen = run
         self._call.origin.trace_id = run.call.trace_id  # All requests for a run are one trace, as the host is told.
 
     def _decide(self, snapshot: CenterSnapshot, run: Run) -> Target:
@@ -153,8 +160,8 @@ class RunFollower(Follower[Run]):
         return self._notes
 
     def _answer_without_database(self) -> Json | None:
-        run = self._last_seen
-        if run is None or not run.journal.steps:
+        run = self._started
+        if run is None:
             return None
         progress = get_progress(run, None, None) if run.is_done else ReportedOutcome.RUNNING
         reason = Reason(ReasonCode.LOG_UNAVAILABLE)

@@ -41,6 +41,11 @@ class CenterAdmin(PermissionMixin, StrictFilterAdmin, SavingAdmin):
     def empty_list_text(self) -> Any:
         return EMPTY_LIST_TEXTS.get(self.opts.model_name, "")
 
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        changelist = super().get_changelist_instance(request)
+        changelist.is_for_admin = get_actor(request).is_admin  # Unfold gives an empty list's template no user.
+        return changelist
+
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return [*self.readonly_fields, *(obj.immutable_fields if isinstance(obj, AuditedModel) else ())]
 

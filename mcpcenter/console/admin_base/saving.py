@@ -20,7 +20,6 @@ from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from unfold.admin import ModelAdmin
 
-from audit.log import log_transaction
 from mcpcenter.actions import edits
 from mcpcenter.actions.row_writes import Conflict
 from mcpcenter.console.actor import get_actor
@@ -199,7 +198,7 @@ class SavingAdmin(ModelAdmin, _AdminWithoutTransaction):
         submission.watched_rows.add(value for value in form.cleaned_data.values() if isinstance(value, AuditedModel))
 
         def save(row: AuditedModel, inlines: list[InlineChanges]) -> None:
-            with log_transaction():
+            with edits.saving(row, by=get_actor(request)):
                 submission.watched_rows.require_unchanged()
                 self.save_row(request, row, form)
                 for inline in inlines:

@@ -59,6 +59,8 @@ class SecretAdmin(CenterAdmin):
         return [*fields, "value"] if self.has_change_permission(request, obj) else fields
 
     def save_row(self, request: HttpRequest, row: Secret, form: SecretForm) -> None:
+        if row._state.adding:  # The name may have been taken since validation, and this would replace that secret.
+            row.validate_unique()
         secret = put_secret(row.name, row.source, row.location, form.cleaned_data["value"], by=get_actor(request))
         row.pk = secret.pk
 

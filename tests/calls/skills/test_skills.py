@@ -58,6 +58,7 @@ def test_a_held_step_resumes_without_repeating_and_all_share_one_trace(center, s
         (name, ended["trace_id"]) for name in ("note", "pay", "tell")
     ]
     assert (ended["grade"], ended["outcome"]) == ("high", "ok")
+    assert host.resume(get_ticket(held)).meta["mcpcenter/trace_id"] == ended["trace_id"]
     assert "already run" in get_text(host.call("skill_job", order="A-1"))
     apply_policy({"users": {"ops1": {"grants": [{"server": "shop", "tools": ["refund"], "deny": True}]}}})
     assert get_withheld_outcome(host.resume(get_ticket(held))) == ("ok", "step_refused")
@@ -121,6 +122,7 @@ def test_a_slow_step_answers_with_a_ticket_and_an_abandoned_run_is_closed(center
     Ticket.objects.update(joinable=False)
     skill_runs.expire()
     assert wait_for_event("skill.finished")["outcome"] == "cancelled"
+    assert not Run.objects.exists()
 
 
 def test_a_restart_between_steps_or_within_one_repeats_none(installed, shop, stack):

@@ -6,10 +6,12 @@ import pytest
 from django.contrib.admin import AdminSite, ModelAdmin
 from django.forms import BaseForm
 
+from mcpcenter.actions.credentials import typed_credentials
 from mcpcenter.console.admins.roles import RoleAdmin
+from mcpcenter.console.admins.secrets import SecretAdmin
 from mcpcenter.console.admins.servers import ServerAdmin
 from mcpcenter.console.links import get_page_url
-from mcpcenter.models import Grant, Role, Server, User
+from mcpcenter.models import Grant, Role, Secret, Server, User
 from tests.support.center import list_events, make_browser
 from tests.support.forms import read_form, submit_form
 from tests.support.transactions import track_transactions
@@ -110,3 +112,17 @@ def test_a_save_does_not_bring_back_the_first_grades_that_a_discovery_has_just_u
     interrupt(monkeypatch, ServerAdmin, "save_model", lambda: Server.objects.update(first_grades={}))
     assert admin.post(page, form | {"title": "mine"}).status_code == 302
     assert Server.objects.values_list("title", "first_grades").get() == ("mine", {})
+
+
+def test_adding_a_secret_never_replaces_one_that_was_added_meanwhile(admin, other, monkeypatch):
+    theirs = {"name": "key", "value": "theirs-123456"}
+    interrupt(monkeypatch, SecretAdmin, "save_model", lambda: other.post("/secrets/", json=theirs).raise_for_status())
+    page = admin.post("/mcpcenter/secret/add/", {"name": "key", "source": "stored", "value": "mine-123456"})
+    assert "already exists" in page.text
+    assert Secret.objects.get(name="key").reveal() == "theirs-123456"
+
+
+def test_a_servers_settings_are_scanned_for_credentials_before_the_lock(other, monkeypatch):
+    in_transaction = track_transactions(monkeypatch, (typed_credentials, "prescan_settings"))
+    other.patch("/servers/shop/", json={"description": "A shop."}).raise_for_status()
+    assert in_transaction == {"prescan_settings": {False}}

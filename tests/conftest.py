@@ -1,6 +1,7 @@
 """These are the hooks and fixtures that tests in all folders share."""
 
 import gc
+import math
 import os
 import socket
 from contextlib import ExitStack
@@ -28,9 +29,9 @@ gc.set_threshold(20_000)  # The `mcpcenter` command does the same. With the defa
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
-    """Start one worker more than there are cores for `-n logical`, because tests also wait for timeouts."""
+    """For `-n logical`, start three workers for every two cores, because tests also wait for timeouts and polls."""
     cores = yield
-    return cores + 1 if config.option.numprocesses == "logical" else cores
+    return math.ceil(cores * 1.5) if config.option.numprocesses == "logical" else cores
 
 
 @pytest.hookimpl(tryfirst=True)

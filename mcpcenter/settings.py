@@ -10,6 +10,7 @@ from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy
 
 from audit.master_key import derive_signing_secret
+from mcpcenter import content_security_policy
 from mcpcenter import environment as env
 from mcpcenter.sign_in_rate_limits import SIGN_IN_RATE_LIMITS
 
@@ -46,15 +47,7 @@ CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public_url.scheme == "https"
 SECURE_HSTS_SECONDS = 365 * 86_400 if SECURE_SSL_REDIRECT else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = SECURE_SSL_REDIRECT
-CONTENT_SECURITY_POLICY = {
-    "DIRECTIVES": {
-        "default-src": ["'self'"],
-        "script-src": ["'self'", "'unsafe-eval'"],  # Unfold's Alpine needs it.
-        "style-src": ["'self'", "'unsafe-inline'"],
-        "img-src": ["'self'", "data:"],
-        **{directive: ["'none'"] for directive in ("base-uri", "frame-ancestors", "object-src")},
-    }
-}
+CONTENT_SECURITY_POLICY = {"DIRECTIVES": content_security_policy.DIRECTIVES}
 # Cookies ignore ports, so a name of our own keeps the demo and other local apps from signing people out.
 SESSION_COOKIE_NAME = "mcpcenter_demo" if DEMO else "mcpcenter"
 SESSION_COOKIE_AGE = 12 * 60 * 60

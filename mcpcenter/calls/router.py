@@ -12,7 +12,7 @@ from mcpcenter.calls.auth.host_tokens import HostAuthenticator
 from mcpcenter.calls.call import Call
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.held_calls import hold_for_approval
-from mcpcenter.calls.deferred.paged_results import present_first_page
+from mcpcenter.calls.deferred.store_later_pages import present_first_page
 from mcpcenter.calls.deferred.tickets import Tickets
 from mcpcenter.calls.pipeline import respond, withheld_results
 from mcpcenter.calls.pipeline.concurrency_limits import TooManyCalls

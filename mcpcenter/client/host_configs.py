@@ -1,11 +1,13 @@
-"""Finds the config files of the hosts on this machine, and reads and edits the center's entries in them."""
+"""Finds the config files of the hosts on this machine, edits the center's entries in them, and backs them up."""
 
+import json
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import tomlkit
 
-from mcpcenter.client.private_files import expand_path, get_system
+from mcpcenter.client.private_files import expand_path, get_system, write_private_file
 from mcpcenter.hosts import jsonc
 from mcpcenter.hosts.config_format import Host, Json, is_center_entry
 from mcpcenter.hosts.config_parsing import parse_documents
@@ -41,6 +43,13 @@ def apply_changes(host: Host, text: str, changes: Json) -> str:
     for name, entry in changes.items():
         text = jsonc.set_member(text, [host.section, name], entry)
     return text
+
+
+def write_with_backup(file: Path, text: str, old_content: bytes) -> None:
+    """Write a config in the encoding that it had, and keep what it held in a dated `.bak` file beside it."""
+    if old_content:
+        write_private_file(file.with_name(f"{file.name}.{time.strftime('%Y%m%d-%H%M%S')}.bak"), old_content)
+    write_private_file(file, text.encode(json.detect_encoding(old_content)))
 
 
 def _apply_toml_changes(host: Host, text: str, changes: Json) -> str:

@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +10,8 @@ from tomlkit.exceptions import TOMLKitError
 
 from mcpcenter.client.account import Account
 from mcpcenter.client.center_api import build_api_client, ensure_host_token
-from mcpcenter.client.host_configs import apply_changes, find_installed_hosts, read_center_entries
-from mcpcenter.client.private_files import get_installed_client, write_private_file
+from mcpcenter.client.host_configs import apply_changes, find_installed_hosts, read_center_entries, write_with_backup
+from mcpcenter.client.private_files import get_installed_client
 from mcpcenter.hosts.config_format import ENTRY_NAME, LOCAL_PREFIX, ConnectionSettings, Host, Json
 from mcpcenter.hosts.config_parsing import ConfigParseError, decode_config
 from mcpcenter.hosts.server_entries import read_entries
@@ -56,9 +55,7 @@ def _sync_file(account: Account, setup: Json, host: Host, file: Path, *, dry_run
             _print_entry("+", name, entry)
     else:
         print(f"{host.title}: {file} is updated.")
-        if content:
-            write_private_file(file.with_name(f"{file.name}.{time.strftime('%Y%m%d-%H%M%S')}.bak"), content)
-        write_private_file(file, new_text.encode(json.detect_encoding(content)))
+        write_with_backup(file, new_text, content)
     if others := [entry.name for entry in read_entries(text) if entry.enabled and entry.name not in current]:
         print(f"  These bypass the center: {', '.join(others)}")
 

@@ -9,8 +9,8 @@ from django.utils.translation import gettext_lazy as _
 from mcpcenter.models.base import GRADES, AuditedModel, TextsField
 from mcpcenter.models.name_errors import format_tool_list
 from mcpcenter.models.servers import Server
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.models.tool_name_resolution import AccessGrantingModel
-from mcpcenter.models.tool_names import ToolNamingModel
 from mcpcenter.models.users import User
 from mcpcenter.policy.skill_expressions import SKILLS_SERVER
 from mcpcenter.policy.tools.name_matching import KnownTool, NameScope, ToolDirectory, format_exposed_prefix

@@ -12,7 +12,7 @@ from mcpcenter.models.base import TextsField
 from mcpcenter.models.name_errors import NameFlag
 from mcpcenter.models.roles import ALL_SERVERS, MAX_APPROVALS, PATTERNS_HELP, Role
 from mcpcenter.models.servers import Server
-from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.models.tools import Tool
 from mcpcenter.policy.limits import CountedFor
 from mcpcenter.policy.rules.argument_paths import parse_argument_path, schema_has_argument

@@ -29,7 +29,7 @@ from mcpcenter.policy.credentials.references import (
 )
 from mcpcenter.policy.masks import pii
 from mcpcenter.policy.tools.definition import hash_json
-from mcpcenter.policy.tools.exposed_names import RESERVED_SERVERS
+from mcpcenter.policy.tools.names_for_hosts import RESERVED_SERVERS
 from mcpcenter.upstream.endpoint import Transport
 
 ADDRESS_FIELDS = ("transport", "url", "headers", "command", "env", "local")

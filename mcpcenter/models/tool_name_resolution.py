@@ -11,7 +11,7 @@ from django.db import models
 from django.utils.translation import gettext as _
 
 from mcpcenter.models.name_errors import NameFlag, build_no_match_flag, format_ambiguous_name, format_tool_list
-from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.policy.tools.name_matching import (
     OWN_NAME,
     PENDING_NAME,

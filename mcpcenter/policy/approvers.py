@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from mcpcenter.policy.decide import decide
-from mcpcenter.policy.decision import Caller, DecisionRequest, Facts
+from mcpcenter.policy.decision import Caller, Decision, DecisionRequest, Facts, ReasonCode, build_denial
 from mcpcenter.policy.snapshot import Member, Snapshot, Tool
 from mcpcenter.policy.types import Verdict
 
@@ -50,6 +50,16 @@ def find_approver_ids(snapshot: Snapshot, tool: Tool, requester_id: int, facts: 
     return _adjust_for_requester(
         snapshot.members[requester_id], holders, snapshot.get_approval_terms(tool).requester_confirms
     )
+
+
+def deny_if_too_few_approvers(
+    snapshot: Snapshot, tool: Tool, requester_id: int, held: Decision, facts: Facts
+) -> Decision | None:
+    """Return the denial of a call that is to be held, if it needs more approvals than there are approvers."""
+    approvers = len(find_approver_ids(snapshot, tool, requester_id, facts))
+    if approvers >= held.approvals:
+        return None
+    return build_denial(ReasonCode.TOO_FEW_APPROVERS, held.source, needed=held.approvals, approvers=approvers)
 
 
 def find_approver_shortages(snapshot: Snapshot, facts: Facts) -> Iterator[ApproverShortage]:

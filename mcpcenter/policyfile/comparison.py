@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 
 from mcpcenter.models import AuditedModel, Grant, Role, Server, User
-from mcpcenter.models.tool_names import ToolNamingModel, split_names_in_state
+from mcpcenter.models.tool_name_checks import ToolNamingModel, split_names_in_state
 from mcpcenter.policy.types import Json
 from mcpcenter.policyfile.writes import AddRows, DeleteRow, SaveRow, Write
 from mcpcenter.policyfile.yaml_nodes import Node

@@ -14,7 +14,7 @@ from mcpcenter.actions.servers.name_confirmation import confirm_all_grades, conf
 from mcpcenter.actions.servers.tool_drafts import ToolChanges
 from mcpcenter.models import AuditedModel, Rule, Server, Skill
 from mcpcenter.models.tool_directory import load_tool_directory
-from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.policy.tools.name_matching import ToolDirectory
 from mcpcenter.policy.types import Catalog
 from mcpcenter.policyfile.yaml_nodes import Node

@@ -10,7 +10,7 @@ from mcpcenter.actions.people import oauth_hosts
 from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.calls.run_check import run_check
 from mcpcenter.models import Check, CheckResult, Server
-from mcpcenter.notify import alerts, outbox
+from mcpcenter.notify import alerts, approval_notices, outbox
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
 from mcpcenter.queries.checks import iter_due_checks, select_checkable_servers, select_results
 from mcpcenter.queries.servers.health import find_servers_due_for_check, list_failing_server_ids
@@ -98,7 +98,7 @@ def _choose_lane(server: Server, failing_ids: set[int]) -> Lane:
 @periodic_job(every=2)
 def notify() -> None:
     try:
-        outbox.queue_approval_notifications()
+        approval_notices.queue_approval_notifications()
     finally:  # This is one job, so that a new request does not wait for a second interval.
         for channel_id in outbox.list_channel_ids_with_due_deliveries():
             send_to_channel.delay(Lane.CHANNEL, channel_id)

@@ -12,7 +12,7 @@ from django.utils.timezone import now
 from mcpcenter.actions import approvals, edits
 from mcpcenter.channels.registry import CHANNEL_KINDS
 from mcpcenter.models import Approval, Delivery, Role, User
-from mcpcenter.notify import outbox
+from mcpcenter.notify import approval_notices, outbox
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
 from tests.support.center import apply_policy
 
@@ -39,7 +39,7 @@ def queueing_just_before(statement_start):
 
     def queue():
         with closing(connection):
-            outbox.queue_approval_notifications()
+            approval_notices.queue_approval_notifications()
 
     def intercept(execute, sql, *arguments):
         if sql.startswith(statement_start) and not queueing:
@@ -55,7 +55,7 @@ def queueing_just_before(statement_start):
 def test_a_request_is_announced_once_although_it_is_edited_meanwhile(request_for_role):
     with queueing_just_before('UPDATE "mcpcenter_approval"'):
         approvals.set_note(request_for_role, "please", by=Actor(Interface.CONSOLE, request_for_role.requester))
-    outbox.queue_approval_notifications()
+    approval_notices.queue_approval_notifications()
     assert [delivery.occasion for delivery in Delivery.objects.all()] == ["request"]
 
 
@@ -70,6 +70,6 @@ def test_no_database_connection_is_held_while_a_channel_is_waited_for(request_fo
     held = []
     webhook = replace(CHANNEL_KINDS["webhook"], send=lambda destination, message: held.append(connection.connection))
     monkeypatch.setitem(CHANNEL_KINDS, "webhook", webhook)
-    outbox.queue_approval_notifications()
+    approval_notices.queue_approval_notifications()
     outbox.attempt_delivery(Delivery.objects.get())
     assert held == [None]

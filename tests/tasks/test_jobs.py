@@ -22,7 +22,7 @@ from mcpcenter.models import (
     Ticket,
     Verification,
 )
-from mcpcenter.notify import alerts, outbox
+from mcpcenter.notify import alerts, approval_notices
 from mcpcenter.tasks import jobs
 from mcpcenter.tasks.job_runner import PERIODIC_JOBS
 from tests.support.center import list_events, make_browser
@@ -112,7 +112,8 @@ def test_jobs_that_record_nothing_do_not_take_the_logs_lock(center, monkeypatch)
     Channel.objects.create(name="hook", kind="webhook", url="${secret:absent}", key="k")
     Verification.objects.create(events=0, fault="It was edited.", is_scheduled=True)
     Health.objects.all().delete()
-    outbox.queue_approval_notifications()  # These two do take it, but only when they have something new to queue.
+    # These two do take it, but only when they have something new to queue.
+    approval_notices.queue_approval_notifications()
     alerts.update_alerts()
     statements = []
 

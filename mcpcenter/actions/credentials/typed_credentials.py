@@ -35,7 +35,7 @@ from mcpcenter.policy.credentials.references import (
     resolve_references,
 )
 from mcpcenter.policy.masks.masker import MASK
-from mcpcenter.policy.tools.exposed_names import find_free_name
+from mcpcenter.policy.tools.names_for_hosts import find_free_name
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.credentials.secret_references import list_rows_using_secrets
 

@@ -13,7 +13,7 @@ from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.models import Token, User
 from mcpcenter.models.tokens import OAuthLink
 from mcpcenter.policy.gateway_addresses import GATEWAY_ADDRESS
-from mcpcenter.policy.tools.exposed_names import split_words
+from mcpcenter.policy.tools.names_for_hosts import split_words
 from mcpcenter.queries.auth.actor import Actor
 
 UNUSED_REGISTRATION_LIFETIME = timedelta(days=7)

@@ -15,7 +15,7 @@ from mcpcenter.actions.people import tokens, users
 from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Membership, Role, Token, User
 from mcpcenter.models.providers import Identity, Provider
-from mcpcenter.policy.tools.exposed_names import find_free_name
+from mcpcenter.policy.tools.names_for_hosts import find_free_name
 from mcpcenter.queries.auth.actor import Actor, Interface
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.stopped_members import format_stopped_message

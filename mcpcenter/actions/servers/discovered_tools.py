@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 import msgspec
-from django.utils.timezone import now
 
 from audit.log import log_transaction
-from mcpcenter.actions.servers.grade_patterns import grade_by_patterns
+from mcpcenter.actions.servers.grade_patterns import finish_first_discovery, grade_by_patterns
 from mcpcenter.actions.servers.name_confirmation import resolve_pending_names
 from mcpcenter.actions.servers.tool_drafts import ToolKey, ToolsDraft, set_grade
 from mcpcenter.models import Definition, Server
@@ -40,8 +39,7 @@ def store_catalog(server: Server, catalog: Catalog, *, by: Actor) -> None:
         for tool in offered:
             set_grade(tool, tool.grade)
         draft.find_changes().write("discovered", by=by)
-        if stored.first_discovered_at is None:
-            Server.objects.filter(pk=server.pk).update(first_discovered_at=now(), first_grades={})
+        finish_first_discovery(stored)
         resolve_pending_names(stored, by=by)
 
 

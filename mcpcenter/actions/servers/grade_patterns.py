@@ -3,12 +3,26 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from django.utils.timezone import now
+
 from mcpcenter.actions.servers.tool_drafts import ToolKey, get_tool_key
 from mcpcenter.models import Server, Tool
 from mcpcenter.policy.patterns import Patterns
 from mcpcenter.policy.tools.name_matching import format_exposed_prefix
-from mcpcenter.policy.types import SECTION_BY_KIND, ToolKind, find_highest_grade
+from mcpcenter.policy.types import SECTION_BY_KIND, Json, ToolKind, find_highest_grade
 from mcpcenter.queries.servers.tool_review import is_turned_down
+
+
+def set_grade_patterns(server: Server, patterns: Json) -> None:
+    """Keep patterns, by section, for the server's first discovery. Once that is over, they have no effect."""
+    if server.first_discovered_at is None:
+        server.first_grades = patterns
+
+
+def finish_first_discovery(server: Server) -> None:
+    """Store that the server has been discovered and drop its patterns, so that later tools wait for a reviewer."""
+    if server.first_discovered_at is None:
+        Server.objects.filter(pk=server.pk).update(first_discovered_at=now(), first_grades={})
 
 
 def grade_by_patterns(server: Server, tools: list[Tool]) -> None:

@@ -8,7 +8,7 @@ from mcpcenter.hosts.server_entries import ServerEntry
 from mcpcenter.models import Server
 from mcpcenter.models.base import is_storable
 from mcpcenter.policy.credentials.references import PLACEHOLDER, SECRET_REFERENCE, is_web_url
-from mcpcenter.policy.tools.exposed_names import RESERVED_SERVERS, find_free_name, split_words
+from mcpcenter.policy.tools.names_for_hosts import RESERVED_SERVERS, find_free_name, split_words
 
 MAX_SLUG_LENGTH = 20
 FILLER_WORDS = {"mcp", "server", "example", "com", "www"}

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from mcpcenter.actions.change_events import RowState, delete_rows, record_change, recorded_change
 from mcpcenter.models import Server, Skill, Tool
-from mcpcenter.policy.tools.exposed_names import build_exposed_name, split_words
+from mcpcenter.policy.tools.names_for_hosts import build_exposed_name, split_words
 from mcpcenter.policy.types import Grade, ToolKind
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.servers.tool_review import ANY_DEFINITION, is_turned_down

@@ -15,7 +15,7 @@ from rest_framework.request import Request
 from mcpcenter.api.authentication import get_actor
 from mcpcenter.models.base import PairsField, TextsField
 from mcpcenter.models.tool_directory import load_tool_directory
-from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.visibility import select_visible
 

@@ -5,7 +5,7 @@ from rest_framework.fields import CharField, IntegerField, SerializerMethodField
 
 from mcpcenter.api.serializers.base import NamedRowField, StrictSerializer, ToolNamesSerializer
 from mcpcenter.models import Limit, Role, Rule, Server, User
-from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.messages.decisions import format_reason
 from mcpcenter.queries.policy.explain import Explanation

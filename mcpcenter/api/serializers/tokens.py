@@ -7,7 +7,7 @@ from rest_framework.fields import CharField, IntegerField
 
 from mcpcenter.api.serializers.base import ConfirmNamesMixin, NamedRowField, ToolNamesSerializer
 from mcpcenter.models import Token, User
-from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.queries.policy.name_flags import collect_row_flags
 
 

@@ -11,7 +11,7 @@ from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.record_refusals import refuse_decided
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.runtime.core import Runtime
-from mcpcenter.policy.approvers import find_approver_ids
+from mcpcenter.policy.approvers import deny_if_too_few_approvers
 from mcpcenter.policy.decision import ReasonCode, build_denial
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.policy_snapshot.snapshot import build_facts
@@ -21,16 +21,12 @@ async def hold_for_approval(runtime: Runtime, tickets: Tickets, context: CallCon
     """Request approval, or join an identical request, and wait for it. Refuse a call that could never be approved."""
     snapshot = context.snapshot
     call = context.call
-    needed = context.decision.approvals
-    approvers = len(find_approver_ids(snapshot, context.tool, call.caller.member_id, build_facts()))
-    if approvers < needed:
-        too_few = build_denial(
-            ReasonCode.TOO_FEW_APPROVERS, context.decision.source, needed=needed, approvers=approvers
-        )
+    too_few = deny_if_too_few_approvers(snapshot, context.tool, call.caller.member_id, context.decision, build_facts())
+    if too_few:
         return await refuse_decided(runtime, context, too_few)
     new_ticket = build_ticket(context)
     new_ticket.unattended = context.tool.run_when_approved or call.run_when_approved
-    terms = replace(snapshot.get_approval_terms(context.tool), approvals=needed)
+    terms = replace(snapshot.get_approval_terms(context.tool), approvals=context.decision.approvals)
     try:
         ticket = await runtime.database(
             hold, new_ticket, events.describe_call(context), call.arguments, terms, snapshot

@@ -17,7 +17,7 @@ from mcpcenter.console.pages.base import ConsolePage
 from mcpcenter.models import Session, Skill
 from mcpcenter.models.skills import MAX_STEPS
 from mcpcenter.policy.skill_expressions import INPUT_TYPES, SKILLS_SERVER, escape_literal
-from mcpcenter.policy.tools.exposed_names import find_free_name, split_words
+from mcpcenter.policy.tools.names_for_hosts import find_free_name, split_words
 from mcpcenter.policy.types import Json, Outcome, ToolKind
 from mcpcenter.queries.audit_log.session_timeline import load_timeline
 from mcpcenter.queries.auth.permissions import Verb, has_permission, require_permission

@@ -3,7 +3,7 @@
 import re
 
 from mcpcenter.policy.credentials.name_hints import NameHint, classify_name, make_word_set
-from mcpcenter.policy.tools.exposed_names import split_words
+from mcpcenter.policy.tools.names_for_hosts import split_words
 
 # Only this much of a value is measured. Known tokens are looked for in all of it.
 MAX_MEASURED_LENGTH = 512

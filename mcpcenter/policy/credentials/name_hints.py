@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
-from mcpcenter.policy.tools.exposed_names import split_words
+from mcpcenter.policy.tools.names_for_hosts import split_words
 
 
 class NameHint(Enum):

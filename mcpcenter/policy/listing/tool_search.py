@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.tools.definition import Definition
-from mcpcenter.policy.tools.exposed_names import split_words
+from mcpcenter.policy.tools.names_for_hosts import split_words
 
 # Most tools are described in English, and many people ask in Chinese. Words in one group mean the same.
 SYNONYMS = """

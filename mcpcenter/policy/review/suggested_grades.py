@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 from itertools import pairwise
 
 from mcpcenter.policy.tools.definition import Definition
-from mcpcenter.policy.tools.exposed_names import split_words
+from mcpcenter.policy.tools.names_for_hosts import split_words
 from mcpcenter.policy.types import GRADE_RANKS, Grade, ToolKind
 
 

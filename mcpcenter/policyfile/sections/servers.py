@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcpcenter.actions.servers.grade_patterns import set_grade_patterns
 from mcpcenter.models import Limit, Rule, Server
 from mcpcenter.policy.types import Json
 from mcpcenter.policyfile import schema
@@ -24,9 +25,7 @@ def compare_server(slug: str, node: Node, state: CenterState, *, prune: bool, co
     schema.fill_row(server, schema.SERVER, given)
     server.transport = server.transport or server.default_transport
     server.owner = state.users[given["owner"].choice(state.users)] if "owner" in given else None
-    first_grades = grades.read_first_grades(given)  # Always read, so that a bad pattern is always reported.
-    if server.first_discovered_at is None:
-        server.first_grades = first_grades
+    set_grade_patterns(server, grades.read_first_grades(given))
     yield from compare_row(server, before, node)
 
     draft = grades.draft_grades(server, given, prune=prune, confirm_names=confirm_names)

@@ -11,7 +11,7 @@ from mcpcenter import models
 from mcpcenter.models import Approver, AuditedModel, Grant, Limit, Role, Rule, Token, User
 from mcpcenter.models.name_errors import NameFlag
 from mcpcenter.models.tool_directory import load_tool_directory
-from mcpcenter.models.tool_names import ToolNamingModel
+from mcpcenter.models.tool_name_checks import ToolNamingModel
 from mcpcenter.policy.tools.name_matching import ToolDirectory
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.visibility import list_usable_tool_ids, select_visible

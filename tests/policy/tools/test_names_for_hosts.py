@@ -5,7 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcpcenter.policy.tools.exposed_names import build_exposed_name
+from mcpcenter.policy.tools.names_for_hosts import build_exposed_name
 
 
 def test_an_ordinary_name_stays_readable():

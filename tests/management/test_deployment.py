@@ -36,7 +36,8 @@ def test_two_processes_behind_nginx_work_as_one_and_restart_in_turn_with_no_fail
     with ThreadPoolExecutor() as threads:  # On an empty database, together.
         servings = list(threads.map(lambda port: installed.serve(port=port, worker=True), ports))
     installed.apply(shop.policy(limits=[{"tool": "add_note", "calls": 5, "per": "hour"}]))
-    admin, tokens = installed.api("admin"), [installed.token("dev") for _ in range(8)]
+    admin = installed.api("admin")
+    tokens = [installed.token("dev") for _ in range(8)]
 
     with Load(installed, tokens, pause=0) as load:
         for turn in (0, 1, 0, 1):

@@ -15,7 +15,8 @@ from mcpcenter.tasks.time_limits import Watchdog, watchdog
 @contextmanager
 def blocked_task(own_watchdog, name, seconds):
     """Keep a task with this time limit running in another thread during the block."""
-    started, released = Event(), Event()
+    started = Event()
+    released = Event()
 
     def block():
         with own_watchdog.limit(name, seconds, seconds):

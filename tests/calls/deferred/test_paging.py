@@ -74,16 +74,16 @@ def test_a_masked_structure_that_breaks_the_listed_schema_gives_its_true_outcome
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "most_bytes", "most_lines"),
+    ("name", "text", "max_bytes", "max_lines"),
     [("codex-mcp-client", CHINESE, 12_000, 10**6), ("opencode", SHORT_LINES, 51_200, 2000)],
     ids=["codex", "opencode"],
 )
-def test_a_page_fits_the_calling_host(center, name, text, most_bytes, most_lines):
+def test_a_page_fits_the_calling_host(center, name, text, max_bytes, max_lines):
     host = center.host("dev", name=name)
     found = fetch_pages(host, host.call("shop_echo", text=text))
     assert join_pages(found) == text
-    assert max(len(get_text(page).encode()) for page in found) in range(min(most_bytes // 2, 3000), most_bytes)
-    assert max(get_text(page).count("\n") for page in found) < most_lines
+    assert max(len(get_text(page).encode()) for page in found) in range(min(max_bytes // 2, 3000), max_bytes)
+    assert max(get_text(page).count("\n") for page in found) < max_lines
 
 
 @pytest.mark.parametrize("text", [CHINESE, CHINESE[:15_000]], ids=["pages", "one page"])

@@ -9,8 +9,8 @@ from django.utils.timezone import now
 from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
-from mcpcenter.actions.calls.tickets import TooManyPending, check_pending_limit
 from mcpcenter.actions.change_events import delete_rows, record_change
+from mcpcenter.actions.max_pending_requests import TooManyPending, check_pending_limit
 from mcpcenter.actions.row_writes import Conflict, write_row
 from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Approval, Grant, Membership, Role, Tool

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from mcpcenter.actions.servers.member_files import delete_with_files
-from mcpcenter.api.query_parameters import is_flag_set
+from mcpcenter.api.strict_query_view import is_flag_set
 from mcpcenter.api.viewsets import EditViewSet
 
 DELETE_FILES_PARAMETER = OpenApiParameter("delete_files", bool, description="Also delete its files under `homes/`.")

@@ -22,7 +22,7 @@ from mcpcenter.actions.dry_run import preview_change
 from mcpcenter.actions.servers.name_confirmation import confirm_names
 from mcpcenter.api.authentication import get_actor
 from mcpcenter.api.filters import OptionalSearchFilter
-from mcpcenter.api.query_parameters import DRY_RUN_PARAMETER, StrictQueryView, is_flag_set
+from mcpcenter.api.strict_query_view import DRY_RUN_PARAMETER, StrictQueryView, is_flag_set
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 from mcpcenter.queries.auth.visibility import select_visible

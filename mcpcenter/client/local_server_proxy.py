@@ -10,7 +10,6 @@ from mcpcenter.client.local_servers import CLIENT_INFO, SESSION_PROTOCOL_VERSION
 from mcpcenter.client.slow_calls import CONTINUE_TOOL, TICKET_PREFIX, LocalCall, SlowCalls, classify_answer
 from mcpcenter.hosts.config_format import Json
 
-WAIT_SECONDS = 25  # This is longer than the center's own wait, and shorter than hosts'.
 STATELESS_PROTOCOL_VERSION = "2026-07-28"
 TOOL_DIFFERS_MESSAGE = "This machine's version of the tool differs from the reviewed one. Ask the server's owner."
 OUTCOME_MESSAGES = {
@@ -107,15 +106,11 @@ class LocalServerProxy:
 
     def _wait_for_answer(self, call: LocalCall) -> Json:
         """Return the call's answer or, if that takes too long, a ticket for it."""
-        try:
-            answer = call.answer.result(WAIT_SECONDS)
-        except TimeoutError:
-            self._slow_calls.add(call)
-            ticket = call.ticket
-            text = f'Ticket {ticket}: it is still running. Call {CONTINUE_TOOL} with {{"ticket": "{ticket}"}}.'
-            return _build_text_answer(text, {"mcpcenter/ticket": ticket})
-        call.is_collected = True
-        return answer
+        answer = self._slow_calls.wait(call)
+        if answer is not None:
+            return answer
+        text = f'Ticket {call.ticket}: it is still running. Call {CONTINUE_TOOL} with {{"ticket": "{call.ticket}"}}.'
+        return _build_text_answer(text, {"mcpcenter/ticket": call.ticket})
 
     def _run_call(self, call: LocalCall) -> None:
         """Send a call to the center. If it is handed back, run it here, and have the center check the result."""

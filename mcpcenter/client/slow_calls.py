@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from mcpcenter.hosts.config_format import Json
 
 CONTINUE_TOOL = "center_continue"
+WAIT_SECONDS = 25  # This is longer than the center's own wait, and shorter than hosts'.
 JOIN_FINISHED_READ_SECONDS = 30
 MAX_FINISHED_CALLS = 100
 TICKET_PREFIX = "local-"
@@ -106,7 +107,17 @@ class SlowCalls:
                     earlier.later_calls.append(call)
         return call
 
-    def add(self, call: LocalCall) -> None:
+    def wait(self, call: LocalCall) -> Json | None:
+        """Return a call's answer. If that takes too long, keep the call under its ticket and return None."""
+        try:
+            answer = call.answer.result(WAIT_SECONDS)
+        except TimeoutError:
+            self._add(call)
+            return None
+        call.is_collected = True
+        return answer
+
+    def _add(self, call: LocalCall) -> None:
         """Keep a call under its ticket, and forget the oldest finished calls beyond the limit."""
         self._by_ticket[call.ticket] = call
         finished = [kept for kept in list(self._by_ticket.values()) if kept.answer.done()]

@@ -6,8 +6,6 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 PERIOD_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
-BYTES_PER_TOKEN = 4
-TOKENS_PER_IMAGE = 1500
 
 
 class CountedFor(StrEnum):

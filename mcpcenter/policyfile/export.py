@@ -4,7 +4,7 @@ from io import StringIO
 
 from ruamel.yaml import YAML
 
-from mcpcenter.policyfile.schema import drop_empty
+from mcpcenter.policyfile.keys_and_defaults import drop_empty
 from mcpcenter.policyfile.sections import center_settings, roles, secrets, servers, skills, users
 
 

@@ -20,7 +20,7 @@ class AccountAdapter(DefaultAccountAdapter):
         return False
 
     def get_login_stages(self) -> list[str]:
-        return [*super().get_login_stages(), "mcpcenter.signin.providers.FinishProviderSignIn"]
+        return [*super().get_login_stages(), "mcpcenter.signin.provider_adapter.FinishProviderSignIn"]
 
     def login(self, request: HttpRequest, user: Any) -> None:
         """Record the sign-in. At a member's first, keep their browser's language as their preference."""

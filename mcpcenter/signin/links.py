@@ -12,7 +12,7 @@ from mcpcenter.models import Provider
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.queries.auth.actor import Actor, Interface
 from mcpcenter.signin.forms import LinkForm
-from mcpcenter.signin.providers import start_provider_sign_in
+from mcpcenter.signin.provider_adapter import start_provider_sign_in
 
 
 @never_cache

@@ -12,7 +12,7 @@ from django.views.generic import RedirectView
 from mcpcenter.models import Provider
 from mcpcenter.signin import second_factor
 from mcpcenter.signin.links import use_link
-from mcpcenter.signin.providers import guard_provider_view, start_provider_sign_in
+from mcpcenter.signin.provider_adapter import guard_provider_view, start_provider_sign_in
 
 login = allauth.LoginView.as_view(extra_context={"providers": Provider.objects.all})
 confirm_by_code = ReauthenticateView.as_view(template_name="account/totp.html")

@@ -10,7 +10,7 @@ from mcpcenter.actions.people import oauth_hosts
 from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.calls.run_check import run_check
 from mcpcenter.models import Check, CheckResult, Server
-from mcpcenter.notify import alerts, approval_notices, outbox
+from mcpcenter.notify import alerts, approval_notices, outbox_and_retries
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
 from mcpcenter.queries.checks import iter_due_checks, select_checkable_servers, select_results
 from mcpcenter.queries.servers.health import find_servers_due_for_check, list_failing_server_ids
@@ -100,13 +100,13 @@ def notify() -> None:
     try:
         approval_notices.queue_approval_notifications()
     finally:  # This is one job, so that a new request does not wait for a second interval.
-        for channel_id in outbox.list_channel_ids_with_due_deliveries():
+        for channel_id in outbox_and_retries.list_channel_ids_with_due_deliveries():
             send_to_channel.delay(Lane.CHANNEL, channel_id)
 
 
 @item_job(time_limit=30 * MINUTE)
 def send_to_channel(channel_id: int) -> None:
-    outbox.send_due_deliveries(channel_id)
+    outbox_and_retries.send_due_deliveries(channel_id)
 
 
 @periodic_job(every=30)
@@ -121,7 +121,7 @@ def send_checkpoint() -> None:
 
 @periodic_job(every=10 * MINUTE)
 def delete_old_deliveries() -> None:
-    outbox.delete_old_deliveries()
+    outbox_and_retries.delete_old_deliveries()
 
 
 # Expiry

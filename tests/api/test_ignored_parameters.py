@@ -3,7 +3,7 @@
 from django.urls import URLResolver
 
 from mcpcenter.api import urls
-from mcpcenter.api.query_parameters import StrictQueryView
+from mcpcenter.api.strict_query_view import StrictQueryView
 from mcpcenter.models import Server
 
 

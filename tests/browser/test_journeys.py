@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from mcpcenter.actions.audit_log import rollups
 from mcpcenter.actions.people import users
 from mcpcenter.models import User
-from mcpcenter.notify import approval_notices, outbox
+from mcpcenter.notify import approval_notices, outbox_and_retries
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.browser.steps import PASSWORD, PHONE, choose_password, open_section, save
 from tests.servers.shop import define_tool
@@ -119,8 +119,8 @@ def test_an_approver_settles_a_request_from_a_chat_link_on_a_phone(center, shop,
     host = center.host("ops1")
     ticket = get_ticket(host.call("shop_refund", order="A-1001", amount=12))
     approval_notices.queue_approval_notifications()
-    for channel_id in outbox.list_channel_ids_with_due_deliveries():
-        outbox.send_due_deliveries(channel_id)
+    for channel_id in outbox_and_retries.list_channel_ids_with_due_deliveries():
+        outbox_and_retries.send_due_deliveries(channel_id)
     message = chats.bodies()[0]["text"]["content"]
     assert locale.translate("%(who)s asks to call %(what)s") % {"who": "ops1", "what": "shop_refund"} in message
 

@@ -3,7 +3,7 @@
 import pytest
 
 from mcpcenter.actions.credentials.secrets import store_secret
-from mcpcenter.client import local_server_proxy
+from mcpcenter.client import local_server_proxy, slow_calls
 from mcpcenter.client.http_client import HttpClient, build_bearer_header
 from mcpcenter.client.local_servers import start_server
 from mcpcenter.models import Tool
@@ -99,7 +99,7 @@ def test_what_a_members_machine_finds_waits_for_a_reviewer(center, shop, make_ma
 def call_slowly(center, shop, make_machine, monkeypatch):
     """Yield functions that make and finish a call through a client that soon answers with a ticket."""
     register_local_server(center, make_machine, url=shop.url)
-    monkeypatch.setattr(local_server_proxy, "WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(slow_calls, "WAIT_SECONDS", 0.3)
     with start_server({"transport": "http", "url": shop.url, "headers": {}, "timeout": 30}) as server:
         client = local_server_proxy.LocalServerProxy(
             HttpClient(f"{center.url}/local/mine/mcp", build_bearer_header(center.token("dev"))), server, []
@@ -113,7 +113,7 @@ def call_slowly(center, shop, make_machine, monkeypatch):
             shop.gate_is_open = True
             ticket = ticket_answer["_meta"]["mcpcenter/ticket"]
             wait_until(client._slow_calls.find_by_ticket(ticket).answer.done)
-            monkeypatch.setattr(local_server_proxy, "WAIT_SECONDS", 30)
+            monkeypatch.setattr(slow_calls, "WAIT_SECONDS", 30)
             return ticket
 
         yield call, finish

@@ -12,7 +12,7 @@ from django.utils.timezone import now
 from mcpcenter.actions import approvals, edits
 from mcpcenter.channels.registry import CHANNEL_KINDS
 from mcpcenter.models import Approval, Delivery, Role, User
-from mcpcenter.notify import approval_notices, outbox
+from mcpcenter.notify import approval_notices, outbox_and_retries
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR, Actor, Interface
 from tests.support.center import apply_policy
 
@@ -71,5 +71,5 @@ def test_no_database_connection_is_held_while_a_channel_is_waited_for(request_fo
     webhook = replace(CHANNEL_KINDS["webhook"], send=lambda destination, message: held.append(connection.connection))
     monkeypatch.setitem(CHANNEL_KINDS, "webhook", webhook)
     approval_notices.queue_approval_notifications()
-    outbox.attempt_delivery(Delivery.objects.get())
+    outbox_and_retries.attempt_delivery(Delivery.objects.get())
     assert held == [None]

@@ -14,7 +14,7 @@ from audit.models import Event, Head
 from bench.ports import free_port
 from mcpcenter.actions.audit_log import rollups, verification_and_retention
 from mcpcenter.models import Approval, Delivery, Usage
-from mcpcenter.notify import alerts, approval_notices, outbox
+from mcpcenter.notify import alerts, approval_notices, outbox_and_retries
 from mcpcenter.policyfile.export import export_policy
 from mcpcenter.policyfile.yaml_nodes import PolicyError
 from tests.support.center import apply_policy, make_browser, wait_for_event
@@ -36,8 +36,8 @@ def hold_refund(center, user="ops1"):
 
 def queue_and_send():
     approval_notices.queue_approval_notifications()
-    for channel_id in outbox.list_channel_ids_with_due_deliveries():
-        outbox.send_due_deliveries(channel_id)
+    for channel_id in outbox_and_retries.list_channel_ids_with_due_deliveries():
+        outbox_and_retries.send_due_deliveries(channel_id)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 from django.core.exceptions import ValidationError
 
-from mcpcenter.actions.people.sign_in_providers import ProviderAccount, sign_in
+from mcpcenter.actions.people.provider_linking_and_groups import ProviderAccount, sign_in
 from mcpcenter.actions.people.users import create_sign_in_link
 from mcpcenter.models import Provider, User
 from mcpcenter.policyfile.export import export_policy

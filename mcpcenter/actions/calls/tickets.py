@@ -13,6 +13,7 @@ from mcpcenter.actions.calls.limit_usage import count_calls
 from mcpcenter.actions.calls.state_machine import Transition, changing, move, select
 from mcpcenter.actions.change_events import recorded_change
 from mcpcenter.actions.delete_oldest_rows import delete_all_but_latest
+from mcpcenter.actions.max_pending_requests import check_pending_limit
 from mcpcenter.actions.skip_failing_rows import run_for_each
 from mcpcenter.models import Approval, Page, Ticket
 from mcpcenter.models.deferred_calls import TIME_TO_COLLECT
@@ -30,17 +31,6 @@ MAX_STORED_RESULTS = 100
 MAX_FINISHED_TICKETS = 1000
 FINISHED_TICKET_LIFETIME = timedelta(days=1)
 APPROVAL_ENDINGS = {ReasonCode.EXPIRED: Approval.State.EXPIRED, ReasonCode.REJECTED: Approval.State.REJECTED}
-
-
-class TooManyPending(Exception):
-    """The member has as many pending requests as one may have."""
-
-
-def check_pending_limit(member_id: int, limit: int) -> None:
-    """Raise `TooManyPending` if the member may not make another request."""
-    pending = Approval.objects.filter(requester=member_id, state=Approval.State.PENDING, decide_by__gt=now())
-    if pending.count() >= limit:
-        raise TooManyPending
 
 
 def load(ticket_id: str, member_id: int) -> Ticket | None:

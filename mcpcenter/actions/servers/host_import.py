@@ -12,7 +12,7 @@ from mcpcenter.actions import edits
 from mcpcenter.actions.credentials.typed_credentials import SecretWriter, extract_credentials
 from mcpcenter.actions.dry_run import run_and_roll_back
 from mcpcenter.actions.read_before_lock import read_ahead
-from mcpcenter.actions.servers.host_entries import build_server
+from mcpcenter.actions.servers.imported_entry_to_server import build_server
 from mcpcenter.hosts.config_format import is_center_entry
 from mcpcenter.hosts.config_parsing import ConfigParseError
 from mcpcenter.hosts.server_entries import ServerEntry, read_entries

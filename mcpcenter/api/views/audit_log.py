@@ -15,8 +15,8 @@ from mcpcenter.actions.calls.kept_results import read_result
 from mcpcenter.actions.change_events import record_event
 from mcpcenter.api import filters
 from mcpcenter.api.pagination import ForwardCursorPagination
-from mcpcenter.api.query_parameters import NO_FORMAT_PARAMETER, parse_limit
 from mcpcenter.api.serializers.audit_log import CallSerializer, EventSerializer
+from mcpcenter.api.strict_query_view import NO_FORMAT_PARAMETER, parse_limit
 from mcpcenter.api.viewsets import ReadViewSet
 from mcpcenter.models import Call, Change
 from mcpcenter.queries.audit_log import search, stored_calls

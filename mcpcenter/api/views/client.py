@@ -15,9 +15,9 @@ from mcpcenter.actions.people.client_sign_in import redeem_sign_in_code
 from mcpcenter.actions.people.tokens import issue_token
 from mcpcenter.actions.servers.local_servers import hand_out_definition, report_tools
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.query_parameters import StrictQueryView
 from mcpcenter.api.serializers.base import parse_body
 from mcpcenter.api.serializers.client import HostTokenSerializer, SignInCodeSerializer, ToolReportSerializer
+from mcpcenter.api.strict_query_view import StrictQueryView
 from mcpcenter.models import Server, Token
 from mcpcenter.queries.hosts.client_archive import build_client_archive
 from mcpcenter.queries.hosts.host_configs import build_connection_settings

@@ -13,7 +13,7 @@ from rest_framework.request import Request
 
 from audit.models import Head
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.query_parameters import NO_FORMAT_PARAMETER, StrictQueryView
+from mcpcenter.api.strict_query_view import NO_FORMAT_PARAMETER, StrictQueryView
 from mcpcenter.calls.service import CallService
 from mcpcenter.models import Alert, Approval, Server
 from mcpcenter.queries.audit_log.call_stats import sum_recent_stats

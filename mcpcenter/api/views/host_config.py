@@ -11,7 +11,7 @@ from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.query_parameters import NO_FORMAT_PARAMETER, StrictQueryView
+from mcpcenter.api.strict_query_view import NO_FORMAT_PARAMETER, StrictQueryView
 from mcpcenter.hosts.supported_hosts import HOSTS
 from mcpcenter.queries.hosts.host_configs import build_connection_settings, get_host_or_404
 

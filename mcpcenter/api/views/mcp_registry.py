@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from mcpcenter.actions.change_events import format_subject
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.query_parameters import StrictQueryView, parse_limit
+from mcpcenter.api.strict_query_view import StrictQueryView, parse_limit
 from mcpcenter.models import Change, Server
 from mcpcenter.policy.decide import list_usable_tools
 from mcpcenter.policy.decision import Caller

@@ -10,7 +10,7 @@ from mcpcenter.api import filters
 from mcpcenter.api.serializers.notifications import ChannelSerializer, DeliverySerializer
 from mcpcenter.api.viewsets import EditViewSet, ReadViewSet
 from mcpcenter.models import Channel, Delivery
-from mcpcenter.notify import outbox
+from mcpcenter.notify import outbox_and_retries
 
 
 class ChannelViewSet(EditViewSet):
@@ -27,7 +27,7 @@ class ChannelViewSet(EditViewSet):
     @action(["post"], detail=True)
     def test(self, request: Request, name: str) -> Response:
         """Send a test message to the channel, and return its delivery."""
-        delivery = outbox.send_test_message(self.get_object(), by=self.actor)
+        delivery = outbox_and_retries.send_test_message(self.get_object(), by=self.actor)
         return Response(DeliverySerializer(delivery).data)
 
 

@@ -7,9 +7,9 @@ from rest_framework.response import Response
 
 from mcpcenter.api import filters
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.query_parameters import StrictQueryView
 from mcpcenter.api.serializers.base import parse_body
 from mcpcenter.api.serializers.rules import ExplanationSerializer, LimitSerializer, QuestionSerializer, RuleSerializer
+from mcpcenter.api.strict_query_view import StrictQueryView
 from mcpcenter.api.viewsets import DryRunEditViewSet, EditViewSet
 from mcpcenter.models import Limit, Rule
 from mcpcenter.queries.policy.explain import explain_call

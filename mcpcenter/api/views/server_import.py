@@ -7,9 +7,9 @@ from rest_framework.response import Response
 
 from mcpcenter.actions.servers.host_import import import_entries, parse_entries
 from mcpcenter.api.authentication import get_actor
-from mcpcenter.api.query_parameters import DRY_RUN_PARAMETER, StrictQueryView, is_flag_set
 from mcpcenter.api.serializers.base import parse_body
 from mcpcenter.api.serializers.servers import ImportSerializer
+from mcpcenter.api.strict_query_view import DRY_RUN_PARAMETER, StrictQueryView, is_flag_set
 from mcpcenter.hosts.config_parsing import ConfigParseError
 from mcpcenter.models import Server
 from mcpcenter.queries.auth.permissions import Verb, require_permission

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from django.db import Error
 
 from mcpcenter.actions.credentials import server_accounts
-from mcpcenter.calls.auth.access_tokens import AccessTokenMasker, AccessTokenSource
+from mcpcenter.calls.auth.upstream_access_tokens import AccessTokenMasker, AccessTokenSource
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.calls.runtime.policy_watcher import PolicyWatcher
 from mcpcenter.policy.masks.masker import Masker

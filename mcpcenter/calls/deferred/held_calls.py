@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from mcpcenter.actions.calls.tickets import TooManyPending, hold
+from mcpcenter.actions.calls.tickets import hold
+from mcpcenter.actions.max_pending_requests import TooManyPending
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.deferred.ticket_rows import build_ticket
 from mcpcenter.calls.deferred.tickets import Tickets

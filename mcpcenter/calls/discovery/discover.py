@@ -10,7 +10,7 @@ from django.db import connection
 
 from mcpcenter.actions.dry_run import run_and_roll_back
 from mcpcenter.actions.servers import discovered_tools, health_records, member_files
-from mcpcenter.calls.auth.access_tokens import AccessTokenSource
+from mcpcenter.calls.auth.upstream_access_tokens import AccessTokenSource
 from mcpcenter.calls.discovery.diagnosis import Diagnosis, diagnose, diagnose_bad_schemas
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.models import Health, Secret, Server

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import msgspec
 
-from mcpcenter.calls.answers import ENVELOPE_BYTES, estimate_tokens, list_images
 from mcpcenter.calls.pipeline.notices import IMAGES_REMOVED_KEY, MASKED_KEY, OUTCOME_KEY, SUSPECT_KEY, UNSTRUCTURED_KEY
 from mcpcenter.calls.pipeline.result_pages import ResultPage
-from mcpcenter.policy.limits import TOKENS_PER_IMAGE
 from mcpcenter.policy.masks.masker import Masker
 from mcpcenter.policy.results import paging
 from mcpcenter.policy.results.injection import find_injection_phrase
+from mcpcenter.policy.results.token_estimate import ENVELOPE_BYTES, TOKENS_PER_IMAGE, estimate_tokens, list_images
 from mcpcenter.policy.snapshot import Server, Tool
 from mcpcenter.policy.types import Json, Outcome, ToolKind
 

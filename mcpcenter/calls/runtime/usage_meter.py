@@ -10,11 +10,11 @@ from datetime import timedelta
 from django.utils import timezone
 
 from mcpcenter.actions.calls import limit_usage
-from mcpcenter.calls.answers import estimate_tokens
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.policy.decide import list_applicable_limits
 from mcpcenter.policy.decision import Caller
 from mcpcenter.policy.limits import PERIOD_SECONDS, CounterKey, Limit, Quota, WindowUsage, is_window_open
+from mcpcenter.policy.results.token_estimate import estimate_tokens
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.types import Json
 from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts

@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy
 from unfold.admin import ModelAdmin
 
 from mcpcenter.models.base import is_storable
-from mcpcenter.queries.query_parameters import find_parameter_errors, format_unknown_parameter
+from mcpcenter.queries.unknown_parameters import find_parameter_errors, format_unknown_parameter
 
 
 def validate_search(request: HttpRequest, form: forms.Form) -> bool:

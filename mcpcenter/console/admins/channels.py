@@ -15,7 +15,7 @@ from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.model_admin import CenterAdmin
 from mcpcenter.console.links import get_page_url
 from mcpcenter.models import Channel, Delivery
-from mcpcenter.notify import outbox
+from mcpcenter.notify import outbox_and_retries
 
 
 def _build_condition(has_field: Callable[[ChannelKind], bool]) -> str:
@@ -43,7 +43,7 @@ class ChannelAdmin(CenterAdmin):
         return redirect(get_page_url(row))
 
     def _send_test_message(self, request: HttpRequest, channel: Channel) -> HttpResponse:
-        delivery = outbox.send_test_message(channel, by=get_actor(request))
+        delivery = outbox_and_retries.send_test_message(channel, by=get_actor(request))
         if delivery.problem:
             messages.error(request, delivery.problem)
         else:

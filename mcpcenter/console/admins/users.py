@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.actions.people.sign_in_providers import unlink_identities
+from mcpcenter.actions.people.provider_linking_and_groups import unlink_identities
 from mcpcenter.actions.people.users import create_sign_in_link, remove_totp
 from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.emergency_stop import EmergencyStopAdmin

@@ -14,7 +14,7 @@ from mcpcenter.models.name_errors import build_no_match_flag
 from mcpcenter.policy.patterns import is_pattern
 from mcpcenter.policy.tools.name_matching import split_names
 from mcpcenter.policy.types import GRADE_RANKS, SECTION_BY_KIND, SECTIONS, Grade, Json, ToolKind
-from mcpcenter.policyfile import schema
+from mcpcenter.policyfile import keys_and_defaults
 from mcpcenter.policyfile.yaml_nodes import Node
 from mcpcenter.queries.servers.tool_review import is_turned_down
 
@@ -40,7 +40,7 @@ def _read_pattern_grade(node: Node) -> str:
         raise node.build_error(_("a pattern cannot be turned down. Name each tool, or deny the pattern in a role."))
     if node.is_mapping:
         raise node.build_error(_("a pattern takes only a grade, such as `high`. Name a tool to give it settings."))
-    return node.choice(schema.GRADES)
+    return node.choice(keys_and_defaults.GRADES)
 
 
 def read_first_grades(given: Mapping[str, Node]) -> Json:
@@ -138,17 +138,17 @@ class _SectionGrader:
         return tool.name in self.fingerprints and self.fingerprints[tool.name].text() == tool.seen_id
 
     def _grade(self, name: str, node: Node) -> None:
-        settings = node.fields(["grade", REFUSE, *schema.TOOL]) if node.is_mapping else {"grade": node}
+        settings = node.fields(["grade", REFUSE, *keys_and_defaults.TOOL]) if node.is_mapping else {"grade": node}
         is_refused = REFUSE in settings and settings[REFUSE].boolean()
         if is_refused and "grade" in settings:
             raise node.build_error(_("a tool that is turned down has no grade. Leave out `grade` or `refuse`."))
-        grade = settings["grade"].choice(schema.GRADES) if "grade" in settings else ""
+        grade = settings["grade"].choice(keys_and_defaults.GRADES) if "grade" in settings else ""
         tool = self._resolve_tool(name, node, is_refused, grade)
         if tool.exposed_name in self.lines:
             text = _("this tool already stands on line %(line)d.")
             raise node.build_error(text % {"line": self.lines[tool.exposed_name]})
         self.lines[tool.exposed_name] = node.line
-        schema.fill_row(tool, schema.TOOL, settings)
+        keys_and_defaults.fill_row(tool, keys_and_defaults.TOOL, settings)
         self._set_expected_fingerprint(name, tool)
         with node.locate_errors():
             if is_refused:
@@ -217,12 +217,14 @@ def export_grades(server: Server) -> Json:
     for tool in sorted(server.tools.all(), key=lambda tool: tool.name):
         section = SECTION_BY_KIND[ToolKind(tool.kind)]
         if is_turned_down(tool):
-            grades.setdefault(section, {})[tool.name] = {REFUSE: True} | schema.export_row(tool, schema.TOOL)
+            grades.setdefault(section, {})[tool.name] = {REFUSE: True} | keys_and_defaults.export_row(
+                tool, keys_and_defaults.TOOL
+            )
         elif tool.grade:
-            settings = schema.export_row(tool, schema.TOOL)
+            settings = keys_and_defaults.export_row(tool, keys_and_defaults.TOOL)
             grades.setdefault(section, {})[tool.name] = {"grade": tool.grade} | settings if settings else tool.grade
             if fingerprint := tool.reviewed_id or tool.expected:
                 fingerprints.setdefault(section, {})[tool.name] = fingerprint
     for sections in (grades, fingerprints):
         sections.update(sections.get(INSTRUCTIONS, {}))  # That key has no names below it.
-    return grades | schema.drop_empty(fingerprints=fingerprints)
+    return grades | keys_and_defaults.drop_empty(fingerprints=fingerprints)

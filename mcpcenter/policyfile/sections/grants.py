@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from mcpcenter.models import Grant, Role, Server, User
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.types import GRANT_SECTIONS, Json
-from mcpcenter.policyfile import schema
+from mcpcenter.policyfile import keys_and_defaults
 from mcpcenter.policyfile.comparison import CenterState, compare_row_list
 from mcpcenter.policyfile.writes import Write
 from mcpcenter.policyfile.yaml_nodes import Node, list_items
@@ -21,11 +21,11 @@ def compare_grants(node: Node | None, holder: Role | User, state: CenterState) -
 
 
 def _read_grant(item: Node, holder: Role | User, state: CenterState) -> Grant:
-    given = item.fields(["server", *schema.GRANT])
+    given = item.fields(["server", *keys_and_defaults.GRANT])
     grant = Grant(role=holder) if isinstance(holder, Role) else Grant(member=holder)
     if "server" in given or "skills" not in given:
         grant.server = read_server_or_all(item, given.get("server"), state)
-    schema.fill_row(grant, schema.GRANT, given)
+    keys_and_defaults.fill_row(grant, keys_and_defaults.GRANT, given)
     for section in GRANT_SECTIONS:
         if section in given and not grant.names:  # An empty list must not turn into "everything up to the grade".
             raise given[section].build_error(_("the list is empty. Name something, or leave the key out."))
@@ -44,5 +44,5 @@ def export_grants(grants: Iterable[Grant]) -> list[Json]:
     for grant in sorted(grants, key=lambda grant: grant.pk):
         if not grant.expires_at:
             server = {} if grant.skills else {"server": grant.server_slug or ALL_SERVERS}
-            exported.append(server | schema.export_row(grant, schema.GRANT))
+            exported.append(server | keys_and_defaults.export_row(grant, keys_and_defaults.GRANT))
     return exported

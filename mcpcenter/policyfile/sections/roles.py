@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcpcenter.models import Approver, Limit, Membership, Role
 from mcpcenter.models.roles import ALL_SERVERS
 from mcpcenter.policy.types import Json
-from mcpcenter.policyfile import schema
+from mcpcenter.policyfile import keys_and_defaults
 from mcpcenter.policyfile.comparison import CenterState, compare_row, compare_row_list
 from mcpcenter.policyfile.sections.grants import compare_grants, export_grants, read_server_or_all
 from mcpcenter.policyfile.sections.rules import export_limit, read_limit
@@ -13,14 +13,14 @@ from mcpcenter.policyfile.writes import Write
 from mcpcenter.policyfile.yaml_nodes import Node, list_items
 from mcpcenter.queries.policy.prefetching import prefetch_role_details
 
-KEYS = (*schema.ROLE, "members", "grants", "approves", "limits")
+KEYS = (*keys_and_defaults.ROLE, "members", "grants", "approves", "limits")
 
 
 def compare_role(name: str, node: Node, state: CenterState) -> Iterator[Write]:
     given = node.fields(KEYS)
     role = state.roles.setdefault(name, Role(name=name))
     before = role.get_recorded_state()
-    schema.fill_row(role, schema.ROLE, given)
+    keys_and_defaults.fill_row(role, keys_and_defaults.ROLE, given)
     yield from compare_row(role, before, node)
     yield from _compare_members(given.get("members"), role, state)
     yield from compare_grants(given.get("grants"), role, state)
@@ -52,9 +52,9 @@ def compare_limits(node: Node | None, state: CenterState, role: Role | None = No
 
 
 def _read_approver(item: Node, role: Role, state: CenterState) -> Approver:
-    given = item.fields(["server", *schema.APPROVER]) if item.is_mapping else {"server": item}
+    given = item.fields(["server", *keys_and_defaults.APPROVER]) if item.is_mapping else {"server": item}
     approver = Approver(role=role, server=read_server_or_all(item, given.get("server"), state))
-    schema.fill_row(approver, schema.APPROVER, given)
+    keys_and_defaults.fill_row(approver, keys_and_defaults.APPROVER, given)
     return approver
 
 
@@ -66,7 +66,7 @@ def export_roles() -> Json:
 def _export_role(role: Role) -> Json:
     # `prefetch_role_details` annotates each membership with its member's name.
     members = [vars(row)["username"] for row in role.memberships.all() if _belongs_to_file(row)]
-    return schema.export_row(role, schema.ROLE) | schema.drop_empty(
+    return keys_and_defaults.export_row(role, keys_and_defaults.ROLE) | keys_and_defaults.drop_empty(
         members=sorted(members),
         grants=export_grants(role.grants.all()),
         limits=[export_limit(limit) for limit in role.limits.all() if not limit.server_id],

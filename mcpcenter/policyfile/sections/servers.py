@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcpcenter.actions.servers.grade_patterns import set_grade_patterns
 from mcpcenter.models import Limit, Rule, Server
 from mcpcenter.policy.types import Json
-from mcpcenter.policyfile import schema
+from mcpcenter.policyfile import keys_and_defaults
 from mcpcenter.policyfile.comparison import CenterState, compare_row, compare_row_list
 from mcpcenter.policyfile.sections import grades
 from mcpcenter.policyfile.sections.rules import export_limit, export_rule, read_limit, read_rule
@@ -13,7 +13,7 @@ from mcpcenter.policyfile.writes import DiscoverServer, SaveGrades, Write
 from mcpcenter.policyfile.yaml_nodes import Node, list_items
 from mcpcenter.queries.policy.prefetching import prefetch_with_related
 
-KEYS = (*schema.SERVER, "owner", "rules", "limits", *grades.KEYS)
+KEYS = (*keys_and_defaults.SERVER, "owner", "rules", "limits", *grades.KEYS)
 
 
 def compare_server(slug: str, node: Node, state: CenterState, *, prune: bool, confirm_names: bool) -> Iterator[Write]:
@@ -22,7 +22,7 @@ def compare_server(slug: str, node: Node, state: CenterState, *, prune: bool, co
     server = state.servers.setdefault(slug, Server(slug=slug))
     before = server.get_recorded_state()
     address_before = server.address
-    schema.fill_row(server, schema.SERVER, given)
+    keys_and_defaults.fill_row(server, keys_and_defaults.SERVER, given)
     server.transport = server.transport or server.default_transport
     server.owner = state.users[given["owner"].choice(state.users)] if "owner" in given else None
     set_grade_patterns(server, grades.read_first_grades(given))
@@ -60,13 +60,13 @@ def export_servers() -> Json:
 
 
 def _export_server(server: Server) -> Json:
-    exported = schema.export_row(server, schema.SERVER)
+    exported = keys_and_defaults.export_row(server, keys_and_defaults.SERVER)
     if server.transport == server.default_transport:
         del exported["transport"]
     if server.owner:
         exported["owner"] = server.owner.username
     exported |= grades.export_grades(server)
-    return exported | schema.drop_empty(
+    return exported | keys_and_defaults.drop_empty(
         rules=[export_rule(rule) for rule in server.rules.all()],
         limits=[export_limit(limit) for limit in server.limits.all()],
     )

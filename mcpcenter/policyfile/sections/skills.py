@@ -7,9 +7,9 @@ from django.utils.translation import gettext as _
 
 from mcpcenter.models import Check, Skill
 from mcpcenter.policy.types import Json
-from mcpcenter.policyfile import schema
+from mcpcenter.policyfile import keys_and_defaults
 from mcpcenter.policyfile.comparison import CenterState, compare_row
-from mcpcenter.policyfile.schema import Key
+from mcpcenter.policyfile.keys_and_defaults import Key
 from mcpcenter.policyfile.writes import DeleteRow, Write
 from mcpcenter.policyfile.yaml_nodes import Node
 
@@ -66,7 +66,7 @@ def compare_sections(root: Node, state: CenterState, *, prune: bool) -> Iterator
 def _compare_skill(name: str, node: Node) -> Iterator[Write]:
     skill = Skill.objects.filter(name=name).first() or Skill(name=name)
     before = skill.get_recorded_state()
-    schema.fill_row(skill, SKILL, node.fields(SKILL))
+    keys_and_defaults.fill_row(skill, SKILL, node.fields(SKILL))
     skill.steps = skill.normalize_step_tools(skill.steps, before["steps"])
     if skill.get_recorded_state() != before:
         skill.changed_tools = []  # Whoever edits a skill has taken its changed tools into account.
@@ -80,7 +80,7 @@ def _compare_check(name: str, node: Node, skills: dict[str, Skill], state: Cente
     stored = Check.objects.filter(name=name).first()
     before = stored.get_recorded_state() if stored else None
     check = stored or Check(name=name)
-    schema.fill_row(check, CHECK, given)
+    keys_and_defaults.fill_row(check, CHECK, given)
     check.skill = skills[given["skill"].choice(skills)]
     check.account = state.users[given["account"].choice(state.users)] if "account" in given else None
     yield from compare_row(check, before, node)
@@ -88,7 +88,7 @@ def _compare_check(name: str, node: Node, skills: dict[str, Skill], state: Cente
 
 def export_sections() -> Json:
     return {
-        "skills": {skill.name: schema.export_row(skill, SKILL) for skill in Skill.objects.all()},
+        "skills": {skill.name: keys_and_defaults.export_row(skill, SKILL) for skill in Skill.objects.all()},
         "checks": {check.name: _export_check(check) for check in Check.objects.select_related("skill", "account")},
     }
 
@@ -97,4 +97,4 @@ def _export_check(check: Check) -> Json:
     exported = {"skill": check.skill.name}
     if check.account:
         exported["account"] = str(check.account)
-    return exported | schema.export_row(check, CHECK)
+    return exported | keys_and_defaults.export_row(check, CHECK)

@@ -5,14 +5,14 @@ from copy import copy
 
 from mcpcenter.models import Grant, User
 from mcpcenter.policy.types import Json
-from mcpcenter.policyfile import schema
+from mcpcenter.policyfile import keys_and_defaults
 from mcpcenter.policyfile.comparison import CenterState, compare_row
 from mcpcenter.policyfile.sections.grants import compare_grants, export_grants
 from mcpcenter.policyfile.writes import AddRows, Write
 from mcpcenter.policyfile.yaml_nodes import Node
 from mcpcenter.queries.policy.prefetching import prefetch_with_related
 
-KEYS = (*schema.USER, "owner", "grants")
+KEYS = (*keys_and_defaults.USER, "owner", "grants")
 
 
 def split_users(nodes: Mapping[str, Node], state: CenterState) -> tuple[dict[str, Node], dict[str, Node]]:
@@ -54,7 +54,7 @@ def _fill_user(user: User, node: Node, state: CenterState) -> None:
     """Set the user's fields from the file, and let later entries name this user."""
     state.users[user.username] = user
     given = node.fields(KEYS)
-    schema.fill_row(user, schema.USER, given)
+    keys_and_defaults.fill_row(user, keys_and_defaults.USER, given)
     if "owner" in given:
         user.owner = state.users[given["owner"].choice(state.users)]
 
@@ -72,5 +72,7 @@ def export_users() -> Json:
 
 
 def _export_user(user: User) -> Json:
-    related = schema.drop_empty(owner=user.owner and str(user.owner), grants=export_grants(user.grants.all()))
-    return schema.export_row(user, schema.USER) | related
+    related = keys_and_defaults.drop_empty(
+        owner=user.owner and str(user.owner), grants=export_grants(user.grants.all())
+    )
+    return keys_and_defaults.export_row(user, keys_and_defaults.USER) | related

@@ -11,7 +11,7 @@ from mcpcenter.models import Rule, Server
 from mcpcenter.policy.rules import kinds
 from mcpcenter.policy.rules.registry import RULE_KINDS, collect_settings, discover_kinds, get_violation_message
 from mcpcenter.policy.rules.violations import COMMON_MESSAGES
-from mcpcenter.policyfile import schema
+from mcpcenter.policyfile import keys_and_defaults
 from mcpcenter.policyfile.export import export_policy
 from tests.support.center import make_browser
 from tests.support.forms import read_form, submit_form
@@ -74,7 +74,7 @@ def test_one_new_module_adds_a_kind_everywhere(new_kind, center, shop):
 @pytest.mark.parametrize("kind", RULE_KINDS.values(), ids=RULE_KINDS)
 def test_the_names_of_a_kind_clash_with_no_others(kind):
     assert len(kind.name) <= Rule._meta.get_field("kind").max_length
-    assert kind.name not in (*schema.RULE, "role")
+    assert kind.name not in (*keys_and_defaults.RULE, "role")
     assert kind.settings.keys().isdisjoint(field.name for field in Rule._meta.get_fields())
     assert kind.settings == {name: collect_settings()[name] for name in kind.settings}
     assert kind.messages.keys().isdisjoint(COMMON_MESSAGES)

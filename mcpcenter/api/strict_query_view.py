@@ -12,7 +12,7 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from mcpcenter.queries.query_parameters import find_parameter_errors
+from mcpcenter.queries.unknown_parameters import find_parameter_errors
 
 FORMAT_PARAMETER = OpenApiParameter("format", str, enum=["json"])
 NO_FORMAT_PARAMETER = OpenApiParameter("format", exclude=True)  # For a handler that does not answer with JSON.

@@ -7,7 +7,7 @@ from django.utils import translation
 from django.utils.timezone import now
 
 from mcpcenter.models import Channel, Delivery
-from mcpcenter.notify.sending import send_delivery
+from mcpcenter.notify.send_once import send_delivery
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, require_permission
 

@@ -12,7 +12,7 @@ from mcpcenter.actions import name_references
 from mcpcenter.actions.approvals import end_approvals
 from mcpcenter.actions.credentials.server_accounts import reset_accounts
 from mcpcenter.actions.credentials.typed_credentials import extract_credentials, prescan_server
-from mcpcenter.actions.people import provider_linking_and_groups, tokens, users
+from mcpcenter.actions.people import provider_sign_in, tokens, users
 from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import (
     Approval,
@@ -103,7 +103,7 @@ class UserHooks(EditHooks[User]):
         if "is_active" in changed and not row.is_active:
             users.end_access(row, by=by)
         if "is_admin" in changed and row.is_admin:
-            provider_linking_and_groups.end_email_linked_access(row, by=by)
+            provider_sign_in.end_email_linked_access(row, by=by)
 
     def before_delete(self, row: User, by: Actor) -> None:
         if row.is_last_administrator():
@@ -142,10 +142,10 @@ class ProviderHooks(EditHooks[Provider]):
 
     def after_save(self, row: Provider, changed: Set[str], by: Actor) -> None:
         if "groups" in changed:
-            provider_linking_and_groups.sync_group_roles(User.objects.filter(identities__provider=row), by=by)
+            provider_sign_in.sync_group_roles(User.objects.filter(identities__provider=row), by=by)
 
     def before_delete(self, row: Provider, by: Actor) -> None:
-        provider_linking_and_groups.unlink_identities(row.identities.all(), by=by)
+        provider_sign_in.unlink_identities(row.identities.all(), by=by)
 
 
 class RoleHooks(EditHooks[Role]):

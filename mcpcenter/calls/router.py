@@ -22,7 +22,7 @@ from mcpcenter.calls.pipeline.dispatch import Dispatcher
 from mcpcenter.calls.pipeline.record_refusals import record_withheld, refuse, refuse_decided
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.pipeline.running_call import RunningCall
-from mcpcenter.calls.relay import local_servers
+from mcpcenter.calls.relay import hand_over_to_client
 from mcpcenter.calls.runtime.batch_commit import LogUnavailable
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.calls.skills.start_and_resume import SkillRuns
@@ -142,7 +142,7 @@ class CallRouter:
         is_denied = target.decision.verdict is Verdict.DENY
         # A local server has done the work by now, so its answer is taken for the record even if the result is withheld.
         if call.caller.is_local or not is_denied:
-            key = local_servers.ANSWER_KEY if call.caller.is_local else "inputResponses"
+            key = hand_over_to_client.ANSWER_KEY if call.caller.is_local else "inputResponses"
             self._dispatcher.answer_question(pending, call.extra_params.get(key) or {})
         if is_denied:
             return await self._withhold(snapshot, call, running, target)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mcpcenter.calls.answers import unwrap
 from mcpcenter.calls.call import Call, Origin, make_trace_id
+from mcpcenter.calls.read_answers import unwrap
 from mcpcenter.calls.service import CallService
 from mcpcenter.gateway.response import HttpChannel
 from mcpcenter.policy.decision import Caller

@@ -11,7 +11,7 @@ import mcp
 import msgspec
 from django.conf import settings
 
-from mcpcenter.actions.people.users import create_sign_in_link
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
 from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.models import User
 from mcpcenter.policyfile.apply import apply

@@ -1,7 +1,4 @@
-"""This module runs the background worker in a child process, and replaces it when it exits or hangs.
-
-`manage.py worker` is a supervisor. `serve` forks one, so that all three processes share the memory of their code.
-"""
+"""This module runs the background worker in a child process, and replaces it when it exits or hangs."""
 
 import gc
 import logging
@@ -15,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from socket import socket
 from threading import Thread
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from django.db import connection
 
@@ -26,58 +23,68 @@ HEARTBEAT_SECONDS = 1
 MAX_MISSED_HEARTBEATS = 30
 RESTART_DELAY_SECONDS = 5
 logger = logging.getLogger(__name__)
-# Forking is not safe with the system libraries of macOS.
-Process = multiprocessing.get_context("fork").Process if sys.platform == "linux" else multiprocessing.Process
+# Forking shares the memory of the code, but is not safe with the system libraries of macOS.
+FIRST_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+
+class Worker(NamedTuple):
+    """This holds a worker's process, and the pipe on which its heartbeats arrive."""
+
+    process: BaseProcess
+    heartbeats: Connection
 
 
 @contextmanager
 def run_background_worker(listener: socket) -> Iterator[None]:
-    """Keep a supervised worker running during the block. Enter it while this process has no other thread.
-
-    The supervisor is a process of its own, because `serve` can no longer fork safely once it has threads.
-    """
-    prepare_to_fork()
-    supervisor = Process(target=_supervise_for_serve, args=[listener])
+    """Keep a worker running during the block, watched by a thread. Enter it while this process has no other thread."""
+    worker = start_first_worker(listener)
+    stop_reader, stop_writer = multiprocessing.Pipe(duplex=False)
+    supervisor = Thread(target=supervise, args=[worker, stop_reader.fileno(), 0], name="supervisor")
     supervisor.start()
-    assert supervisor.pid
-    try:
-        yield
-    finally:
-        supervisor.kill()
-        with suppress(ProcessLookupError, PermissionError):  # The group is empty, or on macOS holds only a zombie.
-            os.killpg(supervisor.pid, signal.SIGKILL)  # A worker that hangs would not notice that it is alone.
-        supervisor.join()
+    with stop_reader, stop_writer:
+        try:
+            yield
+        finally:
+            stop_writer.send_bytes(b"")
+            supervisor.join()
 
 
-def prepare_to_fork() -> None:
-    """Close this process's database connections, and keep its memory shared with its future children."""
+def start_first_worker(listener: socket | None = None) -> Worker:
+    """Start a worker that shares this process's memory, but neither its database connections nor its `listener`."""
     connection.close()  # Two processes would talk over one socket.
     if connection.vendor == "postgresql":
         cast(Any, connection).close_pool()
     gc.freeze()  # A collection would write to every shared page.
+    return _start_worker(FIRST_START_METHOD, "first", listener)
 
 
-def supervise(stop_fd: int, grace_seconds: float) -> None:
+def supervise(worker: Worker, stop_fd: int, grace_seconds: float) -> None:
     """Keep a worker running until `stop_fd` becomes readable. Then give it `grace_seconds` to finish its tasks."""
-    role = "first"
     while True:
-        heartbeats, heartbeat_sender = multiprocessing.Pipe(duplex=False)
-        with heartbeats, heartbeat_sender:
-            worker = Process(target=_run_worker, args=[heartbeat_sender, role])
-            worker.start()
-            try:
-                problem = _watch(worker, heartbeats, stop_fd)
-                if problem is None:
-                    worker.terminate()
-                    worker.join(grace_seconds)
-                    return
-            finally:
-                worker.kill()  # Every job finds its work in the database, so the next worker simply does it again.
-                worker.join()
-        logger.error("The background worker %s (exit status %s), and is started again.", problem, worker.exitcode)
+        process = worker.process
+        try:
+            problem = _watch(process, worker.heartbeats, stop_fd)
+            if problem is None:
+                process.terminate()
+                process.join(grace_seconds)
+                return
+        finally:
+            process.kill()  # Every job finds its work in the database, so the next worker simply does it again.
+            process.join()
+            worker.heartbeats.close()
+        logger.error("The background worker %s (exit status %s), and is started again.", problem, process.exitcode)
         if wait([stop_fd], RESTART_DELAY_SECONDS):
             return
-        role = "replacement"
+        worker = _start_worker("spawn", "replacement")  # `serve` has threads by now, and so cannot fork safely.
+
+
+def _start_worker(start_method: str, role: str, listener: socket | None = None) -> Worker:
+    heartbeats, heartbeat_sender = multiprocessing.Pipe(duplex=False)
+    context: Any = multiprocessing.get_context(start_method)
+    process = context.Process(target=_run_worker, args=[heartbeat_sender, role, listener])
+    with heartbeat_sender:
+        process.start()
+    return Worker(process, heartbeats)
 
 
 def _watch(worker: BaseProcess, heartbeats: Connection, stop_fd: int) -> str | None:
@@ -90,7 +97,10 @@ def _watch(worker: BaseProcess, heartbeats: Connection, stop_fd: int) -> str | N
         if worker.sentinel in ready:
             return "ended"
         if ready:
-            heartbeats.recv_bytes()
+            try:
+                heartbeats.recv_bytes()
+            except EOFError:  # The pipe may close a moment before the process is seen to have ended.
+                return "ended"
             missed = 0
         else:
             missed += 1
@@ -104,13 +114,10 @@ def _get_parent_sentinel() -> int:
     return parent.sentinel
 
 
-def _supervise_for_serve(listener: socket) -> None:
-    os.setsid()  # Ctrl-C is for `serve`, which first lets its calls finish.
-    listener.close()
-    supervise(_get_parent_sentinel(), grace_seconds=0)
-
-
-def _run_worker(heartbeat_sender: Connection, role: str) -> None:
+def _run_worker(heartbeat_sender: Connection, role: str, listener: socket | None) -> None:
+    os.setsid()  # Ctrl-C is for the parent, which first lets its calls finish.
+    if listener:
+        listener.close()
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, signal.SIG_DFL)  # The supervisor's handlers were inherited.
     Thread(target=_send_heartbeats, args=[heartbeat_sender], name="heartbeat", daemon=True).start()

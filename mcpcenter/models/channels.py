@@ -137,3 +137,6 @@ class Delivery(models.Model):
     class Meta:
         verbose_name = _("delivery")
         verbose_name_plural = _("deliveries")
+
+    def __str__(self) -> str:
+        return f"{self.get_occasion_display()} #{self.pk}"

@@ -13,6 +13,7 @@ from mcpcenter.policy.review.suggested_grades import GradeSuggestion, suggest_gr
 from mcpcenter.policy.rules.argument_paths import parse_argument_path, schema_has_argument
 from mcpcenter.policy.tools import definition
 from mcpcenter.policy.tools.name_matching import KnownTool
+from mcpcenter.policy.tools.review_state import compute_tool_state
 from mcpcenter.policy.types import SECTION_BY_KIND, ToolKind, ToolState
 
 KIND_CHOICES = [
@@ -117,7 +118,7 @@ class Tool(AuditedModel):
     def state(self) -> ToolState:
         reviewed = self.reviewed.parsed if self.reviewed else None
         seen = self.seen.parsed if self.seen else None
-        return definition.compute_tool_state(bool(self.grade), reviewed, seen)
+        return compute_tool_state(bool(self.grade), reviewed, seen)
 
     @property
     def shown(self) -> definition.Definition:

@@ -15,6 +15,7 @@ from mcpcenter.models import Check, CheckResult, Server, Tool
 from mcpcenter.policy.tools.definition import hash_json
 from mcpcenter.queries.auth.actor import Actor
 from mcpcenter.queries.auth.permissions import Verb, has_permission
+from mcpcenter.queries.servers.check_schedule import DUE_MARGIN
 from mcpcenter.queries.skills import list_skill_ids_on_servers
 
 BASIC_CHECK_INTERVAL = timedelta(days=1)
@@ -62,7 +63,8 @@ def _is_due(subject: Check | Server) -> bool:
     if last is None or last.definitions != digest_checked_definitions(subject):
         return True
     interval = BASIC_CHECK_INTERVAL if isinstance(subject, Server) else timedelta(minutes=subject.every_minutes)
-    return bool(interval) and abs(now() - last.at) >= interval  # The clock may have been set back.
+    elapsed = abs(now() - last.at)  # The clock may have been set back.
+    return bool(interval) and elapsed >= interval - DUE_MARGIN
 
 
 def select_failing_results() -> QuerySet[CheckResult]:

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
-from mcpcenter.actions.people import users
+from mcpcenter.actions.people import sign_in_links
 from mcpcenter.models import Provider
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.queries.auth.actor import Actor, Interface
@@ -18,10 +18,10 @@ from mcpcenter.signin.provider_adapter import start_provider_sign_in
 @never_cache
 def use_link(request: HttpRequest, text: str) -> HttpResponse:
     """Show a link's page or, for a POST, use the link up to set a password or to go on to a provider."""
-    link = users.find_link(hash_token(text))
+    link = sign_in_links.find_link(hash_token(text))
     if link is None:
         return render(request, "account/link_gone.html", status=404)
-    if refusal := users.get_link_error(link):
+    if refusal := sign_in_links.get_link_error(link):
         return render(request, "account/link_gone.html", {"refusal": refusal}, status=403)
     if link.user and "provider" in request.POST:
         return start_provider_sign_in(request, link_hash=link.hash)
@@ -34,7 +34,9 @@ def use_link(request: HttpRequest, text: str) -> HttpResponse:
         fields = form.cleaned_data
         by = Actor.from_request(request, Interface.SIGNIN)
         try:
-            user = users.redeem_link(text, password=fields.get("password"), username=fields.get("username", ""), by=by)
+            user = sign_in_links.redeem_link(
+                text, password=fields.get("password"), username=fields.get("username", ""), by=by
+            )
         except ValidationError as error:
             form.add_error(None, error.messages)
         else:

@@ -22,7 +22,7 @@ from django.views.decorators.http import require_POST
 from requests import RequestException
 
 from mcpcenter.actions.change_events import record_event
-from mcpcenter.actions.people import provider_linking_and_groups
+from mcpcenter.actions.people import provider_sign_in
 from mcpcenter.models import Provider, Secret, User
 from mcpcenter.models.base import is_storable
 from mcpcenter.policy.credentials.references import resolve_references
@@ -61,7 +61,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
             )
             # Whoever is signed in has passed their second factor already.
             member = _sign_in(request, attempt, second_factor_of=Actor.from_request(request, Interface.SIGNIN).user)
-        except provider_linking_and_groups.SecondFactorNeeded as needed:
+        except provider_sign_in.SecondFactorNeeded as needed:
             member = needed.member
             # django-allauth keeps this in the session, for as long as that login lasts.
             pending = {PENDING_SIGN_IN_KEY: attempt}
@@ -100,9 +100,9 @@ def _sign_in(request: HttpRequest, attempt: SignInAttempt, second_factor_of: Use
     if provider is None:
         raise ValidationError(_("This sign-in has expired. Start it again."))
     by = Actor.from_request(request, Interface.SIGNIN)
-    return provider_linking_and_groups.sign_in(
+    return provider_sign_in.sign_in(
         provider,
-        provider_linking_and_groups.ProviderAccount(**attempt["arrival"]),
+        provider_sign_in.ProviderAccount(**attempt["arrival"]),
         link_hash=attempt["link_hash"],
         second_factor_passed_by=second_factor_of,
         by=by if attempt["connects"] else replace(by, user=None),
@@ -120,14 +120,14 @@ def _build_social_app(row: Provider) -> Any:
     return app
 
 
-def _read_confirmed_identity(provider: Provider, login: Any) -> provider_linking_and_groups.ProviderAccount:
+def _read_confirmed_identity(provider: Provider, login: Any) -> provider_sign_in.ProviderAccount:
     """Return who the provider says the person is, with their groups."""
     extra_data = login.account.extra_data
     claims = extra_data.get("id_token", {}) | extra_data.get("userinfo", {})
     if "id_token" in extra_data and extra_data["id_token"].get("sub") != claims.get("sub"):
         raise ValidationError(_("The provider did not confirm who you are."))
     groups = _read_claim(claims, provider.groups_claim)
-    return provider_linking_and_groups.ProviderAccount(
+    return provider_sign_in.ProviderAccount(
         subject=login.account.uid,
         username=login.user.username,
         name=str(login.provider.extract_common_fields(extra_data).get("name") or ""),

@@ -42,6 +42,7 @@ class FolderChannel(virtual.Channel):
         file = self._folder / f"{time.monotonic_ns():020}_{uuid4().hex}{_format_name_ending(queue, content)}"
         partial = file.with_suffix(PARTIAL_SUFFIX)
         try:
+            self._folder.mkdir(mode=0o700, exist_ok=True)  # Someone may have deleted it to clear the queue.
             partial.write_bytes(content)
             partial.rename(file)
         except OSError:

@@ -3,8 +3,8 @@
 from django.core.management import call_command
 
 from mcpcenter.actions import access_requests, approvals
-from mcpcenter.actions.audit_log import rollups, verification_and_retention
-from mcpcenter.actions.calls import kept_results, limit_usage, skill_runs, subscriptions, tickets
+from mcpcenter.actions.audit_log import kept_results, rollups, verification_and_retention
+from mcpcenter.actions.calls import limit_usage, skill_runs, subscriptions, tickets
 from mcpcenter.actions.operations import job_status
 from mcpcenter.actions.people import oauth_hosts
 from mcpcenter.calls.discovery.discover import discover_servers
@@ -13,7 +13,8 @@ from mcpcenter.models import Check, CheckResult, Server
 from mcpcenter.notify import alerts, approval_notices, outbox_and_retries
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
 from mcpcenter.queries.checks import iter_due_checks, select_checkable_servers, select_results
-from mcpcenter.queries.servers.health import find_servers_due_for_check, list_failing_server_ids
+from mcpcenter.queries.servers.check_schedule import find_servers_due_for_check
+from mcpcenter.queries.servers.health import list_failing_server_ids
 from mcpcenter.queries.worker_status import HEARTBEAT_SECONDS
 from mcpcenter.tasks.job_runner import Lane, item_job, periodic_job
 

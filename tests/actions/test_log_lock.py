@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from audit.log import log_transaction
 from mcpcenter.actions.credentials.server_accounts import disconnect_account
 from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
-from mcpcenter.actions.people import tokens, users
+from mcpcenter.actions.people import sign_in_links, tokens, users
 from mcpcenter.actions.read_before_lock import read_ahead
 from mcpcenter.actions.servers import discovered_tools
 from mcpcenter.models import Server, Token, Tool, User
@@ -60,7 +60,7 @@ def test_removing_what_is_not_there_takes_no_lock():
 
 def test_a_bad_sign_in_link_takes_no_lock():
     with record_log_locks() as locks, pytest.raises(PermissionDenied):
-        users.redeem_link("unknown", password=None, by=Actor(Interface.SIGNIN))
+        sign_in_links.redeem_link("unknown", password=None, by=Actor(Interface.SIGNIN))
     assert not locks
 
 

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from mcpcenter.actions.people.users import create_sign_in_link
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
 from mcpcenter.models import User
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.browser.steps import PASSWORD, PHONE, build_consent_query

@@ -6,11 +6,11 @@ from django.db import OperationalError
 
 from mcpcenter.actions import approvals
 from mcpcenter.actions.calls import skill_runs, state_machine
-from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, Origin, make_trace_id
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.calls.pipeline.respond import find_ticket
+from mcpcenter.calls.read_answers import extract_text
 from mcpcenter.calls.service import CallService
 from mcpcenter.models import Approval, Server, Ticket, User
 from mcpcenter.policy.decision import Caller

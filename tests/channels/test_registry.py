@@ -43,14 +43,14 @@ from django.core.management import call_command
 from mcpcenter.channels.kinds import pager
 from mcpcenter.console.admins.channels import ChannelAdmin
 from mcpcenter.models import Channel, Delivery
-from mcpcenter.notify import outbox
+from mcpcenter.notify import outbox_and_retries
 
 call_command("makemigrations", "--check", "--dry-run", verbosity=0)
 call_command("apply", f"{sys.argv[1]}/policy.yaml", stdout=io.StringIO())
 alert = {"condition": "credential", "about": "shop ann", "state": "started"}
 Delivery.objects.create(channel=Channel.objects.get(), occasion="alert", data=alert)
 for delivery in Delivery.objects.all():
-    outbox.attempt_delivery(delivery)
+    outbox_and_retries.attempt_delivery(delivery)
 try:
     Channel(name="wrong", kind="pager", url="http://team").full_clean()
 except ValidationError as error:

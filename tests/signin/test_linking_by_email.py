@@ -3,8 +3,8 @@
 import pytest
 from django.core.exceptions import ValidationError
 
-from mcpcenter.actions.people.provider_linking_and_groups import ProviderAccount, sign_in
-from mcpcenter.actions.people.users import create_sign_in_link
+from mcpcenter.actions.people.provider_sign_in import ProviderAccount, sign_in
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
 from mcpcenter.models import Provider, User
 from mcpcenter.policyfile.export import export_policy
 from mcpcenter.policyfile.yaml_nodes import PolicyError

@@ -4,7 +4,7 @@ import pytest
 
 from mcpcenter.actions import edits
 from mcpcenter.actions.operations.setup_and_upgrade import prepare_installation
-from mcpcenter.actions.people import client_sign_in, tokens, users
+from mcpcenter.actions.people import client_sign_in, sign_in_links, tokens
 from mcpcenter.models import PendingUpgrade, SignInLink, Token, User
 from mcpcenter.models.tokens import hash_token
 from mcpcenter.models.users import TokenMaker
@@ -41,7 +41,7 @@ def lose_powers(name, how):
 
 
 def make_link_for(name, maker="maker"):
-    return users.create_sign_in_link(
+    return sign_in_links.create_sign_in_link(
         get_user(name), by=Actor(Interface.CONSOLE, get_user(maker)) if maker else COMMAND_ACTOR
     )
 
@@ -85,7 +85,7 @@ def test_a_link_says_why_it_waits_for_a_stop_to_be_lifted(stopped, message):
 def test_the_first_link_does_not_set_a_stopped_administrators_password():
     update_user("maker", stopped=True)
     refused = make_browser(None).post(
-        users.create_sign_in_link(None, by=COMMAND_ACTOR), PASSWORD | {"username": "maker"}
+        sign_in_links.create_sign_in_link(None, by=COMMAND_ACTOR), PASSWORD | {"username": "maker"}
     )
     assert not get_user("maker").has_usable_password()
     assert "stopped the account maker" in refused.text

@@ -9,8 +9,9 @@ from django.core.management import call_command
 from django.utils.timezone import now
 
 from mcpcenter.actions.credentials import key_rotation
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
 from mcpcenter.actions.people.tokens import issue_token
-from mcpcenter.actions.people.users import create_sign_in_link, set_password
+from mcpcenter.actions.people.users import set_password
 from mcpcenter.models import SignInLink, Token, User
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.support.center import apply_policy, make_browser, wait_for_event

@@ -9,7 +9,8 @@ import requests
 from django.utils.timezone import now
 
 from bench.ports import free_port
-from mcpcenter.actions.people.users import create_sign_in_link, set_password
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
+from mcpcenter.actions.people.users import set_password
 from mcpcenter.models import Membership, User
 from mcpcenter.policyfile.export import export_policy
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
@@ -72,7 +73,7 @@ def test_tokens_are_paused_thirty_days_after_the_last_sign_in_there(center, prov
     host = center.token("dev")
     api = center.api("dev")
     with monkeypatch.context() as patch:
-        patch.setattr("mcpcenter.actions.people.provider_linking_and_groups.now", lambda: now() - timedelta(days=30))
+        patch.setattr("mcpcenter.actions.people.provider_sign_in.now", lambda: now() - timedelta(days=30))
         provider.sign_in("u1", make_browser("dev"))
     assert "paused" in center.post(host, "tools/list").text and api.get("/tools/").status_code == 401
     provider.sign_in("u1", make_browser(None))

@@ -3,7 +3,8 @@
 import pytest
 from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 
-from mcpcenter.actions.people.users import create_sign_in_link, set_password
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
+from mcpcenter.actions.people.users import set_password
 from mcpcenter.models import User
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from tests.support.center import apply_policy, make_browser

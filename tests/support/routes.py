@@ -6,7 +6,7 @@ from django.urls import get_resolver
 
 from mcpcenter import models
 from mcpcenter.actions.audit_log import rollups
-from mcpcenter.actions.calls.kept_results import keep_result
+from mcpcenter.actions.audit_log.kept_results import keep_result
 from mcpcenter.actions.credentials.secrets import store_secret
 from mcpcenter.models import Exposure
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR

@@ -16,3 +16,11 @@ def test_a_garbled_message_is_discarded_and_the_next_is_delivered(tmp_path, garb
         message.ack()
     assert message.payload == "second"
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_folder_that_was_deleted_is_made_again(tmp_path):
+    with app.connection(transport_options={"folder": tmp_path / "gone"}) as broker, broker.SimpleQueue("test") as queue:
+        queue.put("message")
+        message = queue.get_nowait()
+        message.ack()
+    assert message.payload == "message"

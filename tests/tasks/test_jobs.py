@@ -23,6 +23,7 @@ from mcpcenter.models import (
     Verification,
 )
 from mcpcenter.notify import alerts, approval_notices
+from mcpcenter.queries.servers.check_schedule import find_servers_due_for_check
 from mcpcenter.tasks import jobs
 from mcpcenter.tasks.job_runner import PERIODIC_JOBS
 from tests.support.center import list_events, make_browser
@@ -72,6 +73,12 @@ def test_a_server_that_was_stopped_while_its_check_waited_gets_no_result(center)
     Server.objects.update(enabled=False)
     jobs.run_basic_check("url_server", Server.objects.get().pk, 0)
     assert not CheckResult.objects.exists()
+
+
+def test_a_check_that_took_a_moment_is_due_again_at_the_tick_a_minute_later(center):
+    for seconds, due in ((49, []), (59, ["shop"])):
+        Health.objects.update(at=now() - timedelta(seconds=seconds))
+        assert [server.slug for server in find_servers_due_for_check()] == due
 
 
 def test_a_ticket_that_cannot_expire_holds_up_no_other(center, monkeypatch):

@@ -3,6 +3,7 @@
 import signal
 import socket
 import subprocess
+from functools import partial
 
 import psutil
 import pytest
@@ -50,6 +51,20 @@ def test_a_stopped_worker_is_reported_and_replaced_and_none_is_left_behind(insta
     command.send_signal(signal.SIGTERM)
     assert command.wait(20) == 0
     wait_until(lambda: not any(map(is_alive, children)))
+
+
+@pytest.mark.long
+def test_whichever_child_of_serve_is_killed_a_worker_comes_back(installed):
+    installed.apply(ADMIN)
+    parent = psutil.Process(installed.serve(worker=True).process.pid)
+    api = installed.api("admin")
+    wait_until(lambda: has_metric(api, installed, "mcpcenter_worker_up 1"), timeout=60)
+
+    for restarts in (1, 2):
+        for child in parent.children():
+            child.kill()
+        line = f"mcpcenter_worker_restarts_total {restarts}"
+        wait_until(partial(has_metric, api, installed, line), timeout=60)
 
 
 @pytest.mark.long

@@ -21,7 +21,7 @@ from mcpcenter.queries.auth.actor import CENTER_ACTOR, Actor
 from mcpcenter.queries.servers import home_folders
 from mcpcenter.upstream import file_trees
 from mcpcenter.upstream.endpoint import DISCOVERY_HOME, SHARED_HOME, format_member_home_name
-from mcpcenter.upstream.homes.merging import find_free_path, merge_homes
+from mcpcenter.upstream.homes.merge_two_homes import find_free_path, merge_homes
 from mcpcenter.upstream.homes.workspace import list_home_paths
 
 OLD_CACHE = "cache"  # The package cache that all of a server's members shared in release 0.1.

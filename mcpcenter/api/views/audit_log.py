@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from audit.models import Event
-from mcpcenter.actions.calls.kept_results import read_result
+from mcpcenter.actions.audit_log.kept_results import read_result
 from mcpcenter.actions.change_events import record_event
 from mcpcenter.api import filters
 from mcpcenter.api.pagination import ForwardCursorPagination

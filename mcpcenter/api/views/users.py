@@ -6,7 +6,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from mcpcenter.actions.people.users import create_sign_in_link
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
 from mcpcenter.api import filters
 from mcpcenter.api.file_deletion import FileDeletionViewSet
 from mcpcenter.api.serializers.users import LinkSerializer, ProviderSerializer, UserSerializer

@@ -14,7 +14,7 @@ from mcpcenter.upstream.diagnosis_steps import STEP_BY_CAUSE, DiagnosisStep
 from mcpcenter.upstream.endpoint import Endpoint, Transport
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 from mcpcenter.upstream.packages import installer, runners
-from mcpcenter.upstream.processes import executables
+from mcpcenter.upstream.processes import executable_and_environment
 
 MIN_NODE_VERSION = 18
 TIMEOUT_SECONDS = 90
@@ -113,7 +113,7 @@ async def _find_root_cause(endpoint: Endpoint, error: UpstreamError) -> Upstream
 
 def _find_node_version(endpoint: Endpoint) -> int | None:
     """Return the major version of the Node that runs a server, or None if it has none."""
-    for program in executables.find_executables(endpoint):
+    for program in executable_and_environment.find_executables(endpoint):
         if program.name == "node":
             with suppress(OSError, subprocess.SubprocessError):
                 output = subprocess.check_output([program, "--version"], env={}, timeout=10)

@@ -12,7 +12,7 @@ from django.db import Error
 from mcp.shared.exceptions import MCPError
 
 from audit.log import Entry
-from mcpcenter.actions.calls.kept_results import keep_result
+from mcpcenter.actions.audit_log.kept_results import keep_result
 from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import events, respond, result_pages, withheld_results
@@ -21,7 +21,7 @@ from mcpcenter.calls.pipeline.guard import guard_answer
 from mcpcenter.calls.pipeline.result_pages import ResultPage
 from mcpcenter.calls.pipeline.result_summary import summarize
 from mcpcenter.calls.pipeline.upstream_request import build_upstream_request
-from mcpcenter.calls.relay import local_servers
+from mcpcenter.calls.relay import hand_over_to_client
 from mcpcenter.calls.relay.progress_and_questions import CallRelay, Question
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.policy.decision import Reason, ReasonCode
@@ -115,7 +115,7 @@ class RunningCall:
         try:
             request = build_upstream_request(self.context, self._endpoint, self._relay)
             if self.context.tool.server.local:
-                result = await local_servers.send_to_client(self._relay, request, self._endpoint.timeout)
+                result = await hand_over_to_client.send_to_client(self._relay, request, self._endpoint.timeout)
             else:
                 result = await self._pool.request(request)
             return _Reply(Outcome.ERROR if result.get("isError") else Outcome.OK, {"result": result})

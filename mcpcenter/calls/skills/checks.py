@@ -9,10 +9,10 @@ from statistics import mean
 import msgspec
 
 from mcpcenter.actions.calls import skill_runs
-from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, CallerRejected, Origin, make_trace_id
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import respond
+from mcpcenter.calls.read_answers import extract_text
 from mcpcenter.calls.runtime.database import DatabaseThreads
 from mcpcenter.calls.skills.steps import RUN_KEY, STEP_KEY, HandleCall
 from mcpcenter.models import Check, CheckResult, Server

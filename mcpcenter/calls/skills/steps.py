@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from mcpcenter.actions.calls import skill_runs
 from mcpcenter.actions.calls.skill_runs import OpenStep
-from mcpcenter.calls.answers import extract_text
 from mcpcenter.calls.call import Call, SkillStepRef
 from mcpcenter.calls.client_channel import ClientChannel
 from mcpcenter.calls.pipeline import notices, respond, result_pages, withheld_results
@@ -22,6 +21,7 @@ from mcpcenter.calls.pipeline.guard import guard_answer
 from mcpcenter.calls.pipeline.notices import MASKED_KEY, OUTCOME_KEY
 from mcpcenter.calls.pipeline.result_pages import PagePosition
 from mcpcenter.calls.pipeline.result_summary import summarize
+from mcpcenter.calls.read_answers import extract_text
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.calls.skills.progress import append_text, describe_done_steps
 from mcpcenter.models import Run

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.paginator import InfinitePaginator
 
 from audit.models import Event
-from mcpcenter.actions.calls.kept_results import read_result
+from mcpcenter.actions.audit_log.kept_results import read_result
 from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.list_filters import ActorFilter, validate_search
 from mcpcenter.console.admin_base.model_admin import ReadOnlyAdmin

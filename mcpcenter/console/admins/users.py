@@ -8,8 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from mcpcenter.actions.people.provider_linking_and_groups import unlink_identities
-from mcpcenter.actions.people.users import create_sign_in_link, remove_totp
+from mcpcenter.actions.people.provider_sign_in import unlink_identities
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
+from mcpcenter.actions.people.users import remove_totp
 from mcpcenter.console.actor import get_actor
 from mcpcenter.console.admin_base.emergency_stop import EmergencyStopAdmin
 from mcpcenter.console.admin_base.file_deletion import FileDeletionAdmin

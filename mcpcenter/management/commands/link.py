@@ -3,7 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from mcpcenter.actions.people.users import create_sign_in_link, remove_totp
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link
+from mcpcenter.actions.people.users import remove_totp
 from mcpcenter.management.base import CenterCommand, find_user
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 

@@ -15,7 +15,7 @@ from django.core.management.base import CommandError
 from django.db import connection
 from django.utils.module_loading import import_string
 
-from mcpcenter.actions.people.users import create_sign_in_link, needs_first_link
+from mcpcenter.actions.people.sign_in_links import create_sign_in_link, needs_first_link
 from mcpcenter.management import demo
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.management.open_files import raise_open_file_limit

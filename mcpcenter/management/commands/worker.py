@@ -10,7 +10,7 @@ from django.utils.module_loading import import_string
 
 from mcpcenter.management.base import CenterCommand
 from mcpcenter.management.open_files import raise_open_file_limit
-from mcpcenter.management.worker_supervisor import prepare_to_fork, supervise
+from mcpcenter.management.worker_supervisor import start_first_worker, supervise
 
 
 class Command(CenterCommand):
@@ -29,8 +29,8 @@ class Command(CenterCommand):
             import_string("mcpcenter.tasks.worker.run_worker")(is_replacement=supervised == "replacement")
         else:
             raise_open_file_limit()
-            prepare_to_fork()
-            supervise(_open_stop_pipe(), grace_seconds=settings.STOP_SECONDS)
+            stop_fd = _open_stop_pipe()
+            supervise(start_first_worker(), stop_fd, grace_seconds=settings.STOP_SECONDS)
 
 
 def _open_stop_pipe() -> int:

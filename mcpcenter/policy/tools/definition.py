@@ -8,7 +8,7 @@ import msgspec
 
 from mcpcenter.policy.tools.definition_limits import MAX_DEPTH, find_exceeded_limit
 from mcpcenter.policy.tools.schema_validation import Schema
-from mcpcenter.policy.types import Json, ToolKind, ToolState
+from mcpcenter.policy.types import Json, ToolKind
 
 TEXT_KEYS = frozenset({"description", "title", "size", "lastModified"})  # The last two move with a resource's content.
 # Under these keywords, a schema's keys are names that the server chose, and not more keywords.
@@ -188,16 +188,3 @@ class Definition:
     def description(self) -> str:
         text = self.body.get("description")
         return text if isinstance(text, str) else ""
-
-
-def compute_tool_state(graded: bool, reviewed: Definition | None, seen: Definition | None) -> ToolState:
-    """Return a tool's state from its reviewed definition and the one that its server lists now."""
-    if seen is None:
-        return ToolState.EXPECTED if graded and reviewed is None else ToolState.GONE
-    if not graded or reviewed is None:
-        return ToolState.UNREVIEWED
-    if seen.why_unusable or reviewed.why_unusable:
-        return ToolState.SUSPENDED
-    if reviewed.fingerprint == seen.fingerprint:
-        return ToolState.ACTIVE
-    return ToolState.REWORDED if reviewed.structure_fingerprint == seen.structure_fingerprint else ToolState.SUSPENDED

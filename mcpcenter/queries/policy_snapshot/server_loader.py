@@ -19,8 +19,9 @@ from mcpcenter.policy.limits import PERIOD_SECONDS, CountedFor, Limit
 from mcpcenter.policy.masks.masker import TOKEN_ONLY_MASKER, Masker
 from mcpcenter.policy.rules.argument_paths import parse_argument_path
 from mcpcenter.policy.rules.registry import RULE_KINDS, build_check
-from mcpcenter.policy.tools.definition import Definition, compute_tool_state
+from mcpcenter.policy.tools.definition import Definition
 from mcpcenter.policy.tools.name_matching import ToolNameMatcher
+from mcpcenter.policy.tools.review_state import compute_tool_state
 from mcpcenter.policy.types import Grade, ToolKind, ToolState
 from mcpcenter.queries.servers.endpoints import build_endpoint, build_result_masker, select_secret_values
 from mcpcenter.upstream.endpoint import Endpoint, Transport

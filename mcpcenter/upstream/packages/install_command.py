@@ -13,7 +13,7 @@ from mcpcenter.upstream.packages import runners
 from mcpcenter.upstream.packages.runners import RunnerUsage
 from mcpcenter.upstream.processes import sandbox
 from mcpcenter.upstream.processes.child_process import run_child_process
-from mcpcenter.upstream.processes.executables import build_environment
+from mcpcenter.upstream.processes.executable_and_environment import build_environment
 from mcpcenter.upstream.processes.output import MAX_OUTPUT_BYTES, OutputBuffer
 
 MAX_INSTALL_SECONDS = 1800

@@ -17,7 +17,7 @@ from mcpcenter.upstream import file_trees
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.packages.installed_programs import Program
 from mcpcenter.upstream.packages.runners import RunnerUsage
-from mcpcenter.upstream.processes.executables import find_executables
+from mcpcenter.upstream.processes.executable_and_environment import find_executables
 
 KEEP_UNUSED_SECONDS = 24 * 3600
 

@@ -20,7 +20,7 @@ from mcpcenter.upstream.packages.installations import Installation
 from mcpcenter.upstream.packages.installed_programs import Program
 from mcpcenter.upstream.packages.runners import Runner, RunnerUsage
 from mcpcenter.upstream.processes import sandbox
-from mcpcenter.upstream.processes.executables import find_executables
+from mcpcenter.upstream.processes.executable_and_environment import find_executables
 
 WAIT_SECONDS = 60  # After this a caller is told that the installation goes on.
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from mcpcenter.upstream import file_trees
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.packages.installed_programs import Program, find_node_program, find_python_program
-from mcpcenter.upstream.processes.executables import find_executables
+from mcpcenter.upstream.processes.executable_and_environment import find_executables
 
 SHELLS = ("sh", "bash", "dash", "ash", "ksh", "zsh", "env")
 MAX_SCRIPT_BYTES = 64 << 10

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError
-from mcpcenter.upstream.processes.executables import find_required_paths
+from mcpcenter.upstream.processes.executable_and_environment import find_required_paths
 
 NOBODY_UID = 65534
 # A process in the sandbox finds its home, and its copy of the package, at these paths.

@@ -7,7 +7,7 @@ from mcpcenter.upstream.endpoint import Endpoint
 from mcpcenter.upstream.homes.workspace import Workspace
 from mcpcenter.upstream.packages import runners
 from mcpcenter.upstream.processes import sandbox
-from mcpcenter.upstream.processes.executables import build_environment
+from mcpcenter.upstream.processes.executable_and_environment import build_environment
 
 
 def build_launch_command(endpoint: Endpoint, workspace: Workspace) -> tuple[list[str], dict[str, str]]:

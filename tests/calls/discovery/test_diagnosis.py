@@ -11,7 +11,7 @@ from django.db.models import F
 from mcpcenter.calls.discovery.discover import discover_servers
 from mcpcenter.models import Health, Server
 from mcpcenter.queries.auth.actor import CENTER_ACTOR
-from mcpcenter.queries.servers.health import find_servers_due_for_check
+from mcpcenter.queries.servers.check_schedule import find_servers_due_for_check
 from tests.servers.misbehaving import MISBEHAVING_SERVER
 from tests.servers.overridden import serve_with_overrides
 from tests.servers.shop import Shop

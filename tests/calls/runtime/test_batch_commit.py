@@ -8,7 +8,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from audit.log import Entry, log_transaction, read_versions
+from audit.log import Entry, append_at, log_transaction, read_versions
 from audit.models import Event
 from audit.verify import find_integrity_problems
 from mcpcenter.actions.calls.stale_decisions import StaleDecision
@@ -39,23 +39,24 @@ def test_it_writes_after_what_another_wrote(alone):
     assert list(find_integrity_problems()) == []
 
 
-def test_a_change_that_commits_while_it_waits_makes_its_call_stale(alone):
+def test_a_change_that_commits_while_it_waits_makes_its_call_stale(alone, monkeypatch):
     version = read_versions()[0]
-    has_sent_a_statement = threading.Event()
+    is_appending = threading.Event()
 
-    def note_statement(execute, *arguments):
-        has_sent_a_statement.set()
-        return execute(*arguments)
+    def append(*arguments):
+        is_appending.set()
+        return append_at(*arguments)
 
     def commit():
-        with closing(connection), connection.execute_wrapper(note_statement):
+        with closing(connection):
             return alone.commit([noted(version), noted()])
 
+    monkeypatch.setattr("mcpcenter.calls.runtime.batch_commit.append_at", append)
     with ThreadPoolExecutor() as threads:
         with log_transaction() as log:
             log.changed_parts.add("role:1")
             committing = threads.submit(commit)
-            assert has_sent_a_statement.wait(10)
+            assert is_appending.wait(10)
             assert not wait([committing], timeout=0.1).done
         started, closed = committing.result()
     assert (type(started), closed, Event.objects.count()) == (StaleDecision, 3, 3)

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from django.utils.timezone import now
 
 from mcpcenter.actions import approvals, emergency_stop
-from mcpcenter.actions.people import client_sign_in, tokens, users
+from mcpcenter.actions.people import client_sign_in, sign_in_links, tokens, users
 from mcpcenter.actions.servers.tool_review import ToolReview, review_tools
 from mcpcenter.models import Approval, Controls, Server, Token, Tool, User
 from mcpcenter.models.tokens import hash_token
@@ -101,7 +101,7 @@ def test_an_action_whose_actor_was_loaded_before_the_stop_is_refused(center):
     User.objects.filter(username__in=["admin", "owner", "ops1", "ops2"]).update(stopped=True)
     for action in (
         lambda: emergency_stop.set_stopped(get_user("admin"), False, by=admin),
-        lambda: users.create_sign_in_link(get_user("dev"), by=admin),
+        lambda: sign_in_links.create_sign_in_link(get_user("dev"), by=admin),
         lambda: tokens.revoke_token(token, by=admin),
         lambda: review_tools(tool.server, [ToolReview(tool.pk, "low")], by=owner),
         lambda: tokens.issue_token(Token(member=owner.user, expires_at=now() + timedelta(days=1)), by=owner),

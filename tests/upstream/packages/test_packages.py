@@ -16,7 +16,7 @@ from mcpcenter.actions.people import tokens
 from mcpcenter.models import Server, Token
 from mcpcenter.queries.auth.actor import COMMAND_ACTOR
 from mcpcenter.queries.messages.server_errors import format_failure
-from mcpcenter.queries.servers.health import find_servers_due_for_check
+from mcpcenter.queries.servers.check_schedule import find_servers_due_for_check
 from tests.support.center import apply_file
 from tests.support.hosts import get_text
 from tests.support.npm_registry import PACKAGE

@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 
-from mcpcenter.calls.answers import unwrap
+from mcpcenter.calls.read_answers import unwrap
 from mcpcenter.calls.relay.progress_and_questions import CallRelay
 from mcpcenter.policy.types import Json
 from mcpcenter.upstream.errors import ErrorCause, UpstreamError

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from audit.log import log_transaction
 from mcpcenter.actions.change_events import delete_rows, recorded_change
-from mcpcenter.actions.people import tokens, users
+from mcpcenter.actions.people import sign_in_links, tokens, users
 from mcpcenter.actions.row_writes import write_row
 from mcpcenter.models import Membership, Role, Token, User
 from mcpcenter.models.providers import Identity, Provider
@@ -58,7 +58,7 @@ def sign_in(
     as_center = replace(by, interface=Interface.CENTER)
     with log_transaction():
         identity = provider.identities.filter(subject=account.subject).first()
-        linking_user = users.consume_invitation(link_hash) if link_hash else by.user
+        linking_user = sign_in_links.consume_invitation(link_hash) if link_hash else by.user
         if identity and linking_user and linking_user != identity.member:
             raise ValidationError(_("That account belongs to another user here."))
         identity = identity or _build_identity(provider, account, linking_user, as_center)

@@ -17,7 +17,7 @@ from mcpcenter.calls.deferred.tickets import Tickets
 from mcpcenter.calls.pipeline import respond, withheld_results
 from mcpcenter.calls.pipeline.concurrency_limits import TooManyCalls
 from mcpcenter.calls.pipeline.context import CallContext
-from mcpcenter.calls.pipeline.decide import Target, decide_call, prepare_slow_rules
+from mcpcenter.calls.pipeline.decide import Target, decide_call, has_slow_rule
 from mcpcenter.calls.pipeline.dispatch import Dispatcher
 from mcpcenter.calls.pipeline.record_refusals import record_withheld, refuse, refuse_decided
 from mcpcenter.calls.pipeline.result_pages import PagePosition
@@ -68,7 +68,8 @@ class CallRouter:
         if call.kind is ToolKind.TOOL and call.name in BUILT_IN_TOOLS:
             return await self._call_built_in(call, channel)
         snapshot = self._runtime.policy.snapshot
-        await prepare_slow_rules(snapshot, call)
+        if has_slow_rule(snapshot, call):  # The rule caches its result, so the decision below is quick.
+            await asyncio.to_thread(decide_call, snapshot, call, build_facts())
         tool, decision = decide_call(snapshot, call, build_facts(self._runtime.usage.usage))
         if tool is None:
             return await refuse(self._runtime, snapshot, call, None, decision)

@@ -1,6 +1,5 @@
 """Finds the tool, resource or prompt that a call names, and asks the policy about it."""
 
-import asyncio
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from mcpcenter.policy.decide import decide
 from mcpcenter.policy.decision import Decision, DecisionRequest, Facts, ReasonCode, build_denial
 from mcpcenter.policy.snapshot import Tool
 from mcpcenter.policy.types import ToolKind, Verdict
-from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot, build_facts
+from mcpcenter.queries.policy_snapshot.snapshot import CenterSnapshot
 
 
 class Target(NamedTuple):
@@ -32,11 +31,10 @@ def decide_call(snapshot: CenterSnapshot, call: Call, call_facts: Facts) -> Targ
     return target
 
 
-async def prepare_slow_rules(snapshot: CenterSnapshot, call: Call) -> None:
-    """Run a call's slow rules in a thread. They cache their result, so that deciding does not hold up other calls."""
+def has_slow_rule(snapshot: CenterSnapshot, call: Call) -> bool:
+    """Return whether deciding on a call may take long enough to hold up other calls."""
     tool = snapshot.find_tool(call.kind, call.name, call.server)
-    if tool and any(rule.is_slow for rule in tool.rules):
-        await asyncio.to_thread(decide_call, snapshot, call, build_facts())
+    return bool(tool and tool.rules and any(rule.is_slow for rule in tool.rules))
 
 
 def _decide_on(tool: Tool | None, snapshot: CenterSnapshot, call: Call, call_facts: Facts) -> Target:

@@ -11,7 +11,6 @@ from mcpcenter.actions.calls.limit_usage import OverLimitError
 from mcpcenter.calls.auth.upstream_credentials import UpstreamCredentials
 from mcpcenter.calls.call import get_connection_owner
 from mcpcenter.calls.client_channel import ClientChannel
-from mcpcenter.calls.pipeline import events
 from mcpcenter.calls.pipeline.concurrency_limits import ConcurrencyLimits
 from mcpcenter.calls.pipeline.context import CallContext
 from mcpcenter.calls.pipeline.running_call import RunningCall
@@ -63,7 +62,7 @@ class Dispatcher:
         started_seq = None
         try:
             if not channel.disconnected.done():
-                started_seq = await self._record_start(context, record_start)
+                started_seq = await self._record_start(running, record_start)
         finally:
             if started_seq is None:
                 self._limits.release(pool, owner)
@@ -72,11 +71,10 @@ class Dispatcher:
         running.start(started_seq, release_slot=partial(self._limits.release, pool, owner))
         return running
 
-    async def _record_start(self, context: CallContext, record_start: RecordStart | None) -> int | None:
+    async def _record_start(self, running: RunningCall, record_start: RecordStart | None) -> int | None:
         lease_id = self._runtime.leases.current_id
-        fields = events.describe_call(context)
-        fields["lease"] = lease_id
-        entry = Entry("call.started", fields)
+        context = running.context
+        entry = Entry("call.started", running.event_fields | {"lease": lease_id})
         counts = list_quotas(context.snapshot, context.call.caller, context.tool, budgets=False)
         try:
             if record_start:

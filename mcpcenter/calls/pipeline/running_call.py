@@ -33,7 +33,7 @@ from mcpcenter.upstream.errors import ErrorCause, UpstreamError
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CallResult:
     """Holds how a call ended, and its guarded answer in pages."""
 
@@ -67,6 +67,7 @@ class RunningCall:
     ) -> None:
         call = context.call
         self.context = context
+        self.event_fields = events.describe_call(context)  # Both of its events have these.
         self._runtime = runtime
         self._credentials = credentials
         self._pool = pool
@@ -151,7 +152,9 @@ class RunningCall:
     def _finish(self, reply: _Reply, duration_ms: float) -> CallResult:
         """Guard the answer and record the call's end. The end is recorded whatever becomes of the guards."""
         tool = self.context.tool
-        closing = events.describe_call(self.context)
+        closing = self.event_fields.copy()
+        if self.context.ticket_id:  # A slow call gets its ticket after its start.
+            closing["ticket"] = self.context.ticket_id
         closing["closes"] = self.started_seq
         closing["cause"] = reply.failure.cause if reply.failure else None
         closing["duration_ms"] = duration_ms

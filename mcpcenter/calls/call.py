@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 
@@ -62,9 +63,12 @@ class CallerRejected(Exception):
 
 def get_connection_owner(caller: Caller) -> ConnectionOwner:
     """Return whose connections to use: the token's or, in the console, the member's."""
-    if caller.token_id:
-        return ConnectionOwner(OwnerKind.TOKEN, caller.token_id)
-    return ConnectionOwner(OwnerKind.CONSOLE, caller.member_id)
+    return _make_owner(caller.token_id, caller.member_id)
+
+
+@lru_cache(maxsize=4096)  # Each call asks three times.
+def _make_owner(token_id: int | None, member_id: int) -> ConnectionOwner:
+    return ConnectionOwner(OwnerKind.TOKEN, token_id) if token_id else ConnectionOwner(OwnerKind.CONSOLE, member_id)
 
 
 def make_trace_id(traceparent: object = None) -> str:

@@ -30,7 +30,7 @@ class Relay:
         return {}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class UpstreamRequest:
     """Holds one request to send to a server, on the connection of `owner`."""
 

@@ -128,7 +128,7 @@ def _fits(result: Json, limit: PageLimit) -> bool:
     """Return whether a result can be handed out as one page."""
     texts = paging.list_part_texts(result.get("content", []))
     structure = [msgspec.json.encode(result["structuredContent"]).decode()] if "structuredContent" in result else []
-    if any(sum(map(len, shown)) > limit.characters for shown in (texts, structure)):
+    if max(sum(map(len, texts)), sum(map(len, structure))) > limit.characters:
         return False
     if limit.host is NO_HOST_LIMIT:
         return True

@@ -31,6 +31,7 @@ ELEMENT_NUMBER = re.compile(r"(?:f\d+)?e\d+|\d+_\d+")
 MAX_EMBEDDED_JSON = 64 << 10
 # A line of a browser's snapshot, such as `textbox "Password" [ref=e7]: hunter2`.
 FILLED_FIELD = re.compile(r'(textbox "(?P<label>[^\n]*?)"(?: \[[^\]\n]*\])*: )[^\n]+')
+FIELD_KEYS = LABEL_KEYS | NUMBER_KEYS
 WORD = re.compile(r"[^\W_]+")
 
 
@@ -86,8 +87,9 @@ def _mask_by_name(value: Any, hidden: list[Any]) -> Any:
 
 def _may_be_secret_field(arguments: Json) -> bool:
     """Return whether the field's label says so, or it is given only by its number and so could be any field."""
-    given = {key: arguments.get(key) for key in LABEL_KEYS | NUMBER_KEYS}
-    texts = {key: text for key, text in given.items() if isinstance(text, str) and text}
+    if FIELD_KEYS.isdisjoint(arguments):
+        return False
+    texts = {key: text for key, text in arguments.items() if key in FIELD_KEYS and isinstance(text, str) and text}
     labels = [text for key, text in texts.items() if not (key in NUMBER_KEYS and ELEMENT_NUMBER.fullmatch(text))]
     if labels:
         return any(SECRET_LABEL.search(label[:MAX_LABEL_LENGTH]) for label in labels)

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 class CallService:
-    """Is the entry to this package for the interfaces. `serve` keeps one open, and a job or command opens its own."""
+    """Serves calls for the interfaces. `serve` keeps one open, and a job or command opens its own."""
 
     serving: ClassVar["CallService | None"] = None  # The one that `serve` has opened in this process.
 

@@ -52,7 +52,7 @@ class OriginalCall(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class DeferredCall(models.Model):
-    """Is the base of `Ticket` and `Run`. `actions.calls.state_machine` moves both through these states."""
+    """Holds the fields and states that `Ticket` and `Run` share. `actions.calls.state_machine` changes the states."""
 
     class State(models.TextChoices):
         """Lists the states. A skill's run is only ever ready, running or done."""

@@ -73,8 +73,9 @@ def collect(deferred: DeferredCall, event_fields: Json, policy_version: int) -> 
 
 def stop_joining(deferred: DeferredCall) -> None:
     """Let an identical call run anew, although this one's result has not been collected."""
-    # Callers who wait for a running ticket find it among the joinable ones.
-    rows = select(deferred).exclude(deferred.match_states([State.RUNNING])) if deferred.is_watched else select(deferred)
+    rows = select(deferred)
+    if deferred.is_watched:  # Callers who wait for a running ticket find it among the joinable ones, so it stays there.
+        rows = rows.exclude(deferred.match_states([State.RUNNING]))
     if rows.exists():
         with changing(type(deferred)):
             rows.update(joinable=False)

@@ -3,16 +3,12 @@
 import asyncio
 from typing import NamedTuple
 
-from django.db import Error
-
 from mcpcenter.actions.calls import tickets
 from mcpcenter.calls.pipeline import result_pages
 from mcpcenter.calls.pipeline.running_call import RunningCall
 from mcpcenter.calls.runtime.core import Runtime
 from mcpcenter.models import Ticket
 from mcpcenter.policy.types import Outcome
-
-RETRY_SECONDS = 1
 
 
 class RunningTicket(NamedTuple):
@@ -44,15 +40,9 @@ class RunningTickets:
     async def _store_result(self, ticket: Ticket, running: RunningCall) -> None:
         result = await running.task
         await self._runtime.audit.flush()  # So that the log has the call's end before its result is collected.
-        keeps_approval = running.context.is_approved and result.outcome is Outcome.FAILED
-        while True:
-            try:
-                if keeps_approval:
-                    await self._runtime.database(tickets.release, ticket)
-                else:
-                    await self._runtime.database(
-                        tickets.finish, ticket, result.outcome, result_pages.to_stored(result.pages)
-                    )
-                return
-            except Error:
-                await asyncio.sleep(RETRY_SECONDS)
+        database = self._runtime.database
+        if running.context.is_approved and result.outcome is Outcome.FAILED:  # It never ran, and keeps its approval.
+            await database.run_with_retries(tickets.release, ticket)
+        else:
+            stored_pages = result_pages.to_stored(result.pages)
+            await database.run_with_retries(tickets.finish, ticket, result.outcome, stored_pages)

@@ -20,7 +20,7 @@ from mcpcenter.policy.types import Json
 
 
 class Tickets:
-    """Is the entry to tickets for the rest of the call path."""
+    """Issues, finds and follows tickets for the router."""
 
     def __init__(self, runtime: Runtime, dispatcher: Dispatcher) -> None:
         self._runtime = runtime

@@ -10,6 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
+RETRY_SECONDS = 1
 
 
 class DatabaseThreads:
@@ -32,6 +33,14 @@ class DatabaseThreads:
                 raise
 
         return asyncio.get_running_loop().run_in_executor(self._threads, job)
+
+    async def run_with_retries(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Run `work` again after each database error, however long the database is away."""
+        while True:
+            try:
+                return await self(work, *arguments)
+            except Error:
+                await asyncio.sleep(RETRY_SECONDS)
 
     async def close(self) -> None:
         """Wait for the work that is queued, and close the connections."""

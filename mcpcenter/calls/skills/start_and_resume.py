@@ -30,7 +30,7 @@ POLL_SECONDS = 0.1
 
 
 class SkillRuns:
-    """Is the entry to skills for the rest of the call path. Each step goes back to `handle_call` as a call."""
+    """Starts and continues the runs of skills. Each step goes back to `handle_call` as a call."""
 
     def __init__(self, runtime: Runtime, handle_call: HandleCall) -> None:
         self._runtime = runtime

@@ -38,7 +38,6 @@ RUN_KEY = "mcpcenter/run"
 STEP_KEY = "mcpcenter/step"
 MAX_JOURNAL_BYTES = 16 << 20
 RELEASE_TIMEOUT_SECONDS = 5  # After that the caller is answered, while the database is tried further.
-RETRY_SECONDS = 1
 HandleCall = Callable[[Call, ClientChannel], Awaitable[Json]]
 
 logger = logging.getLogger(__name__)
@@ -107,12 +106,8 @@ class StepRunner:
 
     async def _release(self) -> None:
         still_ours = Run.objects.filter(pk=self._run.pk, lease=self._run.lease)
-        while not self._run.is_done:
-            try:
-                await self._runtime.database(skill_runs.release, still_ours)
-                return
-            except Error:
-                await asyncio.sleep(RETRY_SECONDS)
+        if not self._run.is_done:
+            await self._runtime.database.run_with_retries(skill_runs.release, still_ours)
 
     async def _run_remaining_steps(self, is_resumed: bool) -> Json | None:
         if self._skill.fingerprint != self._run.fingerprint:
